@@ -1,0 +1,1 @@
+"""Amaranth gateware, free of vendor primitives."""

@@ -1,0 +1,1 @@
+"""The contract that gateware, twin and host share. It imports nothing else of luxloop."""

@@ -1,0 +1,1 @@
+"""Driving a board: the message link, unit conversion and bench instruments."""

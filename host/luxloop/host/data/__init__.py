@@ -1,0 +1,1 @@
+"""Data sets: built in, and read from users' files."""

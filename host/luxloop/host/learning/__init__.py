@@ -1,0 +1,1 @@
+"""Reservoirs, readouts and the estimators that join them."""

@@ -1,0 +1,1 @@
+"""Simulated benches and boards."""
