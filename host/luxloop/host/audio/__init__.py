@@ -1,0 +1,1 @@
+"""From recordings to cochleagrams: reading, noise, and Lyon's model of the ear."""

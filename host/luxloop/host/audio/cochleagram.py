@@ -1,0 +1,42 @@
+"""An array that remembers that it came from an ear."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+if TYPE_CHECKING:
+    from luxloop.host.audio.front_end import FrontEnd
+
+
+class Cochleagram(np.ndarray[Any, np.dtype[np.floating[Any]]]):
+    """A ``(frames, channels)`` array whose channels are places along one cochlea.
+
+    They share one unit, so they are scaled together. Slices and copies are cochleagrams too.
+    Arithmetic gives a plain array, since its result is no longer what the front end makes.
+
+    Attributes
+    ----------
+    front_end : what made it from a recording, or None if it came ready-made.
+    """
+
+    front_end: FrontEnd | None
+
+    # Below that of a plain array, so that `np.dot` and `np.concatenate` give plain arrays.
+    __array_priority__ = -1.0
+
+    def __new__(cls, array: ArrayLike, front_end: FrontEnd | None = None) -> Cochleagram:
+        cochleagram = np.asarray(array).view(cls)
+        cochleagram.front_end = front_end
+        return cochleagram
+
+    def __array_finalize__(self, source: object) -> None:
+        self.front_end = getattr(source, "front_end", None)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else np.asarray(array)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cochleagram, (np.asarray(self), self.front_end)
