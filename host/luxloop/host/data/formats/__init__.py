@@ -1,0 +1,1 @@
+"""Readers for users' files that are not audio."""

@@ -1,0 +1,46 @@
+"""The files that a user means by a folder."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from luxloop.spec.errors import InputError
+
+_SYSTEM_NAMES = frozenset(
+    {"__macosx", "thumbs.db", "desktop.ini", "icon\r", "$recycle.bin", "@eadir", "__pycache__"}
+)
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """Every file below ``folder`` but hidden and system files, with ``2`` before ``10``.
+
+    Links to folders are followed, and a folder that is reached twice is listed once. A broken
+    link is listed, so that whoever opens it can name it.
+    """
+    return list(_walk(folder, set()))
+
+
+def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    if (real := folder.resolve()) in visited:
+        return
+    visited.add(real)
+    try:
+        entries = [(entry, entry.is_dir()) for entry in folder.iterdir() if _is_visible(entry.name)]
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be listed: {error.strerror}") from error
+    for entry, is_folder in sorted(entries, key=lambda pair: natural_order(pair[0].name)):
+        if is_folder:
+            yield from _walk(entry, visited)
+        else:
+            yield entry
+
+
+def _is_visible(name: str) -> bool:
+    # Office marks an open document with a "~$" twin of the same suffix.
+    return not name.startswith((".", "~$")) and name.casefold() not in _SYSTEM_NAMES
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """A sort key that compares runs of digits as numbers and ignores case."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
