@@ -1,0 +1,101 @@
+"""Reservoir states, written for other tools. `read_sequences` reads them back."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from luxloop.host.data.formats.layouts import FORMAT_VERSION
+from luxloop.host.data.formats.pieces import parse_part
+from luxloop.spec.arrays import Floats, Labels
+from luxloop.spec.errors import InputError
+from luxloop.spec.files import write_atomically
+
+# MATLAB loads no larger variable from a file older than v7.3, which scipy cannot write.
+_MAT_VARIABLE_BYTES = 2**31 - 1024
+
+OneEach = Sequence[Any] | Labels
+
+
+def check_export_path(path: Path) -> None:
+    """Raise `InputError` if states cannot be exported to ``path``. Writes nothing."""
+    if path.suffix.casefold() not in (".npz", ".mat"):
+        raise InputError(f"{path}: states are exported to a file that ends in .npz or .mat")
+    try:
+        if path.is_dir():
+            raise InputError(f"{path}: is a folder; name a file")
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+    except OSError as error:
+        raise _unwritable(path, error) from error
+    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+        raise InputError(f"{path}: cannot be written, as {folder} is not a writable folder")
+
+
+def export_states(
+    path: Path,
+    states: Sequence[Floats],
+    *,
+    labels: OneEach | None,
+    names: OneEach,
+    speakers: OneEach | None = None,
+    split: OneEach | None = None,
+) -> None:
+    """Write one ``(frames, nodes)`` array for each utterance to an `.npz` or `.mat` file.
+
+    The other arguments have one value for each utterance; those of ``split`` are ``"train"`` or
+    ``"test"``. The file appears only once it is complete.
+    """
+    check_export_path(path)
+    if len({state.shape[1:] for state in states}) != 1 or states[0].ndim != 2:
+        raise InputError(f"{path}: states must be (frames, nodes) arrays with the same nodes")
+    if split is not None:
+        split = [parse_part(str(word), str(path)) for word in split]
+    given = {"y": labels, "names": names, "speakers": speakers, "split": split}
+    columns = {name: _column(values) for name, values in given.items() if values is not None}
+    for name, column in columns.items():
+        if column.shape != (len(states),):
+            raise InputError(f"{path}: {column.size} values of {name} for {len(states)} utterances")
+    columns["lengths"] = np.array([len(state) for state in states])
+    columns["format_version"] = np.array(FORMAT_VERSION)
+    write = _write_mat if path.suffix.casefold() == ".mat" else _write_npz
+    try:
+        write(path, states, columns)
+    except OSError as error:
+        raise _unwritable(path, error) from error
+
+
+def _unwritable(path: Path, error: OSError) -> InputError:
+    return InputError(f"{path}: cannot be written: {error.strerror}")
+
+
+def _column(values: OneEach) -> NDArray[Any]:
+    """Numbers, or else text: numpy would pickle any other object."""
+    column = np.array(list(values))
+    return column if column.dtype.kind in "fiub" else np.array([str(value) for value in values])
+
+
+def _write_npz(path: Path, states: Sequence[Floats], columns: dict[str, Any]) -> None:
+    with write_atomically(path) as file:
+        np.savez(file, x=np.concatenate(states), **columns)
+
+
+def _write_mat(path: Path, states: Sequence[Floats], columns: dict[str, Any]) -> None:
+    from scipy.io import savemat
+
+    size = sum(state.nbytes for state in states)
+    if size > _MAT_VARIABLE_BYTES:
+        raise InputError(
+            f"{path}: the states take {size / 2**30:.1f} GiB, and a .mat variable holds 2; "
+            "export to .npz"
+        )
+    # MATLAB's integers round and saturate in arithmetic, and its char matrices pad with spaces.
+    variables = {
+        name: column.astype(float) if column.dtype.kind in "fiu" else column.astype(str).astype("O")
+        for name, column in columns.items()
+    }
+    with write_atomically(path) as file:
+        # A file cut short between variables still loads. With x last, that cannot go unnoticed.
+        savemat(file, {**variables, "x": np.concatenate(states)}, oned_as="column")

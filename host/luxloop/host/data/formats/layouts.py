@@ -1,0 +1,194 @@
+"""Sequences out of the arrays of an `.npz` or `.mat` file."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from luxloop.host.data.dataset import Dataset
+from luxloop.host.data.formats.containers import Arrays, as_floats
+from luxloop.host.data.formats.pieces import Part, Piece, abridge, divide, parse_part
+from luxloop.spec.arrays import Floats, Indices, Labels
+from luxloop.spec.errors import InputError
+
+FORMAT_VERSION = 1
+
+_PARTS: tuple[Part, ...] = ("train", "test")
+
+
+def read_arrays(arrays: Arrays, need_labels: bool) -> list[Piece]:
+    """Read ``x`` and its companions, or ``x_train`` and ``x_test`` and theirs."""
+    path = arrays.path
+    _check_version(arrays)
+    parts = [part for part in _PARTS if f"x_{part}" in arrays]
+    if parts and "x" in arrays:
+        raise InputError(f"{path}: holds both 'x' and 'x_{parts[0]}'; keep one")
+    pieces = [Piece(path, _read_part(arrays, f"_{part}", need_labels), part) for part in parts]
+    if not parts:
+        data = _read_part(arrays, "", need_labels)
+        pieces = [Piece(path, data)]
+        if (split := _one_each(arrays, "split", len(data))) is not None:
+            named = [parse_part(str(word), _place(arrays, "", i)) for i, word in enumerate(split)]
+            pieces = divide(path, data, named)
+    if arrays.unread:
+        first = pieces[0].data
+        notes = (*first.notes, f"{path}: left out the arrays {abridge(arrays.unread)}")
+        pieces[0] = replace(pieces[0], data=replace(first, notes=notes))
+    return pieces
+
+
+def _place(arrays: Arrays, suffix: str, index: int) -> str:
+    return f"{arrays.path}, {suffix.removeprefix('_') + ' ' if suffix else ''}sequence {index + 1}"
+
+
+def _check_version(arrays: Arrays) -> None:
+    if "format_version" not in arrays:
+        return
+    version = arrays["format_version"]
+    if version.size != 1 or version.dtype.kind not in "fiu" or not version.item() >= 1:
+        raise InputError(f"{arrays.path}: 'format_version' must be the number {FORMAT_VERSION}")
+    if version.item() > FORMAT_VERSION:
+        raise InputError(
+            f"{arrays.path}: format version {version.item():g} is newer than version "
+            f"{FORMAT_VERSION}, which this luxloop reads; upgrade luxloop"
+        )
+
+
+def _read_part(arrays: Arrays, suffix: str, need_labels: bool) -> Dataset:
+    place = f"{arrays.path}, array 'x{suffix}'"
+    stored = arrays[f"x{suffix}"]
+    if stored.size == 0:
+        raise InputError(f"{place}: empty, with shape {stored.shape}")
+    lengths = _read_lengths(arrays, f"lengths{suffix}")
+    if stored.dtype == object:
+        x = _from_cells(stored, lengths, place)
+    elif stored.ndim == 3:
+        x = _from_padded(as_floats(stored, place), lengths, place)
+    else:
+        x = _from_concatenated(as_floats(stored, place), lengths, place)
+    if need_labels and f"y{suffix}" not in arrays:
+        raise InputError(
+            f"{arrays.path}: no labels; add an array 'y{suffix}' with one for each sequence"
+        )
+    names = _one_each(arrays, f"names{suffix}", len(x))
+    # With no lengths to check them against, swapped axes are for the user to notice.
+    guess = f"{place}: read as {len(x)} sequences of frames by {x[0].shape[1]} channels"
+    return Dataset(
+        x=x,
+        y=_one_each(arrays, f"y{suffix}", len(x)),
+        names=[
+            _place(arrays, suffix, index) if names is None else str(names[index])
+            for index in range(len(x))
+        ],
+        speakers=_one_each(arrays, f"speakers{suffix}", len(x)),
+        notes=(guess,) if lengths is None else (),
+    )
+
+
+def _from_cells(cells: NDArray[Any], lengths: Indices | None, place: str) -> list[Floats]:
+    x = []
+    for index, cell in enumerate(_as_vector(cells, place)):
+        cell_place = f"{place}, cell {index + 1}"
+        sequence = as_floats(np.asarray(cell), cell_place)
+        if sequence.ndim != 2:
+            raise InputError(f"{cell_place}: has shape {sequence.shape}, not (frames, channels)")
+        x.append(sequence)
+    if lengths is not None and list(map(len, x)) != lengths.tolist():
+        raise InputError(
+            f"{place}: the rows of its cells do not match the lengths; "
+            "each cell must be (frames, channels)"
+        )
+    return x
+
+
+def _from_padded(x: Floats, lengths: Indices | None, place: str) -> list[Floats]:
+    if lengths is None:
+        return list(x)
+    if len(lengths) != len(x) or lengths.max() > x.shape[1]:
+        raise InputError(
+            f"{place}: shape {x.shape} is not (sequences, frames, channels) for "
+            f"{len(lengths)} lengths of up to {lengths.max()} frames"
+        )
+    return [sequence[:length] for sequence, length in zip(x, lengths, strict=True)]
+
+
+def _from_concatenated(x: Floats, lengths: Indices | None, place: str) -> list[Floats]:
+    if lengths is None or x.ndim not in (1, 2):
+        raise InputError(
+            f"{place}: shape {x.shape} does not say where the sequences are; save it as "
+            "(sequences, frames, channels), or as (all frames, channels) with an array 'lengths'"
+        )
+    if lengths.sum() != len(x):
+        fix = "transpose it" if lengths.sum() == x.shape[-1] else "give it one row for each frame"
+        raise InputError(
+            f"{place}: has {len(x)} rows, but the lengths add up to {lengths.sum()}; {fix}"
+        )
+    return np.split(x.reshape(len(x), -1), np.cumsum(lengths)[:-1])
+
+
+def _read_lengths(arrays: Arrays, name: str) -> Indices | None:
+    if name not in arrays:
+        return None
+    place = f"{arrays.path}, array {name!r}"
+    lengths = _as_vector(as_floats(arrays[name], place), place)
+    wrong = np.flatnonzero(~(_is_whole(lengths) & (lengths > 0)))
+    if wrong.size:
+        raise InputError(
+            f"{place}: sequence {wrong[0] + 1} has length {lengths[wrong[0]]:g}; "
+            "each needs a whole number of frames, at least one"
+        )
+    return lengths.astype(np.intp)
+
+
+def _one_each(arrays: Arrays, name: str, count: int) -> Labels | None:
+    """An array with one number or string for each sequence, if the file has it."""
+    if name not in arrays:
+        return None
+    place = f"{arrays.path}, array {name!r}"
+    values = _as_vector(arrays[name], place)
+    if len(values) != count:
+        raise InputError(
+            f"{place}: has {len(values)} values for {count} sequences; give one for each, and "
+            "check that the first axis of x counts the sequences"
+        )
+    if arrays.path.suffix.casefold() == ".mat":
+        values = _from_matlab(values, place)
+    if values.dtype.kind == "S":
+        values = np.strings.decode(values, "utf-8", "backslashreplace")
+    if values.dtype.kind not in "fiubU":
+        raise InputError(f"{place}: holds {values.dtype}, where numbers or text are needed")
+    missing = values == "" if values.dtype.kind == "U" else ~np.isfinite(values)
+    if missing.any():
+        raise InputError(f"{place}: the value for sequence {missing.argmax() + 1} is missing")
+    return values
+
+
+def _from_matlab(values: NDArray[Any], place: str) -> Labels:
+    """Undo MATLAB's habits: text in cells, rows of text padded with spaces, doubles for all."""
+    if values.dtype == object:
+        cells = [np.asarray(cell) for cell in values]
+        for index, cell in enumerate(cells):
+            if cell.size != 1 or cell.dtype.kind not in "fiubU":
+                raise InputError(f"{place}, cell {index + 1}: must hold one number or one text")
+        values = np.array([cell.item() for cell in cells])
+    elif values.dtype.kind == "U":
+        values = np.strings.strip(values)
+    # MATLAB stores whole doubles in the smallest integer type that holds them.
+    if values.dtype.kind in "iu" or (values.dtype.kind == "f" and _is_whole(values).all()):
+        return values.astype(np.int64)
+    return values
+
+
+def _is_whole(values: Floats) -> NDArray[np.bool_]:
+    whole: NDArray[np.bool_] = (values == np.round(values)) & (np.abs(values) < 2**53)
+    return whole
+
+
+def _as_vector(array: NDArray[Any], place: str) -> NDArray[Any]:
+    if array.size == 0 or array.size != max(array.shape, default=1):
+        raise InputError(
+            f"{place}: has shape {array.shape}; it must be one row or column, with one entry "
+            "for each sequence"
+        )
+    return array.ravel()

@@ -1,0 +1,143 @@
+"""What a reader returns, and how the pieces of one source become a training and a test part."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from luxloop.host.data.dataset import Dataset
+from luxloop.spec.arrays import Labels
+from luxloop.spec.errors import InputError
+
+Part = Literal["train", "test"]
+PART_WORDS: dict[str, Part] = {
+    "train": "train",
+    "training": "train",
+    "test": "test",
+    "testing": "test",
+}
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Sequences from one file that belong to one part.
+
+    Attributes
+    ----------
+    part : None if the file does not say.
+    channels : their names, if the format has any.
+    """
+
+    path: Path
+    data: Dataset
+    part: Part | None = None
+    channels: tuple[str, ...] = ()
+
+
+def parse_part(word: str, place: str) -> Part:
+    """The part that one value of a ``split`` column or array names."""
+    if word.casefold() not in PART_WORDS:
+        raise InputError(f"{place}: split is {word!r}; write 'train' or 'test'")
+    return PART_WORDS[word.casefold()]
+
+
+def divide(
+    path: Path, data: Dataset, parts: Sequence[Part | None], channels: tuple[str, ...] = ()
+) -> list[Piece]:
+    """One piece for each distinct value in ``parts``, which has one value for each sequence."""
+    return [
+        Piece(path, data.take(np.flatnonzero([each == part for each in parts])), part, channels)
+        for part in dict.fromkeys(parts)
+    ]
+
+
+def assemble(pieces: Sequence[Piece], notes: Sequence[str]) -> tuple[Dataset, Dataset | None]:
+    """Check the pieces, alone and against each other, and join them by part."""
+    _check_values(pieces)
+    _check_channels(pieces)
+    _check_label_types(pieces)
+    train = [piece.data for piece in pieces if piece.part != "test"]
+    test = [piece.data for piece in pieces if piece.part == "test"]
+    if train and test:
+        return _join(train, notes), _join(test, ())
+    return _join(train or test, notes), None
+
+
+def abridge(names: Iterable[str], limit: int = 8) -> str:
+    """Names as a list that is short enough for a message."""
+    listed = list(names)
+    rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + rest
+
+
+def _place(piece: Piece, index: int) -> str:
+    name = piece.data.names[index]
+    return name if name.startswith(str(piece.path)) else f"{piece.path}, sequence {name!r}"
+
+
+def _check_values(pieces: Sequence[Piece]) -> None:
+    for piece in pieces:
+        for index, sequence in enumerate(piece.data.x):
+            if sequence.size == 0:
+                raise InputError(f"{_place(piece, index)}: empty; remove it")
+            finite = np.isfinite(sequence)
+            if not finite.all():
+                frame, channel = np.argwhere(~finite)[0]
+                raise InputError(
+                    f"{_place(piece, index)}: frame {frame + 1}, channel {channel + 1} is "
+                    f"{sequence[frame, channel]}; every value must be a finite number"
+                )
+
+
+def _check_channels(pieces: Sequence[Piece]) -> None:
+    shapes = [sequence.shape for piece in pieces for sequence in piece.data.x]
+    usual = Counter(channels for _, channels in shapes).most_common(1)[0][0]
+    first = pieces[0]
+    for piece in pieces:
+        if unmatched := sorted(set(piece.channels) ^ set(first.channels)):
+            raise InputError(
+                f"{piece.path}: its channel columns differ from those of {first.path}; "
+                f"only one of the two has {abridge(map(repr, unmatched))}"
+            )
+        for index, sequence in enumerate(piece.data.x):
+            if sequence.shape[1] != usual:
+                swapped = len({frames for frames, _ in shapes}) == 1 or len(sequence) == usual
+                raise InputError(
+                    f"{_place(piece, index)}: {sequence.shape[1]} channels, where other sequences "
+                    f"have {usual}" + ("; are frames and channels swapped?" if swapped else "")
+                )
+
+
+def _check_label_types(pieces: Sequence[Piece]) -> None:
+    # The text "1" never equals the number 1, so every test sequence would count as an error.
+    is_text = {
+        piece.data.y.dtype.kind == "U": piece.path for piece in pieces if piece.data.y is not None
+    }
+    if len(is_text) > 1:
+        raise InputError(
+            f"{is_text[True]}: labels are text here, but other labels in {is_text[False]} are "
+            "numbers; save them all in one way"
+        )
+
+
+def _join(parts: Sequence[Dataset], notes: Sequence[str]) -> Dataset:
+    folds = _concatenate([part.folds for part in parts])
+    if folds is not None:
+        distinct, folds = np.unique(folds, return_inverse=True)
+        folds = folds if len(distinct) > 1 else None
+    return Dataset(
+        x=[sequence for part in parts for sequence in part.x],
+        y=_concatenate([part.y for part in parts]),
+        names=[name for part in parts for name in part.names],
+        speakers=_concatenate([part.speakers for part in parts]),
+        folds=folds,
+        notes=tuple(dict.fromkeys([*notes, *(note for part in parts for note in part.notes)])),
+    )
+
+
+def _concatenate(columns: Sequence[Labels | None]) -> Labels | None:
+    known = [column for column in columns if column is not None]
+    return np.concatenate(known) if len(known) == len(columns) else None
