@@ -1,0 +1,121 @@
+"""Everything between a recording and the input of a reservoir."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+from numba import config
+from numpy.typing import ArrayLike
+
+from luxloop.host.audio.cochleagram import Cochleagram
+from luxloop.host.audio.ear_design import SAMPLE_RATE
+from luxloop.host.audio.feature_cache import cached_responses
+from luxloop.host.audio.recording import read_recording, read_sample_rate
+from luxloop.host.audio.waveform import LOWEST_SAMPLE_RATE, standard_waveform
+from luxloop.host.progress import track
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import InputError
+
+# Takes a recording's index and its standard waveform, and returns another standard waveform.
+Alteration = Callable[[int, Floats], Floats]
+
+# A thread takes this many recordings at a time, and holds about this many samples of them.
+_BATCH_RECORDINGS = 256
+_BATCH_SAMPLES = 1 << 23
+
+_RANGES = {
+    "compression": (0.01, 1),
+    "level": (1e-6, 1),
+    "bandwidth": (LOWEST_SAMPLE_RATE // 2, SAMPLE_RATE // 2),
+}
+
+
+@dataclass(frozen=True)
+class FrontEnd:
+    """Mix to mono, resample to 16 kHz, set the level, run Lyon's ear, and compress.
+
+    The result has 86 float32 channels, highest frequency first, and a frame every 16 ms.
+
+    Attributes
+    ----------
+    compression : the power to which the ear's output is raised; 1 leaves it as it is.
+    level : the rms at which the ear hears every recording, where full scale is 1.
+    bandwidth : sound above this many hertz is removed. A model that was trained on 8 kHz
+        recordings has heard nothing above 4 kHz, and must not hear it in a later recording.
+    """
+
+    compression: float = 0.5
+    level: float = 0.05
+    bandwidth: float = SAMPLE_RATE / 2
+
+    def __post_init__(self) -> None:
+        for name, (least, most) in _RANGES.items():
+            value = getattr(self, name)
+            is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
+            if not (is_number and least <= value <= most):
+                raise InputError(
+                    f"the front end's {name} must be a number from {least} to {most}, not {value!r}"
+                )
+            object.__setattr__(self, name, float(value))
+
+    @classmethod
+    def suited_to(cls, paths: Iterable[Path]) -> "FrontEnd":
+        """The default front end, narrowed to the band that all these recordings have."""
+        lowest = min([SAMPLE_RATE, *map(read_sample_rate, paths)])
+        return cls(bandwidth=max(lowest, LOWEST_SAMPLE_RATE) / 2)
+
+    def hear(self, samples: ArrayLike, sample_rate: float) -> Cochleagram:
+        """The cochleagram of a ``(samples,)`` or ``(samples, channels)`` array of any scale."""
+        return self._respond([standard_waveform(samples, sample_rate, self.bandwidth)])[0]
+
+    def read(
+        self, paths: Iterable[str | os.PathLike[str]], *, alter: Alteration | None = None
+    ) -> list[Cochleagram]:
+        """The cochleagram of each file, using every core. ``alter`` is the way in for noise."""
+        if isinstance(paths, str | os.PathLike):
+            raise InputError(f"{paths}: `read` takes a list of files, not a single one")
+        numbered = list(enumerate(map(Path, paths)))
+        threads: int = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+        size = min(_BATCH_RECORDINGS, math.ceil(len(numbered) / threads)) or 1
+        batches = [numbered[start : start + size] for start in range(0, len(numbered), size)]
+        pool = ThreadPoolExecutor(threads)
+        try:
+            heard = chain.from_iterable(pool.map(partial(self._read_batch, alter), batches))
+            return list(track(heard, "Hearing recordings", len(numbered)))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def waveform(self, path: Path) -> Floats:
+        """A file's standard waveform: mono, 16 kHz, of rms 1, within the bandwidth."""
+        samples, sample_rate = read_recording(path)
+        try:
+            return standard_waveform(samples, sample_rate, self.bandwidth)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    def _read_batch(
+        self, alter: Alteration | None, batch: Sequence[tuple[int, Path]]
+    ) -> list[Cochleagram]:
+        heard: list[Cochleagram] = []
+        waiting: list[Floats] = []
+        samples_waiting = 0
+        for index, path in batch:
+            waveform = self.waveform(path)
+            waiting.append(alter(index, waveform) if alter else waveform)
+            samples_waiting += len(waveform)
+            if samples_waiting >= _BATCH_SAMPLES:
+                heard += self._respond(waiting)
+                waiting, samples_waiting = [], 0
+        return heard + self._respond(waiting)
+
+    def _respond(self, waveforms: list[Floats]) -> list[Cochleagram]:
+        levelled = [np.multiply(waveform, self.level, dtype=np.float32) for waveform in waveforms]
+        return [
+            Cochleagram(response**self.compression, self) for response in cached_responses(levelled)
+        ]

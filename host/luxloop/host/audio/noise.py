@@ -1,0 +1,36 @@
+"""The noise that a user asks for. `mixer.py` adds it."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from pathlib import Path
+
+from luxloop.spec.errors import InputError
+
+_MOST_DECIBELS = 120
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Noise to add to every recording, for training and testing alike.
+
+    Attributes
+    ----------
+    snr : the power of each whole recording over that of its noise, in decibels.
+    path : a recording of the noise, or None for babble made of other recordings.
+    seed : chooses the babble's voices, and where each excerpt starts.
+    """
+
+    snr: float
+    path: Path | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.snr, Real) and abs(self.snr) <= _MOST_DECIBELS):
+            raise InputError(
+                f"the signal-to-noise ratio must be from -{_MOST_DECIBELS} to {_MOST_DECIBELS} dB, "
+                f"not {self.snr!r}"
+            )
+        if not (isinstance(self.seed, Integral) and self.seed >= 0):
+            raise InputError(f"the noise's seed must be a whole number from 0, not {self.seed!r}")
+        if self.path is not None:
+            object.__setattr__(self, "path", Path(self.path))

@@ -1,0 +1,76 @@
+"""From samples of any rate, level and channel count to the one form that the ear takes."""
+
+import numpy as np
+import soxr
+from numpy.typing import ArrayLike
+
+from luxloop.host.audio.ear_design import FRAME_SAMPLES, SAMPLE_RATE
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import InputError
+
+LOWEST_SAMPLE_RATE = 1000
+
+_MOST_CHANNELS = 64
+
+
+def standard_waveform(samples: ArrayLike, sample_rate: float, bandwidth: float) -> Floats:
+    """Mono float32 at 16 kHz, of rms 1, with no offset and nothing above ``bandwidth`` hertz."""
+    if not LOWEST_SAMPLE_RATE <= sample_rate < np.inf:
+        raise InputError(
+            f"the sample rate must be at least {LOWEST_SAMPLE_RATE} Hz, not {sample_rate}"
+        )
+    waveform = _mix_to_mono(_checked_channels(samples, sample_rate)).astype(np.float32)
+    for rate in (min(sample_rate, 2 * bandwidth), SAMPLE_RATE):
+        if rate != sample_rate:
+            waveform, sample_rate = soxr.resample(waveform, sample_rate, rate), rate
+    if len(waveform) < FRAME_SAMPLES:
+        raise _too_short(len(waveform) / SAMPLE_RATE)
+    return waveform / rms(waveform)
+
+
+def rms(waveform: Floats) -> float:
+    """The root of the mean square."""
+    return float(np.sqrt(np.square(waveform).mean(dtype=np.float64)))
+
+
+def _checked_channels(samples: ArrayLike, sample_rate: float) -> Floats:
+    """One row for each channel."""
+    array = np.asarray(samples)
+    if array.dtype.kind not in "iuf":
+        raise InputError(f"samples must be real numbers, not {array.dtype}")
+    if array.size == 0:
+        raise InputError("empty: there are no samples")
+    if array.ndim not in (1, 2) or array[0].size > _MOST_CHANNELS:
+        raise InputError(
+            f"the shape must be (samples,) or (samples, channels) with at most {_MOST_CHANNELS} "
+            f"channels, not {array.shape}"
+        )
+    if len(array) / sample_rate < FRAME_SAMPLES / SAMPLE_RATE:
+        raise _too_short(len(array) / sample_rate)
+    channels = np.array(np.atleast_2d(array.T), dtype=np.float64, order="C")
+    finite = np.isfinite(channels).all(axis=0)
+    if not finite.all():
+        raise InputError(f"sample {finite.argmin()} is not a finite number")
+    return channels
+
+
+def _mix_to_mono(channels: Floats) -> Floats:
+    """Add the channels up, turning over those that would cancel the first strong one."""
+    channels = channels[np.ptp(channels, axis=1) > 0]
+    if not len(channels):
+        raise InputError("silent: every sample has the same value")
+    channels /= np.abs(channels).max()
+    channels -= channels.mean(axis=1, keepdims=True)
+    power = np.square(channels).sum(axis=1)
+    # Not simply the strongest: rounding would choose between equals, and polarity with it.
+    reference = channels[np.argmax(power >= 0.4 * power.max())]
+    channels[(channels * reference).sum(axis=1) < 0] *= -1
+    mono: Floats = channels.sum(axis=0)
+    return mono
+
+
+def _too_short(seconds: float) -> InputError:
+    return InputError(
+        f"too short: {1000 * seconds:.3g} ms, where one frame takes "
+        f"{1000 * FRAME_SAMPLES // SAMPLE_RATE} ms"
+    )

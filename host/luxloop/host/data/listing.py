@@ -1,0 +1,54 @@
+"""Recordings that have been found and labelled, but not yet read."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+TRAIN, TEST, VALIDATION = "train", "test", "validation"
+
+# What people call the parts of a split, in folder names and in manifests.
+PART_NAMES = {
+    **dict.fromkeys(["train", "training"], TRAIN),
+    **dict.fromkeys(["test", "testing"], TEST),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], VALIDATION),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One recording, with whatever is known about it."""
+
+    path: Path
+    label: str | None = None
+    speaker: str | None = None
+    part: str | None = None
+    fold: int | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The recordings of one source. Either all of them have a part, or none has.
+
+    Attributes
+    ----------
+    babble : recordings outside ``entries`` that the source keeps for making babble.
+    """
+
+    entries: list[Entry]
+    notes: tuple[str, ...] = ()
+    babble: tuple[Path, ...] = ()
+
+    @property
+    def is_split(self) -> bool:
+        return self.entries[0].part is not None
+
+    def part(self, name: str) -> list[Entry]:
+        """That part of the split, or everything if there is no split."""
+        return [entry for entry in self.entries if entry.part in (name, None)]
+
+
+def some(names: Iterable[object], most: int = 3) -> str:
+    """The first few names and a count of the rest, for a message."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest

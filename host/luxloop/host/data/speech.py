@@ -1,0 +1,115 @@
+"""From listed recordings to data sets of cochleagrams, with noise if it is asked for."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from luxloop.host.audio.front_end import FrontEnd
+from luxloop.host.audio.mixer import FEWEST_SOURCES, MOST_SOURCES, Mixer
+from luxloop.host.audio.noise import Noise
+from luxloop.host.data.dataset import Dataset
+from luxloop.host.data.listing import TEST, TRAIN, Entry, Listing
+from luxloop.spec.arrays import Labels
+
+_BABBLE_SHARE = 0.1
+_FEWEST_KEPT_IN_CLASS = 2
+
+
+def hear_labelled(
+    source: Listing, test_source: Listing | None, noise: Noise | None, front_end: FrontEnd | None
+) -> tuple[Dataset, Dataset | None]:
+    """The training part, and the test part if there is one."""
+    train = source.part(TRAIN)
+    test = (test_source or source).part(TEST) if test_source or source.is_split else []
+    notes = [*source.notes, *(test_source.notes if test_source else ())]
+    # From training data alone, like every other choice.
+    if front_end is None:
+        front_end = FrontEnd.suited_to(_paths(train))
+        if front_end != FrontEnd():
+            notes.append(
+                f"Only sound below {front_end.bandwidth:g} Hz is heard, since the lowest sample "
+                f"rate in the training data is {2 * front_end.bandwidth:g} Hz."
+            )
+
+    under_test = {os.path.realpath(entry.path) for entry in test}
+    if repeated := len(train) - len(_outside(under_test, _paths(train))):
+        notes.append(f"{repeated} test recordings are also trained on, so the error is too low.")
+
+    mixer = None
+    if noise is not None:
+        babble = _outside(under_test, source.babble or _paths(train))
+        if noise.path is None and not source.babble and not test:
+            train, babble = _set_babble_aside(train, noise.seed)
+            notes.append(
+                f"{len(babble)} recordings are set aside to make babble, and are neither trained "
+                "nor tested on."
+            )
+        mixer = Mixer(noise, front_end, babble)
+
+    return (
+        _hear(train, front_end, notes, mixer, TRAIN),
+        _hear(test, front_end, notes, mixer, TEST) if test else None,
+    )
+
+
+def hear_tuning_set(source: Listing, noise: Noise | None, front_end: FrontEnd | None) -> Dataset:
+    """Like a training part, but with noise of its own."""
+    front_end = front_end or FrontEnd.suited_to(_paths(source.entries))
+    mixer = Mixer(noise, front_end, source.babble) if noise else None
+    return _hear(source.entries, front_end, source.notes, mixer, "tuning")
+
+
+def hear_inputs(entries: list[Entry], notes: Sequence[str], front_end: FrontEnd | None) -> Dataset:
+    """Recordings as they are, with no noise."""
+    return _hear(entries, front_end or FrontEnd.suited_to(_paths(entries)), notes)
+
+
+def _hear(
+    entries: list[Entry],
+    front_end: FrontEnd,
+    notes: Sequence[str],
+    mixer: Mixer | None = None,
+    part: str = "",
+) -> Dataset:
+    paths = _paths(entries)
+    return Dataset(
+        x=list(front_end.read(paths, alter=mixer.alteration(part, paths) if mixer else None)),
+        y=_if_complete([entry.label for entry in entries]),
+        names=[str(path) for path in paths],
+        speakers=_if_complete([entry.speaker for entry in entries]),
+        folds=_if_complete([entry.fold for entry in entries]),
+        notes=tuple(dict.fromkeys(notes)),
+    )
+
+
+def _paths(entries: list[Entry]) -> list[Path]:
+    return [entry.path for entry in entries]
+
+
+def _outside(real_paths: set[str], paths: Sequence[Path]) -> list[Path]:
+    return [path for path in paths if os.path.realpath(path) not in real_paths]
+
+
+def _if_complete(values: Sequence[object]) -> Labels | None:
+    return None if None in values else np.array(values)
+
+
+def _set_babble_aside(entries: list[Entry], seed: int) -> tuple[list[Entry], list[Path]]:
+    """Take from each class in proportion to its size, but never its last recordings."""
+    classes = defaultdict(list)
+    for index in np.random.default_rng(seed).permutation(len(entries)):
+        classes[entries[index].label].append(int(index))
+    queue = [
+        ((rank + 0.5) / len(members), index)
+        for members in classes.values()
+        for rank, index in enumerate(members[_FEWEST_KEPT_IN_CLASS:])
+    ]
+    queue.sort(key=lambda turn: turn[0])
+    count = min(max(math.ceil(_BABBLE_SHARE * len(entries)), FEWEST_SOURCES), MOST_SOURCES)
+    aside = {index for _, index in queue[:count]}
+    kept = [entry for index, entry in enumerate(entries) if index not in aside]
+    return kept, [entries[index].path for index in sorted(aside)]
