@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from luxloop.host.data.formats.folders import natural_order
+from luxloop.host.data.formats.numerals import MISSING
 from luxloop.host.data.formats.pieces import abridge
 from luxloop.host.data.formats.table import Table
 from luxloop.spec.errors import InputError
@@ -20,6 +21,8 @@ _ROLES = {
     "order": [f"frame{_ID}", f"(time ?)?step{_ID}", f"time( ?stamp)?{_ID}{_UNIT}", f"t{_UNIT}"],
     "unused": [r"unnamed \d+( \d+)?|index|fold|path|file ?(name)?"],
 }
+# Loose, so that a channel of "$5" or "#DIV/0!" is refused and not passed over as text.
+_MEANT_AS_NUMBER = re.compile(r"\W*(\d|inf(inity)?$)|#", re.I)
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ def has_sequence_column(table: Table) -> bool:
 
 
 def find_columns(table: Table) -> Columns:
-    """Assign the columns by name. Whatever has a name but no other role is a channel."""
+    """Assign the columns by name. Any other that has a name and is not text is a channel."""
     place = f"{table.path}, line {table.header_line}"
     matches = {role: _matching(table, role) for role in _ROLES}
     if not matches["sequence"]:
@@ -53,22 +56,35 @@ def find_columns(table: Table) -> Columns:
     for name in filter(None, table.header):
         table.column(name.casefold())  # refuses a name that appears twice
     matched = {index for indices in matches.values() for index in indices}
-    channels = [index for index, name in enumerate(table.header) if name and index not in matched]
+    others = {index for index, name in enumerate(table.header) if name} - matched
+    text = _text_columns(table, others)
+    channels = list(others - text)
     if not channels:
-        raise InputError(f"{place}: no channel columns beside {abridge(table.header)}")
+        raise InputError(f"{place}: no channel: no column of numbers among {abridge(table.header)}")
     label, speaker, split, order = (
         next(iter(matches[role]), None) for role in ("label", "speaker", "split", "order")
     )
     sequence = matches["sequence"][0]
     # Sorted, so that files which are read at different times agree whatever their column order.
     channels.sort(key=lambda index: natural_order(table.header[index]))
-    unused = sorted(matched - {sequence, label, speaker, split, order})
+    unused = sorted((matched | text) - {sequence, label, speaker, split, order})
     return Columns(sequence, label, speaker, split, order, channels, unused)
 
 
 def plain_name(name: str) -> str:
     """A column name in lower case, with no unit in brackets and spaces for punctuation."""
     return re.sub(r"[\W_]+", " ", re.sub(r"[(\[].*", "", name.casefold())).strip()
+
+
+def _text_columns(table: Table, candidates: set[int]) -> set[int]:
+    """Those that hold words, such as remarks, and never a number."""
+    has_words: set[int] = set()
+    for _, cells in table.rows():
+        candidates = {index for index in candidates if not _MEANT_AS_NUMBER.match(cells[index])}
+        if not candidates:
+            break
+        has_words.update(index for index in candidates if cells[index].casefold() not in MISSING)
+    return candidates & has_words
 
 
 def _matching(table: Table, role: str) -> list[int]:

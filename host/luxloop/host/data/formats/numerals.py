@@ -7,6 +7,7 @@ from pathlib import Path
 
 from luxloop.spec.errors import InputError
 
+MISSING = frozenset({"", "?", "nan", "na", "n/a", "#n/a", "null", "none"})
 _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
@@ -16,12 +17,12 @@ def parse_numbers(words: Sequence[str], place: Callable[[int], str]) -> list[flo
     if all(map(math.isfinite, numbers)):
         return numbers
     index = next(index for index, number in enumerate(numbers) if not math.isfinite(number))
-    raise not_a_number(words[index], place(index))
+    raise _not_a_number(words[index], place(index))
 
 
-def not_a_number(word: str, place: str) -> InputError:
+def _not_a_number(word: str, place: str) -> InputError:
     """The error for a word that stands where a finite number should."""
-    if word.strip().casefold() in ("", "?", "nan", "na", "n/a", "#n/a", "null", "none"):
+    if word.strip().casefold() in MISSING:
         return InputError(
             f"{place}: the value is missing ({word.strip()!r}); fill it in, or remove the frame"
         )
@@ -53,7 +54,7 @@ class DecimalMarks:
         if not all(map(math.isfinite, numbers)):
             index = [math.isfinite(number) for number in numbers].index(False)
             place = f"{self._path}, line {line}, column {columns[index]!r}"
-            raise not_a_number(cells[index], place)
+            raise _not_a_number(cells[index], place)
         joined = "".join(cells)
         for mark in ".,":
             if mark not in self._proven and mark in joined:

@@ -1,5 +1,6 @@
 """What a reader returns, and how the pieces of one source become a training and a test part."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -55,10 +56,14 @@ def divide(
 
 
 def assemble(pieces: Sequence[Piece], notes: Sequence[str]) -> tuple[Dataset, Dataset | None]:
-    """Check the pieces, alone and against each other, and join them by part."""
+    """Check the pieces, alone and against each other, and join them by part.
+
+    The first part carries all the notes, so that each is shown once.
+    """
     _check_values(pieces)
     _check_channels(pieces)
-    _check_label_types(pieces)
+    _check_labels(pieces)
+    notes = [*notes, *(note for piece in pieces for note in piece.data.notes)]
     train = [piece.data for piece in pieces if piece.part != "test"]
     test = [piece.data for piece in pieces if piece.part == "test"]
     if train and test:
@@ -111,7 +116,7 @@ def _check_channels(pieces: Sequence[Piece]) -> None:
                 )
 
 
-def _check_label_types(pieces: Sequence[Piece]) -> None:
+def _check_labels(pieces: Sequence[Piece]) -> None:
     # The text "1" never equals the number 1, so every test sequence would count as an error.
     is_text = {
         piece.data.y.dtype.kind == "U": piece.path for piece in pieces if piece.data.y is not None
@@ -121,6 +126,18 @@ def _check_label_types(pieces: Sequence[Piece]) -> None:
             f"{is_text[True]}: labels are text here, but other labels in {is_text[False]} are "
             "numbers; save them all in one way"
         )
+    if True not in is_text:
+        return
+    spellings: dict[str, str] = {}
+    for piece in pieces:
+        for index, label in enumerate([] if piece.data.y is None else map(str, piece.data.y)):
+            # pandas writes 1 as 1.0 once its column has held a missing value.
+            first = spellings.setdefault(re.sub(r"(?<=\d)\.0+$", "", label), label)
+            if first != label:
+                raise InputError(
+                    f"{_place(piece, index)}: the label {label!r} is written {first!r} elsewhere; "
+                    "write it in one way"
+                )
 
 
 def _join(parts: Sequence[Dataset], notes: Sequence[str]) -> Dataset:
@@ -134,7 +151,7 @@ def _join(parts: Sequence[Dataset], notes: Sequence[str]) -> Dataset:
         names=[name for part in parts for name in part.names],
         speakers=_concatenate([part.speakers for part in parts]),
         folds=folds,
-        notes=tuple(dict.fromkeys([*notes, *(note for part in parts for note in part.notes)])),
+        notes=tuple(dict.fromkeys(notes)),
     )
 
 
