@@ -82,3 +82,12 @@ def test_a_missing_file_is_named(tmp_path, name):
 def test_matlab_support_loads_only_when_needed():
     code = "import sys, luxloop.host.data.formats; sys.exit('scipy.io' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.csv", "sequence,label,c\n1,{0},5\n"), ("a.ts", "@classLabel true {0}\n@data\n5:{0}\n")],
+)
+def test_accents_are_composed_in_labels(write, name, text):
+    data, _ = read_sequences(write(name, text.format("ze\u0301ro")), need_labels=True)
+    assert data.y.tolist() == ["z\u00e9ro"]

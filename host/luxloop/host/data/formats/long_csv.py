@@ -4,6 +4,7 @@ from array import array
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -145,7 +146,8 @@ def _one_each(
 ) -> Labels | None:
     if column is None:
         return None
-    values = [sequence.first_row[column] for sequence in sequences]
+    # An accent may be part of its letter or follow it. Both are the same label.
+    values = [normalize("NFC", sequence.first_row[column]) for sequence in sequences]
     if all(values):
         return np.array(values)
     if not needed and not any(values):

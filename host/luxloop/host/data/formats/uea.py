@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -104,7 +105,7 @@ def _checked_label(label: str, declared: list[str], place: str) -> str:
             f"{place}: the label {label[:40]!r} is not among those after '@classLabel true' "
             f"({abridge(declared) or 'none'}); add it there, unless the line is cut short"
         )
-    return label
+    return normalize("NFC", label)
 
 
 def _read_sequence(fields: list[str], place: str) -> tuple[Floats, int]:
