@@ -13,7 +13,9 @@ from luxloop.spec.errors import InputError
 
 _FORMATS = {".csv": "csv", ".tsv": "csv", ".ts": "ts", ".npz": "npz", ".mat": "mat"}
 _AUDIO_SUFFIX = re.compile(
-    r"\.(wave?|flac|og[ga]|opus|mp3|m4a|sph|nist|wv[12]|aif[fc]?|au|snd|caf|w64|rf64)", re.I
+    r"\.(wave?|flac|og[ga]|opus|mp3|sph|nist|wv[12]?|aif[fc]?|au|snd|caf|w64|rf64"
+    r"|m4a|aac|wma|webm|amr|3gp|shn)",
+    re.I,
 )
 FORMAT_LIST = ".csv, .tsv, .ts, .npz, .mat, ae.train or ae.test"
 
