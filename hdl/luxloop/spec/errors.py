@@ -13,6 +13,17 @@ class LimitError(InputError):
     """A request that is past a limit of the gateware build."""
 
 
+class UtteranceError(InputError):
+    """One utterance of a batch cannot be used. A caller that knows its name can give that."""
+
+    def __init__(self, index: int, problem: str) -> None:
+        super().__init__(index, problem)
+        self.index, self.problem = index, problem
+
+    def __str__(self) -> str:
+        return f"utterance {self.index} {self.problem}"
+
+
 class BoardError(LuxloopError, RuntimeError):
     """A board that reported a fault, or did not answer."""
 

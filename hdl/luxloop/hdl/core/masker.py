@@ -1,0 +1,94 @@
+"""Input masking and the interlayer multiply: from memories to a stream of DAC codes."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, signed
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from luxloop.hdl.core.gain import Gain
+from luxloop.hdl.core.mac import MacArray
+from luxloop.hdl.core.scheduler import Scheduler
+from luxloop.hdl.layouts import pass_layout, row_write, unstoppable
+from luxloop.hdl.memories import SkewedMemory
+from luxloop.hdl.pipeline import delayed
+from luxloop.spec.build import Build
+from luxloop.spec.formats import DAC_BITS
+
+DRIVE = data.StructLayout({"code": signed(DAC_BITS), "clipped": 1, "final": 1})
+
+
+class Masker(wiring.Component):
+    """After ``start``, gives the drive of one node every ``samples_per_node`` cycles.
+
+    The first pass of a run multiplies the mask by an input buffer. Later ones multiply it by the
+    feed memory, which holds the states of the pass before.
+
+    Members
+    -------
+    masks, inputs : In(row_write)
+        In the ``link`` domain. Bit 0 of an input row's address picks the buffer.
+    feed : In(row_write)
+        Bit 0 of the address picks the half.
+    """
+
+    def __init__(self, *, build: Build) -> None:
+        self._build = build
+        operands = row_write(lanes=build.lanes, depth=2 * build.operand_rows)
+        super().__init__(
+            {
+                "settings": In(pass_layout(build)),
+                "start": In(1),
+                "masks": In(row_write(lanes=build.lanes, depth=build.mask_rows)),
+                "inputs": In(operands),
+                "feed": In(operands),
+                "o": Out(unstoppable(DRIVE)),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        build, settings = self._build, self.settings
+
+        def memory(name: str, depth: int, write_domain: str) -> Any:
+            block = SkewedMemory(lanes=build.lanes, depth=depth, write_domain=write_domain)
+            m.submodules[f"{name}_memory"] = block
+            wiring.connect(m, wiring.flipped(getattr(self, name)), block.write)
+            return block
+
+        masks = memory("masks", build.mask_rows, "link")
+        inputs = memory("inputs", 2 * build.operand_rows, "link")
+        feed = memory("feed", 2 * build.operand_rows, "sync")
+        m.submodules.scheduler = scheduler = Scheduler(build=build)
+        m.submodules.array = array = MacArray(lanes=build.lanes)
+        m.submodules.gain = gain = Gain()
+
+        step = scheduler.o.payload
+        m.d.comb += [
+            scheduler.settings.eq(settings),
+            scheduler.start.eq(self.start),
+            masks.row.eq(step.mask_row),
+            inputs.row.eq(Cat(settings.buffer, step.operand_row)),
+            feed.row.eq(Cat(~settings.parity, step.operand_row)),
+            array.first.eq(delayed(m, step.first, SkewedMemory.latency, "first_line")),
+        ]
+        for lane in range(build.lanes):
+            m.d.comb += [
+                array.weights[lane].eq(masks.values[lane]),
+                array.operands[lane].eq(
+                    Mux(settings.first, inputs.values[lane], feed.values[lane])
+                ),
+            ]
+
+        latency = SkewedMemory.latency + array.latency + gain.latency
+        m.d.comb += [
+            gain.total.eq(array.total),
+            gain.gain.eq(settings.gain),
+            gain.shift.eq(settings.shift),
+            gain.offset.eq(settings.offset),
+            self.o.valid.eq(delayed(m, scheduler.o.valid & step.last, latency, "valid_line")),
+            self.o.payload.final.eq(delayed(m, step.final, latency, "final_line")),
+            self.o.payload.code.eq(gain.code),
+            self.o.payload.clipped.eq(gain.clipped),
+        ]
+        return m

@@ -1,0 +1,110 @@
+"""Both converters: holds each node on the DAC, and finds its samples again at the ADC."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal, signed
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from luxloop.hdl.core.averager import STATE, Averager
+from luxloop.hdl.core.masker import DRIVE
+from luxloop.hdl.layouts import pass_layout, unstoppable
+from luxloop.hdl.pipeline import delayed, registered
+from luxloop.spec.build import Build
+from luxloop.spec.formats import ADC_BITS, DAC_BITS
+
+
+class Sampler(wiring.Component):
+    """Plays a pass and measures it. It knows nothing of the fibre's delay.
+
+    The ADC sample of cycle ``n + latency`` belongs to the DAC sample of cycle ``n``.
+
+    Members
+    -------
+    i : stream of DRIVE
+        The first drive starts a pass. Each other must arrive just as the slot before it ends.
+    rest : In(1)
+        A pulse plays a gap with no pass before it.
+    dac : Out(signed(16))
+        The drive, or the offset between passes. 0 in reset, while ``mute``, and after an underrun.
+    active : Out(1)
+        High for the samples of a pass and the ``tail`` samples after it.
+    done : Out(1)
+        Pulses once the gap is over and the last state is out.
+    underrun : Out(1)
+        A drive was late. It stays high until reset.
+    """
+
+    def __init__(self, *, build: Build) -> None:
+        self._build = build
+        super().__init__(
+            {
+                "settings": In(pass_layout(build)),
+                "i": In(unstoppable(DRIVE)),
+                "o": Out(unstoppable(STATE)),
+                "rest": In(1),
+                "mute": In(1),
+                "dac": Out(signed(DAC_BITS)),
+                "adc": In(signed(ADC_BITS)),
+                "active": Out(1),
+                "done": Out(1),
+                "underrun": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        settings = self.settings
+
+        playing = Signal()
+        drive = Signal(DRIVE)
+        samples_left = Signal.like(settings.samples_per_node, name="samples_left")
+        with m.If(playing & (samples_left != 1)):
+            m.d.sync += samples_left.eq(samples_left - 1)
+        with m.Else():
+            m.d.sync += [
+                playing.eq(self.i.valid),
+                drive.eq(self.i.payload),
+                samples_left.eq(settings.samples_per_node),
+            ]
+            with m.If(playing & ~drive.final & ~self.i.valid):
+                m.d.sync += self.underrun.eq(1)
+
+        was_playing = delayed(m, playing, 1, "was_playing")
+        began, ended = playing & ~was_playing, was_playing & ~playing
+        tail = _countdown(m, ended | self.rest, settings.tail, "tail")
+        level = Mux(playing, drive.code, settings.offset)
+        m.d.sync += [
+            self.dac.eq(Mux(self.mute | self.underrun, 0, level)),
+            self.active.eq(playing | ended | self.rest | tail[1:].any()),
+        ]
+
+        window = Signal()
+        with m.If(_countdown(m, began, settings.latency, "until_open") == 1):
+            m.d.sync += window.eq(1)
+        with m.If(_countdown(m, ended, settings.latency, "until_close") == 1):
+            m.d.sync += window.eq(0)
+
+        m.submodules.averager = averager = Averager(max_samples=self._build.max_samples_per_node)
+        wiring.connect(m, averager.o, wiring.flipped(self.o))
+        # `window` and its delay make up for the registers at the DAC port and the ADC port.
+        port_registers = 2
+        m.d.comb += [
+            averager.samples_per_node.eq(settings.samples_per_node),
+            averager.settle.eq(settings.settle),
+            averager.scale.eq(settings.average_scale),
+            averager.i.valid.eq(delayed(m, window, port_registers - 1, "window_line")),
+            averager.i.payload.eq(registered(m, self.adc, "sample")),
+            self.done.eq(delayed(m, tail == 1, port_registers + averager.latency, "done_line")),
+        ]
+        return m
+
+
+def _countdown(m: Module, start: Any, cycles: Any, name: str) -> Any:
+    """A counter that reads 1 exactly ``cycles`` cycles after ``start``, and then rests at 0."""
+    count = Signal.like(cycles, name=name)
+    with m.If(start):
+        m.d.sync += count.eq(cycles)
+    with m.Elif(count != 0):
+        m.d.sync += count.eq(count - 1)
+    return count

@@ -1,0 +1,84 @@
+"""Walks the mask and the operands of a pass, at the pace of the DAC."""
+
+from typing import Any
+
+from amaranth import Module, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from luxloop.hdl.layouts import pass_layout, unstoppable
+from luxloop.spec.build import Build
+
+
+class Scheduler(wiring.Component):
+    """Names the memory rows to multiply, a pair a cycle, and starts a node every slot.
+
+    A slot lasts ``samples_per_node`` cycles, across frame boundaries too, and all that follows has
+    a fixed latency. So each drive reaches the DAC exactly as the last one ends.
+
+    Members
+    -------
+    settings : In(pass_layout)
+        Stable from ``start`` until the pass is over.
+    o : stream
+        ``first`` and ``last`` mark the rows of one node; ``final`` marks the pass's last node.
+    """
+
+    def __init__(self, *, build: Build) -> None:
+        step = data.StructLayout(
+            {
+                "mask_row": range(build.mask_rows),
+                "operand_row": range(build.operand_rows),
+                "first": 1,
+                "last": 1,
+                "final": 1,
+            }
+        )
+        super().__init__(
+            {"settings": In(pass_layout(build)), "start": In(1), "o": Out(unstoppable(step))}
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        settings, step = self.settings, self.o.payload
+
+        busy = Signal()
+        cycle = Signal.like(settings.samples_per_node, name="cycle")  # counts from 1
+        nodes_left = Signal.like(settings.nodes, name="nodes_left")
+        frames_left = Signal.like(settings.frames, name="frames_left")
+        mask_row = Signal.like(step.mask_row, name="mask_row")
+        frame_row = Signal.like(step.operand_row, name="frame_row")
+
+        multiplying = busy & (cycle <= settings.rows)
+        m.d.sync += [
+            self.o.valid.eq(multiplying),
+            step.mask_row.eq(mask_row),
+            step.operand_row.eq(frame_row + cycle - 1),
+            step.first.eq(cycle == 1),
+            step.last.eq(cycle == settings.rows),
+            step.final.eq((nodes_left == 1) & (frames_left == 1)),
+        ]
+
+        with m.If(self.start):
+            m.d.sync += [
+                busy.eq(1),
+                cycle.eq(1),
+                nodes_left.eq(settings.nodes),
+                frames_left.eq(settings.frames),
+                mask_row.eq(settings.mask_row),
+                frame_row.eq(0),
+            ]
+        with m.Elif(busy):
+            m.d.sync += [cycle.eq(cycle + 1), mask_row.eq(mask_row + multiplying)]
+            # A slot too short for its rows is stretched, which the sampler reports as an underrun.
+            with m.If((cycle >= settings.samples_per_node) & (cycle >= settings.rows)):
+                m.d.sync += [cycle.eq(1), nodes_left.eq(nodes_left - 1)]
+                with m.If(nodes_left == 1):
+                    m.d.sync += [
+                        busy.eq(frames_left != 1),
+                        nodes_left.eq(settings.nodes),
+                        frames_left.eq(frames_left - 1),
+                        mask_row.eq(settings.mask_row),
+                        frame_row.eq(frame_row + settings.rows),
+                    ]
+        return m

@@ -1,0 +1,124 @@
+"""Every signal that crosses between the link clock and the sample clock, memories aside."""
+
+from typing import Any
+
+from amaranth import ClockDomain, ClockSignal, Module, Mux, ResetSignal, Signal, Value
+from amaranth.lib import stream, wiring
+from amaranth.lib.cdc import AsyncFFSynchronizer, FFSynchronizer
+from amaranth.lib.fifo import AsyncFIFO
+from amaranth.lib.wiring import In, Out
+
+from luxloop.hdl.layouts import pass_layout, report_layout, up_to
+from luxloop.spec.build import Build
+
+# Link cycles without a heartbeat after which the sample clock counts as stopped.
+CLOCK_PATIENCE = 1024
+
+
+class Crossing(wiring.Component):
+    """Carries passes to the core and reports back, and holds the core in reset unless running.
+
+    Either clock may stop at any time, and a FIFO cannot be reset safely while one of its clocks is
+    stopped. So the FIFOs are never reset. A four-phase handshake starts and stops the core
+    instead, and each side throws away what reaches it while the core is stopped.
+
+    Members in the ``link`` domain
+    ------------------------------
+    running : In(1)
+    passes, reports : streams
+        They move only once the core has acknowledged ``running``.
+    clock_alive : Out(1)
+    core_lost : Out(1)
+        The core was reset while running.
+
+    Members in the ``sample`` domain
+    --------------------------------
+    core_passes, core_reports : streams
+    core_reset : Out(1)
+        Follows a fall of ``running``, or either domain's reset, within four cycles.
+    """
+
+    def __init__(self, *, build: Build) -> None:
+        passes = stream.Signature(pass_layout(build))
+        reports = stream.Signature(report_layout(build))
+        super().__init__(
+            {
+                "running": In(1),
+                "passes": In(passes),
+                "reports": Out(reports),
+                "clock_alive": Out(1, init=1),
+                "core_lost": Out(1),
+                "core_passes": Out(passes),
+                "core_reports": In(reports),
+                "core_reset": Out(1, init=1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        for name in ("link", "sample"):
+            domain = ClockDomain(f"{name}_free", reset_less=True, local=True)
+            m.domains += domain
+            m.d.comb += domain.clk.eq(ClockSignal(name))
+
+        def synchronised(signal: Any, domain: str, name: str) -> Any:
+            output = Signal(name=name)
+            m.submodules[f"{name}_cdc"] = FFSynchronizer(signal, output, o_domain=f"{domain}_free")
+            return output
+
+        request = Signal()
+        requested = synchronised(request, "sample", "requested")
+        # The answer waits until a pass sent just before a stop has been thrown away.
+        answer = Signal(6)
+        m.d.sample_free += answer.eq(answer.shift_left(1) | requested)
+        answered = synchronised(answer[-1], "link", "answered")
+        with m.If(answered == request):
+            m.d.link_free += request.eq(self.running)
+        connected = self.running & request & answered
+
+        # The link's clock may stop during its reset, which must still mute the DAC.
+        link_reset = Signal()
+        m.submodules.link_reset_cdc = AsyncFFSynchronizer(
+            ResetSignal("link"), link_reset, o_domain="sample_free"
+        )
+        lost = Signal()
+        losing = lost | link_reset | ResetSignal("sample")
+        m.d.sample_free += [lost.eq(requested & losing), self.core_reset.eq(~requested | losing)]
+        m.d.comb += self.core_lost.eq(connected & synchronised(lost, "link", "lost_seen"))
+
+        awake = ~self.core_reset
+        _carry(m, "passes", (self.passes, "link", connected), (self.core_passes, "sample", awake))
+        _carry(
+            m, "reports", (self.core_reports, "sample", awake), (self.reports, "link", connected)
+        )
+
+        ticks = Signal(3)
+        m.d.sample_free += ticks.eq(ticks + 1)
+        beat, last_beat = synchronised(ticks[-1], "link", "beat"), Signal()
+        silence = Signal(up_to(CLOCK_PATIENCE))
+        alive = silence != CLOCK_PATIENCE
+        m.d.link += [
+            last_beat.eq(beat),
+            silence.eq(Mux(beat != last_beat, 0, silence + alive)),
+            self.clock_alive.eq(alive),
+        ]
+        return m
+
+
+def _carry(m: Module, name: str, source: tuple[Any, str, Any], sink: tuple[Any, str, Any]) -> None:
+    """Join two (stream, domain, open) ends. A closed source waits; a closed sink discards."""
+    (i, w_domain, w_open), (o, r_domain, r_open) = source, sink
+    m.submodules[name] = fifo = AsyncFIFO(
+        width=len(Value.cast(i.payload)),
+        depth=4,
+        w_domain=f"{w_domain}_free",
+        r_domain=f"{r_domain}_free",
+    )
+    m.d.comb += [
+        fifo.w_data.eq(i.payload),
+        fifo.w_en.eq(i.valid & w_open),
+        i.ready.eq(fifo.w_rdy & w_open),
+        o.payload.eq(fifo.r_data),
+        o.valid.eq(fifo.r_rdy & r_open),
+        fifo.r_en.eq(o.ready | ~r_open),
+    ]

@@ -1,0 +1,95 @@
+"""Payloads and ports that more than one block uses."""
+
+from typing import Any
+
+from amaranth import Shape, signed
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import Out
+
+from luxloop.spec import formats
+from luxloop.spec.build import Build
+from luxloop.spec.messages import HEADER_FIELDS, RECEIPT_FIELDS
+
+VALUE = signed(formats.VALUE_BITS)
+HEADER = data.StructLayout(HEADER_FIELDS)
+RECEIPT = data.StructLayout(RECEIPT_FIELDS)
+FAULT_BITS = 8
+
+
+def up_to(highest: int) -> Any:
+    """The shape of a count from 0 to ``highest``."""
+    return Shape.cast(range(highest + 1))
+
+
+def unstoppable(payload: Any) -> Any:
+    """A stream with no back-pressure, as everything near the converters must be."""
+    return stream.Signature(payload, always_ready=True)
+
+
+def row_write(*, lanes: int, depth: int) -> Any:
+    """A write port of a memory that is banked by lane: bit ``k`` of ``enable`` writes lane ``k``."""
+    return wiring.Signature(
+        {"row": Out(range(depth)), "enable": Out(lanes), "values": Out(VALUE).array(lanes)}
+    )
+
+
+def pass_layout(build: Build) -> Any:
+    """All that the core must know to play one layer of one utterance, and the gap after it.
+
+    A pass of no frames is a gap alone.
+    """
+    return data.StructLayout(
+        {
+            "frames": up_to(build.operand_rows),
+            "nodes": up_to(build.max_nodes),
+            "rows": up_to(build.rows(max(build.max_terms, build.max_nodes))),  # of one frame
+            "mask_row": range(build.mask_rows),
+            "buffer": 1,  # which input buffer and state buffer
+            "first": 1,  # of its run: read the input buffer, and fill the state buffer afresh
+            "feeds": 1,  # a later layer will read these states
+            "parity": 1,  # the half of the feed memory to write; the other half is read
+            "gain": signed(formats.GAIN_BITS),
+            "shift": formats.SHIFT_BITS,
+            "offset": signed(formats.DAC_BITS),
+            "samples_per_node": up_to(build.max_samples_per_node),
+            "settle": up_to(build.max_samples_per_node),
+            "average_scale": formats.AVERAGE_SCALE_BITS,
+            "latency": formats.LATENCY_BITS,
+            "tail": formats.GAP_BITS + 1,  # latency + gap
+        }
+    )
+
+
+def report_layout(build: Build) -> Any:
+    """How a pass went."""
+    count = up_to(build.state_values)
+    return data.StructLayout(
+        {"dac_clipped": count, "adc_clipped": count, "underrun": 1, "overrun": 1}
+    )
+
+
+def run_layout(build: Build) -> Any:
+    """An utterance that is on the board, with room set aside for its states."""
+    return data.StructLayout(
+        {
+            "sequence": HEADER_FIELDS["sequence"],
+            "buffer": 1,
+            "first_layer": range(build.max_layers),
+            "frames": up_to(build.operand_rows),
+            "rows": pass_layout(build)["rows"].shape,
+            "states": up_to(build.state_values),
+        }
+    )
+
+
+def reply_layout(build: Build) -> Any:
+    """A reply to send: a receipt, then the first ``states`` values of a state buffer."""
+    return data.StructLayout(
+        {
+            **{name: HEADER_FIELDS[name] for name in ("kind", "sequence", "argument")},
+            "receipt": RECEIPT,
+            "buffer": 1,
+            "holds_buffer": 1,
+            "states": up_to(build.state_values),
+        }
+    )

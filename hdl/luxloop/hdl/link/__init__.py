@@ -1,0 +1,1 @@
+"""Blocks that run on the link clock: messages, registers and the sequencer."""

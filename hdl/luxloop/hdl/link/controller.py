@@ -1,0 +1,97 @@
+"""Everything that runs on the link clock."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from luxloop.hdl.layouts import FAULT_BITS
+from luxloop.hdl.link.dispatcher import Dispatcher
+from luxloop.hdl.link.receiver import Receiver
+from luxloop.hdl.link.sequencer import Sequencer
+from luxloop.hdl.link.transmitter import Transmitter
+from luxloop.spec.build import Build
+from luxloop.spec.messages import Fault
+
+
+class Controller(wiring.Component):
+    """Serves the host on ``i`` and ``o``, and commands the core. It needs no sample clock.
+
+    Any fault clears ``running``, which holds the core in reset and so mutes the DAC.
+    """
+
+    def __init__(self, *, build: Build) -> None:
+        self._receiver = Receiver()
+        self._dispatcher = Dispatcher(build=build)
+        self._sequencer = Sequencer(build=build)
+        self._transmitter = Transmitter(build=build)
+        self._exposed = {
+            "i": self._receiver,
+            "o": self._transmitter,
+            "states": self._transmitter,
+            "masks": self._dispatcher,
+            "inputs": self._dispatcher,
+            "passes": self._sequencer,
+            "reports": self._sequencer,
+        }
+        super().__init__(
+            {
+                **{name: block.signature.members[name] for name, block in self._exposed.items()},
+                "last": Out(1),
+                "running": Out(1),
+                "clock_alive": In(1),
+                "core_lost": In(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.receiver = receiver = self._receiver
+        m.submodules.dispatcher = dispatcher = self._dispatcher
+        m.submodules.sequencer = sequencer = self._sequencer
+        m.submodules.transmitter = transmitter = self._transmitter
+        for name, block in self._exposed.items():
+            wiring.connect(m, wiring.flipped(getattr(self, name)), getattr(block, name))
+        wiring.connect(m, receiver.o, dispatcher.i)
+        wiring.connect(m, dispatcher.settings, sequencer.settings)
+        wiring.connect(m, dispatcher.runs, sequencer.runs)
+
+        answers, results, status = dispatcher.replies, sequencer.replies, dispatcher.status
+        m.d.comb += [
+            transmitter.i.valid.eq(answers.valid | results.valid),
+            transmitter.i.payload.eq(Mux(results.valid, results.payload, answers.payload)),
+            results.ready.eq(transmitter.i.ready),
+            answers.ready.eq(transmitter.i.ready & ~results.valid),
+            dispatcher.released.eq(transmitter.released),
+            self.last.eq(transmitter.last),
+            status.running.eq(self.running),
+            status.clock_alive.eq(self.clock_alive),
+            sequencer.running.eq(self.running),
+            sequencer.fault.eq(status.fault),
+        ]
+
+        report, reported = self.reports.payload, self.reports.valid & self.reports.ready
+        fault = Signal(FAULT_BITS)
+        with m.If(reported & report.underrun):
+            m.d.comb += fault.eq(Fault.UNDERRUN)
+            m.d.sync += status.underruns.eq(status.underruns + 1)
+        with m.Elif(reported & report.overrun):
+            m.d.comb += fault.eq(Fault.OVERRUN)
+            m.d.sync += status.overruns.eq(status.overruns + 1)
+        with m.Elif(self.core_lost):
+            m.d.comb += fault.eq(Fault.CORE_RESET)
+        with m.Elif(self.running & ~self.clock_alive):
+            m.d.comb += fault.eq(Fault.NO_CLOCK)
+        with m.Else():
+            m.d.comb += fault.eq(dispatcher.fault)
+
+        with m.If(fault != Fault.NONE):
+            m.d.sync += self.running.eq(0)
+            with m.If(status.fault == Fault.NONE):
+                m.d.sync += status.fault.eq(fault)
+        with m.Elif(dispatcher.starts):
+            m.d.sync += [self.running.eq(1), status.fault.eq(Fault.NONE)]
+        with m.Elif(dispatcher.stops):
+            m.d.sync += self.running.eq(0)
+        return m

@@ -1,0 +1,210 @@
+"""Decides on each request, and carries it out."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
+
+from luxloop.hdl.layouts import FAULT_BITS, reply_layout, run_layout, up_to
+from luxloop.hdl.link.loader import Loader
+from luxloop.hdl.link.receiver import REQUESTS
+from luxloop.hdl.link.register_file import RegisterFile
+from luxloop.hdl.pipeline import delayed, registered
+from luxloop.spec.build import RUN_BUFFERS, Build
+from luxloop.spec.messages import Fault, Kind
+
+# Cycles from a message's last word until the checks on its payload have settled.
+CHECK_LATENCY = 3
+
+
+def _first_fault(m: Module, target: Any, *checks: tuple[Any, Any]) -> None:
+    """Register in ``target`` the fault of the first (condition, fault) pair that holds."""
+    m.d.sync += target.eq(Fault.NONE)
+    for condition, fault in reversed(checks):
+        with m.If(condition):
+            m.d.sync += target.eq(fault)
+
+
+def rows_of(build: Build, values: Any) -> Any:
+    """`Build.rows` in logic."""
+    return (values + build.lanes - 1) >> exact_log2(build.lanes)
+
+
+class Dispatcher(wiring.Component):
+    """Answers every request on ``replies``, but for an accepted RUN, which goes to ``runs``.
+
+    A payload goes straight to memory, which only a request that was acceptable at its header may
+    touch. Nothing else happens until the whole message has passed its check.
+
+    Members
+    -------
+    starts, stops : Out(1)
+        Pulse for an accepted START or STOP.
+    fault : Out(FAULT_BITS)
+        For one cycle, why a request was refused.
+    released : In(1)
+        Frees the oldest run buffer.
+    """
+
+    def __init__(self, *, build: Build) -> None:
+        self._build = build
+        self._registers = RegisterFile(build=build)
+        self._loader = Loader(build=build)
+        super().__init__(
+            {
+                "i": In(REQUESTS),
+                "replies": Out(stream.Signature(reply_layout(build))),
+                "runs": Out(stream.Signature(run_layout(build), always_ready=True)),
+                "starts": Out(1),
+                "stops": Out(1),
+                "fault": Out(FAULT_BITS),
+                "released": In(1),
+                **{n: self._registers.signature.members[n] for n in ("settings", "status")},
+                **{n: self._loader.signature.members[n] for n in ("masks", "inputs")},
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.registers = registers = self._registers
+        m.submodules.loader = loader = self._loader
+        wiring.connect(m, registers.settings, wiring.flipped(self.settings))
+        wiring.connect(m, wiring.flipped(self.status), registers.status)
+        wiring.connect(m, wiring.flipped(self.i.payload), loader.i)
+        wiring.connect(m, loader.masks, wiring.flipped(self.masks))
+        wiring.connect(m, loader.inputs, wiring.flipped(self.inputs))
+        header, run = self.i.header, self.runs.payload
+
+        m.d.comb += registers.address.eq(header.argument)
+        with m.If(self.i.payload.valid):
+            m.d.sync += registers.value.eq(self.i.payload.payload)
+
+        in_use = Signal(up_to(RUN_BUFFERS))
+        m.d.sync += in_use.eq(in_use + self.runs.valid - self.released)
+        with m.If(self.runs.valid):
+            m.d.sync += run.buffer.eq(~run.buffer)
+
+        refusal = self._check_header(m, in_use)
+        too_long = self._load(m, refusal)
+        fault = self._check_message(m, refusal, too_long)
+
+        verdict, reply = self.i.verdict, self.replies.payload
+        waited = Signal(CHECK_LATENCY)
+        m.d.sync += waited.eq(Mux(verdict.valid & ~verdict.ready, waited.shift_left(1) | 1, 0))
+        m.d.comb += verdict.ready.eq(waited[-1] & ~self.replies.valid)
+        accepted = verdict.ready & (fault == Fault.NONE)
+        m.d.comb += [
+            registers.write.eq(accepted & (header.kind == Kind.WRITE)),
+            self.starts.eq(accepted & (header.kind == Kind.START)),
+            self.stops.eq(accepted & (header.kind == Kind.STOP)),
+            self.runs.valid.eq(accepted & (header.kind == Kind.RUN)),
+            run.sequence.eq(header.sequence),
+            run.first_layer.eq(header.argument),
+            run.frames.eq(loader.vectors),
+        ]
+        m.d.sync += self.fault.eq(Mux(self.i.bad_header, Fault.BAD_HEADER, Fault.NONE))
+        with m.If(self.replies.ready):
+            m.d.sync += self.replies.valid.eq(0)
+        with m.If(verdict.ready & ~self.runs.valid):
+            m.d.sync += [
+                self.fault.eq(fault),
+                self.replies.valid.eq(1),
+                reply.kind.eq(header.kind),
+                reply.sequence.eq(header.sequence),
+                reply.argument.eq(Mux(accepted & (header.kind == Kind.READ), registers.content, 0)),
+                reply.receipt.fault.eq(fault),
+            ]
+        return m
+
+    def _check_header(self, m: Module, in_use: Any) -> Any:
+        """The fault, if any, that is known as a request opens."""
+        build, settings, header = self._build, self.settings, self.i.header
+        running = self.status.running
+        deep = settings.layers > 1
+        contradictory = registered(
+            m,
+            (settings.settle >= settings.samples_per_node)
+            | (deep & (settings.nodes > build.max_deep_nodes)),
+            "contradictory",
+        )
+        checks = {
+            Kind.READ: [],
+            Kind.STOP: [],
+            Kind.WRITE: [(running, Fault.BUSY), (header.length != 1, Fault.BAD_LENGTH)],
+            Kind.MASK: [
+                (running, Fault.BUSY),
+                (header.argument >= settings.layers, Fault.BAD_VALUE),
+            ],
+            Kind.START: [
+                (running | (in_use != 0), Fault.BUSY),
+                (contradictory, Fault.BAD_VALUE),
+                (~self.status.clock_alive, Fault.NO_CLOCK),
+            ],
+            Kind.RUN: [
+                (~running, Fault.NOT_RUNNING),
+                (in_use == RUN_BUFFERS, Fault.NO_ROOM),
+                (header.argument >= settings.layers, Fault.BAD_VALUE),
+            ],
+        }
+        refusal = Signal(FAULT_BITS)
+        with m.If(self.i.opened), m.Switch(header.kind):
+            for kind, conditions in checks.items():
+                with m.Case(kind):
+                    _first_fault(m, refusal, *conditions)
+            with m.Default():
+                m.d.sync += refusal.eq(Fault.BAD_KIND)
+        return refusal
+
+    def _load(self, m: Module, refusal: Any) -> Any:
+        """Steer the payload to memory. Returns whether a run's states would not fit."""
+        build, settings, loader = self._build, self.settings, self._loader
+        header, run = self.i.header, self.runs.payload
+        layer = header.argument[: len(settings.layers)]
+        is_mask, is_run = header.kind == Kind.MASK, header.kind == Kind.RUN
+        m.d.comb += [
+            loader.start.eq(self.i.opened),
+            loader.width.eq(Mux(layer == 0, settings.inputs, settings.nodes)),
+            loader.first_row.eq(Mux(is_mask, layer * build.mask_stride, 0)),
+            loader.to_masks.eq(is_mask & (refusal == Fault.NONE)),
+            loader.to_inputs.eq(is_run & (refusal == Fault.NONE)),
+            loader.buffer.eq(run.buffer),
+        ]
+        m.d.sync += run.rows.eq(rows_of(build, loader.width))
+
+        # Totals grow with each frame, so they need no wide multiplier.
+        passes = registered(m, (settings.layers - layer)[: len(layer)], "passes")
+        frame_states = registered(m, passes * settings.nodes, "frame_states")
+        frame_rows = registered(m, Mux(passes > 1, rows_of(build, settings.nodes), 0), "frame_rows")
+        states = Signal(len(frame_states) + len(loader.vectors))
+        feed_rows = Signal(len(frame_rows) + len(loader.vectors))
+        with m.If(self.i.opened):
+            m.d.sync += [states.eq(0), feed_rows.eq(0)]
+        with m.Elif(loader.vector_ends):
+            m.d.sync += [states.eq(states + frame_states), feed_rows.eq(feed_rows + frame_rows)]
+        m.d.comb += run.states.eq(states)
+        too_long = (states > build.state_values) | (feed_rows > build.operand_rows)
+        return delayed(m, too_long, 1, "too_long")
+
+    def _check_message(self, m: Module, refusal: Any, too_long: Any) -> Any:
+        """The fault, if any, of the whole request."""
+        registers, loader, kind = self._registers, self._loader, self.i.header.kind
+        is_mask, is_run, is_write = kind == Kind.MASK, kind == Kind.RUN, kind == Kind.WRITE
+        fault = Signal(FAULT_BITS)
+        _first_fault(
+            m,
+            fault,
+            (~self.i.verdict.payload, Fault.BAD_CHECK),
+            (refusal != Fault.NONE, refusal),
+            ((kind == Kind.READ) & ~registers.exists, Fault.BAD_ADDRESS),
+            (is_write & ~registers.writable, Fault.BAD_ADDRESS),
+            (is_write & ~registers.in_range, Fault.BAD_VALUE),
+            (
+                is_mask & (loader.partial | (loader.vectors != self.settings.nodes)),
+                Fault.BAD_LENGTH,
+            ),
+            (is_run & (loader.partial | (loader.vectors == 0)), Fault.BAD_LENGTH),
+            (((is_mask | is_run) & loader.overflow) | (is_run & too_long), Fault.TOO_LONG),
+        )
+        return fault

@@ -1,0 +1,126 @@
+"""Runs all the layers of each utterance, with no help from the host."""
+
+from typing import Any
+
+from amaranth import Array, Module, Mux, Signal, Value
+from amaranth.lib import stream, wiring
+from amaranth.lib.fifo import SyncFIFO
+from amaranth.lib.wiring import In, Out
+
+from luxloop.hdl.layouts import pass_layout, reply_layout, report_layout, run_layout
+from luxloop.hdl.link.dispatcher import rows_of
+from luxloop.hdl.link.register_file import register_signals
+from luxloop.spec.build import RUN_BUFFERS, Build
+from luxloop.spec.messages import Fault, Kind
+from luxloop.spec.registers import Access
+
+
+class Sequencer(wiring.Component):
+    """Turns each run into one pass a layer, and then into a reply.
+
+    The first run after a start is preceded by a gap, in which the bench settles at its bias.
+    Once ``running`` falls, each run that is left is answered with ``fault`` and no states.
+    """
+
+    def __init__(self, *, build: Build) -> None:
+        self._build = build
+        super().__init__(
+            {
+                "settings": In(register_signals(build, Access.SETTING)),
+                "running": In(1),
+                "fault": In(range(len(Fault))),
+                "runs": In(stream.Signature(run_layout(build), always_ready=True)),
+                "passes": Out(stream.Signature(pass_layout(build))),
+                "reports": In(stream.Signature(report_layout(build))),
+                "replies": Out(stream.Signature(reply_layout(build))),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        # The dispatcher accepts no more runs than there are buffers, so this cannot overflow.
+        m.submodules.queue = queue = SyncFIFO(
+            width=len(Value.cast(self.runs.payload)), depth=RUN_BUFFERS
+        )
+        m.d.comb += [queue.w_data.eq(self.runs.payload), queue.w_en.eq(self.runs.valid)]
+
+        run = Signal.like(self.runs.payload, name="run")
+        layer = Signal.like(self.settings.layers)
+        settled = Signal()
+        reply, report = self.replies.payload, self.reports.payload
+        receipt = Signal.like(reply.receipt, name="receipt")
+        with m.If(self.replies.ready):
+            m.d.sync += self.replies.valid.eq(0)
+
+        with m.FSM() as fsm:
+            with m.State("IDLE"):
+                m.d.comb += queue.r_en.eq(1)
+                waiting = run.shape()(queue.r_data)
+                m.d.sync += [run.eq(waiting), layer.eq(waiting.first_layer), receipt.eq(0)]
+                with m.If(queue.r_rdy):
+                    m.next = "PLAN"
+            with m.State("PLAN"):
+                self._plan(m, run, layer, settled)
+                m.next = "SEND"
+            with m.State("SEND"):
+                m.d.comb += self.passes.valid.eq(1)
+                with m.If(~self.running):
+                    m.next = "ABANDON"
+                with m.Elif(self.passes.ready):
+                    m.next = "PLAY"
+            with m.State("PLAY"):
+                # A failed pass stops the board, which ends this state.
+                with m.If(~self.running):
+                    m.next = "ABANDON"
+                with m.Elif(self.reports.valid & ~report.underrun & ~report.overrun):
+                    m.d.sync += [
+                        receipt.dac_clipped.eq(receipt.dac_clipped + report.dac_clipped),
+                        receipt.adc_clipped.eq(receipt.adc_clipped + report.adc_clipped),
+                        layer.eq(layer + settled),
+                        settled.eq(1),
+                    ]
+                    with m.If(settled & ~self.passes.payload.feeds):
+                        m.next = "REPLY"
+                    with m.Else():
+                        m.next = "PLAN"
+            with m.State("ABANDON"):
+                cause = Mux(self.fault != Fault.NONE, self.fault, Fault.NOT_RUNNING)
+                m.d.sync += [receipt.fault.eq(cause), run.states.eq(0)]
+                m.next = "REPLY"
+            with m.State("REPLY"), m.If(~self.replies.valid):
+                m.d.sync += [
+                    self.replies.valid.eq(1),
+                    reply.kind.eq(Kind.RUN),
+                    reply.sequence.eq(run.sequence),
+                    reply.receipt.eq(receipt),
+                    reply.buffer.eq(run.buffer),
+                    reply.holds_buffer.eq(1),
+                    reply.states.eq(run.states),
+                ]
+                m.next = "IDLE"
+        m.d.comb += self.reports.ready.eq(fsm.ongoing("PLAY"))
+        with m.If(~self.running):
+            m.d.sync += settled.eq(0)
+        return m
+
+    def _plan(self, m: Module, run: Any, layer: Any, settled: Any) -> None:
+        build, settings, plan = self._build, self.settings, self.passes.payload
+
+        def of_layer(name: str) -> Any:
+            return Array(getattr(settings, f"{name}{n}") for n in range(build.max_layers))[layer]
+
+        first = layer == run.first_layer
+        copied = ("nodes", "offset", "samples_per_node", "settle", "average_scale", "latency")
+        m.d.sync += [plan[name].eq(getattr(settings, name)) for name in copied]
+        m.d.sync += [
+            plan.frames.eq(Mux(settled, run.frames, 0)),
+            plan.rows.eq(Mux(first, run.rows, rows_of(build, settings.nodes))),
+            plan.mask_row.eq(layer * build.mask_stride),
+            plan.buffer.eq(run.buffer),
+            plan.first.eq(first),
+            plan.feeds.eq(layer + 1 < settings.layers),
+            plan.parity.eq(layer[0]),
+            plan.gain.eq(of_layer("gain")),
+            plan.shift.eq(of_layer("shift")),
+            plan.tail.eq(settings.latency + settings.gap),
+        ]

@@ -1,0 +1,39 @@
+"""Small pieces of pipeline."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value
+
+from luxloop.spec.formats import signed_range
+
+
+def registered(m: Module, value: Any, name: str) -> Any:
+    """``value``, one cycle later. It has no reset, so a DSP slice or block RAM can absorb it."""
+    register = Signal(Value.cast(value).shape(), name=name, reset_less=True)
+    m.d.sync += register.eq(value)
+    return register
+
+
+def delayed(m: Module, flag: Any, cycles: int, name: str) -> Any:
+    """A one-bit ``flag``, ``cycles`` later. Reset clears the flags that are on their way."""
+    line = Signal(cycles, name=name)
+    m.d.sync += line.eq(Cat(flag, line[:-1]))
+    return line[-1]
+
+
+def overflows(value: Any, bits: int) -> Any:
+    """Whether a signed ``value`` lies outside what ``bits`` can hold."""
+    top = value[bits - 1 :]
+    return top.any() & ~top.all()
+
+
+def saturated(value: Any, bits: int) -> Any:
+    """A signed ``value``, limited to what ``bits`` can hold."""
+    low, high = signed_range(bits)
+    limited = Mux(overflows(value, bits), Mux(value[-1], low, high), value)
+    return limited[:bits].as_signed()
+
+
+def rounded(value: Any, shift: int) -> Any:
+    """``value / 2**shift``, to the nearest integer with ties upward."""
+    return (value + (1 << (shift - 1))).shift_right(shift)

@@ -1,0 +1,19 @@
+"""Emits Verilog."""
+
+import re
+from typing import Any
+
+from amaranth.back import rtlil, verilog
+
+TOP_NAME = "luxloop"
+
+_MEMORY_CONTENTS = re.compile(r"^ *cell \$meminit_v2 .*?^ *end\n", re.MULTILINE | re.DOTALL)
+
+
+def to_verilog(component: Any, *, name: str = TOP_NAME) -> str:
+    """The Verilog of ``component``, whose memories must not rely on their initial contents.
+
+    Amaranth would write a line for each of some 700,000 memory words, which no tool reads quickly.
+    """
+    netlist = _MEMORY_CONTENTS.sub("", rtlil.convert(component, name=name, emit_src=False))
+    return str(verilog._convert_rtlil_text(netlist, strip_internal_attrs=True))

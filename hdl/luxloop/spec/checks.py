@@ -1,0 +1,27 @@
+"""Checks of the numbers that users give, with one wording for all of them."""
+
+import math
+from numbers import Integral, Real
+
+from luxloop.spec.errors import InputError
+
+
+def whole_number(name: str, value: object, *, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def finite_number(name: str, value: object, *, least: float = -math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise InputError(f"{name} must be a finite number, not {value!r}")
+    if float(value) < least:
+        raise InputError(f"{name} must be at least {least:g}, not {value!r}")
+    return float(value)
+
+
+def positive_number(name: str, value: object) -> float:
+    number = finite_number(name, value)
+    if number <= 0:
+        raise InputError(f"{name} must be greater than 0, not {value!r}")
+    return number

@@ -1,0 +1,45 @@
+"""Number formats. Every value is a two's complement integer.
+
+A node's drive, from the sum of operand times mask weight over its inputs::
+
+    narrow = (sum + 2**13) >> 14
+    code   = saturate16(offset + (((narrow * gain >> shift) + 1) >> 1))
+
+A node's state, from the sum of the ADC samples that are kept::
+
+    state  = saturate16((sum * average_scale + 2**13) >> 14)
+
+Each rounding is to the nearest integer, with ties upward. Sums never overflow.
+"""
+
+VALUE_BITS = 16  # operands, mask weights and states
+DAC_BITS = 16
+ADC_BITS = 14
+
+WORD_BITS = 128  # one beat of the link
+WORD_BYTES = WORD_BITS // 8
+VALUES_PER_WORD = WORD_BITS // VALUE_BITS
+
+# `narrow` and `gain` are sized for the 25 x 18 bit multiplier of a DSP48E1.
+SUM_BITS = 39
+SUM_SHIFT = 14
+GAIN_BITS = 18
+SHIFT_BITS = 5
+MAX_TERMS = 255  # products that fit in SUM_BITS
+
+AVERAGE_SHIFT = 14
+AVERAGE_SCALE_BITS = 17
+STATE_PER_ADC_CODE = 1 << (VALUE_BITS - ADC_BITS)
+
+LATENCY_BITS = 10
+GAP_BITS = 24
+
+
+def signed_range(bits: int) -> tuple[int, int]:
+    """The lowest and highest value of a two's complement number."""
+    return -(1 << (bits - 1)), (1 << (bits - 1)) - 1
+
+
+def ceil_div(count: int, size: int) -> int:
+    """How many groups of ``size`` hold ``count`` items."""
+    return -(-count // size)

@@ -1,0 +1,180 @@
+"""Messages on the link, and their framing. `docs/protocol.md` gives the rules of use."""
+
+import struct
+import zlib
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Protocol
+
+import numpy as np
+
+from luxloop.spec.arrays import Codes
+from luxloop.spec.formats import VALUES_PER_WORD, WORD_BYTES, ceil_div
+
+MARKER = b"LUX\xa5"
+BLOCK_WORDS = 4  # XDMA moves multiples of 64 bytes
+BLOCK_BYTES = BLOCK_WORDS * WORD_BYTES
+REPLY = 0x80  # set in the kind of a reply
+
+# Widths in bits, least significant field first.
+HEADER_FIELDS = {"marker": 32, "kind": 8, "sequence": 8, "length": 16, "argument": 32, "check": 32}
+RECEIPT_FIELDS = {"fault": 32, "dac_clipped": 32, "adc_clipped": 32, "reserved": 32}
+CHECK_BYTES = HEADER_FIELDS["check"] // 8
+
+
+def _packing(fields: dict[str, int]) -> struct.Struct:
+    return struct.Struct("<" + "".join({8: "B", 16: "H", 32: "I"}[n] for n in fields.values()))
+
+
+_HEADER = _packing(HEADER_FIELDS)
+_RECEIPT = _packing(RECEIPT_FIELDS)
+_NO_CHECK = bytes(CHECK_BYTES)
+
+
+class Kind(IntEnum):
+    READ = 1
+    WRITE = 2
+    MASK = 3
+    START = 4
+    RUN = 5
+    STOP = 6
+
+
+class Fault(IntEnum):
+    """Why a request failed. Any fault also stops the board and mutes the DAC."""
+
+    meaning: str
+
+    def __new__(cls, value: int, meaning: str = "") -> "Fault":
+        member = int.__new__(cls, value)
+        member._value_ = value
+        member.meaning = meaning
+        return member
+
+    NONE = 0, "no fault"
+    BAD_HEADER = 1, "data arrived that is not the start of a message"
+    BAD_CHECK = 2, "a message was corrupted on the link"
+    BAD_KIND = 3, "the kind of message is unknown"
+    BAD_ADDRESS = 4, "the register does not exist, or is read-only"
+    BAD_VALUE = 5, "a value is out of range, or settings contradict each other"
+    BAD_LENGTH = 6, "the payload's length does not fit the settings"
+    BUSY = 7, "the board must be stopped, and its replies read, first"
+    NOT_RUNNING = 8, "the board is not started"
+    NO_ROOM = 9, "both run buffers are in use"
+    TOO_LONG = 10, "the data does not fit the board's memory"
+    NO_CLOCK = 11, "the sample clock is not running"
+    CORE_RESET = 12, "the sample domain was reset"
+    UNDERRUN = 13, "a node's drive was not ready in time for the DAC"
+    OVERRUN = 14, "a state arrived with no room to store it"
+
+
+class Transport(Protocol):
+    """A byte pipe to a board, real or simulated."""
+
+    def write(self, data: bytes) -> None:
+        """Send all of ``data``."""
+
+    def read(self, count: int) -> bytes:
+        """Receive ``count`` bytes, or fewer if the board falls silent."""
+
+    def close(self) -> None:
+        """Let go of the board."""
+
+
+@dataclass(frozen=True)
+class Message:
+    kind: int
+    sequence: int
+    argument: int = 0
+    payload: bytes = b""
+    intact: bool = True  # False if the header passed its check and the rest did not
+
+    def encode(self) -> bytes:
+        length = ceil_div(len(self.payload), WORD_BYTES)
+        marker = int.from_bytes(MARKER, "little")
+        header = _HEADER.pack(marker, self.kind, self.sequence, length, self.argument, 0)
+        body = self.payload.ljust(message_bytes(length) - WORD_BYTES, b"\0")
+        header_check = zlib.crc32(header)
+        return _seal(header, header_check) + _seal(body, zlib.crc32(body, header_check))
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """The first payload word of every reply. The counts are of node slots in one run."""
+
+    fault: Fault = Fault.NONE
+    dac_clipped: int = 0
+    adc_clipped: int = 0
+
+    def encode(self) -> bytes:
+        return _RECEIPT.pack(self.fault, self.dac_clipped, self.adc_clipped, 0)
+
+    @classmethod
+    def decode(cls, payload: bytes) -> "Receipt":
+        fault, dac_clipped, adc_clipped, _ = _RECEIPT.unpack_from(payload)
+        return cls(Fault(fault), dac_clipped, adc_clipped)
+
+
+class Decoder:
+    """Finds messages in a byte stream, passing over whatever is not a sound header.
+
+    ``skipped`` counts the non-zero bytes passed over; zeros between messages are filler.
+    """
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+        self.skipped = 0
+        self.missing = BLOCK_BYTES  # at least this many more bytes complete a message
+
+    def feed(self, data: bytes) -> None:
+        self._buffer += data
+
+    def next_message(self) -> Message | None:
+        buffer = self._buffer
+        while len(buffer) >= WORD_BYTES:
+            _, kind, sequence, length, argument, check = _HEADER.unpack_from(buffer)
+            if not buffer.startswith(MARKER) or check != _check_of(buffer[:WORD_BYTES]):
+                self._skip_to_marker()
+                continue
+            size = message_bytes(length)
+            if len(buffer) < size:
+                self.missing = size - len(buffer)
+                return None
+            body = bytes(buffer[WORD_BYTES:size])
+            del buffer[:size]
+            intact = int.from_bytes(body[-CHECK_BYTES:], "little") == _check_of(body, check)
+            return Message(kind, sequence, argument, body[: length * WORD_BYTES], intact)
+        self.missing = BLOCK_BYTES - len(buffer)
+        return None
+
+    def _skip_to_marker(self) -> None:
+        found = self._buffer.find(MARKER, 1)
+        end = found if found > 0 else len(self._buffer) - len(MARKER) + 1
+        self.skipped += end - self._buffer.count(0, 0, end)
+        del self._buffer[:end]
+
+
+def message_bytes(length: int) -> int:
+    """The size on the link of a message with ``length`` payload words."""
+    return ceil_div(length + 2, BLOCK_WORDS) * BLOCK_BYTES
+
+
+def whole_words(data: bytes) -> bytes:
+    """``data`` as the board receives it: XDMA starts each write on a new word."""
+    return data + bytes(-len(data) % WORD_BYTES)
+
+
+def pack_vectors(vectors: Codes) -> bytes:
+    """Rows of a mask, or frames of an utterance, each padded with zeros to whole words."""
+    count, width = vectors.shape
+    padded = np.zeros((count, ceil_div(width, VALUES_PER_WORD) * VALUES_PER_WORD), "<i2")
+    padded[:, :width] = vectors
+    return padded.tobytes()
+
+
+def _seal(words: bytes, check: int) -> bytes:
+    return words[:-CHECK_BYTES] + check.to_bytes(CHECK_BYTES, "little")
+
+
+def _check_of(words: bytes | bytearray, previous: int = 0) -> int:
+    return zlib.crc32(_NO_CHECK, zlib.crc32(words[:-CHECK_BYTES], previous))

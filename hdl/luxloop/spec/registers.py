@@ -1,0 +1,110 @@
+"""The register map. The decoder, the twin, the host's accessors and the docs all come from it."""
+
+import zlib
+from dataclasses import asdict, dataclass
+from enum import Enum
+
+from luxloop.spec import formats, messages
+from luxloop.spec.build import LAYER_REGISTERS, RUN_BUFFERS, Build
+
+IDENTITY = int.from_bytes(b"luxl", "little")
+REGISTER_BITS = 32
+
+
+class Access(Enum):
+    CONSTANT = "constant"
+    STATUS = "status"
+    SETTING = "setting"
+
+
+@dataclass(frozen=True)
+class Register:
+    """One 32-bit register. A bound that is a string names a field of `Build`."""
+
+    name: str
+    access: Access
+    meaning: str
+    low: int | str = 0
+    high: int | str = (1 << REGISTER_BITS) - 1
+
+    def bounds(self, build: Build) -> tuple[int, int]:
+        low, high = (getattr(build, b) if isinstance(b, str) else b for b in (self.low, self.high))
+        return low, high
+
+    def initial(self, build: Build) -> int:
+        """The value of a setting after reset: the allowed one that is nearest to zero."""
+        return max(self.bounds(build)[0], 0)
+
+
+def to_bits(value: int) -> int:
+    """A register's value as it travels: 32 bits of two's complement."""
+    return value % (1 << REGISTER_BITS)
+
+
+def _constant(name: str, meaning: str) -> Register:
+    return Register(name, Access.CONSTANT, meaning)
+
+
+def _status(name: str, meaning: str, bits: int) -> Register:
+    return Register(name, Access.STATUS, meaning, 0, (1 << bits) - 1)
+
+
+def _setting(name: str, meaning: str, low: int | str, high: int | str) -> Register:
+    return Register(name, Access.SETTING, meaning, low, high)
+
+
+_GAINS = formats.signed_range(formats.GAIN_BITS)
+_MAX_SHIFT = (1 << formats.SHIFT_BITS) - 1
+_MAX_AVERAGE_SCALE = (1 << formats.AVERAGE_SCALE_BITS) - 1
+
+# A register's address is its place here. The first two never move, so any host can read them.
+REGISTERS = (
+    _constant("identity", "The bytes `luxl`"),
+    _constant("map_hash", "Hash of this map, the message layouts and the number formats"),
+    _constant("run_buffers", "RUN requests that may await their reply at once"),
+    _constant("lanes", "Multipliers in the array, and values in a memory row"),
+    _constant("min_samples_per_node", "Shortest node slot"),
+    _constant("max_samples_per_node", "Longest node slot"),
+    _constant("max_inputs", "Most input channels"),
+    _constant("max_layers", "Most layers"),
+    _constant("max_nodes", "Most nodes in all"),
+    _constant("max_deep_nodes", "Most nodes a layer, with more than one layer"),
+    _constant("operand_rows", "Rows in an input buffer; a frame takes whole rows"),
+    _constant("state_words", "Words of 8 states in a state buffer"),
+    _status("running", "1 from START until STOP or a fault", 1),
+    _status("clock_alive", "1 while the sample clock ticks", 1),
+    _status("fault", "The first fault since the last START", 8),
+    _status("underruns", "Runs ended by an underrun since reset, modulo 2^16", 16),
+    _status("overruns", "Runs ended by an overrun since reset, modulo 2^16", 16),
+    _setting("inputs", "Input channels", 1, "max_inputs"),
+    _setting("layers", "Layers", 1, "max_layers"),
+    _setting("nodes", "Nodes a layer", 1, "max_nodes"),
+    _setting("samples_per_node", "Slot length", "min_samples_per_node", "max_samples_per_node"),
+    _setting("settle", "Samples dropped at the start of each slot", 0, "max_samples_per_node"),
+    _setting("average_scale", "2^16 over the samples kept", 0, _MAX_AVERAGE_SCALE),
+    _setting("latency", "Samples from DAC port to ADC port", 1, (1 << formats.LATENCY_BITS) - 1),
+    _setting("gap", "Samples in which the loop empties", 0, (1 << formats.GAP_BITS) - 1),
+    _setting("offset", "DAC code that sets the bias", *formats.signed_range(formats.DAC_BITS)),
+    *(_setting(f"gain{n}", f"Gain of layer {n}", *_GAINS) for n in range(LAYER_REGISTERS)),
+    *(_setting(f"shift{n}", f"Shift of layer {n}", 0, _MAX_SHIFT) for n in range(LAYER_REGISTERS)),
+)
+ADDRESSES = {register.name: address for address, register in enumerate(REGISTERS)}
+
+
+def _map_hash() -> int:
+    contract = (
+        [(each.name, each.access.value, each.low, each.high) for each in REGISTERS],
+        [(member.name, member.value) for member in (*messages.Kind, *messages.Fault)],
+        messages.HEADER_FIELDS,
+        messages.RECEIPT_FIELDS,
+        sorted((name, value) for name, value in vars(formats).items() if name.isupper()),
+    )
+    return zlib.crc32(repr(contract).encode())
+
+
+MAP_HASH = _map_hash()
+
+
+def constants(build: Build) -> dict[str, int]:
+    """The value of each constant register."""
+    return {"identity": IDENTITY, "map_hash": MAP_HASH, "run_buffers": RUN_BUFFERS, **asdict(build)}

@@ -1,0 +1,101 @@
+"""Requests and replies over a transport, and registers by name."""
+
+from collections import deque
+from dataclasses import dataclass, fields
+
+from luxloop.spec.build import Build
+from luxloop.spec.errors import BoardError, LimitError
+from luxloop.spec.formats import WORD_BYTES
+from luxloop.spec.messages import REPLY, Decoder, Fault, Kind, Message, Receipt, Transport
+from luxloop.spec.registers import ADDRESSES, IDENTITY, MAP_HASH, REGISTERS, Access, to_bits
+
+_SEQUENCES = 256
+
+
+class BoardFaultError(BoardError):
+    """The board refused a request, or gave up on it, and has stopped."""
+
+    def __init__(self, kind: Kind, fault: Fault) -> None:
+        super().__init__(kind, fault)
+        self.kind, self.fault = kind, fault
+
+    def __str__(self) -> str:
+        return f"the board failed a {self.kind.name} request: {self.fault.meaning}"
+
+
+@dataclass(frozen=True)
+class Reply:
+    argument: int
+    receipt: Receipt
+    data: bytes
+
+
+class Link:
+    """A connection to a board whose gateware has been found to match this host."""
+
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+        self._decoder = Decoder()
+        self._sequence = 0
+        self._awaited: deque[tuple[Kind, int]] = deque()
+        if self.read("identity") != IDENTITY:
+            raise BoardError("the board does not run luxloop gateware")
+        if (found := self.read("map_hash")) != MAP_HASH:
+            raise BoardError(
+                f"the gateware's register map ({found:08x}) is not this host's ({MAP_HASH:08x}): "
+                "build the gateware from the same version of luxloop"
+            )
+        self.build = Build(**{field.name: self.read(field.name) for field in fields(Build)})
+        self.run_buffers = self.read("run_buffers")
+
+    def read(self, name: str) -> int:
+        bits = self.request(Kind.READ, ADDRESSES[name]).argument
+        signed = REGISTERS[ADDRESSES[name]].access is Access.SETTING
+        return int.from_bytes(bits.to_bytes(4, "little"), "little", signed=signed)
+
+    def check(self, name: str, value: int) -> None:
+        """Raise `LimitError` if a register cannot hold ``value``."""
+        low, high = REGISTERS[ADDRESSES[name]].bounds(self.build)
+        if not low <= value <= high:
+            raise LimitError(f"the gateware takes {name} from {low} to {high}, not {value}")
+
+    def write(self, name: str, value: int) -> None:
+        self.check(name, value)
+        self.request(Kind.WRITE, ADDRESSES[name], to_bits(value).to_bytes(4, "little"))
+
+    def request(self, kind: Kind, argument: int = 0, payload: bytes = b"") -> Reply:
+        """Send a request and wait for its reply, giving up on any others that are awaited."""
+        self._awaited.clear()
+        self.send(kind, argument, payload)
+        return self.receive()
+
+    def send(self, kind: Kind, argument: int = 0, payload: bytes = b"") -> None:
+        self._sequence = (self._sequence + 1) % _SEQUENCES
+        self._awaited.append((kind, self._sequence))
+        self.transport.write(Message(kind, self._sequence, argument, payload).encode())
+
+    def receive(self) -> Reply:
+        """The reply to the oldest request that was sent."""
+        kind, sequence = self._awaited.popleft()
+        message = self._next_message(kind)
+        while kind != Kind.RUN and (message.kind, message.sequence) != (kind | REPLY, sequence):
+            message = self._next_message(kind)  # left over from a job that was cut short
+        if not message.intact:
+            raise BoardError(f"the reply to a {kind.name} request was corrupted on the link")
+        receipt = Receipt.decode(message.payload)
+        if receipt.fault == Fault.NOT_RUNNING:
+            raise BoardFaultError(kind, Fault(self.read("fault")) or receipt.fault)
+        if receipt.fault:
+            raise BoardFaultError(kind, receipt.fault)
+        if (message.kind, message.sequence) != (kind | REPLY, sequence):
+            raise BoardError("a reply was lost or repeated on the link")
+        return Reply(message.argument, receipt, message.payload[WORD_BYTES:])
+
+    def _next_message(self, kind: Kind) -> Message:
+        while (message := self._decoder.next_message()) is None:
+            data = self.transport.read(self._decoder.missing)
+            if not data:
+                self._decoder = Decoder()
+                raise BoardError(f"the board did not answer a {kind.name} request")
+            self._decoder.feed(data)
+        return message

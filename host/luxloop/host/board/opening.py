@@ -1,0 +1,80 @@
+"""Opens boards by name. This is where the host reaches into `luxloop.sim`, and only when asked."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Protocol
+
+from luxloop.host.board.driver import Driver
+from luxloop.spec.arrays import Floats
+from luxloop.spec.bench import Bench
+from luxloop.spec.build import Build
+from luxloop.spec.errors import InputError
+from luxloop.spec.experiment import DelayExperiment
+
+
+class Board(Protocol):
+    """Whatever can run a reservoir. `Driver` documents the methods."""
+
+    name: str
+
+    def check(
+        self, experiment: DelayExperiment, utterances: Sequence[Floats], *, first_layer: int = 0
+    ) -> None: ...
+
+    def run(
+        self,
+        experiment: DelayExperiment,
+        utterances: Sequence[Floats],
+        *,
+        seed: int,
+        first_layer: int = 0,
+    ) -> Iterator[Floats]: ...
+
+    def close(self) -> None: ...
+
+
+def open_board(name: str, bench: Bench | None = None) -> Board:
+    """Open ``twin``, ``rtl`` or ``ideal``, on the nominal bench unless one is given."""
+    if name == "twin":
+        return open_twin(bench)
+    if name == "rtl":
+        return open_rtl(bench)
+    if name == "ideal":
+        from luxloop.sim.loop.ideal import IdealBoard
+
+        return IdealBoard(bench)
+    raise InputError(f"there is no board {name!r}: choose twin, rtl or ideal")
+
+
+@contextmanager
+def using_board(board: str | Board, bench: Bench | None = None) -> Iterator[Board]:
+    """A board for the length of a block. One that the caller opened is left open."""
+    if isinstance(board, str):
+        with closing(open_board(board, bench)) as opened:
+            yield opened
+    else:
+        yield board
+
+
+def open_twin(bench: Bench | None = None) -> Driver:
+    from luxloop.sim.loop.optical import OpticalLoop
+    from luxloop.sim.twin.board import Twin
+
+    loop = OpticalLoop(bench or Bench())
+    twin = Twin(loop, Build())
+    return Driver(
+        twin, name="twin", bench=loop.bench, attenuator=loop.set_alpha, restart=twin.restart
+    )
+
+
+def open_rtl(
+    bench: Bench | None = None, *, free_running: bool = False, stall_seed: int | None = None
+) -> Driver:
+    """See `luxloop.sim.rtl.board.Rtl` for the options."""
+    from luxloop.sim.loop.optical import OpticalLoop
+    from luxloop.sim.rtl.board import Rtl
+
+    loop = OpticalLoop(bench or Bench())
+    rate = loop.bench.sample_rate
+    rtl = Rtl(loop, Build(), sample_rate=rate, free_running=free_running, stall_seed=stall_seed)
+    return Driver(rtl, name="rtl", bench=loop.bench, attenuator=loop.set_alpha, restart=rtl.restart)

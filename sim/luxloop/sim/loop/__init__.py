@@ -1,0 +1,1 @@
+"""The optoelectronic delay loop: a behavioural model at sample rate, and the ideal equations."""

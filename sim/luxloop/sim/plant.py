@@ -1,0 +1,19 @@
+"""What a simulated board needs of the physics behind its converters."""
+
+from typing import Protocol
+
+from luxloop.spec.arrays import Codes
+
+
+class Plant(Protocol):
+    """A deterministic function from DAC codes to ADC codes, however the codes are cut into blocks."""
+
+    @property
+    def latency(self) -> int:
+        """Samples that the board adds between the plant's answer and its ADC port; at least 1."""
+
+    def restart(self, seed: int) -> None:
+        """Go back to rest, with a new stream of noise."""
+
+    def step(self, dac: Codes) -> Codes:
+        """The ADC code that answers each DAC code, ``latency`` aside."""

@@ -1,0 +1,1 @@
+"""The emitted Verilog under Verilator, as a board."""

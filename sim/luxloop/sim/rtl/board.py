@@ -1,0 +1,115 @@
+"""A transport to the Verilated gateware."""
+
+import ctypes
+import weakref
+from ctypes import POINTER, c_char_p, c_int16, c_int64, c_size_t, c_uint32, c_void_p
+from functools import cache
+
+import numpy as np
+
+from luxloop.sim.plant import Plant
+from luxloop.sim.rtl.library import shared_library
+from luxloop.spec.build import Build
+from luxloop.spec.errors import BoardError
+from luxloop.spec.messages import whole_words
+
+LINK_RATE = 250e6  # XDMA's clock at Gen2 x8
+
+_LONGEST_ABSENCE = 30_000  # link cycles
+
+
+class _Shared(ctypes.Structure):
+    _fields_ = (
+        ("link_period", c_int64),
+        ("sample_period", c_int64),
+        ("free_running", c_int64),
+        ("stall_percent", c_int64),
+        ("block_size", c_int64),
+        ("block_filled", c_int64),
+        ("dac", POINTER(c_int16)),
+        ("adc", POINTER(c_int16)),
+        ("cycles", c_int64),
+        ("idle_cycles", c_int64),
+    )
+
+
+@cache
+def _load(build: Build) -> ctypes.CDLL:
+    library = ctypes.CDLL(str(shared_library(build)))
+    library.board_open.argtypes = [POINTER(_Shared), c_uint32]
+    library.board_open.restype = c_void_p
+    library.board_close.argtypes = [c_void_p]
+    library.board_write.argtypes = [c_void_p, c_char_p, c_size_t]
+    library.board_read.argtypes = [c_void_p, c_char_p, c_size_t]
+    library.board_read.restype = c_int64
+    return library
+
+
+class Rtl:
+    """The Verilog, closed around ``plant``. Simulated time passes only within `read`.
+
+    Parameters
+    ----------
+    free_running : step the plant on every sample, as real light would. By default it pauses while
+        the FPGA waits after a gap, which makes the result equal the twin's.
+    stall_seed : if given, the host pauses on random link cycles, and goes away between reads.
+    """
+
+    def __init__(
+        self,
+        plant: Plant,
+        build: Build,
+        *,
+        sample_rate: float,
+        free_running: bool = False,
+        stall_seed: int | None = None,
+    ) -> None:
+        self._plant = plant
+        self._library = _load(build)
+        self._absences = None if stall_seed is None else np.random.default_rng(stall_seed)
+        # The plant's answer to one block of `latency` samples is not due until the next block.
+        self._dac = np.zeros(plant.latency, np.int16)
+        self._adc = np.zeros(plant.latency, np.int16)
+        self._shared = _Shared(
+            link_period=round(1e12 / LINK_RATE),
+            sample_period=round(1e12 / sample_rate),
+            free_running=free_running,
+            stall_percent=0 if stall_seed is None else 30,
+            block_size=plant.latency,
+            dac=self._dac.ctypes.data_as(POINTER(c_int16)),
+            adc=self._adc.ctypes.data_as(POINTER(c_int16)),
+        )
+        self._handle = self._library.board_open(self._shared, stall_seed or 0)
+        self._finalizer = weakref.finalize(self, self._library.board_close, self._handle)
+
+    @property
+    def cycles(self) -> int:
+        """Cycles of the sample clock so far."""
+        return int(self._shared.cycles)
+
+    def restart(self, seed: int) -> None:
+        """Start the bench from rest. The board must be stopped."""
+        self._plant.restart(seed)
+        self._adc[:] = 0
+        self._shared.block_filled = 0
+
+    def write(self, data: bytes) -> None:
+        words = whole_words(data)
+        self._library.board_write(self._open_handle(), words, len(words))
+
+    def read(self, count: int) -> bytes:
+        if self._absences is not None and self._absences.random() < 0.2:
+            self._shared.idle_cycles = int(self._absences.integers(_LONGEST_ABSENCE))
+        handle, data = self._open_handle(), ctypes.create_string_buffer(count)
+        while (received := self._library.board_read(handle, data, count)) < 0:
+            self._adc[:] = self._plant.step(self._dac)
+            self._shared.block_filled = 0
+        return data.raw[:received]
+
+    def close(self) -> None:
+        self._finalizer()
+
+    def _open_handle(self) -> int:
+        if not self._finalizer.alive:
+            raise BoardError("the rtl board is closed")
+        return int(self._handle)

@@ -1,0 +1,140 @@
+// Clocks the Verilated design, and stands in for the host's DMA engine and for the converters.
+// board.py drives it through ctypes.
+
+#include <cstdint>
+#include <cstring>
+#include <random>
+#include <vector>
+
+#include "Vluxloop.h"
+#include "verilated.h"
+
+namespace {
+
+constexpr size_t WORD_BYTES = 16;
+constexpr unsigned ADC_MASK = (1u << 14) - 1;
+// Link cycles with no transfer and no light after which the board counts as silent.
+constexpr int64_t PATIENCE = 20000;
+
+// Shared with Python; the fields are those of `_Shared` in board.py.
+struct Shared {
+    int64_t link_period, sample_period;  // in picoseconds
+    int64_t free_running;                // step the plant on every sample, not only active ones
+    int64_t stall_percent;               // chance that the host pauses on a link cycle
+    int64_t block_size, block_filled;    // samples exchanged with the plant at a time, and so far
+    int16_t* dac;
+    int16_t* adc;
+    int64_t cycles;                      // of the sample clock
+    int64_t idle_cycles;                 // link cycles for which the host is still away
+};
+
+struct Board {
+    Shared* shared;
+    VerilatedContext context;
+    Vluxloop top{&context};
+    std::minstd_rand random;
+    std::vector<uint8_t> to_board, to_host;
+    size_t sent = 0;
+    int64_t next_link = 0, next_sample = 1, quiet = 0;
+
+    // Lowering one clock in the evaluation that raises the other nearly halves the evaluations.
+    void rise(CData& clock, CData& other) {
+        if (clock) {
+            clock = 0;
+            top.eval();
+        }
+        clock = 1;
+        other = 0;
+        top.eval();
+    }
+
+    bool willing() {
+        if (shared->idle_cycles) return false;
+        return !shared->stall_percent || int64_t(random() % 100) >= shared->stall_percent;
+    }
+
+    void link_cycle() {
+        // AXI forbids withdrawing a word once it is offered.
+        if (!top.h2c_tvalid && sent < to_board.size() && willing()) {
+            std::memcpy(top.h2c_tdata.data(), &to_board[sent], WORD_BYTES);
+            top.h2c_tvalid = 1;
+        }
+        top.c2h_tready = willing();
+        const bool takes = top.h2c_tvalid && top.h2c_tready;
+        const bool gives = top.c2h_tvalid && top.c2h_tready;
+        if (gives) {
+            const auto* word = reinterpret_cast<const uint8_t*>(top.c2h_tdata.data());
+            to_host.insert(to_host.end(), word, word + WORD_BYTES);
+        }
+        rise(top.link_clk, top.sample_clk);
+        if (takes) {
+            sent += WORD_BYTES;
+            top.h2c_tvalid = 0;
+        }
+        quiet = takes || gives || top.active || shared->idle_cycles ? 0 : quiet + 1;
+        if (shared->idle_cycles) --shared->idle_cycles;
+        next_link += shared->link_period;
+    }
+
+    void sample_cycle() {
+        if (top.active || shared->free_running) {
+            const int64_t n = shared->block_filled++;
+            shared->dac[n] = int16_t(top.dac);
+            top.adc = unsigned(shared->adc[n]) & ADC_MASK;
+        }
+        rise(top.sample_clk, top.link_clk);
+        ++shared->cycles;
+        next_sample += shared->sample_period;
+    }
+};
+
+}  // namespace
+
+extern "C" {
+
+Board* board_open(Shared* shared, uint32_t seed) {
+    auto* board = new Board{shared};
+    board->random.seed(seed + 1);
+    auto& top = board->top;
+    top.link_rst = top.sample_rst = 1;
+    for (int cycle = 0; cycle < 8; ++cycle) {
+        board->rise(top.link_clk, top.sample_clk);
+        board->rise(top.sample_clk, top.link_clk);
+    }
+    top.link_rst = top.sample_rst = 0;
+    return board;
+}
+
+void board_close(Board* board) {
+    board->top.final();
+    delete board;
+}
+
+// `size` is a whole number of words.
+void board_write(Board* board, const uint8_t* data, size_t size) {
+    auto& queue = board->to_board;
+    queue.erase(queue.begin(), queue.begin() + board->sent);
+    queue.insert(queue.end(), data, data + size);
+    board->sent = 0;
+    board->quiet = 0;
+}
+
+// Runs until `size` bytes have come or the board falls silent, and returns how many there are.
+// Returns -1 instead when the block of samples is full: step the plant, and call again.
+int64_t board_read(Board* board, uint8_t* data, size_t size) {
+    auto& queue = board->to_host;
+    while (queue.size() < size && board->quiet < PATIENCE) {
+        if (board->shared->block_filled == board->shared->block_size) return -1;
+        if (board->next_link < board->next_sample) {
+            board->link_cycle();
+        } else {
+            board->sample_cycle();
+        }
+    }
+    size = std::min(size, queue.size());
+    std::memcpy(data, queue.data(), size);
+    queue.erase(queue.begin(), queue.begin() + size);
+    return int64_t(size);
+}
+
+}  // extern "C"

@@ -1,0 +1,1 @@
+"""An integer model of the gateware. It never imports Amaranth."""

@@ -1,0 +1,170 @@
+"""The twin's link: the same messages, registers and refusals as the gateware."""
+
+from collections import deque
+
+import numpy as np
+
+from luxloop.sim.plant import Plant
+from luxloop.sim.twin.core import TwinCore
+from luxloop.spec.arrays import Codes
+from luxloop.spec.build import RUN_BUFFERS, Build
+from luxloop.spec.formats import VALUES_PER_WORD, WORD_BYTES, ceil_div
+from luxloop.spec.messages import REPLY, Decoder, Fault, Kind, Message, Receipt, whole_words
+from luxloop.spec.registers import REGISTERS, Access, constants, to_bits
+
+
+class _RefusedError(Exception):
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
+def _require(condition: object, fault: Fault) -> None:
+    if not condition:
+        raise _RefusedError(fault)
+
+
+class Twin:
+    """A transport that answers as the gateware would, closed around ``plant``.
+
+    It takes no time: a run is over when `write` returns. Its clock never stops.
+    """
+
+    def __init__(self, plant: Plant, build: Build) -> None:
+        self._plant = plant
+        self._build = build
+        self._registers = {register.name: register.initial(build) for register in REGISTERS}
+        self._registers |= constants(build) | {"clock_alive": 1}
+        self._mask_memory = np.zeros((build.mask_rows, build.lanes), np.int16)
+        self._core: TwinCore | None = None
+        self._decoder = Decoder()
+        self._outbox = bytearray()
+        self._bytes_read = 0
+        self._buffer_ends: deque[int] = deque()  # reading up to each frees a run buffer
+        self.samples = 0  # that the plant has been stepped by
+
+    def restart(self, seed: int) -> None:
+        """Start the bench from rest. The board must be stopped."""
+        self._plant.restart(seed)
+
+    def write(self, data: bytes) -> None:
+        decoder = self._decoder
+        decoder.feed(whole_words(data))
+        while True:
+            skipped = decoder.skipped
+            request = decoder.next_message()
+            if decoder.skipped > skipped:
+                self._fail(Fault.BAD_HEADER)
+            if request is None:
+                return
+            self._answer(request)
+
+    def read(self, count: int) -> bytes:
+        data = bytes(self._outbox[:count])
+        del self._outbox[:count]
+        self._bytes_read += len(data)
+        while self._buffer_ends and self._buffer_ends[0] <= self._bytes_read:
+            self._buffer_ends.popleft()
+        return data
+
+    def close(self) -> None:
+        self._stop()
+
+    def _answer(self, request: Message) -> None:
+        argument, receipt, states = 0, Receipt(), b""
+        try:
+            _require(request.intact, Fault.BAD_CHECK)
+            match request.kind:
+                case Kind.READ:
+                    _require(request.argument < len(REGISTERS), Fault.BAD_ADDRESS)
+                    argument = to_bits(self._registers[REGISTERS[request.argument].name])
+                case Kind.WRITE:
+                    self._write_register(request)
+                case Kind.MASK:
+                    self._load_mask(request)
+                case Kind.START:
+                    self._start()
+                case Kind.RUN:
+                    receipt, states = self._run(request)
+                case Kind.STOP:
+                    self._stop()
+                case _:
+                    raise _RefusedError(Fault.BAD_KIND)
+        except _RefusedError as refusal:
+            self._fail(refusal.fault)
+            receipt = Receipt(refusal.fault)
+        payload = receipt.encode() + states
+        self._outbox += Message(request.kind | REPLY, request.sequence, argument, payload).encode()
+        if states:
+            self._buffer_ends.append(self._bytes_read + len(self._outbox))
+
+    def _write_register(self, request: Message) -> None:
+        _require(self._core is None, Fault.BUSY)
+        _require(len(request.payload) == WORD_BYTES, Fault.BAD_LENGTH)
+        _require(request.argument < len(REGISTERS), Fault.BAD_ADDRESS)
+        register = REGISTERS[request.argument]
+        _require(register.access is Access.SETTING, Fault.BAD_ADDRESS)
+        value = int.from_bytes(request.payload[:4], "little", signed=True)
+        low, high = register.bounds(self._build)
+        _require(low <= value <= high, Fault.BAD_VALUE)
+        self._registers[register.name] = value
+
+    def _load_mask(self, request: Message) -> None:
+        _require(self._core is None, Fault.BUSY)
+        vectors = self._vectors(request)
+        _require(len(vectors) == self._registers["nodes"], Fault.BAD_LENGTH)
+        mask = self._mask_of(request.argument)
+        mask[:] = 0
+        mask[:, : vectors.shape[1]] = vectors
+
+    def _start(self) -> None:
+        registers = self._registers
+        _require(self._core is None and not self._buffer_ends, Fault.BUSY)
+        _require(registers["settle"] < registers["samples_per_node"], Fault.BAD_VALUE)
+        fits = registers["layers"] == 1 or registers["nodes"] <= self._build.max_deep_nodes
+        _require(fits, Fault.BAD_VALUE)
+        masks = [self._mask_of(layer) for layer in range(registers["layers"])]
+        self._core = TwinCore(self._plant, registers, masks)
+        registers |= {"running": 1, "fault": Fault.NONE}
+
+    def _run(self, request: Message) -> tuple[Receipt, bytes]:
+        core = self._core
+        if core is None:
+            raise _RefusedError(Fault.NOT_RUNNING)
+        _require(len(self._buffer_ends) < RUN_BUFFERS, Fault.NO_ROOM)
+        frames = self._vectors(request)
+        _require(len(frames), Fault.BAD_LENGTH)
+        longest = self._build.max_frames(
+            width=self._width(request.argument),
+            layers=self._registers["layers"] - request.argument,
+            nodes=self._registers["nodes"],
+        )
+        _require(len(frames) <= longest, Fault.TOO_LONG)
+        before = core.samples
+        result = core.run(frames, request.argument)
+        self.samples += core.samples - before
+        return result
+
+    def _stop(self) -> None:
+        self._core = None
+        self._registers["running"] = 0
+
+    def _fail(self, fault: Fault) -> None:
+        self._stop()
+        self._registers["fault"] = self._registers["fault"] or fault
+
+    def _width(self, layer: int) -> int:
+        return self._registers["nodes" if layer else "inputs"]
+
+    def _vectors(self, request: Message) -> Codes:
+        """The payload of a MASK or a RUN, whose argument is a layer."""
+        _require(request.argument < self._registers["layers"], Fault.BAD_VALUE)
+        words = ceil_div(self._width(request.argument), VALUES_PER_WORD)
+        _require(len(request.payload) % (words * WORD_BYTES) == 0, Fault.BAD_LENGTH)
+        return np.frombuffer(request.payload, "<i2").reshape(-1, words * VALUES_PER_WORD)
+
+    def _mask_of(self, layer: int) -> Codes:
+        """A view of a layer's part of the mask memory, with a row for each node."""
+        nodes, first = self._registers["nodes"], layer * self._build.mask_stride
+        end = first + nodes * self._build.rows(self._width(layer))
+        _require(end <= self._build.mask_rows, Fault.TOO_LONG)
+        return self._mask_memory[first:end].reshape(nodes, -1)
