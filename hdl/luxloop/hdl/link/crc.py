@@ -1,10 +1,9 @@
 """CRC-32 of link words."""
 
 import zlib
-from functools import cache
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -14,24 +13,20 @@ from luxloop.spec.messages import HEADER_FIELDS
 CHECK_BITS = HEADER_FIELDS["check"]
 
 
-@cache
-def _taps() -> list[int]:
-    """For each bit of the CRC, which bits of the word it depends on."""
-    blank = zlib.crc32(bytes(WORD_BYTES))
-    effects = [
-        zlib.crc32((1 << bit).to_bytes(WORD_BYTES, "little")) ^ blank for bit in range(WORD_BITS)
-    ]
-    return [
-        sum((effect >> output & 1) << bit for bit, effect in enumerate(effects))
-        for output in range(CHECK_BITS)
-    ]
+def _crc_of(word: int) -> int:
+    return zlib.crc32(word.to_bytes(WORD_BYTES, "little"))
+
+
+def _xor_tree(terms: list[Any]) -> Any:
+    half = len(terms) // 2
+    return _xor_tree(terms[:half]) ^ _xor_tree(terms[half:]) if half else terms[0]
 
 
 class WordCrc(wiring.Component):
     """`zlib.crc32` of the words given since ``restart``, a word a cycle, one cycle later.
 
     `amaranth.lib.crc` spells out thousands of one-bit XORs, which Verilator evaluates one by one.
-    Here each output is the parity of a masked word: the same logic, and a few instructions.
+    Here each bit of the word switches one 32-bit constant in: the same logic, far quicker to run.
     """
 
     def __init__(self) -> None:
@@ -44,7 +39,8 @@ class WordCrc(wiring.Component):
         # In a reflected CRC, carrying on from a value equals XORing it into the first 32 bits.
         mixed = Signal(WORD_BITS)
         m.d.comb += mixed.eq(self.word ^ Mux(self.restart, 0, self.crc))
+        blank = _crc_of(0)
+        effects = [Mux(mixed[bit], _crc_of(1 << bit) ^ blank, 0) for bit in range(WORD_BITS)]
         with m.If(self.valid):
-            parities = Cat((mixed & taps).xor() for taps in _taps())
-            m.d.sync += self.crc.eq(parities ^ zlib.crc32(bytes(WORD_BYTES)))
+            m.d.sync += self.crc.eq(_xor_tree(effects) ^ blank)
         return m

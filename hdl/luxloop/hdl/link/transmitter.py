@@ -99,7 +99,10 @@ class Transmitter(wiring.Component):
             header.length.eq(length),
             header.argument.eq(reply.argument),
         ]
-        states = self.states.word & Cat(keep.replicate(VALUE_BITS) for keep in kept)
+        states = Cat(
+            Mux(keep, self.states.word.word_select(lane, VALUE_BITS), 0)
+            for lane, keep in enumerate(kept)
+        )
         m.submodules.crc = crc = WordCrc()
         ends = Signal()
         m.d.sync += [

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from luxloop.spec.formats import ADC_BITS, signed_range
@@ -47,6 +48,12 @@ class LoopState(NamedTuple):
     fibre: Samples  # the last `delay + 1` detector samples end at `counters[1]`
     filters: NDArray[np.float64]  # outputs of the low-pass, and of the mean that coupling removes
     counters: NDArray[np.int64]  # samples since the restart; position in `fibre`; noise key
+
+
+@intrinsic
+def _fused(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
+    """``a * b + c`` with one rounding. It shortens the filters' chain of dependent steps."""
+    return a(a, a, a), lambda context, builder, signature, values: builder.fma(*values)
 
 
 @njit(inline="always")
@@ -96,8 +103,8 @@ def propagate(dac: NDArray[Any], c: Coefficients, state: LoopState, noise: Sampl
             block[n] = _sine(np.float32(codes[n]) * scale + phase + feedback)
 
         for n in range(count):
-            smooth = smooth_keep * smooth + (light_gain * block[n] + _FLOOR)
-            mean = mean_keep * mean + c.high_pass * smooth
+            smooth = _fused(smooth_keep, smooth, _fused(light_gain, block[n], _FLOOR))
+            mean = _fused(mean_keep, mean, c.high_pass * smooth)
             block[n] = smooth - mean
 
         draws, entering = noise[_noise_start(key, segment) + within :], fibre[position:]
