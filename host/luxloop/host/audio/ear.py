@@ -14,9 +14,6 @@ from luxloop.host.audio import ear_design
 from luxloop.host.audio.ear_design import CHANNELS, FRAME_SAMPLES
 from luxloop.spec.arrays import Floats, Indices
 
-# Part of every key in the feature cache. Raise it with any change to the ear's output.
-VERSION = 1
-
 _MOST_LANES = 32
 
 # Holds every state above the denormal range in silence, where arithmetic can be many times slower.

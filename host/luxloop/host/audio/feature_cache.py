@@ -1,60 +1,85 @@
-"""The ear's responses, kept on disk under the hash of the waveform that it heard."""
+"""The ear's responses, kept on disk under a hash of the sound that it heard."""
 
 import hashlib
 import secrets
 import zlib
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import soxr
 
 from luxloop.host.audio import ear
-from luxloop.host.audio.ear_design import CHANNELS, FRAME_SAMPLES
+from luxloop.host.audio.ear_design import CHANNELS
 from luxloop.spec.arrays import Floats
 from luxloop.spec.files import cache_folder
 
+# Raise this with any change to what `waveform.py` or the ear computes.
+_VERSION = 1
 _STORED_TYPE = np.dtype("<f4")
+# The ear runs as soon as this many samples are waiting for it, which bounds their memory.
+_MOST_WAITING = 1 << 23
 
 
-def cached_responses(waveforms: list[Floats]) -> list[Floats]:
-    """What `run_ear` returns for float32 waveforms, computing only those not yet on disk."""
-    folder = cache_folder() / "cochleagrams" / f"ear-{ear.VERSION}"
-    entries = [_entry(folder, waveform) for waveform in waveforms]
+@dataclass(frozen=True)
+class Sound:
+    """Samples, the way to make the ear's input from them, and every setting that this uses."""
+
+    samples: Floats
+    prepare: Callable[[], Floats]
+    settings: tuple[float, ...]
+
+    def key(self) -> str:
+        about = (self.samples.dtype.str, self.samples.shape, self.settings, soxr.__version__)
+        return hashlib.sha256(repr(about).encode() + self.samples.tobytes()).hexdigest()
+
+
+def cached_responses(sounds: Iterable[Sound]) -> list[Floats]:
+    """The ear's response to each sound. Only those not yet on disk are prepared and heard."""
+    folder = cache_folder() / "cochleagrams" / f"v{_VERSION}"
+    entries = []
     responses: dict[Path, Floats] = {}
-    missing: dict[Path, Floats] = {}
-    for entry, waveform in zip(entries, waveforms, strict=True):
-        stored = _load(entry, len(waveform) // FRAME_SAMPLES)
-        if stored is None:
-            missing[entry] = waveform
-        else:
+    waiting: dict[Path, Floats] = {}
+    samples_waiting = 0
+    for sound in sounds:
+        key = sound.key()
+        entries.append(entry := folder.joinpath(key[:2], key[2:]))
+        if (stored := _load(entry)) is not None:
             responses[entry] = stored
-    for entry, response in zip(missing, ear.run_ear(list(missing.values())), strict=True):
-        responses[entry] = response
-        # A full or read-only cache costs only time.
-        with suppress(OSError):
-            _store(entry, response)
+            continue
+        waiting[entry] = sound.prepare()
+        samples_waiting += len(waiting[entry])
+        if samples_waiting >= _MOST_WAITING:
+            responses |= _compute(waiting)
+            waiting, samples_waiting = {}, 0
+    responses |= _compute(waiting)
     return [responses[entry] for entry in entries]
 
 
-def _entry(folder: Path, waveform: Floats) -> Path:
-    key = hashlib.sha256(waveform.tobytes()).hexdigest()
-    return folder / key[:2] / key[2:]
+def _compute(waveforms: dict[Path, Floats]) -> dict[Path, Floats]:
+    responses = dict(zip(waveforms, ear.run_ear(list(waveforms.values())), strict=True))
+    # A full or read-only cache costs only time.
+    with suppress(OSError):
+        for entry, response in responses.items():
+            _store(entry, response)
+    return responses
 
 
 def _checksum(entry: Path, values: bytes) -> bytes:
     return zlib.crc32(entry.name.encode() + values).to_bytes(4, "little")
 
 
-def _load(entry: Path, frames: int) -> Floats | None:
+def _load(entry: Path) -> Floats | None:
     try:
         stored = entry.read_bytes()
     except OSError:
         return None
     checksum, values = stored[:4], stored[4:]
-    complete = len(values) == frames * CHANNELS * _STORED_TYPE.itemsize
-    if not complete or checksum != _checksum(entry, values):
+    if checksum != _checksum(entry, values):
         return None
-    return np.frombuffer(values, _STORED_TYPE).reshape(frames, CHANNELS)
+    return np.frombuffer(values, _STORED_TYPE).reshape(-1, CHANNELS)
 
 
 def _store(entry: Path, response: Floats) -> None:

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from luxloop.host.audio.cochleagram import Cochleagram
 from luxloop.host.audio.ear_design import SAMPLE_RATE
-from luxloop.host.audio.feature_cache import cached_responses
+from luxloop.host.audio.feature_cache import Sound, cached_responses
 from luxloop.host.audio.recording import read_recording, read_sample_rate
 from luxloop.host.audio.waveform import LOWEST_SAMPLE_RATE, standard_waveform
 from luxloop.host.progress import track
@@ -25,9 +25,7 @@ from luxloop.spec.errors import InputError
 # Takes a recording's index and its standard waveform, and returns another standard waveform.
 Alteration = Callable[[int, Floats], Floats]
 
-# A thread takes this many recordings at a time, and holds about this many samples of them.
 _BATCH_RECORDINGS = 256
-_BATCH_SAMPLES = 1 << 23
 
 _RANGES = {
     "compression": (0.01, 1),
@@ -72,7 +70,9 @@ class FrontEnd:
 
     def hear(self, samples: ArrayLike, sample_rate: float) -> Cochleagram:
         """The cochleagram of a ``(samples,)`` or ``(samples, channels)`` array of any scale."""
-        return self._respond([standard_waveform(samples, sample_rate, self.bandwidth)])[0]
+        array = np.asarray(samples)
+        standardise = partial(standard_waveform, array, sample_rate, self.bandwidth)
+        return self._respond([self._sound(array, sample_rate, standardise)])[0]
 
     def read(
         self, paths: Iterable[str | os.PathLike[str]], *, alter: Alteration | None = None
@@ -93,7 +93,9 @@ class FrontEnd:
 
     def waveform(self, path: Path) -> Floats:
         """A file's standard waveform: mono, 16 kHz, of rms 1, within the bandwidth."""
-        samples, sample_rate = read_recording(path)
+        return self._standardise(path, *read_recording(path))
+
+    def _standardise(self, path: Path, samples: Floats, sample_rate: int) -> Floats:
         try:
             return standard_waveform(samples, sample_rate, self.bandwidth)
         except InputError as error:
@@ -102,20 +104,20 @@ class FrontEnd:
     def _read_batch(
         self, alter: Alteration | None, batch: Sequence[tuple[int, Path]]
     ) -> list[Cochleagram]:
-        heard: list[Cochleagram] = []
-        waiting: list[Floats] = []
-        samples_waiting = 0
-        for index, path in batch:
-            waveform = self.waveform(path)
-            waiting.append(alter(index, waveform) if alter else waveform)
-            samples_waiting += len(waveform)
-            if samples_waiting >= _BATCH_SAMPLES:
-                heard += self._respond(waiting)
-                waiting, samples_waiting = [], 0
-        return heard + self._respond(waiting)
+        return self._respond(self._read_sound(alter, index, path) for index, path in batch)
 
-    def _respond(self, waveforms: list[Floats]) -> list[Cochleagram]:
-        levelled = [np.multiply(waveform, self.level, dtype=np.float32) for waveform in waveforms]
-        return [
-            Cochleagram(response**self.compression, self) for response in cached_responses(levelled)
-        ]
+    def _read_sound(self, alter: Alteration | None, index: int, path: Path) -> Sound:
+        if alter:
+            altered = alter(index, self.waveform(path))
+            # With no settings but the level, so that it cannot share a key with a recording.
+            return Sound(altered, lambda: self.level * altered, (self.level,))
+        samples, rate = read_recording(path)
+        return self._sound(samples, rate, partial(self._standardise, path, samples, rate))
+
+    def _sound(self, samples: Floats, rate: float, standardise: Callable[[], Floats]) -> Sound:
+        settings = (self.level, self.bandwidth, float(rate))
+        return Sound(samples, lambda: self.level * standardise(), settings)
+
+    def _respond(self, sounds: Iterable[Sound]) -> list[Cochleagram]:
+        responses = cached_responses(sounds)
+        return [Cochleagram(response**self.compression, self) for response in responses]

@@ -3,6 +3,7 @@
 import numpy as np
 import soxr
 from numpy.typing import ArrayLike
+from scipy import fft
 
 from luxloop.host.audio.ear_design import FRAME_SAMPLES, SAMPLE_RATE
 from luxloop.spec.arrays import Floats
@@ -11,6 +12,9 @@ from luxloop.spec.errors import InputError
 LOWEST_SAMPLE_RATE = 1000
 
 _MOST_CHANNELS = 64
+# The shares of the bandwidth between which the gain falls from 1 to 0. Every resampler that a
+# recording has been through leaves its own mark on the last twentieth, so that is not used.
+_ROLL_OFF = (0.85, 0.95)
 
 
 def standard_waveform(samples: ArrayLike, sample_rate: float, bandwidth: float) -> Floats:
@@ -20,11 +24,9 @@ def standard_waveform(samples: ArrayLike, sample_rate: float, bandwidth: float) 
             f"the sample rate must be at least {LOWEST_SAMPLE_RATE} Hz, not {sample_rate}"
         )
     waveform = _mix_to_mono(_checked_channels(samples, sample_rate)).astype(np.float32)
-    for rate in (min(sample_rate, 2 * bandwidth), SAMPLE_RATE):
-        if rate != sample_rate:
-            waveform, sample_rate = soxr.resample(waveform, sample_rate, rate), rate
-    if len(waveform) < FRAME_SAMPLES:
-        raise _too_short(len(waveform) / SAMPLE_RATE)
+    if sample_rate != SAMPLE_RATE:
+        waveform = soxr.resample(waveform, sample_rate, SAMPLE_RATE)
+    waveform = _low_pass(waveform, bandwidth)
     return waveform / rms(waveform)
 
 
@@ -46,7 +48,10 @@ def _checked_channels(samples: ArrayLike, sample_rate: float) -> Floats:
             f"channels, not {array.shape}"
         )
     if len(array) / sample_rate < FRAME_SAMPLES / SAMPLE_RATE:
-        raise _too_short(len(array) / sample_rate)
+        raise InputError(
+            f"too short: {1000 * len(array) / sample_rate:.3g} ms, where one frame takes "
+            f"{1000 * FRAME_SAMPLES // SAMPLE_RATE} ms"
+        )
     channels = np.array(np.atleast_2d(array.T), dtype=np.float64, order="C")
     finite = np.isfinite(channels).all(axis=0)
     if not finite.all():
@@ -69,8 +74,11 @@ def _mix_to_mono(channels: Floats) -> Floats:
     return mono
 
 
-def _too_short(seconds: float) -> InputError:
-    return InputError(
-        f"too short: {1000 * seconds:.3g} ms, where one frame takes "
-        f"{1000 * FRAME_SAMPLES // SAMPLE_RATE} ms"
-    )
+def _low_pass(waveform: Floats, bandwidth: float) -> Floats:
+    # The padding keeps the filter's ringing at the end from wrapping round to the start.
+    size = fft.next_fast_len(len(waveform) + 2 * FRAME_SAMPLES, real=True)
+    shares = fft.rfftfreq(size, 1 / SAMPLE_RATE) / bandwidth
+    spectrum = fft.rfft(waveform, size)
+    spectrum *= np.sin(np.interp(shares, _ROLL_OFF, (np.pi / 2, 0))) ** 2
+    filtered: Floats = fft.irfft(spectrum, size)[: len(waveform)]
+    return filtered

@@ -1,5 +1,6 @@
 """Recordings that have been found and labelled, but not yet read."""
 
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,12 @@ class Entry:
     speaker: str | None = None
     part: str | None = None
     fold: int | None = None
+
+    def __post_init__(self) -> None:
+        # macOS spells accents in file names as separate characters, and keyboards do not.
+        for name in ("label", "speaker"):
+            if text := getattr(self, name):
+                object.__setattr__(self, name, unicodedata.normalize("NFC", text))
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ import numpy as np
 from luxloop.host.data import digits, formats
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.data.listing import TEST, Listing, some
+from luxloop.host.data.manifest import is_manifest
 from luxloop.host.data.vowels import load_vowels
 from luxloop.spec.arrays import Labels
 from luxloop.spec.errors import InputError
@@ -128,7 +129,9 @@ def _locate(source: Source) -> str | Path:
 
 
 def _is_audio(at: str | Path) -> bool:
-    return not formats.recognises(at) if isinstance(at, Path) else at in digits.NAMES
+    if isinstance(at, Path):
+        return not formats.recognises(at) or is_manifest(at)
+    return at in digits.NAMES
 
 
 def _list_labelled(at: str | Path) -> Listing:

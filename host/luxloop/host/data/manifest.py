@@ -1,9 +1,11 @@
 """CSV files that list recordings: path, label, and optionally speaker and split."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
+from luxloop.host.data.formats.columns import has_sequence_column
 from luxloop.host.data.formats.table import Table, read_table
 from luxloop.host.data.listing import PART_NAMES, TEST, TRAIN, Entry, Listing
 from luxloop.host.data.recording_labels import split_by_folder
@@ -19,27 +21,35 @@ _COLUMN_NAMES = {
 }
 # What spreadsheets, R and pandas write in a cell that has no value.
 _MISSING = frozenset({"", "NA", "N/A", "#N/A", "NaN", "nan", "NULL"})
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 
 
 def is_manifest(path: Path) -> bool:
-    """Whether a file that was found among recordings is a table with a column of paths."""
+    """Whether a file is a table with a column of paths, and not one of frames."""
     if path.suffix.lower() not in MANIFEST_SUFFIXES or not path.is_file():
         return False
-    return path.stat().st_size > 0 and read_table(path).column(*_COLUMN_NAMES["path"]) is not None
+    if path.stat().st_size == 0:
+        return False
+    table = read_table(path)
+    return table.column(*_COLUMN_NAMES["path"]) is not None and not has_sequence_column(table)
 
 
 def read_manifest(path: Path, *, need_labels: bool) -> Listing:
     """The recordings in the order of the rows. Relative paths start at the manifest's folder."""
     table = read_table(path)
     columns = _find_columns(table, required=("path", "label") if need_labels else ("path",))
+    needed = [role for role in columns if role != "speaker"] if need_labels else ["path"]
     entries = []
     lines: dict[str, int] = {}
     for line, cells in table.rows():
         place = f"{path}, line {line}"
         row = {role: cells[at] for role, at in columns.items() if cells[at] not in _MISSING}
-        for role in columns if need_labels else ["path"]:
+        for role in needed:
             if role not in row:
                 raise InputError(f"{place}: no {role} is given; fill it in, or remove the row")
+        for role, text in row.items():
+            if _CONTROL_CHARACTER.search(text):
+                raise InputError(f"{place}: the {role} {text!r} holds a control character")
         recording = _find_recording(place, path.parent, row["path"])
         if (first := lines.setdefault(os.path.realpath(recording), line)) != line:
             raise InputError(f"{place}: {row['path']} is already listed on line {first}")
@@ -51,7 +61,12 @@ def read_manifest(path: Path, *, need_labels: bool) -> Listing:
         _require_one_spelling(path, entries, list(lines.values()))
         entries = _settle_split(path, entries)
     used = ", ".join(table.header[at] for at in columns.values())
-    return Listing(entries, notes=(f"{path}: read as a manifest, with the columns {used}.",))
+    notes = [f"{path}: read as a manifest, with the columns {used}."]
+    speakers = [entry.speaker for entry in entries]
+    if "speaker" in columns and None in speakers:
+        line = list(lines.values())[speakers.index(None)]
+        notes.append(f"{path}, line {line}: no speaker is given, so speakers are not used.")
+    return Listing(entries, tuple(notes))
 
 
 def _find_columns(table: Table, required: tuple[str, ...]) -> dict[str, int]:
