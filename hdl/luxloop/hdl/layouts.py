@@ -27,7 +27,7 @@ def unstoppable(payload: Any) -> Any:
 
 
 def row_write(*, lanes: int, depth: int) -> Any:
-    """A write port of a memory that is banked by lane: bit ``k`` of ``enable`` writes lane ``k``."""
+    """The write port of a memory banked by lane: bit ``k`` of ``enable`` writes lane ``k``."""
     return wiring.Signature(
         {"row": Out(range(depth)), "enable": Out(lanes), "values": Out(VALUE).array(lanes)}
     )

@@ -93,7 +93,8 @@ class Tool:
 
 
 VERILATOR = Tool("verilator", oldest="5.036")
-YOSYS = Tool("yosys", oldest="0.60")
+YOSYS = Tool("yosys", oldest="0.69")
+TOOLS = {tool.name: tool for tool in (VERILATOR, YOSYS)}
 
 
 def version_of(program: Path) -> str:

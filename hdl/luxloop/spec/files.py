@@ -2,17 +2,33 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from platformdirs import user_cache_path
 
+from luxloop.spec.errors import InputError
+
 
 def cache_folder() -> Path:
     """``$LUXLOOP_CACHE``, or the user's cache folder. Everything in it is safe to delete."""
     return Path(os.environ.get("LUXLOOP_CACHE") or user_cache_path("luxloop")).absolute()
+
+
+def check_writable(path: Path, *, keeping: Iterable[str | Path | None] = ()) -> None:
+    """Refuse, before any long work, a file that cannot be written or is one of ``keeping``."""
+    try:
+        if path.is_dir():
+            raise InputError(f"{path}: is a folder; name a file")
+        if path.exists() and any(k and Path(k).exists() and path.samefile(k) for k in keeping):
+            raise InputError(f"{path}: is an input, and would be overwritten")
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+        raise InputError(f"{path}: cannot be written, as {folder} is not a writable folder")
 
 
 @contextmanager

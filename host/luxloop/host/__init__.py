@@ -1,1 +1,49 @@
-"""Host software."""
+"""Host software: data, drivers, reservoirs and readouts.
+
+Names are imported on first use, so that the command line starts without NumPy or scikit-learn.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from luxloop.host.audio.front_end import FrontEnd as FrontEnd
+    from luxloop.host.audio.noise import Noise as Noise
+    from luxloop.host.board.opening import open_board as open_board
+    from luxloop.host.data.dataset import Dataset as Dataset
+    from luxloop.host.data.export import export_states as export_states
+    from luxloop.host.data.load import load_dataset as load_dataset
+    from luxloop.host.data.load import load_inputs as load_inputs
+    from luxloop.host.learning.classifier import ReservoirClassifier as ReservoirClassifier
+    from luxloop.host.learning.evaluation import evaluate as evaluate
+    from luxloop.host.learning.reservoirs import DelayReservoir as DelayReservoir
+    from luxloop.host.learning.reservoirs import NoReservoir as NoReservoir
+    from luxloop.host.progress import show_progress as show_progress
+    from luxloop.spec.bench import Bench as Bench
+
+_HOMES = {
+    "Bench": "luxloop.spec.bench",
+    "Dataset": ".data.dataset",
+    "DelayReservoir": ".learning.reservoirs",
+    "FrontEnd": ".audio.front_end",
+    "NoReservoir": ".learning.reservoirs",
+    "Noise": ".audio.noise",
+    "ReservoirClassifier": ".learning.classifier",
+    "evaluate": ".learning.evaluation",
+    "export_states": ".data.export",
+    "load_dataset": ".data.load",
+    "load_inputs": ".data.load",
+    "open_board": ".board.opening",
+    "show_progress": ".progress",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -6,7 +6,7 @@ from luxloop.spec.arrays import Codes
 
 
 class Plant(Protocol):
-    """A deterministic function from DAC codes to ADC codes, however the codes are cut into blocks."""
+    """A deterministic function from DAC codes to ADC codes, however they are cut into blocks."""
 
     @property
     def latency(self) -> int:

@@ -26,7 +26,7 @@ class Controller(wiring.Component):
         self._dispatcher = Dispatcher(build=build)
         self._sequencer = Sequencer(build=build)
         self._transmitter = Transmitter(build=build)
-        self._exposed = {
+        self._exposed: dict[str, Any] = {
             "i": self._receiver,
             "o": self._transmitter,
             "states": self._transmitter,

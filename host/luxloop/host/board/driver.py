@@ -72,6 +72,14 @@ class Driver:
         self._restart = restart
         self._job: object = None
 
+    def __sklearn_clone__(self) -> "Driver":
+        """Copies of an estimator share its board: there is only the one."""
+        return self
+
+    def check_size(self, *, inputs: int, layers: int, nodes: int) -> None:
+        """Raise `LimitError` if the board cannot hold such a reservoir."""
+        self.link.build.check_size(inputs=inputs, layers=layers, nodes=nodes)
+
     def check(
         self, experiment: DelayExperiment, utterances: Sequence[Floats], *, first_layer: int = 0
     ) -> None:
@@ -115,7 +123,7 @@ class Driver:
         self, experiment: DelayExperiment, utterances: Sequence[Floats], first_layer: int
     ) -> Program:
         build, layers, nodes = self.link.build, experiment.layers, experiment.nodes
-        build.check_size(inputs=experiment.inputs, layers=layers, nodes=nodes)
+        self.check_size(inputs=experiment.inputs, layers=layers, nodes=nodes)
         program = compile_program(experiment, self.bench)
         for name, value in program.settings.items():
             self.link.check(name, value)

@@ -15,7 +15,13 @@ from luxloop.spec.experiment import DelayExperiment
 class Board(Protocol):
     """Whatever can run a reservoir. `Driver` documents the methods."""
 
-    name: str
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def bench(self) -> Bench | None: ...
+
+    def check_size(self, *, inputs: int, layers: int, nodes: int) -> None: ...
 
     def check(
         self, experiment: DelayExperiment, utterances: Sequence[Floats], *, first_layer: int = 0
@@ -46,12 +52,20 @@ def open_board(name: str, bench: Bench | None = None) -> Board:
     raise InputError(f"there is no board {name!r}: choose twin, rtl or ideal")
 
 
+def board_name(board: str | Board) -> str:
+    return board if isinstance(board, str) else board.name
+
+
 @contextmanager
 def using_board(board: str | Board, bench: Bench | None = None) -> Iterator[Board]:
     """A board for the length of a block. One that the caller opened is left open."""
+    if not (bench is None or isinstance(bench, Bench)):
+        raise InputError(f"bench must be a Bench, not {bench!r}")
     if isinstance(board, str):
         with closing(open_board(board, bench)) as opened:
             yield opened
+    elif bench not in (None, board.bench):
+        raise InputError("a board that is already open has its own bench: leave `bench` out")
     else:
         yield board
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from luxloop.spec.arrays import Floats, Indices, Labels
 
 
@@ -38,4 +40,22 @@ class Dataset:
             speakers=None if self.speakers is None else self.speakers[indices],
             folds=None if self.folds is None else self.folds[indices],
             notes=self.notes,
+        )
+
+    def without(self, indices: Indices) -> "Dataset":
+        """All utterances but those at ``indices``."""
+        return self.take(np.setdiff1d(np.arange(len(self)), indices))
+
+    def joined(self, other: "Dataset") -> "Dataset":
+        """These utterances and then those of ``other``, with what is known of them all."""
+
+        def both(first: Labels | None, second: Labels | None) -> Labels | None:
+            return None if first is None or second is None else np.concatenate([first, second])
+
+        return Dataset(
+            x=[*self.x, *other.x],
+            y=both(self.y, other.y),
+            names=[*self.names, *other.names],
+            speakers=both(self.speakers, other.speakers),
+            notes=tuple(dict.fromkeys([*self.notes, *other.notes])),
         )

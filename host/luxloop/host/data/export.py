@@ -1,6 +1,5 @@
 """Reservoir states, written for other tools. `read_sequences` reads them back."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from luxloop.host.data.formats.layouts import FORMAT_VERSION
 from luxloop.host.data.formats.pieces import parse_part
 from luxloop.spec.arrays import Floats, Labels
 from luxloop.spec.errors import InputError
-from luxloop.spec.files import write_atomically
+from luxloop.spec.files import check_writable, write_atomically
 
 # MATLAB loads no larger variable from a file older than v7.3, which scipy cannot write.
 _MAT_VARIABLE_BYTES = 2**31 - 1024
@@ -24,14 +23,7 @@ def check_export_path(path: Path) -> None:
     """Raise `InputError` if states cannot be exported to ``path``. Writes nothing."""
     if path.suffix.casefold() not in (".npz", ".mat"):
         raise InputError(f"{path}: states are exported to a file that ends in .npz or .mat")
-    try:
-        if path.is_dir():
-            raise InputError(f"{path}: is a folder; name a file")
-        folder = next(parent for parent in path.absolute().parents if parent.exists())
-    except OSError as error:
-        raise _unwritable(path, error) from error
-    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
-        raise InputError(f"{path}: cannot be written, as {folder} is not a writable folder")
+    check_writable(path)
 
 
 def export_states(
@@ -64,11 +56,7 @@ def export_states(
     try:
         write(path, states, columns)
     except OSError as error:
-        raise _unwritable(path, error) from error
-
-
-def _unwritable(path: Path, error: OSError) -> InputError:
-    return InputError(f"{path}: cannot be written: {error.strerror}")
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
 
 
 def _column(values: OneEach) -> NDArray[Any]:

@@ -39,9 +39,14 @@ RELEASE = Release(
 )
 
 
+def fsdd_location() -> Path:
+    """The folder ``fsdd`` in ``$LUXLOOP_DATA`` or the cache, whether or not it is there yet."""
+    return Path(os.environ.get("LUXLOOP_DATA") or cache_folder() / "data").expanduser() / "fsdd"
+
+
 def fsdd_folder(release: Release = RELEASE) -> Path:
-    """The checked folder ``fsdd`` in ``$LUXLOOP_DATA`` or the cache; downloaded if absent."""
-    folder = Path(os.environ.get("LUXLOOP_DATA") or cache_folder() / "data").expanduser() / "fsdd"
+    """`fsdd_location`, once its content is checked; downloaded if absent."""
+    folder = fsdd_location()
     try:
         present = _recordings(folder)
         if not present:

@@ -93,7 +93,7 @@ def load_inputs(source: Source, *, front_end: FrontEnd | None = None) -> Dataset
     else:
         inputs, test_part = _read_sequences(at, need_labels=False)
         if test_part is not None:
-            inputs = _joined(inputs, test_part) if isinstance(at, Path) else test_part
+            inputs = inputs.joined(test_part) if isinstance(at, Path) else test_part
     return _noting_namesake(inputs, at)
 
 
@@ -181,16 +181,3 @@ def _match_labels(train: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:
 def _as_text(labels: Labels) -> Labels:
     whole = labels.dtype.kind == "f" and (labels == labels.round()).all()
     return (labels.astype(np.int64) if whole else labels).astype(str)
-
-
-def _joined(first: Dataset, second: Dataset) -> Dataset:
-    def both(a: Labels | None, b: Labels | None) -> Labels | None:
-        return None if a is None or b is None else np.concatenate([a, b])
-
-    return Dataset(
-        x=[*first.x, *second.x],
-        y=both(first.y, second.y),
-        names=[*first.names, *second.names],
-        speakers=both(first.speakers, second.speakers),
-        notes=tuple(dict.fromkeys([*first.notes, *second.notes])),
-    )

@@ -8,8 +8,11 @@ from numba import njit
 
 from luxloop.spec.arrays import Floats
 from luxloop.spec.bench import Bench
-from luxloop.spec.errors import InputError
+from luxloop.spec.errors import InputError, LimitError
 from luxloop.spec.experiment import DelayExperiment
+
+# A pooled readout of this many nodes already needs gigabytes for its Gram matrices.
+MAX_NODES = 4000
 
 
 class IdealBoard:
@@ -22,7 +25,13 @@ class IdealBoard:
     name = "ideal"
 
     def __init__(self, bench: Bench | None = None) -> None:
-        self._bench = bench
+        self.bench = bench
+
+    def check_size(self, *, inputs: int, layers: int, nodes: int) -> None:
+        if layers * nodes > MAX_NODES:
+            raise LimitError(
+                f"the ideal board takes at most {MAX_NODES:,} nodes in all, not {layers * nodes:,}"
+            )
 
     def check(
         self, experiment: DelayExperiment, utterances: Sequence[Floats], *, first_layer: int = 0
@@ -54,9 +63,9 @@ class IdealBoard:
         """There is nothing to let go of."""
 
     def _delay(self, experiment: DelayExperiment) -> float:
-        if self._bench is None:
+        if self.bench is None:
             return float(experiment.nodes + 1)
-        return round(self._bench.delay_samples / experiment.samples_per_node, 9)
+        return round(self.bench.delay_samples / experiment.samples_per_node, 9)
 
 
 @njit(cache=True, nogil=True)

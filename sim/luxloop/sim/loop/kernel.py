@@ -50,10 +50,12 @@ class LoopState(NamedTuple):
     counters: NDArray[np.int64]  # samples since the restart; position in `fibre`; noise key
 
 
-@intrinsic
-def _fused(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
+def _type_fused(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
     """``a * b + c`` with one rounding. It shortens the filters' chain of dependent steps."""
     return a(a, a, a), lambda context, builder, signature, values: builder.fma(*values)
+
+
+_fused: Any = intrinsic(_type_fused)
 
 
 @njit(inline="always")

@@ -71,6 +71,6 @@ class OpticalLoop:
 
 @cache
 def _noise_table() -> kernel.Samples:
-    # NumPy promises that `RandomState`, unlike `Generator`, gives the same numbers in every release.
+    # Unlike `Generator`, `RandomState` gives the same numbers in every release of NumPy.
     draws = np.random.RandomState(0).standard_normal(kernel.NOISE_STARTS + kernel.SEGMENT)
-    return ((draws - draws.mean()) / draws.std()).astype(np.float32)
+    return np.array((draws - draws.mean()) / draws.std(), np.float32)

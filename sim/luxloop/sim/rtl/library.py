@@ -6,7 +6,7 @@ import platform
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -67,7 +67,7 @@ def shared_library(build: Build) -> Path:
     return _cached(".so", inputs, compile_library)
 
 
-def _cached(suffix: str, inputs: list[bytes | str], make: Callable[[], bytes]) -> Path:
+def _cached(suffix: str, inputs: Sequence[object], make: Callable[[], bytes]) -> Path:
     digest = hashlib.sha256(repr(inputs).encode()).hexdigest()[:20]
     path = cache_folder() / "rtl" / f"{digest}{suffix}"
     path.parent.mkdir(parents=True, exist_ok=True)

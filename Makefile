@@ -1,0 +1,43 @@
+# Needs only Python 3.11 or later. Verilator and Yosys are fetched on first use if they are missing.
+
+PYTHON ?= python3
+BIN := .venv/bin
+UV := .uv/bin/uv
+READY := .venv/.ready
+
+.PHONY: demo test lint synth bench setup clean
+
+demo: $(READY)
+	$(BIN)/luxloop train vowels --layers 6 --nodes 50 --readout vote
+	$(BIN)/luxloop train vowels --layers 6 --nodes 50
+	$(BIN)/luxloop verify vowels --layers 6 --nodes 50 --utterances 20
+
+test: $(READY)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+synth: $(READY)
+	$(BIN)/python -m luxloop.boards.synthesis
+
+bench: $(READY)
+	$(BIN)/python benchmarks/boards.py
+	$(BIN)/python benchmarks/ear.py
+
+setup: $(READY)
+
+clean:
+	rm -rf .venv .uv build
+
+$(UV):
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "luxloop needs Python 3.11 or later: try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .uv
+	.uv/bin/pip install --quiet 'uv>=0.14,<0.15'
+
+$(READY): pyproject.toml uv.lock | $(UV)
+	$(UV) sync --quiet --frozen --all-extras --python .uv/bin/python
+	touch $@

@@ -1,0 +1,19 @@
+"""The `luxloop` command. Commands import what they need when they run, so help is instant."""
+
+import click
+
+from luxloop.host.cli.doctor import doctor
+from luxloop.host.cli.output import Commands
+from luxloop.host.cli.predict import predict
+from luxloop.host.cli.train import train
+from luxloop.host.cli.verify import verify
+
+
+@click.group(
+    cls=Commands,
+    commands=[train, predict, verify, doctor],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(package_name="luxloop")
+def main() -> None:
+    """Train and run physical reservoir computers, on a model or on their gateware."""

@@ -1,0 +1,61 @@
+"""How commands speak: results on standard output, and everything else on standard error."""
+
+import json
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import click
+
+from luxloop.spec.errors import InputError, LuxloopError
+
+BAD_INPUT = 2
+FAILED = 1
+INTERRUPTED = 130
+
+
+class Commands(click.Group):
+    """Turns the errors that are meant for users into a message and an exit status."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+                return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (LuxloopError, OSError) as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(BAD_INPUT if isinstance(error, InputError | OSError) else FAILED)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+
+
+def note(*lines: str) -> None:
+    for line in lines:
+        click.echo(line, err=True)
+
+
+def print_json(result: Mapping[str, Any]) -> None:
+    click.echo(json.dumps(result, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Plain columns, never wrapped or cut short, so that they also suit `grep` and `awk`."""
+    from rich.cells import cell_len
+
+    lines = [[_printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for number, line in enumerate(lines):
+        padded = (cell + " " * (w - cell_len(cell)) for cell, w in zip(line, widths, strict=True))
+        click.secho("  ".join(padded).rstrip(), bold=number == 0)
+
+
+def percent(fraction: float) -> str:
+    return f"{100 * fraction:.2f} %"
+
+
+def _printable(text: str) -> str:
+    """File names and labels are users' text: they must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

@@ -1,0 +1,81 @@
+"""`luxloop predict`."""
+
+from __future__ import annotations
+
+import time
+from functools import reduce
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from luxloop.host.cli import options as shared
+from luxloop.host.cli.output import note, percent, print_json, print_table
+from luxloop.spec.errors import InputError
+
+if TYPE_CHECKING:
+    from luxloop.host.data.dataset import Dataset
+    from luxloop.host.learning.classifier import ReservoirClassifier
+
+
+@click.command()
+@click.argument("model_path", metavar="MODEL", type=shared.FILE)
+@click.argument("data", nargs=-1, required=True)
+@click.option("--board", metavar="twin|rtl|ideal", help="[default: the one it was trained on]")
+@shared.json_option
+def predict(model_path: Path, data: tuple[str, ...], board: str | None, as_json: bool) -> None:
+    """Label each utterance in DATA, which are files or folders, with a saved MODEL.
+
+    The margin is the winning score less the next. If DATA has labels, the error is reported too.
+    """
+    from luxloop.host.data.dataset import Dataset
+    from luxloop.host.learning.classifier import ReservoirClassifier
+    from luxloop.host.learning.evaluation import naming
+    from luxloop.host.progress import show_progress
+
+    started = time.perf_counter()
+    model = ReservoirClassifier.load(model_path, board=board)
+    with show_progress():
+        parts = [_load(model, source) for source in data]
+        inputs = reduce(Dataset.joined, parts)
+        with naming(inputs):
+            given, margins = model.predict_with_margin(inputs.x)
+    note(*inputs.notes)
+
+    predictions = [str(label) for label in given]
+    # Folders such as monday/ and tuesday/ look like labels, but name no class of the model.
+    labels = None if inputs.y is None else [str(label) for label in inputs.y]
+    if labels is not None and set(labels).isdisjoint(map(str, model.classes_)):
+        labels = None
+    wrong = labels and sum(a != b for a, b in zip(predictions, labels, strict=True))
+    if as_json:
+        print_json(
+            {
+                "predictions": predictions,
+                "margins": margins.tolist(),
+                "names": inputs.names,
+                "labels": labels,
+                "error": None if not isinstance(wrong, int) else wrong / len(inputs),
+                "board": "none" if model.experiment_ is None else model.board,
+                "seconds": time.perf_counter() - started,
+            }
+        )
+        return
+    columns = {"Input": inputs.names, "Label": predictions, "Margin": [f"{m:.3f}" for m in margins]}
+    if labels:
+        columns["True"] = labels
+    print_table(list(columns), zip(*columns.values(), strict=True))
+    if isinstance(wrong, int):
+        note(f"{wrong} of {len(inputs)} wrong: {percent(wrong / len(inputs))}")
+
+
+def _load(model: ReservoirClassifier, source: str) -> Dataset:
+    from luxloop.host.data.load import load_inputs
+
+    inputs = load_inputs(source, front_end=model.front_end_)
+    is_audio = getattr(inputs.x[0], "front_end", None) is not None
+    if is_audio != (model.front_end_ is not None):
+        trained_on = "recordings" if model.front_end_ else "arrays of numbers"
+        found = "recordings" if is_audio else "arrays of numbers"
+        raise InputError(f"{source}: holds {found}, but the model was trained on {trained_on}")
+    return inputs

@@ -1,0 +1,164 @@
+"""Error on held-out data, always beside the same readout with no reservoir."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.base import clone
+
+from luxloop.host.data.dataset import Dataset
+from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.inputs import check_utterances, encode_labels
+from luxloop.host.learning.readout import deal
+from luxloop.host.learning.reservoirs import NoReservoir
+from luxloop.host.progress import track
+from luxloop.spec.arrays import Indices, Labels
+from luxloop.spec.checks import whole_number
+from luxloop.spec.errors import InputError, UtteranceError
+
+DEFAULT_FOLDS = 5
+BY_SPEAKER = "speaker"
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The outcome of `evaluate`. Errors are fractions.
+
+    Attributes
+    ----------
+    protocol : how the data was held out, in words.
+    labels : the true label of each utterance that was tested.
+    predictions : for each seed, the label that each was given.
+    baseline_predictions : likewise with no reservoir, which has no seed.
+    model : the first seed's model, if there was a test set; None after cross-validation.
+    """
+
+    protocol: str
+    labels: Labels
+    predictions: list[Labels]
+    baseline_predictions: Labels
+    model: ReservoirClassifier | None
+
+    @property
+    def errors(self) -> list[float]:
+        return [float(np.mean(given != self.labels)) for given in self.predictions]
+
+    @property
+    def error(self) -> float:
+        return float(np.mean(self.errors))
+
+    @property
+    def spread(self) -> float | None:
+        """The standard deviation of the error over seeds, if there were several."""
+        return float(np.std(self.errors, ddof=1)) if len(self.predictions) > 1 else None
+
+    @property
+    def baseline_error(self) -> float:
+        return float(np.mean(self.baseline_predictions != self.labels))
+
+    def confusion(self) -> tuple[Labels, Indices]:
+        """The classes, and counts by true class (rows) and given class (columns) over all seeds."""
+        seen = np.concatenate([self.labels, *self.predictions])
+        classes, numbers = encode_labels(seen, len(seen), for_training=False)
+        true, *given = numbers.reshape(-1, len(self.labels))
+        counts = np.zeros((len(classes), len(classes)), np.intp)
+        np.add.at(counts, (true, np.array(given)), 1)
+        return classes, counts
+
+
+def evaluate(
+    model: ReservoirClassifier,
+    train: Dataset,
+    test: Dataset | None = None,
+    *,
+    folds: int | str | None = None,
+    repeats: int = 1,
+) -> Evaluation:
+    """Train copies of ``model`` with ``repeats`` seeds from its own upward, and test them.
+
+    With no ``test``, ``train`` is cross-validated; see `assign_folds`. Each fold trains afresh,
+    so that what it holds out steers neither the scaling nor the ridge strength.
+    """
+    whole_number("repeats", repeats, least=1)
+    if test is not None and folds is not None:
+        raise InputError("give either a test set or folds, not both")
+    tested = check_data(model, train, test)
+    if test is None:
+        protocol, assigned = assign_folds(train, folds)
+        places = [np.flatnonzero(assigned == fold) for fold in np.unique(assigned)]
+        splits = [(train.without(held), train.take(held)) for held in places]
+    else:
+        protocol, places, splits = "test set", [np.arange(len(test))], [(train, test)]
+    order = np.argsort(np.concatenate(places))
+
+    def held_out(variant: ReservoirClassifier) -> Labels:
+        parts = track(splits, "Folds", len(splits)) if len(splits) > 1 else splits
+        given = [variant.fit(seen.x, seen.y).predict(unseen.x) for seen, unseen in parts]
+        return np.concatenate(given)[order]
+
+    copies = [clone(model).set_params(seed=model.seed + repeat) for repeat in range(repeats)]
+    baseline = clone(model).set_params(reservoir=NoReservoir(), ridge=None)
+    predictions = [
+        held_out(c) for c in (track(copies, "Seeds", repeats) if repeats > 1 else copies)
+    ]
+    same = isinstance(model.reservoir, NoReservoir)
+    return Evaluation(
+        protocol=protocol,
+        labels=tested,
+        predictions=predictions,
+        baseline_predictions=predictions[0] if same else held_out(baseline),
+        model=None if test is None else copies[0],
+    )
+
+
+def check_data(model: ReservoirClassifier, train: Dataset, test: Dataset | None) -> Labels:
+    """Refuse, before anything runs, data that would fail later. Returns the labels to test."""
+    for part in (train,) if test is None else (train, test):
+        if part.y is None:
+            raise InputError("the data has no labels")
+        with naming(part):
+            check_utterances(part.x, channels=None if part is train else train.x[0].shape[1])
+            encode_labels(part.y, len(part), for_training=part is train)
+            model.check(part.x)
+        labels = part.y
+    return labels
+
+
+def assign_folds(data: Dataset, folds: int | str | None) -> tuple[str, Indices]:
+    """A description, and the fold of each utterance.
+
+    ``folds`` is a number of folds, which classes are spread evenly over; ``"speaker"`` to leave one
+    speaker out at a time; or None for the data's own folds if it has any, and otherwise five.
+    """
+    classes, targets = encode_labels(data.y, len(data))
+    if folds == BY_SPEAKER:
+        if data.speakers is None or len(np.unique(data.speakers)) < 2:
+            raise InputError("leaving one speaker out needs data that names two speakers or more")
+        speakers, assigned = np.unique(data.speakers, return_inverse=True)
+        protocol = f"leave one speaker out, of {len(speakers)}"
+    elif data.folds is not None and folds in (None, len(np.unique(data.folds))):
+        protocol, assigned = f"{len(np.unique(data.folds))} folds, the data's own", data.folds
+    else:
+        count = min(DEFAULT_FOLDS, len(data)) if folds is None else folds
+        count = whole_number("folds", count, least=2)
+        if count > len(data):
+            raise InputError(f"{len(data)} utterances cannot fill {count} folds")
+        protocol, assigned = f"{count} folds", deal(targets, count)
+    for fold in np.unique(assigned):
+        if len(np.unique(targets[assigned != fold])) < 2:
+            raise InputError(f"one fold leaves only a single class to train on ({protocol})")
+    if all(len(np.unique(assigned[targets == number])) == 1 for number in range(len(classes))):
+        raise InputError(
+            f"no class is in more than one fold, so none could be learned ({protocol})"
+        )
+    return protocol, assigned
+
+
+@contextmanager
+def naming(data: Dataset) -> Iterator[None]:
+    """In errors about one of ``data``'s utterances, give its name in place of its number."""
+    try:
+        yield
+    except UtteranceError as error:
+        raise InputError(f"{data.names[error.index]}: {error.problem}") from None

@@ -1,0 +1,103 @@
+"""Checks of what users pass as ``x`` and ``y``."""
+
+import hashlib
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from luxloop.spec.arrays import Floats, Indices, Labels
+from luxloop.spec.errors import InputError, UtteranceError
+
+# One example of each class is a fair start; but past this, the labels are surely identifiers.
+_MOST_SINGLE_EXAMPLES = 100
+
+
+def check_utterances(x: Any, *, channels: int | None = None) -> list[Floats]:
+    """``x`` as finite ``(frames, channels)`` arrays, all with the same channels."""
+    if isinstance(x, str | bytes) or not isinstance(x, Iterable):
+        raise InputError(f"x must be a list of (frames, channels) arrays, not {type(x).__name__}")
+    utterances = [_check_utterance(index, item) for index, item in enumerate(x)]
+    if not utterances:
+        raise InputError("there are no utterances")
+    whose = "the first utterance has" if channels is None else "the model was trained on"
+    channels = channels or utterances[0].shape[1]
+    for index, frames in enumerate(utterances):
+        if frames.shape[1] != channels:
+            raise UtteranceError(index, f"has {frames.shape[1]} channels, but {whose} {channels}")
+    return utterances
+
+
+def _check_utterance(index: int, item: Any) -> Floats:
+    try:
+        frames: Floats = np.asanyarray(item)
+        if frames.dtype.kind in "biuO":
+            frames = frames.astype(np.float64)
+    except (TypeError, ValueError):
+        raise UtteranceError(index, "is not a rectangular array of numbers") from None
+    if frames.dtype.kind != "f":
+        raise UtteranceError(index, f"holds {frames.dtype.name} values, not real numbers")
+    if frames.size == 0:
+        raise UtteranceError(index, "is empty")
+    if frames.ndim != 2:
+        raise UtteranceError(
+            index,
+            f"has shape {frames.shape}, not (frames, channels); "
+            "x is a list of such arrays, even for one utterance or one channel",
+        )
+    if isinstance(frames, np.ma.MaskedArray):
+        frames = frames.filled(np.nan)
+    if not np.isfinite(frames).all():
+        frame, channel = np.argwhere(~np.isfinite(frames))[0]
+        what = "NaN" if np.isnan(frames[frame, channel]) else "infinity"
+        raise UtteranceError(index, f"has {what} at frame {frame}, channel {channel}")
+    return frames
+
+
+def label_array(y: Any) -> Labels:
+    """Labels of any hashable type as a 1-D array, with none of them converted to another type."""
+    if isinstance(y, str | bytes) or not isinstance(y, Iterable):
+        raise InputError(f"y must be a list with a label for each utterance, not {y!r}")
+    if hasattr(y, "__array__"):
+        y = np.asarray(y)
+        y = y[:, 0] if y.shape[1:] == (1,) else y
+        if y.ndim == 1 and y.dtype != object:
+            return y  # type: ignore[no-any-return]
+    labels = [label.item() if isinstance(label, np.generic) else label for label in y]
+    for index, label in enumerate(labels):
+        if not isinstance(label, Hashable):
+            raise UtteranceError(index, f"needs one label, not a {type(label).__name__}")
+    if {type(label) for label in labels} in ({bool}, {int}, {float}, {str}):
+        return np.array(labels)
+    return np.fromiter(labels, object, len(labels))
+
+
+def encode_labels(y: Any, count: int, *, for_training: bool = True) -> tuple[Labels, Indices]:
+    """The classes, sorted if they can be, and the class number of each of ``count`` labels."""
+    labels = label_array(y)
+    if len(labels) != count:
+        raise InputError(f"there are {len(labels)} labels for {count} utterances")
+    values = labels.tolist()
+    for index, label in enumerate(values):
+        if isinstance(label, float) and np.isnan(label):
+            raise UtteranceError(index, "has NaN for a label")
+    places = {label: place for place, label in reversed(list(enumerate(values)))}
+    classes = sorted(places, key=places.__getitem__)
+    with suppress(TypeError):
+        classes = sorted(classes)
+    if for_training and len(classes) < 2:
+        raise InputError(f"every utterance is labelled {classes[0]!r}: training needs two classes")
+    if for_training and len(classes) == count > _MOST_SINGLE_EXAMPLES:
+        raise InputError(f"all {count} labels differ: they must name classes, not utterances")
+    numbers = {label: number for number, label in enumerate(classes)}
+    return labels[[places[c] for c in classes]], np.array([numbers[v] for v in values], np.intp)
+
+
+def fingerprint(arrays: Sequence[Floats | Indices]) -> str:
+    """A hash of the shapes and values of ``arrays``, in order."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(repr(array.shape).encode())
+        digest.update(np.ascontiguousarray(array, np.float64).data)
+    return digest.hexdigest()

@@ -1,0 +1,114 @@
+"""Ridge regression from running sums, with its strength chosen by cross-validation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from luxloop.spec.arrays import Floats
+
+# The penalty is on the mean squared error, so a strength means the same for any amount of data.
+STRENGTHS = np.logspace(-8, 2, 41)
+
+_BLOCK_ROWS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeFit:
+    """``outputs = rows @ weights + bias``. ``loss`` is the cross-validated mean squared error."""
+
+    weights: Floats
+    bias: Floats
+    strength: float
+    loss: float
+
+
+class FoldedRidge:
+    """Gathers rows by fold, in memory that does not grow with their number.
+
+    Each fold keeps the Gram matrix of ``[features, targets, 1]``. That holds all that a fit or a
+    squared error needs, and the training share of a fold is the total less that fold.
+    """
+
+    def __init__(self, *, folds: int, outputs: int) -> None:
+        self._outputs = outputs
+        self._pending: list[list[Floats]] = [[] for _ in range(folds)]
+        self._pending_rows = [0] * folds
+        self._grams: dict[int, Floats] = {}
+
+    def add(self, fold: int, features: Floats, targets: Floats) -> None:
+        """Add rows of features. ``targets`` is one row for them all, or one for each."""
+        rows = np.ones((len(features), features.shape[1] + self._outputs + 1))
+        rows[:, : features.shape[1]] = features
+        rows[:, features.shape[1] : -1] = targets
+        self._pending[fold].append(rows)
+        self._pending_rows[fold] += len(rows)
+        if self._pending_rows[fold] >= _BLOCK_ROWS:
+            self._flush(fold)
+
+    def solve(self, strengths: Floats = STRENGTHS) -> RidgeFit:
+        """Fit all the rows, at whichever of ``strengths`` predicts held-out folds best."""
+        basis = self._reduce()
+        for fold in range(len(self._pending)):
+            self._flush(fold)
+        total = sum(self._grams.values(), start=np.zeros(()))
+        errors = sum(
+            _Path(total - held_out, self._outputs).squared_errors(held_out, strengths)
+            for _, held_out in sorted(self._grams.items())
+        )
+        losses = np.asarray(errors) / (total[-1, -1] * self._outputs)
+        best = int(np.argmin(losses))
+        weights, bias = _Path(total, self._outputs).coefficients(strengths[best])
+        weights = weights if basis is None else basis @ weights
+        return RidgeFit(weights, bias, float(strengths[best]), float(losses[best]))
+
+    def _flush(self, fold: int) -> None:
+        if self._pending[fold]:
+            rows = np.concatenate(self._pending[fold])
+            self._grams[fold] = self._grams.get(fold, 0) + rows.T @ rows
+            self._pending[fold], self._pending_rows[fold] = [], 0
+
+    def _reduce(self) -> Floats | None:
+        """With fewer rows than features, work in the rows' span: the same fit, but quicker."""
+        if self._grams:
+            return None
+        blocks = {fold: np.concatenate(rows) for fold, rows in enumerate(self._pending) if rows}
+        width = next(iter(blocks.values())).shape[1] - self._outputs - 1
+        if sum(self._pending_rows) >= width:
+            return None
+        basis, _ = np.linalg.qr(np.concatenate(list(blocks.values()))[:, :width].T)
+        for fold, rows in blocks.items():
+            self._pending[fold] = [np.hstack([rows[:, :width] @ basis, rows[:, width:]])]
+        return basis
+
+
+def _moments(gram: Floats) -> tuple[Floats, Floats]:
+    """The mean and the covariance of ``[features, targets]``."""
+    mean = gram[-1, :-1] / gram[-1, -1]
+    return mean, gram[:-1, :-1] / gram[-1, -1] - np.outer(mean, mean)
+
+
+class _Path:
+    """The fits of one Gram matrix at every strength, from one decomposition."""
+
+    def __init__(self, gram: Floats, outputs: int) -> None:
+        self._width = width = len(gram) - outputs - 1
+        self._mean, covariance = _moments(gram)
+        values, self._vectors = np.linalg.eigh(covariance[:width, :width])
+        self._values = np.maximum(values, 0)[:, None]
+        self._projected = self._vectors.T @ covariance[:width, width:]
+
+    def coefficients(self, strength: float) -> tuple[Floats, Floats]:
+        weights = self._vectors @ (self._projected / (self._values + strength))
+        return weights, self._mean[self._width :] - self._mean[: self._width] @ weights
+
+    def squared_errors(self, held_out: Floats, strengths: Floats) -> Floats:
+        """The sum of squared errors over the rows of another Gram matrix, at each strength."""
+        width = self._width
+        shrunk = self._projected[:, None, :] / (self._values + strengths)[:, :, None]
+        weights = self._vectors @ shrunk.reshape(width, -1)
+        mean, covariance = _moments(held_out)
+        about_fit = covariance + np.outer(mean - self._mean, mean - self._mean)
+        cross = np.tile(about_fit[:width, width:], len(strengths))
+        terms = (weights * (about_fit[:width, :width] @ weights - 2 * cross)).sum(axis=0)
+        mean_errors = terms.reshape(len(strengths), -1).sum(axis=1)
+        return (mean_errors + np.trace(about_fit[width:, width:])) * held_out[-1, -1]  # type: ignore[no-any-return]

@@ -1,0 +1,57 @@
+"""Brings input of any scale to about unit variance, from training data alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from luxloop.host.audio.cochleagram import Cochleagram
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import InputError
+
+# No training value ends up further out than this, which is half the range of the board's inputs.
+_FURTHEST = 16.0
+# Further than any board's range, and near enough that squares and sums stay finite.
+_LIMIT = 1e9
+# An ear's channels rise and fall together, so they drive a node harder than independent ones would.
+_EAR_HEADROOM = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Scaler:
+    """``(x - mean) / spread`` for each channel. A channel that never varied is ignored."""
+
+    mean: Floats
+    spread: Floats
+
+    @classmethod
+    def fit(cls, utterances: Sequence[Floats]) -> "Scaler":
+        """Channels get a spread each; those of cochleagrams share one, set by the liveliest.
+
+        Some of an ear's channels are nearly empty, and must not be scaled up.
+        """
+        low = np.min([frames.min(axis=0) for frames in utterances], axis=0).astype(np.float64)
+        high = np.max([frames.max(axis=0) for frames in utterances], axis=0).astype(np.float64)
+        size = np.maximum(np.abs(low), np.abs(high))
+        # Differences within rounding error, as in 0.1 + 0.2 against 0.3, are not a signal.
+        varies = high / 2 - low / 2 > 2 * np.finfo(utterances[0].dtype).eps * size
+        if not varies.any():
+            raise InputError("every channel is constant, so there is nothing to learn from")
+
+        # In units of each channel's size, so that squares neither overflow nor vanish.
+        unit = np.where(size > 0, size, 1.0)
+        count = sum(len(frames) for frames in utterances)
+        mean = sum((frames / unit).sum(axis=0) for frames in utterances) / count
+        variance = sum(((frames / unit - mean) ** 2).sum(axis=0) for frames in utterances) / count
+        reach = np.maximum(high / unit - mean, mean - low / unit)
+        spread = np.maximum(np.sqrt(variance), reach / _FURTHEST) * unit
+        if isinstance(utterances[0], Cochleagram):
+            spread = np.full_like(spread, _EAR_HEADROOM * spread.max())
+        return cls(np.asarray(mean * unit), np.where(varies, spread, np.inf))
+
+    def apply(self, utterances: Sequence[Floats]) -> list[Floats]:
+        with np.errstate(over="ignore"):
+            return [
+                np.clip((frames - self.mean) / self.spread, -_LIMIT, _LIMIT).astype(np.float32)
+                for frames in utterances
+            ]

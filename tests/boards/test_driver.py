@@ -1,0 +1,132 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from luxloop.host.board.attenuator import ManualAttenuator
+from luxloop.host.board.driver import ClippingWarning, Driver
+from luxloop.host.board.opening import open_twin
+from luxloop.sim.loop.optical import OpticalLoop
+from luxloop.sim.twin.board import Twin
+from luxloop.spec.build import Build
+from luxloop.spec.errors import BoardError, InputError
+from support import QUICK_BENCH, random_experiment, random_utterances
+
+RANDOM = np.random.default_rng(0)
+EXPERIMENT = random_experiment(RANDOM, inputs=3, layers=2, nodes=10, alpha=0.4)
+UTTERANCES = random_utterances(RANDOM, 3, [4, 5, 6])
+
+
+def states_of(board, experiment=EXPERIMENT, utterances=UTTERANCES):
+    return np.concatenate(list(board.run(experiment, utterances, seed=0)))
+
+
+@pytest.mark.parametrize(
+    ("size", "settings", "frames", "message"),
+    [
+        ((129, 1, 10), {}, 5, "at most 128 input channels, not 129"),
+        ((3, 9, 10), {}, 5, "at most 8 layers, not 9"),
+        ((3, 2, 129), {}, 5, "at most 128 nodes a layer"),
+        ((3, 7, 100), {}, 5, "at most 600 nodes in all, not 700"),
+        ((3, 6, 100), {}, 257, "utterance 1 has 257 frames, but .* at most 256"),
+        ((3, 1, 10), {"samples_per_node": 65}, 5, "samples_per_node from 4 to 64, not 65"),
+        ((3, 1, 10), {"samples_per_node": 3}, 5, "samples_per_node from 4 to 64, not 3"),
+        ((3, 1, 10), {"alpha": 1.0}, 5, "never empty"),
+        ((3, 1, 10), {"alpha": 0.9999}, 5, "gap is at most .* alpha = 0.9999"),
+        ((3, 1, 10), {"betas": (1e9,)}, 5, "largest gain"),
+    ],
+)
+def test_past_a_limit_nothing_is_sent(size, settings, frames, message, monkeypatch):
+    inputs, layers, nodes = size
+    random = np.random.default_rng(0)
+    experiment = random_experiment(random, inputs=inputs, layers=layers, nodes=nodes, **settings)
+    board = open_twin()
+    monkeypatch.setattr(board.link.transport, "write", lambda data: pytest.fail("data was sent"))
+    with pytest.raises(InputError, match=message):
+        board.run(experiment, random_utterances(random, inputs, [2, frames]), seed=0)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e4])
+def test_masks_of_any_scale_work(scale):
+    scaled = replace(
+        EXPERIMENT,
+        masks=tuple(mask * scale for mask in EXPERIMENT.masks),
+        betas=tuple(beta / scale for beta in EXPERIMENT.betas),
+    )
+    np.testing.assert_allclose(states_of(open_twin(), scaled), states_of(open_twin()), atol=1e-3)
+
+
+def test_the_offset_makes_up_for_the_benchs_own_phase():
+    turned = open_twin(replace(QUICK_BENCH, phase=7.5))
+    np.testing.assert_allclose(states_of(turned), states_of(open_twin(QUICK_BENCH)), atol=3e-3)
+
+
+@pytest.mark.parametrize(
+    ("bench", "beta", "level", "message"),
+    [
+        (QUICK_BENCH, 1e-3, 100, "input values were clipped"),
+        (QUICK_BENCH, 30.0, 1, "DAC clipped in [1-9].* of 300 slots"),
+        (replace(QUICK_BENCH, adc_full_scale=0.2), 1.0, 1, "ADC clipped in [1-9].* of 300 slots"),
+    ],
+)
+def test_clipping_reaches_the_user(bench, beta, level, message):
+    experiment = replace(EXPERIMENT, betas=(beta, 0.1))
+    with pytest.warns(ClippingWarning, match=message):
+        states_of(open_twin(bench), experiment, [level * frames for frames in UTTERANCES])
+
+
+def test_a_second_job_ends_the_first_with_an_error_not_with_its_states():
+    board = open_twin()
+    first = board.run(EXPERIMENT, UTTERANCES, seed=0)
+    next(first)
+    np.testing.assert_array_equal(states_of(board), states_of(open_twin()))
+    with pytest.raises(BoardError, match="another job"):
+        next(first)
+    assert board.link.read("running") == 0
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: data[:-9] + bytes([data[-9] ^ 4]) + data[-8:], "corrupted"),
+        (lambda data: b"", "did not answer"),
+    ],
+)
+def test_a_damaged_reply_is_an_error_and_the_board_is_stopped(damage, message):
+    board = open_twin()
+    transport, damaged = board.link.transport, []
+    read = transport.read
+
+    def faulty_read(count):
+        if count > 64 and not damaged:
+            damaged.append(count)
+            return damage(read(count))
+        return read(count)
+
+    transport.read = faulty_read
+    with pytest.raises(BoardError, match=message):
+        states_of(board)
+    assert board.link.read("running") == 0
+
+
+def test_a_manual_attenuator_asks_only_when_alpha_changes(monkeypatch, capsys):
+    monkeypatch.setattr("builtins.input", lambda: "")
+    twin = Twin(OpticalLoop(QUICK_BENCH), Build())
+    board = Driver(twin, name="bench", bench=QUICK_BENCH, attenuator=ManualAttenuator())
+    for alpha in (0.4, 0.4, 0.5):
+        states_of(board, replace(EXPERIMENT, alpha=alpha))
+    asked = capsys.readouterr().err.splitlines()
+    assert [line.split("= ")[1][:3] for line in asked] == ["0.4", "0.5"]
+
+
+def test_the_host_loads_no_simulator_until_asked_and_the_twin_no_amaranth():
+    script = """
+import sys
+from luxloop.host import ReservoirClassifier, open_board
+assert not any(name.startswith("luxloop.sim") for name in sys.modules)
+open_board("twin")
+assert "amaranth" not in sys.modules
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -1,0 +1,25 @@
+import os
+
+# The suite runs a process on each core already. This must come before NumPy loads.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import pytest
+
+from luxloop.host import load_dataset
+from luxloop.host.data.fsdd import fsdd_location
+
+
+@pytest.fixture(scope="session")
+def fsdd():
+    folder = fsdd_location()
+    if not any(folder.glob("*.wav")):
+        pytest.skip(
+            f"the spoken digits are not in {folder}: run `luxloop train digits` once to download "
+            "them, or set LUXLOOP_DATA"
+        )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def vowels():
+    return load_dataset("vowels")

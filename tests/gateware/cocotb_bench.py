@@ -1,0 +1,127 @@
+"""The assembled design in cocotb, closed around the loop model, with the real driver as its host."""
+
+import itertools
+from collections import deque
+
+import cocotb
+import numpy as np
+from cocotb.clock import Clock
+from cocotb.task import bridge, resume
+from cocotb.triggers import ClockCycles, FallingEdge, SimTimeoutError, with_timeout
+from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource
+
+from luxloop.host.board.driver import Driver
+from luxloop.sim.loop.optical import OpticalLoop
+from luxloop.sim.twin.board import Twin
+from luxloop.spec.build import Build
+from support import QUICK_BENCH
+
+# Not the Virtex-7 build, which the rtl board covers: another size shows that sizes are parameters.
+BUILD = Build(
+    lanes=8,
+    max_inputs=32,
+    max_layers=4,
+    max_nodes=64,
+    max_deep_nodes=24,
+    operand_rows=64,
+    state_words=64,
+)
+
+
+def twin_driver(bench=QUICK_BENCH):
+    loop = OpticalLoop(bench)
+    twin = Twin(loop, BUILD)
+    return Driver(twin, name="twin", bench=bench, attenuator=loop.set_alpha, restart=twin.restart)
+
+
+class Rig:
+    """Clocks, streams and physics around `dut`. It is also the driver's transport."""
+
+    def __init__(self, dut, *, link_ps=4000, sample_ps=4878, pauses=0.3, bench=QUICK_BENCH):
+        self.dut, self.bench = dut, bench
+        self.link_clock = Clock(dut.link_clk, link_ps, "ps")
+        self.sample_clock = Clock(dut.sample_clk, sample_ps, "ps")
+        self.source = AxiStreamSource(
+            AxiStreamBus.from_prefix(dut, "h2c"), dut.link_clk, dut.link_rst
+        )
+        self.sink = AxiStreamSink(AxiStreamBus.from_prefix(dut, "c2h"), dut.link_clk, dut.link_rst)
+        self.random = np.random.default_rng(link_ps)
+        for end in (self.source, self.sink):
+            end.log.setLevel("ERROR")
+            end.set_pause_generator(self.random.random() < pauses for _ in itertools.count())
+        self.loop = OpticalLoop(bench)
+        self.restart(0)
+        self.received = bytearray()
+
+    async def start(self, *, sample_clock=True):
+        self.dut.adc.value = 0
+        self.link_clock.start()
+        if sample_clock:
+            self.sample_clock.start()
+        cocotb.start_soon(self._physics())
+        await self.reset("link", "sample")
+        self.driver = await bridge(Driver)(
+            self,
+            name="cocotb",
+            bench=self.bench,
+            attenuator=self.loop.set_alpha,
+            restart=self.restart,
+        )
+        return self
+
+    async def reset(self, *domains, cycles=8):
+        for level in (1, 0):
+            for domain in domains:
+                getattr(self.dut, f"{domain}_rst").value = level
+            await ClockCycles(self.dut.link_clk, cycles)
+
+    async def run(self, experiment, utterances, **options):
+        return await bridge(
+            lambda: list(self.driver.run_codes(experiment, utterances, **options))
+        )()
+
+    async def read_register(self, name):
+        return await bridge(self.driver.link.read)(name)
+
+    def restart(self, seed):
+        self.loop.restart(seed)
+        self.in_flight = deque([0] * self.loop.latency)
+        self.bursts = []  # the DAC codes of each unbroken stretch of `active`
+
+    async def _physics(self):
+        was_active = False
+        while True:
+            await FallingEdge(self.dut.sample_clk)
+            active = bool(self.dut.active.value)
+            if active:
+                code = self.dut.dac.value.to_signed()
+                if not (was_active and self.bursts):
+                    self.bursts.append([])
+                self.bursts[-1].append(code)
+                self.in_flight.append(int(self.loop.step(np.array([code], np.int16))[0]))
+                self.dut.adc.value = self.in_flight.popleft()
+            else:
+                self.dut.adc.value = int(self.random.integers(-8192, 8192))  # must not matter
+            was_active = active
+
+    @resume
+    async def write(self, data):
+        # `tlast` falls anywhere, as it does when the driver splits a transfer.
+        cut = 16 * int(self.random.integers(len(data) // 16))
+        for part in filter(None, (data[:cut], data[cut:])):
+            await self.source.send(part)
+
+    @resume
+    async def read(self, count):
+        try:
+            while len(self.received) < count:
+                frame = await with_timeout(self.sink.recv(), 60, "us")
+                assert len(frame.tdata) % 64 == 0, "`tlast` must end a whole message"
+                self.received += frame.tdata
+        except SimTimeoutError:
+            pass
+        data, self.received = bytes(self.received[:count]), self.received[count:]
+        return data
+
+    def close(self):
+        pass

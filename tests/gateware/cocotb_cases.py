@@ -1,0 +1,186 @@
+"""cocotb tests of the assembled design. `test_assembled.py` runs them."""
+
+import warnings
+from dataclasses import replace
+
+import cocotb
+import numpy as np
+from cocotb.task import bridge
+from cocotb.triggers import ClockCycles, RisingEdge, Timer
+from cocotb_bench import BUILD, Rig, twin_driver
+
+from luxloop.host.board.driver import ClippingWarning
+from luxloop.host.board.program import compile_program
+from luxloop.sim.twin import arithmetic
+from luxloop.spec.errors import BoardError
+from luxloop.spec.messages import Fault
+from support import QUICK_BENCH, random_experiment, random_utterances
+
+BOUNDED = {"timeout_time": 5, "timeout_unit": "ms"}
+
+
+def small_job(seed, **settings):
+    random = np.random.default_rng(seed)
+    settings = {"alpha": 0.3, "bias": 0.6} | settings
+    experiment = random_experiment(random, inputs=11, layers=3, nodes=10, **settings)
+    return experiment, random_utterances(random, 11, [3, 1, 4])
+
+
+async def assert_equals_twin(rig, experiment, utterances, **options):
+    twin = twin_driver(rig.bench)
+    expected = list(twin.run_codes(experiment, utterances, seed=5, **options))
+    found = await rig.run(experiment, utterances, seed=5, **options)
+    np.testing.assert_array_equal(np.concatenate(found), np.concatenate(expected))
+    assert rig.driver.clipping == twin.clipping
+    return np.concatenate(found)
+
+
+async def failure_of(rig, experiment, utterances):
+    try:
+        await rig.run(experiment, utterances, seed=0)
+    except BoardError as error:
+        return error
+    raise AssertionError("the job should have failed")
+
+
+async def start_doomed_job(rig):
+    """Returns once a node is on the DAC."""
+    job = cocotb.start_soon(failure_of(rig, *small_job(1)))
+    for _ in range(2):  # the gap in which the bench settles, then the first pass
+        await RisingEdge(rig.dut.active)
+    await ClockCycles(rig.dut.sample_clk, 20)
+    assert rig.dut.dac.value.to_signed() != 0
+    return job
+
+
+async def assert_muted(rig, *, within):
+    await ClockCycles(rig.dut.sample_clk, within)
+    for _ in range(200):
+        await RisingEdge(rig.dut.sample_clk)
+        assert rig.dut.dac.value.to_signed() == 0
+        assert not rig.dut.active.value
+
+
+@cocotb.test(**BOUNDED)
+@cocotb.parametrize(
+    (("link_ps", "pauses"), [(4000, 0.3), (4878, 0.0), (16666, 0.6), (1302, 0.8)]),
+)
+async def states_equal_the_twin_at_any_clock_ratio(dut, link_ps, pauses):
+    rig = await Rig(dut, link_ps=link_ps, pauses=pauses).start()
+    assert rig.driver.link.build == BUILD
+    states = await assert_equals_twin(rig, *small_job(link_ps))
+    assert states.std() > 1000
+    await assert_muted(rig, within=8)
+
+
+@cocotb.test(**BOUNDED)
+async def a_run_can_start_at_a_later_layer(dut):
+    rig = await Rig(dut).start()
+    experiment, _ = small_job(2)
+    states = [0.3 * frames for frames in random_utterances(np.random.default_rng(0), 10, [2, 3])]
+    assert (await assert_equals_twin(rig, experiment, states, first_layer=1)).shape == (5, 20)
+
+
+@cocotb.test(**BOUNDED)
+async def the_dac_has_no_gap_between_frames_at_the_fastest_pace(dut):
+    rig = await Rig(dut, pauses=0.7).start()
+    random = np.random.default_rng(3)
+    experiment = random_experiment(
+        random, inputs=32, layers=1, nodes=9, samples_per_node=4, settle=1
+    )
+    utterances = random_utterances(random, 32, [5])
+    await assert_equals_twin(rig, experiment, utterances)
+
+    program = compile_program(experiment, rig.bench)
+    settings = program.settings
+    totals = arithmetic.multiply(program.encode(utterances[0], 0)[0], program.masks[0])
+    codes, _ = arithmetic.drive(totals.ravel(), *map(settings.get, ("gain0", "shift0", "offset")))
+    gap = [settings["offset"]] * (settings["latency"] + settings["gap"])
+    assert rig.bursts == [gap, [*np.repeat(codes, 4), *gap]]
+
+
+@cocotb.test(**BOUNDED)
+async def extreme_values_saturate_and_are_counted(dut):
+    warnings.simplefilter("ignore", ClippingWarning)
+    rig = await Rig(dut, bench=replace(QUICK_BENCH, adc_full_scale=0.4)).start()
+    random = np.random.default_rng(4)
+    experiment = random_experiment(random, inputs=32, layers=2, nodes=24, samples_per_node=4)
+    masks = [np.sign(mask) for mask in experiment.masks]
+    masks[0][:2] = [[-1], [1]]
+    experiment = replace(experiment, masks=tuple(masks), betas=(0.05, 3.0), settle=0)
+    utterances = [np.full((2, 32), -1e3), 1e3 * np.sign(random.normal(size=(4, 32)))]
+    states = await assert_equals_twin(rig, experiment, utterances)
+    clipping = rig.driver.clipping
+    assert min(clipping.inputs, clipping.dac, clipping.adc) > 0
+    assert (states.min(), states.max()) == (-32768, 32764)
+
+
+@cocotb.test(**BOUNDED)
+async def a_stalled_host_delays_runs_but_loses_nothing(dut):
+    rig = await Rig(dut).start()
+    job = cocotb.start_soon(assert_equals_twin(rig, *small_job(6)))
+    await RisingEdge(dut.active)
+    rig.sink.clear_pause_generator()
+    rig.sink.pause = True
+    await Timer(40, "us")
+    assert len(rig.bursts) == 1 + 2 * 3, "both buffers fill, and then no pass may start"
+    rig.sink.pause = False
+    await job
+
+
+@cocotb.test(**BOUNDED)
+@cocotb.parametrize(domains=[("link",), ("sample",), ("link", "sample")])
+async def a_reset_in_mid_run_mutes_and_the_next_job_is_right(dut, domains):
+    rig = await Rig(dut).start()
+    job = await start_doomed_job(rig)
+    cocotb.start_soon(rig.reset(*domains, cycles=3))
+    await assert_muted(rig, within=6)
+    error = await job
+    assert "did not answer" in str(error) if "link" in domains else error.fault == Fault.CORE_RESET
+    await assert_equals_twin(rig, *small_job(7))
+
+
+@cocotb.test(**BOUNDED)
+async def a_link_reset_mutes_even_with_the_link_clock_stopped(dut):
+    rig = await Rig(dut).start()
+    job = await start_doomed_job(rig)
+    rig.link_clock.stop()
+    dut.link_rst.value = 1
+    await assert_muted(rig, within=6)
+    rig.link_clock.start()
+    await rig.reset("link")
+    await job
+    await assert_equals_twin(rig, *small_job(8))
+
+
+@cocotb.test(**BOUNDED)
+async def garbage_in_mid_run_mutes(dut):
+    rig = await Rig(dut, pauses=0).start()
+    job = await start_doomed_job(rig)
+    await bridge(rig.write)(b"\x55" * 16)
+    await assert_muted(rig, within=16)
+    assert (await job).fault == Fault.BAD_HEADER
+    await assert_equals_twin(rig, *small_job(9))
+
+
+@cocotb.test(**BOUNDED)
+async def the_link_answers_with_the_sample_clock_stopped(dut):
+    rig = await Rig(dut).start(sample_clock=False)
+    await Timer(5, "us")
+    assert await rig.read_register("clock_alive") == 0
+    await bridge(rig.driver.link.write)("nodes", 17)
+    assert await rig.read_register("nodes") == 17
+    assert (await failure_of(rig, *small_job(10))).fault == Fault.NO_CLOCK
+    rig.sample_clock.start()
+    await assert_equals_twin(rig, *small_job(10))
+
+
+@cocotb.test(**BOUNDED)
+async def a_sample_clock_that_stops_in_mid_run_is_named(dut):
+    rig = await Rig(dut).start()
+    job = await start_doomed_job(rig)
+    rig.sample_clock.stop()
+    assert (await job).fault == Fault.NO_CLOCK
+    rig.sample_clock.start()
+    await assert_muted(rig, within=6)
+    await assert_equals_twin(rig, *small_job(11))

@@ -1,0 +1,63 @@
+"""Inputs and measures that several test modules share."""
+
+import json
+
+import numpy as np
+from click.testing import CliRunner
+
+from luxloop.host.cli import main
+from luxloop.spec.bench import Bench
+from luxloop.spec.experiment import DelayExperiment
+
+# A short fibre and a high coupling corner make for short gaps, and so for quick simulations.
+QUICK_BENCH = Bench(delay=0.31e-6, coupling=4e6, latency=23)
+
+
+def random_experiment(random, *, inputs, layers, nodes, **settings):
+    widths = [inputs] + [nodes] * (layers - 1)
+    values = {
+        "betas": tuple(random.uniform(0.5, 2) / np.sqrt(width) for width in widths),
+        "alpha": random.uniform(-0.6, 0.6),
+        "bias": random.uniform(-1, 1),
+        "samples_per_node": 8,
+        "settle": 2,
+    }
+    masks = tuple(random.uniform(-1, 1, (nodes, width)) for width in widths)
+    return DelayExperiment(masks=masks, **(values | settings))
+
+
+def random_utterances(random, channels, lengths):
+    return [random.normal(size=(length, channels)) for length in lengths]
+
+
+def layer_rms(first, second, layers):
+    """The rms difference between two lists of states, in each layer."""
+    difference = np.concatenate(first) - np.concatenate(second)
+    return np.sqrt((difference.reshape(len(difference), layers, -1) ** 2).mean(axis=(0, 2)))
+
+
+def closeness(reference, other, noisy, layers):
+    """The worst layer's difference from `reference`, as a share of the noise's. Close is < 0.2."""
+    return (layer_rms(reference, other, layers) / layer_rms(reference, noisy, layers)).max()
+
+
+def tones(count=24, seed=0):
+    """Two-channel utterances whose class, "low" or "high", is in their order in time alone."""
+    random = np.random.default_rng(seed)
+    labels = ["low", "high"] * (count // 2)
+    utterances = []
+    for label in labels:
+        phase = np.linspace(0, 2 * np.pi * (1 if label == "low" else 2), random.integers(9, 15))
+        clean = np.column_stack([np.sin(phase), np.cos(phase)])
+        utterances.append(clean + 0.05 * random.normal(size=clean.shape))
+    return utterances, labels
+
+
+def luxloop(*arguments):
+    return CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
+
+
+def luxloop_json(*arguments):
+    result = luxloop(*arguments, "--json")
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
