@@ -39,5 +39,5 @@ $(UV):
 	.uv/bin/pip install --quiet 'uv>=0.14,<0.15'
 
 $(READY): pyproject.toml uv.lock | $(UV)
-	$(UV) sync --quiet --frozen --all-extras --python .uv/bin/python
+	$(UV) sync --quiet --frozen --all-extras --compile-bytecode --python .uv/bin/python
 	touch $@

@@ -1,4 +1,4 @@
-"""The assembled design in cocotb, closed around the loop model, with the real driver as its host."""
+"""The assembled design in cocotb, closed around the loop model, with the real driver as host."""
 
 import itertools
 from collections import deque

@@ -9,15 +9,10 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from luxloop.host.audio.suffixes import AUDIO_SUFFIXES, UNREADABLE_SUFFIXES
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 
-_READABLE_SUFFIXES = frozenset(
-    {".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".sph", ".nist", ".wv1", ".wv2"}
-    | {".aif", ".aiff", ".aifc", ".au", ".snd", ".caf", ".w64", ".rf64"}
-)
-# Recordings all the same, so they must be refused by name and not passed over as stray files.
-_UNREADABLE_SUFFIXES = frozenset({".m4a", ".aac", ".wma", ".webm", ".amr", ".3gp", ".shn", ".wv"})
 # libsndfile opens any MATLAB file, and takes its first two variables for a rate and samples.
 _NOT_AUDIO_FORMATS = frozenset({"MAT4", "MAT5"})
 
@@ -33,7 +28,7 @@ _UNKNOWN_SIZE = 0x7F00_0000
 
 def is_recording(path: Path) -> bool:
     """Whether the file is meant as audio: by its suffix, or else by its content."""
-    if path.suffix.lower() in _READABLE_SUFFIXES | _UNREADABLE_SUFFIXES:
+    if path.suffix.lower() in AUDIO_SUFFIXES:
         return True
     if not path.is_file():
         return False
@@ -87,7 +82,7 @@ def _open(path: Path) -> Iterator[tuple[soundfile.SoundFile, int]]:
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
     except soundfile.LibsndfileError as error:
-        if path.suffix.lower() in _UNREADABLE_SUFFIXES:
+        if path.suffix.lower() in UNREADABLE_SUFFIXES:
             raise InputError(
                 f"{path}: {path.suffix} audio cannot be read; convert it to WAV or FLAC"
             ) from error

@@ -78,4 +78,5 @@ def _load(model: ReservoirClassifier, source: str) -> Dataset:
         trained_on = "recordings" if model.front_end_ else "arrays of numbers"
         found = "recordings" if is_audio else "arrays of numbers"
         raise InputError(f"{source}: holds {found}, but the model was trained on {trained_on}")
+    inputs.check_channels(model.channels_, source=source, of="the training data")
     return inputs

@@ -132,7 +132,7 @@ def _write_outputs(
 
     if not any(options[name] for name in ("out", "plot", "export_states")):
         return []
-    model = result.model or model.fit(training.x, training.y)
+    model = result.model or model.fit(training.x, training.y, training.channels)
     written = []
     if options["out"]:
         model.save(options["out"])

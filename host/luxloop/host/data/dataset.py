@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from luxloop.host.data.wording import abridge
 from luxloop.spec.arrays import Floats, Indices, Labels
+from luxloop.spec.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Dataset:
     names : where each came from, for messages and reports.
     speakers : who spoke each, if known.
     folds : the fold of each, if the data set prescribes its own cross-validation.
+    channels : the name of each channel, if the format has any.
     notes : what the user should know about how the data was read.
     """
 
@@ -26,6 +29,7 @@ class Dataset:
     names: list[str]
     speakers: Labels | None = None
     folds: Indices | None = None
+    channels: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -39,8 +43,18 @@ class Dataset:
             names=[self.names[index] for index in indices],
             speakers=None if self.speakers is None else self.speakers[indices],
             folds=None if self.folds is None else self.folds[indices],
+            channels=self.channels,
             notes=self.notes,
         )
+
+    def check_channels(self, expected: tuple[str, ...], *, source: object, of: object) -> None:
+        """Refuse channels that are named, but not as they are in the data ``of``."""
+        if self.channels and expected and self.channels != expected:
+            unmatched = sorted(set(self.channels) ^ set(expected))
+            raise InputError(
+                f"{source}: its channel columns differ from those of {of}; "
+                f"only one of the two has {abridge(map(repr, unmatched))}"
+            )
 
     def without(self, indices: Indices) -> "Dataset":
         """All utterances but those at ``indices``."""
@@ -57,5 +71,6 @@ class Dataset:
             y=both(self.y, other.y),
             names=[*self.names, *other.names],
             speakers=both(self.speakers, other.speakers),
+            channels=self.channels if self.channels == other.channels else (),
             notes=tuple(dict.fromkeys([*self.notes, *other.notes])),
         )

@@ -1,5 +1,6 @@
 """Reservoir states, written for other tools. `read_sequences` reads them back."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ def check_export_path(path: Path) -> None:
 
 
 def export_states(
-    path: Path,
+    path: str | os.PathLike[str],
     states: Sequence[Floats],
     *,
     labels: OneEach | None,
@@ -40,6 +41,7 @@ def export_states(
     The other arguments have one value for each utterance; those of ``split`` are ``"train"`` or
     ``"test"``. The file appears only once it is complete.
     """
+    path = Path(path)
     check_export_path(path)
     if len({state.shape[1:] for state in states}) != 1 or states[0].ndim != 2:
         raise InputError(f"{path}: states must be (frames, nodes) arrays with the same nodes")

@@ -1,7 +1,6 @@
 """Recordings that have been found and labelled, but not yet read."""
 
 import unicodedata
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,10 +51,3 @@ class Listing:
     def part(self, name: str) -> list[Entry]:
         """That part of the split, or everything if there is no split."""
         return [entry for entry in self.entries if entry.part in (name, None)]
-
-
-def some(names: Iterable[object], most: int = 3) -> str:
-    """The first few names and a count of the rest, for a message."""
-    texts = [str(name) for name in names]
-    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
-    return ", ".join(texts[:most]) + rest

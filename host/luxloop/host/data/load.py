@@ -15,9 +15,10 @@ import numpy as np
 
 from luxloop.host.data import digits, formats
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.listing import TEST, Listing, some
+from luxloop.host.data.listing import TEST, Listing
 from luxloop.host.data.manifest import is_manifest
 from luxloop.host.data.vowels import load_vowels
+from luxloop.host.data.wording import abridge
 from luxloop.spec.arrays import Labels
 from luxloop.spec.errors import InputError
 
@@ -71,6 +72,7 @@ def load_dataset(
         if test_at is not None:
             whole, own_test_part = _read_sequences(test_at, need_labels=True)
             test_part = whole if own_test_part is None else own_test_part
+            test_part.check_channels(train_part.channels, source=test_at, of=train_at)
     if test_part is not None:
         train_part, test_part = _match_labels(train_part, test_part)
     return _noting_namesake(train_part, train_at), test_part
@@ -167,11 +169,13 @@ def _match_labels(train: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:
     unseen = np.setdiff1d(test_y, train_y)
     if len(unseen) == len(np.unique(test_y)):
         raise InputError(
-            f"the test labels ({some(unseen)}) have none in common with the training labels "
-            f"({some(np.unique(train_y))}); name the classes alike in both"
+            f"the test labels ({abridge(unseen)}) have none in common with the training labels "
+            f"({abridge(np.unique(train_y))}); name the classes alike in both"
         )
     if len(unseen):
-        notes.append(f"Test labels that training lacks, and that count as errors: {some(unseen)}.")
+        notes.append(
+            f"Test labels that training lacks, and that count as errors: {abridge(unseen)}."
+        )
     shared_notes = tuple(dict.fromkeys(notes))
     return replace(train, y=train_y, notes=shared_notes), replace(
         test, y=test_y, notes=shared_notes

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from luxloop.host.data.listing import PART_NAMES, TEST, TRAIN, Entry, Listing, some
+from luxloop.host.data.listing import PART_NAMES, TEST, TRAIN, Entry, Listing
+from luxloop.host.data.wording import abridge
 from luxloop.spec.errors import InputError
 
 _DIGIT_NAME = re.compile(r"(?P<word>[0-9])_(?P<speaker>.+)_[0-9]+")
@@ -102,7 +103,7 @@ def _label_by_digit_or_folder(
     if not len(pairs) == len({word for word, _ in pairs}) == len({top for _, top in pairs}):
         raise InputError(
             f"{root}: the files are named DIGIT_SPEAKER_TAKE, but their folders "
-            f"({some(top or '.' for top in dict.fromkeys(tops))}) follow neither digit nor "
+            f"({abridge(top or '.' for top in dict.fromkeys(tops))}) follow neither digit nor "
             f"speaker, so either could be the class; put them in one folder, or {_USE_A_MANIFEST}"
         )
     return _label_by_folder(root, paths, folders, [m["speaker"] if m else None for m in matches])
@@ -126,7 +127,7 @@ def _label_by_folder(
         Entry(path, inside[0], speaker)
         for path, inside, speaker in zip(paths, folders, speakers, strict=True)
     ]
-    found = some(dict.fromkeys(entry.label for entry in entries), most=5)
+    found = abridge(dict.fromkeys(entry.label for entry in entries))
     return Listing(entries, notes=(f"{root}: labelled by class folder ({found}).",))
 
 

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from luxloop.host.audio.recording import is_recording
 from luxloop.host.data.formats.folders import visible_files
-from luxloop.host.data.listing import VALIDATION, Entry, Listing, some
+from luxloop.host.data.listing import VALIDATION, Entry, Listing
 from luxloop.host.data.manifest import MANIFEST_SUFFIXES, is_manifest, read_manifest
 from luxloop.host.data.recording_labels import label_by_layout
+from luxloop.host.data.wording import abridge
 from luxloop.spec.errors import InputError
 
 _PAPERWORK = ("readme", "license", "licence", "copying", "citation")
@@ -23,7 +24,7 @@ def list_labelled(source: Path) -> Listing:
         recordings, manifests, others = _sort_files(source)
         if len(manifests) > 1:
             raise InputError(
-                f"{source}: holds more than one manifest ({some(m.name for m in manifests)}); "
+                f"{source}: holds more than one manifest ({abridge(m.name for m in manifests)}); "
                 "name the one to train on, and any other with --test"
             )
         if manifests:
@@ -88,5 +89,5 @@ def _label(source: Path, recordings: list[Path], *, keep_all: bool) -> Listing:
 def _noting(listing: Listing, source: Path, fate: str, paths: list[Path]) -> Listing:
     if not paths:
         return listing
-    note = f"{source}: {fate}: {some(path.name for path in paths)}."
+    note = f"{source}: {fate}: {abridge(path.name for path in paths)}."
     return replace(listing, notes=(*listing.notes, note))

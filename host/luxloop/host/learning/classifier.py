@@ -66,7 +66,8 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
         self.bench = bench
         self.seed = seed
 
-    def fit(self, x: Any, y: Any) -> Self:
+    def fit(self, x: Any, y: Any, channels: Sequence[str] = ()) -> Self:
+        """Train. Any names of ``channels`` are kept, for `luxloop predict` to check files by."""
         utterances = check_utterances(x)
         front_end = _front_end(utterances, getattr(utterances[0], "front_end", None))
         classes, targets = encode_labels(y, len(utterances))
@@ -77,7 +78,7 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
         states = self._run(experiment, scaler.apply(utterances), "Training")
         self.readout_ = train_readout(kind, states, targets, ridge=ridge)
         self.classes_, self.scaler_, self.experiment_ = classes, scaler, experiment
-        self.front_end_ = front_end
+        self.front_end_, self.channels_ = front_end, tuple(channels)
         self.provenance_: dict[str, Any] = provenance() | {
             "board": board_name(self.board),
             "utterances": len(utterances),
@@ -179,7 +180,7 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
 
 def job_seed(seed: int, inputs: Sequence[Floats]) -> int:
     """The same batch always meets the same noise, and training and test data never do."""
-    return seed << 64 | int(fingerprint(inputs)[:16], 16)
+    return int(seed) << 64 | int(fingerprint(inputs)[:16], 16)
 
 
 def _front_end(utterances: Sequence[Floats], expected: FrontEnd | None) -> FrontEnd | None:

@@ -94,7 +94,7 @@ def evaluate(
 
     def held_out(variant: ReservoirClassifier) -> Labels:
         parts = track(splits, "Folds", len(splits)) if len(splits) > 1 else splits
-        given = [variant.fit(seen.x, seen.y).predict(unseen.x) for seen, unseen in parts]
+        given = [variant.fit(a.x, a.y, a.channels).predict(b.x) for a, b in parts]
         return np.concatenate(given)[order]
 
     copies = [clone(model).set_params(seed=model.seed + repeat) for repeat in range(repeats)]

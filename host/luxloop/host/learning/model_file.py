@@ -50,6 +50,7 @@ def write_model(path: Path, model: ReservoirClassifier) -> None:
         "seed": model.seed,
         "bench": bench and asdict(bench),
         "front_end": model.front_end_ and asdict(model.front_end_),
+        "channels": model.channels_,
         "readout": {
             "kind": model.readout_.kind,
             "ridge": fit.strength,
@@ -118,6 +119,7 @@ def _restore(model: ReservoirClassifier, header: dict[str, Any], arrays: Mapping
             masks=list(masks) if reservoir["masks"] == "given" else reservoir["masks"],
             **settings,
         )
+    model.channels_ = tuple(header["channels"])
     model.front_end_ = None
     if header["front_end"]:
         from luxloop.host.audio.front_end import FrontEnd

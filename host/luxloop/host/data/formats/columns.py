@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from luxloop.host.data.formats.folders import natural_order
 from luxloop.host.data.formats.numerals import MISSING
-from luxloop.host.data.formats.pieces import abridge
 from luxloop.host.data.formats.table import Table
+from luxloop.host.data.wording import abridge
 from luxloop.spec.errors import InputError
 
 _ID = r"( ?(id|no|nr|num|number|index|idx|name))?"

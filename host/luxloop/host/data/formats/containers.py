@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from luxloop.host.data.formats.pieces import abridge
+from luxloop.host.data.wording import abridge
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 

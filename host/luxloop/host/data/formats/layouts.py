@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.data.formats.containers import Arrays, as_floats
-from luxloop.host.data.formats.pieces import Part, Piece, abridge, divide, parse_part
+from luxloop.host.data.formats.pieces import Part, Piece, divide, parse_part
+from luxloop.host.data.wording import abridge
 from luxloop.spec.arrays import Floats, Indices, Labels
 from luxloop.spec.errors import InputError
 

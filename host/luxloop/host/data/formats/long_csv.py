@@ -11,8 +11,9 @@ import numpy as np
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.data.formats.columns import Columns, find_columns, plain_name
 from luxloop.host.data.formats.numerals import DecimalMarks
-from luxloop.host.data.formats.pieces import Part, Piece, abridge, divide, parse_part
+from luxloop.host.data.formats.pieces import Part, Piece, divide, parse_part
 from luxloop.host.data.formats.table import Table, read_table
+from luxloop.host.data.wording import abridge
 from luxloop.spec.arrays import Floats, Labels
 from luxloop.spec.errors import InputError
 
@@ -47,10 +48,11 @@ def read_long_csv(path: Path, need_labels: bool) -> list[Piece]:
         y=_one_each(table, columns.label, sequences, needed=need_labels),
         names=[f"{path}, {sequence.name}" for sequence in sequences],
         speakers=_one_each(table, columns.speaker, sequences, needed=False),
+        channels=tuple(name.casefold() for name in channels),
         notes=tuple(notes),
     )
     parts = [sequence.part for sequence in sequences]
-    return divide(path, data, parts, tuple(name.casefold() for name in channels))
+    return divide(path, data, parts)
 
 
 def _gather(table: Table, columns: Columns) -> list[_Sequence]:

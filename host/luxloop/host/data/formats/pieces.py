@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -29,13 +29,11 @@ class Piece:
     Attributes
     ----------
     part : None if the file does not say.
-    channels : their names, if the format has any.
     """
 
     path: Path
     data: Dataset
     part: Part | None = None
-    channels: tuple[str, ...] = ()
 
 
 def parse_part(word: str, place: str) -> Part:
@@ -45,12 +43,10 @@ def parse_part(word: str, place: str) -> Part:
     return PART_WORDS[word.casefold()]
 
 
-def divide(
-    path: Path, data: Dataset, parts: Sequence[Part | None], channels: tuple[str, ...] = ()
-) -> list[Piece]:
+def divide(path: Path, data: Dataset, parts: Sequence[Part | None]) -> list[Piece]:
     """One piece for each distinct value in ``parts``, which has one value for each sequence."""
     return [
-        Piece(path, data.take(np.flatnonzero([each == part for each in parts])), part, channels)
+        Piece(path, data.take(np.flatnonzero([each == part for each in parts])), part)
         for part in dict.fromkeys(parts)
     ]
 
@@ -69,13 +65,6 @@ def assemble(pieces: Sequence[Piece], notes: Sequence[str]) -> tuple[Dataset, Da
     if train and test:
         return _join(train, notes), _join(test, ())
     return _join(train or test, notes), None
-
-
-def abridge(names: Iterable[str], limit: int = 8) -> str:
-    """Names as a list that is short enough for a message."""
-    listed = list(names)
-    rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
-    return ", ".join(listed[:limit]) + rest
 
 
 def _place(piece: Piece, index: int) -> str:
@@ -102,11 +91,7 @@ def _check_channels(pieces: Sequence[Piece]) -> None:
     usual = Counter(channels for _, channels in shapes).most_common(1)[0][0]
     first = pieces[0]
     for piece in pieces:
-        if unmatched := sorted(set(piece.channels) ^ set(first.channels)):
-            raise InputError(
-                f"{piece.path}: its channel columns differ from those of {first.path}; "
-                f"only one of the two has {abridge(map(repr, unmatched))}"
-            )
+        piece.data.check_channels(first.data.channels, source=piece.path, of=first.path)
         for index, sequence in enumerate(piece.data.x):
             if sequence.shape[1] != usual:
                 swapped = len({frames for frames, _ in shapes}) == 1 or len(sequence) == usual
@@ -151,6 +136,7 @@ def _join(parts: Sequence[Dataset], notes: Sequence[str]) -> Dataset:
         names=[name for part in parts for name in part.names],
         speakers=_concatenate([part.speakers for part in parts]),
         folds=folds,
+        channels=parts[0].channels,
         notes=tuple(dict.fromkeys(notes)),
     )
 

@@ -4,19 +4,16 @@ import re
 from itertools import islice
 from pathlib import Path, PurePath
 
+from luxloop.host.audio.suffixes import AUDIO_SUFFIXES
 from luxloop.host.data.formats import cochleagrams, uci_vowels
 from luxloop.host.data.formats.columns import has_sequence_column
 from luxloop.host.data.formats.folders import visible_files
-from luxloop.host.data.formats.pieces import PART_WORDS, Part, abridge
+from luxloop.host.data.formats.pieces import PART_WORDS, Part
 from luxloop.host.data.formats.table import read_table
+from luxloop.host.data.wording import abridge
 from luxloop.spec.errors import InputError
 
 _FORMATS = {".csv": "csv", ".tsv": "csv", ".ts": "ts", ".npz": "npz", ".mat": "mat"}
-_AUDIO_SUFFIX = re.compile(
-    r"\.(wave?|flac|og[ga]|opus|mp3|sph|nist|wv[12]?|aif[fc]?|au|snd|caf|w64|rf64"
-    r"|m4a|aac|wma|webm|amr|3gp|shn)",
-    re.I,
-)
 FORMAT_LIST = ".csv, .tsv, .ts, .npz, .mat, ae.train or ae.test"
 
 
@@ -76,7 +73,7 @@ def _part_named(relative: Path) -> Part | None:
 
 
 def _is_audio(name: str) -> bool:
-    return _AUDIO_SUFFIX.fullmatch(PurePath(name).suffix) is not None
+    return PurePath(name).suffix.lower() in AUDIO_SUFFIXES
 
 
 def _holds_sequences(path: Path) -> bool:

@@ -8,8 +8,9 @@ import numpy as np
 
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.data.formats.numerals import parse_numbers
-from luxloop.host.data.formats.pieces import Piece, abridge
+from luxloop.host.data.formats.pieces import Piece
 from luxloop.host.data.formats.text import open_text
+from luxloop.host.data.wording import abridge
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 

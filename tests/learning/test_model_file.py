@@ -1,0 +1,100 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+from luxloop.host import DelayReservoir, NoReservoir, ReservoirClassifier
+from luxloop.spec.errors import InputError
+from support import QUICK_BENCH, tones
+
+X, Y = tones()
+
+
+@pytest.fixture
+def saved(tmp_path):
+    ReservoirClassifier(DelayReservoir(2, 10)).fit(X, Y).save(tmp_path / "model.npz")
+    return tmp_path / "model.npz"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ReservoirClassifier(DelayReservoir(np.int64(2), 10), seed=np.int64(4)),
+        ReservoirClassifier(DelayReservoir(1, 9, masks="binary"), board="ideal", readout="mean"),
+        ReservoirClassifier(
+            DelayReservoir(2, 3, beta=[0.1, 0.4], masks=["random", np.eye(3)], gap=1e-5, settle=3),
+            readout="vote",
+            ridge=0.01,
+            bench=QUICK_BENCH,
+        ),
+        ReservoirClassifier(NoReservoir()),
+    ],
+)
+def test_a_reloaded_model_scores_and_retrains_the_same(model, tmp_path):
+    model.fit(X, Y).save(tmp_path / "no suffix")
+    loaded = ReservoirClassifier.load(tmp_path / "no suffix")
+    for copy in (loaded, clone(loaded).fit(X, Y)):
+        np.testing.assert_array_equal(copy.class_scores(X[:5]), model.class_scores(X[:5]))
+    assert loaded.provenance_ == model.provenance_
+    assert loaded.classes_.tolist() == ["high", "low"]
+
+
+def test_a_new_process_gives_the_same_scores(saved):
+    script = f"""
+import json, support
+from luxloop.host import ReservoirClassifier
+print(json.dumps(ReservoirClassifier.load({str(saved)!r}).class_scores(support.tones()[0]).tolist()))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[1])
+    assert json.loads(printed) == ReservoirClassifier.load(saved).class_scores(X).tolist()
+
+
+def test_a_file_of_format_version_1_still_opens():
+    model = ReservoirClassifier.load(Path(__file__).with_name("model_v1.npz"))
+    assert (model.reservoir.layers, model.reservoir.nodes, model.readout) == (2, 10, "pooled")
+    assert model.score(*tones(seed=1)) == 1
+
+
+def test_mixed_labels_are_saved_without_a_pickle(tmp_path):
+    labels = [("a", 1) if label == "low" else None for label in Y]
+    ReservoirClassifier(NoReservoir()).fit(X, labels).save(tmp_path / "m.npz")
+    assert ReservoirClassifier.load(tmp_path / "m.npz").predict(X).tolist() == labels
+
+
+def test_a_failed_save_leaves_the_old_file(saved):
+    before = saved.read_bytes()
+    with pytest.raises(InputError, match="cannot be saved without a pickle"):
+        ReservoirClassifier(NoReservoir()).fit(X, [Path(label) for label in Y]).save(saved)
+    assert [path.read_bytes() for path in saved.parent.iterdir()] == [before]
+
+
+def test_a_truncated_or_damaged_file_is_never_misread(saved):
+    content, scores = saved.read_bytes(), ReservoirClassifier.load(saved).class_scores(X[:2])
+    for length in range(0, len(content), 397):
+        saved.write_bytes(content[:length])
+        with pytest.raises(InputError, match=r"model\.npz: .*truncated or damaged"):
+            ReservoirClassifier.load(saved)
+    for place in range(0, len(content), 23):
+        saved.write_bytes(content[:place] + bytes([content[place] ^ 16]) + content[place + 1 :])
+        try:
+            model = ReservoirClassifier.load(saved)
+        except InputError:
+            continue
+        np.testing.assert_array_equal(model.class_scores(X[:2]), scores)
+
+
+def test_newer_foreign_and_pickled_files_are_refused(saved):
+    arrays = dict(np.load(saved))
+    newer = json.dumps(json.loads(str(arrays["header"])) | {"version": 2})
+    for change, message in [
+        ({"header": newer}, "format version 2.*upgrade luxloop"),
+        ({"header": "{}"}, "this is not a luxloop model"),
+        ({"classes": np.array([print, len])}, "damaged"),
+    ]:
+        np.savez(saved, **(arrays | change))
+        with pytest.raises(InputError, match=message):
+            ReservoirClassifier.load(saved)

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+
+from luxloop.host.audio.cochleagram import Cochleagram
+from luxloop.host.learning.readout import Readout, deal, features, train_readout
+from luxloop.host.learning.ridge import FoldedRidge, RidgeFit
+from luxloop.host.learning.scaling import Scaler
+
+
+@pytest.mark.parametrize(("rows", "width"), [(60, 8), (30, 90), (9000, 6)])
+def test_ridge_equals_scikit_learn_fold_by_fold(rows, width):
+    random = np.random.default_rng(rows)
+    x = 0.5 + random.normal(size=(rows, width))
+    y = x[:, :2] @ random.normal(size=(2, 3)) + random.normal(size=(rows, 3))
+    folds, strengths = np.arange(rows) % 3, np.array([1e-4, 1e-2, 0.3, 10])
+    regression = FoldedRidge(folds=3, outputs=3)
+    for row in range(rows):
+        regression.add(folds[row], x[row : row + 1], y[row])
+    fit = regression.solve(strengths)
+
+    def peer(strength, kept):
+        return Ridge(alpha=strength * kept.sum()).fit(x[kept], y[kept])
+
+    def loss(strength):
+        errors = [
+            peer(strength, folds != f).predict(x[folds == f]) - y[folds == f] for f in range(3)
+        ]
+        return np.mean(np.concatenate(errors) ** 2)
+
+    assert fit.strength == min(strengths, key=loss)
+    assert fit.loss == pytest.approx(loss(fit.strength))
+    np.testing.assert_allclose(
+        x @ fit.weights + fit.bias, peer(fit.strength, folds >= 0).predict(x)
+    )
+
+
+def test_frames_of_one_utterance_are_held_out_together():
+    """Each utterance has its own fingerprint and a random label, so nothing can be predicted."""
+    random = np.random.default_rng(0)
+    states = [np.tile(random.normal(size=60), (20, 1)) for _ in range(40)]
+    assert train_readout("vote", states, np.arange(40) % 2).fit.loss > 0.8
+
+
+def test_the_three_decisions():
+    identity = RidgeFit(np.eye(2), np.zeros(2), 1.0, 0.0)
+    states = np.array([[1.0, 0.9], [1.0, 0.9], [0.0, 5.0]])
+    np.testing.assert_allclose(Readout("vote", identity).scores(states), [2 / 3, 1 / 3], atol=1e-5)
+    np.testing.assert_allclose(Readout("mean", identity).scores(states), [2 / 3, 6.8 / 3])
+    assert Readout("vote", identity).scores(states[1:]).argmax() == 1, "the mean settles a tie"
+
+
+@pytest.mark.parametrize(
+    ("frames", "thirds"),
+    [([1, 2, 3, 4, 5, 6], [1.5, 3.5, 5.5]), ([7], [7, 7, 7]), ([0, 4, 8, 12], [1, 6, 11])],
+)
+def test_pooling_averages_each_third(frames, thirds):
+    np.testing.assert_allclose(features("pooled", np.array(frames, float)[:, None]), [thirds])
+
+
+def test_folds_get_even_shares_of_each_class():
+    targets = np.tile([0, 1, 2, 3, 4], 10)
+    folds = deal(targets, 5)
+    assert all(np.bincount(targets[folds == fold]).tolist() == [2] * 5 for fold in range(5))
+
+
+def test_channels_of_any_unit_get_unit_variance_and_constant_ones_are_ignored():
+    raw = np.random.default_rng(0).normal(size=(200, 4)) * [1e-200, 4e-4, 1e200, 0] + [0, 5, 0, 0.3]
+    raw[0, 3] = 0.1 + 0.2
+    scaler = Scaler.fit(np.split(raw, 4))
+    (scaled,) = scaler.apply([raw])
+    np.testing.assert_allclose(scaled.std(axis=0), [1, 1, 1, 0], atol=1e-5)
+    np.testing.assert_allclose(scaled.mean(axis=0), 0, atol=1e-5)
+
+
+def test_a_rare_spike_stays_within_the_boards_range():
+    spiky = np.zeros((10_000, 1))
+    spiky[0] = 1
+    assert Scaler.fit([spiky]).apply([spiky])[0].max() == pytest.approx(16)
+
+
+def test_empty_channels_of_a_cochleagram_are_not_scaled_up():
+    heard = Cochleagram(np.random.default_rng(0).normal(size=(500, 2)) * [4e-4, 4e-8])
+    lively, empty = Scaler.fit([heard]).apply([heard])[0].std(axis=0)
+    assert 0.5 < lively <= 1
+    assert empty < 1e-3
