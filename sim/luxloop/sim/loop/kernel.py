@@ -4,7 +4,7 @@ Nothing here uses ``fastmath``: it would let a vector loop and its scalar tail r
 and the result would then depend on where a block happens to start.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -26,32 +26,46 @@ _C3, _C5, _C7, _C9, _C11 = (
     np.float32(1 / factorial) for factorial in (-6, 120, -5040, 362880, -39916800)
 )
 # Keeps a quiet loop from decaying into denormal numbers, which processors handle slowly.
-_FLOOR = 1e-9
+_FLOOR = np.float32(1e-9)
+
+# A one-pole filter, y[n] = k y[n-1] + (1 - k) x[n], is a chain that no processor can vectorise.
+# Unrolled `REACH` times, it is two four-tap averages, of samples one and four apart, and then a
+# step from y[n - REACH]. Every sample still gets the same sums, wherever its block starts.
+REACH = 16
+POLE = np.dtype([("near", np.float32, 4), ("far", np.float32, 4), ("keep", np.float64)])
+
+# The bench as the kernel wants it, and how far it has run. Phases are in turns, and times in
+# samples. numba takes one record far faster than it takes a tuple.
+LOOP = np.dtype(
+    [
+        ("turns_per_code", np.float32),
+        ("phase", np.float64),
+        ("drift", np.float64),
+        ("delay", np.int64),
+        ("newer_gain", np.float32),  # feedback from the two samples around the true delay
+        ("older_gain", np.float32),
+        ("visibility", np.float32),
+        ("low_pass", POLE),
+        ("high_pass", POLE),
+        ("noise", np.float32),
+        ("noise_key", np.int64),
+        ("clock", np.int64),  # samples since the restart
+        ("position", np.int64),  # where the last `delay + 1` detector samples end in the fibre
+    ],
+    align=True,
+)
 
 
-class Coefficients(NamedTuple):
-    """The bench as the kernel wants it. Phases are in turns, and times in samples."""
-
-    turns_per_code: float
-    phase: float
-    drift: float
-    feedback: float
-    delay: int
-    delay_fraction: float
-    visibility: float
-    low_pass: float  # share of the way to its input that each filter goes in a sample
-    high_pass: float
-    noise: float
-
-
-class LoopState(NamedTuple):
-    fibre: Samples  # the last `delay + 1` detector samples end at `counters[1]`
-    filters: NDArray[np.float64]  # outputs of the low-pass, and of the mean that coupling removes
-    counters: NDArray[np.int64]  # samples since the restart; position in `fibre`; noise key
+def unrolled_pole(keep: float) -> tuple[NDArray[np.float64], NDArray[np.float64], float]:
+    """The `POLE` of a filter whose output decays by the factor ``keep`` in a sample."""
+    powers = keep ** np.arange(REACH + 1.0)
+    powers[powers < 1e-12] = 0
+    near, far = powers[:4], powers[:REACH:4]
+    return near / near.sum(), far / far.sum(), powers[REACH]
 
 
 def _type_fused(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
-    """``a * b + c`` with one rounding. It shortens the filters' chain of dependent steps."""
+    """``a * b + c`` with one rounding. It is the same on every processor."""
     return a(a, a, a), lambda context, builder, signature, values: builder.fma(*values)
 
 
@@ -64,7 +78,39 @@ def _sine(turns: np.float32) -> Any:
     size = abs(wrapped)
     x = np.copysign(min(size, _HALF - size), wrapped) * _TURN
     x2 = x * x
-    return x * (_ONE + x2 * (_C3 + x2 * (_C5 + x2 * (_C7 + x2 * (_C9 + x2 * _C11)))))
+    high = _fused(x2, _fused(x2, _C11, _C9), _C7)
+    return x * _fused(x2, _fused(x2, _fused(x2, high, _C5), _C3), _ONE)
+
+
+@njit(inline="always")
+def _taps(weights: Samples) -> Any:
+    return weights[0], weights[1], weights[2], weights[3]
+
+
+@njit(inline="always")
+def _average(taps: Any, stage: Samples, n: int, spacing: int) -> Any:
+    """The weighted mean of sample ``n`` of a block and three before it."""
+    total = taps[3] * stage[n + (REACH - 3 * spacing)]
+    total = _fused(taps[2], stage[n + (REACH - 2 * spacing)], total)
+    total = _fused(taps[1], stage[n + (REACH - spacing)], total)
+    return _fused(taps[0], stage[n + REACH], total)
+
+
+@njit(inline="always")
+def _filter(pole: Any, source: Samples, near: Samples, output: NDArray[Any], count: int) -> None:
+    taps = _taps(pole.near)
+    for n in range(count):
+        near[n + REACH] = _average(taps, source, n, 1)
+    taps = _taps(pole.far)
+    keep, take = output.dtype.type(pole.keep), output.dtype.type(1 - pole.keep)
+    for n in range(count):
+        output[n + REACH] = _fused(keep, output[n], take * _average(taps, near, n, 4))
+
+
+@njit(inline="always")
+def _remember(stage: NDArray[Any], count: int) -> None:
+    for n in range(REACH):
+        stage[n] = stage[n + count]
 
 
 @njit(inline="always")
@@ -77,50 +123,60 @@ def _noise_start(key: int, segment: int) -> int:
 
 
 @njit(cache=True, nogil=True)
-def propagate(dac: NDArray[Any], c: Coefficients, state: LoopState, noise: Samples) -> Samples:
-    """The detector signal for each DAC code, which may be fractional."""
+def propagate(
+    dac: NDArray[Any],
+    record: NDArray[Any],
+    fibre: Samples,
+    stages: Samples,
+    mean: NDArray[np.float64],
+    noise: Samples,
+) -> Samples:
+    """The detector signal for each DAC code, which may be fractional.
+
+    ``record`` is one `LOOP`. The four rows of ``stages``, and ``mean``, which coupling removes,
+    hold the last `REACH` values at each point of the filters, and then room for a segment.
+    """
     detector = np.empty(len(dac), np.float32)
-    fibre = state.fibre
-    clock, position, key = state.counters[0], state.counters[1], state.counters[2]
-    smooth, mean = state.filters[0], state.filters[1]
-    scale, noise_scale = np.float32(c.turns_per_code), np.float32(c.noise)
-    newer_gain = np.float32(c.feedback * (1 - c.delay_fraction))
-    older_gain = np.float32(c.feedback * c.delay_fraction)
-    light_gain, smooth_keep, mean_keep = c.low_pass * c.visibility, 1 - c.low_pass, 1 - c.high_pass
+    loop = record[0]
+    light, light_near, smooth, smooth_near = stages[0], stages[1], stages[2], stages[3]
+    scale, visibility, noise_scale = loop.turns_per_code, loop.visibility, loop.noise
+    delay, newer_gain, older_gain = loop.delay, loop.newer_gain, loop.older_gain
 
     done = 0
     while done < len(dac):
         # No sample of a block shorter than the delay depends on another, but through the filters.
-        segment, within = divmod(clock, SEGMENT)
-        count = min(len(dac) - done, SEGMENT - within, c.delay)
-        if position + count > len(fibre):
-            fibre[: c.delay + 1] = fibre[position - c.delay - 1 : position]
-            position = c.delay + 1
-        codes, block = dac[done : done + count], detector[done : done + count]
-        newer, older = fibre[position - c.delay :], fibre[position - c.delay - 1 :]
+        segment, within = divmod(loop.clock, SEGMENT)
+        count = min(len(dac) - done, SEGMENT - within, delay)
+        if loop.position + count > len(fibre):
+            tail = fibre[loop.position - delay - 1 :]
+            for n in range(delay + 1):
+                fibre[n] = tail[n]
+            loop.position = delay + 1
+        codes, block = dac[done:], detector[done:]
+        newer, older = fibre[loop.position - delay :], fibre[loop.position - delay - 1 :]
 
-        phase = np.float32((c.phase + c.drift * (segment * SEGMENT)) % 1.0)
+        phase = np.float32((loop.phase + loop.drift * (segment * SEGMENT)) % 1.0)
         for n in range(count):
-            feedback = newer_gain * newer[n] + older_gain * older[n]
-            block[n] = _sine(np.float32(codes[n]) * scale + phase + feedback)
+            turns = _fused(np.float32(codes[n]), scale, phase)
+            turns = _fused(newer_gain, newer[n], _fused(older_gain, older[n], turns))
+            light[n + REACH] = _fused(visibility, _sine(turns), _FLOOR)
 
-        for n in range(count):
-            smooth = _fused(smooth_keep, smooth, _fused(light_gain, block[n], _FLOOR))
-            mean = _fused(mean_keep, mean, c.high_pass * smooth)
-            block[n] = smooth - mean
+        _filter(loop.low_pass, light, light_near, smooth, count)
+        _filter(loop.high_pass, smooth, smooth_near, mean, count)
 
-        draws, entering = noise[_noise_start(key, segment) + within :], fibre[position:]
+        draws = noise[_noise_start(loop.noise_key, segment) + within :]
+        entering = fibre[loop.position :]
         for n in range(count):
-            sample = block[n] + noise_scale * draws[n]
+            sample = _fused(noise_scale, draws[n], smooth[n + REACH] - np.float32(mean[n + REACH]))
             block[n] = sample
             entering[n] = sample
 
+        for row in range(len(stages)):
+            _remember(stages[row], count)
+        _remember(mean, count)
         done += count
-        clock += count
-        position += count
-
-    state.counters[0], state.counters[1] = clock, position
-    state.filters[0], state.filters[1] = smooth, mean
+        loop.clock += count
+        loop.position += count
     return detector
 
 

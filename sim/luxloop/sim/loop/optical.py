@@ -13,6 +13,7 @@ from luxloop.spec.bench import Bench
 
 # `Bench.noise` is what remains after averaging this many samples: 8 a node, less 2 to settle.
 _SAMPLES_IN_NOISE_FIGURE = 6
+_TURN = 2 * math.pi
 
 
 class OpticalLoop:
@@ -20,6 +21,22 @@ class OpticalLoop:
 
     def __init__(self, bench: Bench, *, alpha: float = 0.0, seed: int = 0) -> None:
         self.bench = bench
+        # A delay meant to be whole must not fall a rounding error short of it.
+        delay, self._delay_fraction = divmod(round(bench.delay_samples, 9), 1)
+        darkest = 0.0 if bench.extinction is None else 10 ** (-bench.extinction / 10)
+
+        def pole(corner: float) -> object:
+            return kernel.unrolled_pole(math.exp(-_TURN * corner / bench.sample_rate))
+
+        self._record = loop = np.zeros(1, kernel.LOOP)
+        loop["turns_per_code"] = 1 / (_TURN * bench.dac_codes_per_radian)
+        loop["phase"] = bench.phase / _TURN
+        loop["drift"] = bench.drift / (_TURN * bench.sample_rate)
+        loop["delay"] = delay
+        loop["visibility"] = (1 - darkest) / (1 + darkest)
+        loop["low_pass"] = pole(bench.bandwidth or math.inf)
+        loop["high_pass"] = pole(bench.coupling or 0.0)
+        loop["noise"] = bench.noise * math.sqrt(_SAMPLES_IN_NOISE_FIGURE)
         self.set_alpha(alpha)
         self.restart(seed)
 
@@ -29,41 +46,26 @@ class OpticalLoop:
 
     def set_alpha(self, alpha: float) -> None:
         """Turn the simulated attenuator."""
-        bench, turn = self.bench, 2 * math.pi
-        # A delay meant to be whole must not fall a rounding error short of it.
-        delay, delay_fraction = divmod(round(bench.delay_samples, 9), 1)
-        darkest = 0.0 if bench.extinction is None else 10 ** (-bench.extinction / 10)
-
-        def pole(corner: float) -> float:
-            return -math.expm1(-turn * corner / bench.sample_rate)
-
-        self._coefficients = kernel.Coefficients(
-            turns_per_code=1 / (turn * bench.dac_codes_per_radian),
-            phase=bench.phase / turn,
-            drift=bench.drift / (turn * bench.sample_rate),
-            feedback=alpha / turn,
-            delay=int(delay),
-            delay_fraction=float(delay_fraction),
-            visibility=(1 - darkest) / (1 + darkest),
-            low_pass=1.0 if bench.bandwidth is None else pole(bench.bandwidth),
-            high_pass=0.0 if bench.coupling is None else pole(bench.coupling),
-            noise=bench.noise * math.sqrt(_SAMPLES_IN_NOISE_FIGURE),
-        )
+        self._record["newer_gain"] = alpha / _TURN * (1 - self._delay_fraction)
+        self._record["older_gain"] = alpha / _TURN * self._delay_fraction
 
     def restart(self, seed: int) -> None:
         """Empty the fibre, and settle the filters on the light that a muted DAC lets through."""
-        history = self._coefficients.delay + 1
-        light = self._coefficients.visibility * math.sin(self.bench.phase)
-        key = np.random.SeedSequence(seed).generate_state(1, np.uint64).view(np.int64)[0]
-        self._state = kernel.LoopState(
-            fibre=np.zeros(3 * history + 8 * kernel.SEGMENT, np.float32),
-            filters=np.array([light, 0.0 if self.bench.coupling is None else light]),
-            counters=np.array([0, history, key], np.int64),
+        loop = self._record
+        light = loop["visibility"][0] * math.sin(self.bench.phase)
+        length = kernel.REACH + kernel.SEGMENT
+        self._memory = (
+            np.zeros(3 * (loop["delay"][0] + 1) + 8 * kernel.SEGMENT, np.float32),
+            np.full((4, length), light, np.float32),
+            # A slow pole needs double precision.
+            np.full(length, 0.0 if self.bench.coupling is None else light, np.float64),
         )
+        loop["noise_key"] = np.random.SeedSequence(seed).generate_state(1, np.uint64).view(np.int64)
+        loop["clock"], loop["position"] = 0, loop["delay"] + 1
 
     def respond(self, dac: NDArray[Any]) -> kernel.Samples:
         """The detector signal, in state units, with no quantisation: ``dac`` may be fractional."""
-        return kernel.propagate(dac, self._coefficients, self._state, _noise_table())
+        return kernel.propagate(dac, self._record, *self._memory, _noise_table())
 
     def step(self, dac: Codes) -> Codes:
         return kernel.digitise(self.respond(dac), self.bench.adc_codes_per_unit)

@@ -13,6 +13,8 @@ _SUM_SHIFT, _AVERAGE_SHIFT = formats.SUM_SHIFT, formats.AVERAGE_SHIFT
 _DAC_LOW, _DAC_HIGH = formats.signed_range(formats.DAC_BITS)
 _ADC_LOW, _ADC_HIGH = formats.signed_range(formats.ADC_BITS)
 _STATE_LOW, _STATE_HIGH = formats.signed_range(formats.VALUE_BITS)
+# The compiler vectorises a loop over slots only if it knows their length, so this one has its own.
+_USUAL_SLOT = 8
 
 
 def multiply(operands: NDArray[Any], mask: NDArray[Any]) -> NDArray[np.float64]:
@@ -37,25 +39,39 @@ def drive(totals: NDArray[Any], gain: int, shift: int, offset: int) -> tuple[Cod
 @njit(cache=True, nogil=True)
 def hold(codes: Codes, samples_per_node: int, offset: int, tail: int) -> Codes:
     """The DAC's samples: each code for a slot, then the offset."""
-    samples = np.full(len(codes) * samples_per_node + tail, offset, np.int16)
+    if samples_per_node == _USUAL_SLOT:
+        return _hold(codes, _USUAL_SLOT, offset, tail)
+    return _hold(codes, samples_per_node, offset, tail)
+
+
+@njit(inline="always")
+def _hold(codes: Codes, slot: int, offset: int, tail: int) -> Codes:
+    samples = np.empty(len(codes) * slot + tail, np.int16)
     for n in range(len(codes)):
-        slot = samples[n * samples_per_node :]
-        for position in range(samples_per_node):
-            slot[position] = codes[n]
+        for position in range(slot):
+            samples[np.uintp(n * slot + position)] = codes[n]
+    samples[len(codes) * slot :] = offset
     return samples
 
 
 @njit(cache=True, nogil=True)
 def average(samples: Codes, samples_per_node: int, settle: int, scale: int) -> tuple[Codes, int]:
     """The state of each slot, and how many slots kept a sample at a rail of the ADC."""
-    states = np.empty(len(samples) // samples_per_node, np.int16)
+    if samples_per_node == _USUAL_SLOT:
+        return _average(samples, _USUAL_SLOT, settle, scale)
+    return _average(samples, samples_per_node, settle, scale)
+
+
+@njit(inline="always")
+def _average(samples: Codes, slot: int, settle: int, scale: int) -> tuple[Codes, int]:
+    states = np.empty(len(samples) // slot, np.int16)
     clipped = 0
     for n in range(len(states)):
-        kept = samples[n * samples_per_node + settle :]
         total, at_rail = 0, False
-        for position in range(samples_per_node - settle):
-            total += kept[position]
-            at_rail |= (kept[position] == _ADC_LOW) | (kept[position] == _ADC_HIGH)
+        for position in range(slot):
+            sample = samples[np.uintp(n * slot + position)] * (position >= settle)
+            total += sample
+            at_rail |= (sample == _ADC_LOW) | (sample == _ADC_HIGH)
         exact = (total * scale + (1 << (_AVERAGE_SHIFT - 1))) >> _AVERAGE_SHIFT
         states[n] = min(max(exact, _STATE_LOW), _STATE_HIGH)
         clipped += at_rail

@@ -19,7 +19,7 @@ class TwinCore:
     def __init__(self, plant: Plant, settings: Mapping[str, int], masks: Sequence[Codes]) -> None:
         self._plant = plant
         self._settings = settings
-        self._masks = [mask.astype(np.float64) for mask in masks]
+        self._masks = [np.asfortranarray(mask, np.float64) for mask in masks]
         self._in_flight = np.zeros(plant.latency, np.int16)
         self._settled = False
         self.samples = 0
