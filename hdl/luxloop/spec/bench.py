@@ -68,6 +68,12 @@ class Bench:
         return self.delay * self.sample_rate
 
     @property
+    def visibility(self) -> float:
+        """The swing of the light, as a share of a perfect modulator's."""
+        darkest = 0.0 if self.extinction is None else 10 ** (-self.extinction / 10)
+        return (1 - darkest) / (1 + darkest)
+
+    @property
     def dac_codes_per_radian(self) -> float:
         return 2.0 ** (DAC_BITS - 1) * self.v_pi / (self.dac_full_scale * math.pi)
 

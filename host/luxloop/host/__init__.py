@@ -14,11 +14,14 @@ if TYPE_CHECKING:
     from luxloop.host.data.export import export_states as export_states
     from luxloop.host.data.load import load_dataset as load_dataset
     from luxloop.host.data.load import load_inputs as load_inputs
+    from luxloop.host.data.load import load_tuning_set as load_tuning_set
     from luxloop.host.learning.classifier import ReservoirClassifier as ReservoirClassifier
     from luxloop.host.learning.evaluation import evaluate as evaluate
     from luxloop.host.learning.reservoirs import DelayReservoir as DelayReservoir
     from luxloop.host.learning.reservoirs import NoReservoir as NoReservoir
     from luxloop.host.progress import show_progress as show_progress
+    from luxloop.host.search.run_folder import read_run as read_run
+    from luxloop.host.search.tuning import tune as tune
     from luxloop.spec.bench import Bench as Bench
 
 _HOMES = {
@@ -33,8 +36,11 @@ _HOMES = {
     "export_states": ".data.export",
     "load_dataset": ".data.load",
     "load_inputs": ".data.load",
+    "load_tuning_set": ".data.load",
     "open_board": ".board.opening",
+    "read_run": ".search.run_folder",
     "show_progress": ".progress",
+    "tune": ".search.tuning",
 }
 __all__ = list(_HOMES)
 

@@ -1,6 +1,6 @@
 """Progress bars. The library is silent unless a caller asks for them with `show_progress`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
@@ -33,16 +33,23 @@ def show_progress() -> Iterator[None]:
             _display.reset(token)
 
 
-def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
-    """Yield ``items``, advancing a bar if progress is being shown."""
+@contextmanager
+def counting(description: str, total: int) -> Iterator[Callable[[str], None]]:
+    """A function that advances a bar and gives it a new description, if progress is being shown."""
     display = _display.get()
     if display is None:
-        yield from items
+        yield lambda text: None
         return
     task = display.add_task(escape(description), total=total)
     try:
-        for item in items:
-            yield item
-            display.advance(task)
+        yield lambda text: display.update(task, advance=1, description=escape(text))
     finally:
         display.remove_task(task)
+
+
+def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+    """Yield ``items``, advancing a bar if progress is being shown."""
+    with counting(description, total) as advance:
+        for item in items:
+            yield item
+            advance(description)

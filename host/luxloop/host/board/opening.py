@@ -56,6 +56,11 @@ def board_name(board: str | Board) -> str:
     return board if isinstance(board, str) else board.name
 
 
+def is_shareable(board: str | Board) -> bool:
+    """Whether each worker can open a board like this for itself."""
+    return board in ("twin", "rtl", "ideal")
+
+
 @contextmanager
 def using_board(board: str | Board, bench: Bench | None = None) -> Iterator[Board]:
     """A board for the length of a block. One that the caller opened is left open."""

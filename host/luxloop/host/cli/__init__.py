@@ -6,12 +6,13 @@ from luxloop.host.cli.doctor import doctor
 from luxloop.host.cli.output import Commands
 from luxloop.host.cli.predict import predict
 from luxloop.host.cli.train import train
+from luxloop.host.cli.tune import tune
 from luxloop.host.cli.verify import verify
 
 
 @click.group(
     cls=Commands,
-    commands=[train, predict, verify, doctor],
+    commands=[train, tune, predict, verify, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="luxloop")

@@ -10,6 +10,7 @@ import click
 from click.core import ParameterSource
 
 from luxloop.host.learning import defaults
+from luxloop.spec.bench import Bench
 from luxloop.spec.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,6 +37,10 @@ def _betas(context: click.Context, parameter: click.Parameter, text: str) -> flo
     return betas[0] if len(betas) == 1 else betas
 
 
+def _folds(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+    return text if text in (None, "speaker") else click.INT(text, parameter, context)
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 _DELAY_SETTINGS = ("layers", "nodes", "alpha", "beta", "bias", "samples_per_node", "masks")
@@ -52,6 +57,7 @@ reservoir_options = _group(
     ),
     click.option("--bias", default=defaults.BIAS, help="Radians from quadrature."),
     click.option("--samples-per-node", default=defaults.SAMPLES_PER_NODE, help="Slot length."),
+    click.option("--sample-rate", type=float, metavar="HZ", help="The clock.  [default: 205e6]"),
     click.option(
         "--masks",
         default="random",
@@ -71,8 +77,25 @@ model_options = _group(
 
 data_options = _group(
     click.option("--test", metavar="DATA", help="Test on this data."),
+    click.option(
+        "--folds",
+        callback=_folds,
+        metavar="K|speaker",
+        help="Cross-validate all the data in K folds, or leave one speaker out at a time.",
+    ),
     click.option("--snr", type=float, metavar="DB", help="Add babble at this SNR."),
     click.option("--noise", type=FILE, help="Add this recording in place of babble."),
+)
+
+repeat_options = _group(
+    click.option("--repeats", default=1, type=click.IntRange(1), help="Seeds to average over."),
+    click.option("--workers", type=int, help="Local processes.  [default: one a core]"),
+    click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster in their place."),
+)
+
+output_options = _group(
+    click.option("--out", type=FILE, help="Save the model here."),
+    click.option("--export-states", type=FILE, help="Save all states as .npz or .mat."),
 )
 
 
@@ -91,11 +114,15 @@ def classifier(options: Options) -> ReservoirClassifier:
     from luxloop.host.learning.reservoirs import NoReservoir
 
     plain = options["reservoir"] == "none"
-    if plain and (unused := given(*_DELAY_SETTINGS, "board")):
+    if plain and (unused := given(*_DELAY_SETTINGS, "sample_rate", "board")):
         raise InputError(f"{unused[0]} has no effect with --reservoir none")
     reservoir = NoReservoir() if plain else delay_reservoir(options)
     settings = {name: options[name] for name in ("readout", "ridge", "board", "seed")}
-    return ReservoirClassifier(reservoir, **settings)
+    return ReservoirClassifier(reservoir, bench=bench(options), **settings)
+
+
+def bench(options: Options) -> Bench | None:
+    return None if options["sample_rate"] is None else Bench(sample_rate=options["sample_rate"])
 
 
 def noise(options: Options) -> Noise | None:

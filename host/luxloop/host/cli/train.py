@@ -16,25 +16,14 @@ from luxloop.spec.files import check_writable
 if TYPE_CHECKING:
     from luxloop.host.data.dataset import Dataset
     from luxloop.host.learning.classifier import ReservoirClassifier
-    from luxloop.host.learning.evaluation import Evaluation
-
-
-def _folds(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
-    return text if text in (None, "speaker") else click.INT(text, parameter, context)
 
 
 @click.command()
 @click.argument("data")
 @shared.data_options
-@click.option(
-    "--folds",
-    callback=_folds,
-    metavar="K|speaker",
-    help="Cross-validate all the data in K folds, or leave one speaker out at a time.",
-)
 @shared.model_options
-@click.option("--repeats", default=1, type=click.IntRange(1), help="Seeds to average over.")
-@click.option("--out", type=shared.FILE, help="Save the model here.")
+@shared.repeat_options
+@shared.output_options
 @click.option(
     "--plot",
     type=click.Path(file_okay=False, path_type=Path),
@@ -43,7 +32,6 @@ def _folds(context: click.Context, parameter: click.Parameter, text: str | None)
     metavar="[FOLDER]",
     help="Draw the confusion matrix, an input and its states, in FOLDER or plots/.",
 )
-@click.option("--export-states", type=shared.FILE, help="Save all states as .npz or .mat.")
 @shared.json_option
 def train(data: str, as_json: bool, **options: Any) -> None:
     """Train on DATA, and report the error on held-out data.
@@ -55,12 +43,21 @@ def train(data: str, as_json: bool, **options: Any) -> None:
     from luxloop.host.progress import show_progress
 
     started = time.perf_counter()
-    _check_outputs(options, sources=[data, options["test"]])
+    check_outputs(options, sources=[data, options["test"]])
+    if options["plot"]:
+        check_writable(options["plot"] / "confusion.png")
     model = shared.classifier(options)
+    how = {name: options[name] for name in ("folds", "repeats", "workers", "scheduler")}
     with show_progress():
-        training, test = _load(data, options)
-        result = evaluate(model, training, test, folds=options["folds"], repeats=options["repeats"])
-        written = _write_outputs(model, result, training, test, options)
+        training, test = load_data(data, options)
+        result = evaluate(model, training, test, **how)
+        if any(options[name] for name in ("out", "plot", "export_states")):
+            model = result.model or model.fit(training.x, training.y, training.channels)
+        written = write_outputs(model, training, test, options)
+        if options["plot"]:
+            from luxloop.host.plots import plot_evaluation
+
+            written += plot_evaluation(options["plot"], result, model, test or training)
 
     plain = options["reservoir"] == "none"
     summary = {
@@ -90,7 +87,7 @@ def train(data: str, as_json: bool, **options: Any) -> None:
     note(*(f"Wrote {path}" for path in written))
 
 
-def _load(data: str, options: shared.Options) -> tuple[Dataset, Dataset | None]:
+def load_data(data: str, options: shared.Options) -> tuple[Dataset, Dataset | None]:
     from luxloop.host.data.load import load_dataset
 
     if options["test"] is not None and options["folds"] is not None:
@@ -107,7 +104,7 @@ def _load(data: str, options: shared.Options) -> tuple[Dataset, Dataset | None]:
     return training.joined(test), None
 
 
-def _check_outputs(options: shared.Options, *, sources: list[str | None]) -> None:
+def check_outputs(options: shared.Options, *, sources: list[str | None]) -> None:
     from luxloop.host.data.export import check_export_path
 
     files = [options[name] for name in ("out", "export_states") if options[name]]
@@ -117,30 +114,20 @@ def _check_outputs(options: shared.Options, *, sources: list[str | None]) -> Non
         raise InputError("--out and --export-states name the same file")
     if options["export_states"]:
         check_export_path(options["export_states"])
-    if options["plot"]:
-        check_writable(options["plot"] / "confusion.png")
 
 
-def _write_outputs(
+def write_outputs(
     model: ReservoirClassifier,
-    result: Evaluation,
     training: Dataset,
     test: Dataset | None,
     options: shared.Options,
 ) -> list[Path]:
     from luxloop.host.data.export import export_states
 
-    if not any(options[name] for name in ("out", "plot", "export_states")):
-        return []
-    model = result.model or model.fit(training.x, training.y, training.channels)
     written = []
     if options["out"]:
         model.save(options["out"])
         written.append(options["out"])
-    if options["plot"]:
-        from luxloop.host.plots import plot_evaluation
-
-        written += plot_evaluation(options["plot"], result, model, test or training)
     if options["export_states"]:
         parts = {"train": training} if test is None else {"train": training, "test": test}
         everything = training if test is None else training.joined(test)

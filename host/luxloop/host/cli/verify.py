@@ -37,7 +37,8 @@ def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> 
     from luxloop.host.progress import show_progress
 
     started = time.perf_counter()
-    model = ReservoirClassifier(shared.delay_reservoir(options), seed=options["seed"])
+    bench = shared.bench(options)
+    model = ReservoirClassifier(shared.delay_reservoir(options), bench=bench, seed=options["seed"])
     with show_progress():
         training, test = load_dataset(data)
         note(*training.notes)
@@ -50,7 +51,7 @@ def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> 
             experiment = model.check(chosen.x)
         assert experiment is not None
         inputs = Scaler.fit(training.x).apply(chosen.x)
-        with closing(open_twin()) as twin, closing(open_rtl()) as rtl:
+        with closing(open_twin(bench)) as twin, closing(open_rtl(bench)) as rtl:
             result = compare_boards(twin, rtl, experiment, inputs, seed=options["seed"])
             cycles = rtl.link.transport.cycles  # type: ignore[attr-defined]
 

@@ -8,3 +8,4 @@ BETA = 0.25
 BIAS = 0.4
 SAMPLES_PER_NODE = 8
 READOUTS = ("pooled", "mean", "vote")
+METHODS = ("bayes", "random", "cma", "gradient")

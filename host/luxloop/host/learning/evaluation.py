@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.base import clone
 
+from luxloop.host.board.opening import is_shareable
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.inputs import check_utterances, encode_labels
 from luxloop.host.learning.readout import deal
 from luxloop.host.learning.reservoirs import NoReservoir
 from luxloop.host.progress import track
+from luxloop.host.workers import Task, open_workers
 from luxloop.spec.arrays import Indices, Labels
 from luxloop.spec.checks import whole_number
 from luxloop.spec.errors import InputError, UtteranceError
@@ -74,11 +76,14 @@ def evaluate(
     *,
     folds: int | str | None = None,
     repeats: int = 1,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Evaluation:
     """Train copies of ``model`` with ``repeats`` seeds from its own upward, and test them.
 
     With no ``test``, ``train`` is cross-validated; see `assign_folds`. Each fold trains afresh,
-    so that what it holds out steers neither the scaling nor the ridge strength.
+    so that what it holds out steers neither the scaling nor the ridge strength. Seeds are shared
+    among ``workers`` local processes, by default one a core, or a Dask ``scheduler``'s workers.
     """
     whole_number("repeats", repeats, least=1)
     if test is not None and folds is not None:
@@ -91,25 +96,30 @@ def evaluate(
     else:
         protocol, places, splits = "test set", [np.arange(len(test))], [(train, test)]
     order = np.argsort(np.concatenate(places))
-
-    def held_out(variant: ReservoirClassifier) -> Labels:
-        parts = track(splits, "Folds", len(splits)) if len(splits) > 1 else splits
-        given = [variant.fit(a.x, a.y, a.channels).predict(b.x) for a, b in parts]
-        return np.concatenate(given)[order]
-
     copies = [clone(model).set_params(seed=model.seed + repeat) for repeat in range(repeats)]
     baseline = clone(model).set_params(reservoir=NoReservoir(), ridge=None)
-    predictions = [
-        held_out(c) for c in (track(copies, "Seeds", repeats) if repeats > 1 else copies)
-    ]
+    with open_workers(workers, scheduler, shareable=is_shareable(model.board)) as pool:
+        results = pool.run([Task(_held_out, splits, copy) for copy in copies])
+        given, trained = zip(
+            *(track(results, "Seeds", repeats) if repeats > 1 else results), strict=True
+        )
+    predictions = [labels[order] for labels in given]
     same = isinstance(model.reservoir, NoReservoir)
     return Evaluation(
         protocol=protocol,
         labels=tested,
         predictions=predictions,
-        baseline_predictions=predictions[0] if same else held_out(baseline),
-        model=None if test is None else copies[0],
+        baseline_predictions=predictions[0] if same else _held_out(splits, baseline)[0][order],
+        model=None if test is None else trained[0],
     )
+
+
+def _held_out(
+    splits: list[tuple[Dataset, Dataset]], model: ReservoirClassifier
+) -> tuple[Labels, ReservoirClassifier]:
+    parts = track(splits, "Folds", len(splits)) if len(splits) > 1 else splits
+    given = [model.fit(a.x, a.y, a.channels).predict(b.x) for a, b in parts]
+    return np.concatenate(given), model
 
 
 def check_data(model: ReservoirClassifier, train: Dataset, test: Dataset | None) -> Labels:

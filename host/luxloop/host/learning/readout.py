@@ -1,6 +1,6 @@
 """The three linear readouts: ridge regression onto +1 for the true class and -1 for the rest."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -36,6 +36,15 @@ class Readout:
         wins = np.bincount(outputs.argmax(axis=1), minlength=len(mean))
         return wins / len(outputs) + _TIE_BREAK * np.tanh(mean)
 
+    def loss(self, states: Sequence[Floats], targets: Indices) -> float:
+        """The mean squared error on other utterances, as `RidgeFit.loss` measures it."""
+        wanted = signs(targets, len(self.fit.bias))
+        errors = [
+            features(self.kind, frames) @ self.fit.weights + self.fit.bias - row
+            for frames, row in zip(states, wanted, strict=True)
+        ]
+        return float(np.mean(np.concatenate(errors) ** 2))
+
 
 def check_kind(kind: object) -> str:
     if not isinstance(kind, str) or kind not in READOUTS:
@@ -50,11 +59,16 @@ def train_readout(
 
     Unless ``ridge`` is given, it is cross-validated, with whole utterances held out.
     """
-    signs = 2 * np.eye(targets.max() + 1) - 1
-    regression = FoldedRidge(folds=FOLDS, outputs=len(signs))
-    for frames, target, fold in zip(states, targets, deal(targets, FOLDS), strict=True):
-        regression.add(fold, features(kind, frames), signs[target])
+    wanted = signs(targets)
+    regression = FoldedRidge(folds=FOLDS, outputs=wanted.shape[1])
+    for frames, row, fold in zip(states, wanted, deal(targets, FOLDS), strict=True):
+        regression.add(fold, features(kind, frames), row)
     return Readout(kind, regression.solve(STRENGTHS if ridge is None else np.array([ridge])))
+
+
+def signs(targets: Indices, classes: int | None = None) -> Floats:
+    """A row for each class number: +1 in its column, and -1 in the others."""
+    return np.where(targets[:, None] == np.arange(classes or targets.max() + 1), 1.0, -1.0)
 
 
 def features(kind: str, states: Floats) -> Floats:

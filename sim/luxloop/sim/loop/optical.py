@@ -23,7 +23,6 @@ class OpticalLoop:
         self.bench = bench
         # A delay meant to be whole must not fall a rounding error short of it.
         delay, self._delay_fraction = divmod(round(bench.delay_samples, 9), 1)
-        darkest = 0.0 if bench.extinction is None else 10 ** (-bench.extinction / 10)
 
         def pole(corner: float) -> object:
             return kernel.unrolled_pole(math.exp(-_TURN * corner / bench.sample_rate))
@@ -33,7 +32,7 @@ class OpticalLoop:
         loop["phase"] = bench.phase / _TURN
         loop["drift"] = bench.drift / (_TURN * bench.sample_rate)
         loop["delay"] = delay
-        loop["visibility"] = (1 - darkest) / (1 + darkest)
+        loop["visibility"] = bench.visibility
         loop["low_pass"] = pole(bench.bandwidth or math.inf)
         loop["high_pass"] = pole(bench.coupling or 0.0)
         loop["noise"] = bench.noise * math.sqrt(_SAMPLES_IN_NOISE_FIGURE)

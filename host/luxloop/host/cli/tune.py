@@ -1,0 +1,108 @@
+"""`luxloop tune`."""
+
+import time
+from pathlib import Path
+from statistics import stdev
+from typing import Any
+
+import click
+
+from luxloop.host.cli import options as shared
+from luxloop.host.cli.output import note, percent, print_json, print_table
+from luxloop.host.cli.train import check_outputs, load_data, write_outputs
+from luxloop.host.learning import defaults
+
+
+@click.command()
+@click.argument("data")
+@click.option(
+    "--method",
+    type=click.Choice(defaults.METHODS),
+    default="bayes",
+    help="bayes and random search settings; cma and gradient search masks.",
+)
+@click.option(
+    "--over",
+    metavar="NAME[=LOW:HIGH],...",
+    help="Settings: alpha, beta, betas (one a layer), bias, samples-per-node, sample-rate. "
+    "Masks: input, interlayer, masks (all), mask0, mask1, ...  "
+    "[default: alpha,beta or interlayer]",
+)
+@click.option("--budget", type=int, help="Most runs of the board.  [default: by method]")
+@click.option("--batch", type=int, help="Candidates proposed at once.  [default: by method]")
+@click.option(
+    "--run-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Record the search here, and resume from here.  [default: under runs/]",
+)
+@shared.data_options
+@shared.model_options
+@shared.repeat_options
+@shared.output_options
+@shared.json_option
+def tune(data: str, as_json: bool, **options: Any) -> None:
+    """Search for better settings or masks on training data, then test the start and the result.
+
+    After an interruption, the same command resumes.
+    """
+    from luxloop.host.data.load import load_tuning_set
+    from luxloop.host.progress import show_progress
+    from luxloop.host.search import tuning
+
+    started = time.perf_counter()
+    check_outputs(options, sources=[data, options["test"]])
+    model = shared.classifier(options)
+    names = ("method", "over", "budget", "batch", "folds", "repeats", "run_dir")
+    with show_progress():
+        training, test = load_data(data, options)
+        set_apart = None if test else load_tuning_set(data, noise=shared.noise(options))
+        result = tuning.tune(
+            model,
+            training,
+            test,
+            tuning=set_apart,
+            workers=options["workers"],
+            scheduler=options["scheduler"],
+            **{name: options[name] for name in names},
+        )
+        written = write_outputs(result.model, training, test, options)
+
+    summary = result.summary | {
+        "method": options["method"],
+        "readout": options["readout"],
+        "board": options["board"],
+        "run_dir": str(result.run_dir),
+        "files": [str(path) for path in (result.run_dir / "model.npz", *written)],
+        "seconds": time.perf_counter() - started,
+    }
+    if as_json:
+        print_json(summary)
+        return
+    click.echo(f"{data}: {summary['evaluations']} evaluations on {summary['searched_on']}")
+    click.echo(f"{summary['test_count']} utterances tested ({summary['protocol']})")
+    size = f"{options['layers']} x {options['nodes']}"
+    rows = [
+        (f"{size}, {stage}", options["board"], options["readout"], _error(summary[key]))
+        for stage, key in (("start", "start_errors"), ("tuned", "errors"))
+    ]
+    rows.append(("none", "-", options["readout"], percent(result.baseline_error)))
+    print_table(("Reservoir", "Board", "Readout", "Error"), rows)
+    for repeat, settings in enumerate(summary["settings"]):
+        if settings:
+            click.echo(f"--seed {options['seed'] + repeat} {_flags(settings)}")
+    note(f"The record and its plots are in {result.run_dir}")
+    note(*(f"Wrote {path}" for path in summary["files"]))
+
+
+def _error(errors: list[float]) -> str:
+    mean = percent(sum(errors) / len(errors))
+    return f"{mean} ± {100 * stdev(errors):.2f} (sd of {len(errors)} seeds)" if errors[1:] else mean
+
+
+def _flags(settings: dict[str, Any]) -> str:
+    """The settings as `luxloop train` takes them."""
+    listed = {name: v if isinstance(v, list) else [v] for name, v in settings.items()}
+    return " ".join(
+        f"--{name.replace('_', '-')} {','.join(f'{value:.12g}' for value in values)}"
+        for name, values in listed.items()
+    )

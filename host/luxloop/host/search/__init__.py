@@ -1,0 +1,1 @@
+"""Searches for better settings and masks. `tuning.tune` is the way in."""

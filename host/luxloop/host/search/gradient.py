@@ -1,0 +1,149 @@
+"""Gradient descent on masks, through a model of the loop. The board only checks the progress."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from luxloop.host.board.opening import board_name, using_board
+from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.readout import features, pooling, signs
+from luxloop.host.search.masks import EarlyStop, MaskSearch, MaskSpace, check_budget
+from luxloop.host.search.objective import Candidate, Problem
+from luxloop.host.search.smooth_loop import SmoothLoop
+from luxloop.host.search.trials import Steps, Trials
+from luxloop.spec.arrays import Floats, Indices
+from luxloop.spec.errors import InputError
+from luxloop.spec.experiment import DelayExperiment
+
+_BUDGET = 21
+_PATIENCE = 5
+_STEPS_A_CHECK = 10
+_LEARNING_RATE = 0.02  # Adam's, in units of a mask's rms weight
+_UTTERANCES_A_STEP = 600
+_FITTED_SHARE = 0.7
+# Noise on the input, in its standard deviations, keeps the masks from learning utterances by heart.
+_INPUT_NOISE = 0.3
+
+
+class GradientSearch(MaskSearch):
+    def __init__(
+        self,
+        start: ReservoirClassifier,
+        experiment: DelayExperiment,
+        *,
+        over: Sequence[str] | None,
+        budget: int | None,
+        batch: int | None,
+    ) -> None:
+        super().__init__(start, experiment, over)
+        if batch is not None:
+            raise InputError("gradient descent checks one candidate at a time: it takes no batch")
+        self.budget, self.batch = budget or _BUDGET, 1
+        check_budget(self.budget, 2, "the start, and one check")
+
+    def search(self, trials: Trials) -> Steps[Candidate]:
+        space, stop, candidate = self.space(trials), EarlyStop(_PATIENCE), Candidate()
+        zeros = np.zeros_like(space.start)
+        adam: dict[str, Any] = {"weights": space.start, "mean": zeros, "square": zeros, "steps": 0}
+        while True:
+            (check,) = yield from trials.evaluate([], checked=[candidate])
+            if stop.should_stop(candidate, check["held_out_loss"]) or trials.count == self.budget:
+                return stop.best
+            leg = _Leg(space, adam, check["ridge"], trials.random(trials.count))
+            adam = yield from trials.compute(_descend, leg)
+            candidate = space.candidate(adam["weights"])
+
+
+@dataclass(frozen=True, eq=False)
+class _Leg:
+    """The steps from one check to the next."""
+
+    space: MaskSpace
+    adam: dict[str, Any]
+    ridge: float
+    random: np.random.Generator
+
+
+def _descend(problem: Problem, leg: _Leg) -> dict[str, Any]:
+    start, random = problem.start, leg.random
+    experiment = problem.experiment(start)
+    with using_board(start.board, start.bench) as board:
+        loop = SmoothLoop.of(experiment, board.bench, ideal=board_name(board) == "ideal")
+    targets = signs(problem.targets)
+    weights, mean, square, steps = (leg.adam[k] for k in ("weights", "mean", "square", "steps"))
+    for _ in range(_STEPS_A_CHECK):
+        chosen = random.permutation(problem.searched)[:_UTTERANCES_A_STEP]
+        inputs = [problem.inputs[n] for n in chosen]
+        inputs = [x + _INPUT_NOISE * random.standard_normal(x.shape) for x in inputs]
+        changed = leg.space.masks(weights)
+        masks = [changed.get(layer, mask) for layer, mask in enumerate(experiment.masks)]
+        batch = Batch(inputs, targets[chosen], start.readout, leg.ridge)
+        gradient = leg.space.gradient(batch.differentiate(loop, masks, experiment.betas)[1])
+        steps = steps + 1
+        mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
+        size = np.sqrt(square / (1 - 0.99**steps)) + 1e-12
+        weights = weights - _LEARNING_RATE * mean / (1 - 0.9**steps) / size
+    return {"weights": weights, "mean": mean, "square": square, "steps": steps}
+
+
+class Batch:
+    """Utterances, of which the first fit a readout and the rest score it, as in cross-validation.
+
+    The gradient passes through that fit as well.
+    """
+
+    def __init__(self, inputs: Sequence[Floats], targets: Floats, kind: str, ridge: float) -> None:
+        self._inputs, self._kind, self._ridge = np.concatenate(inputs), kind, ridge
+        self._lengths = [len(frames) for frames in inputs]
+        self._starts: Indices = np.cumsum([0, *self._lengths])
+        fitted = min(max(round(_FITTED_SHARE * len(inputs)), 1), len(inputs) - 1)
+        pooled = kind == "pooled"
+        self._targets = targets if pooled else np.repeat(targets, self._lengths, axis=0)
+        self._fitted_rows = fitted if pooled else self._starts[fitted]
+
+    def differentiate(
+        self, loop: SmoothLoop, masks: Sequence[Floats], betas: Sequence[float]
+    ) -> tuple[float, dict[int, Floats]]:
+        """The mean squared error, and its gradient with respect to each layer's mask."""
+        operands, slopes = [self._inputs], []
+        for mask, beta in zip(masks, betas, strict=True):
+            states, slope = loop.forward(operands[-1] @ (beta * mask.T), self._starts)
+            operands.append(states)
+            slopes.append(slope)
+        loss, by_states = self._through_readout(np.hstack(operands[1:]))
+
+        gradients, from_above = {}, np.zeros(())
+        for layer, direct in reversed(list(enumerate(np.hsplit(by_states, len(masks))))):
+            by_drive = loop.backward(direct + from_above, slopes[layer], self._starts)
+            gradients[layer] = betas[layer] * by_drive.T @ operands[layer]
+            from_above = by_drive @ (betas[layer] * masks[layer])
+        return loss, gradients
+
+    def _through_readout(self, states: Floats) -> tuple[float, Floats]:
+        if self._kind != "pooled":
+            return self._through_ridge(states)
+        rows = [features("pooled", part) for part in np.split(states, self._starts[1:-1])]
+        loss, by_rows = self._through_ridge(np.concatenate(rows))
+        by_thirds = by_rows.reshape(len(rows), -1, states.shape[1])
+        spread = [pooling(n).T @ part for n, part in zip(self._lengths, by_thirds, strict=True)]
+        return loss, np.concatenate(spread)
+
+    def _through_ridge(self, rows: Floats) -> tuple[float, Floats]:
+        fitted = self._fitted_rows
+        x, y = rows - rows[:fitted].mean(axis=0), self._targets - self._targets[:fitted].mean(axis=0)
+        x_fit, x_score = x[:fitted], x[fitted:]
+        gram = x_fit.T @ x_fit
+        gram[np.diag_indices_from(gram)] += self._ridge * fitted
+        factor = cho_factor(gram, overwrite_a=True, check_finite=False)
+        weights = cho_solve(factor, x_fit.T @ y[:fitted], check_finite=False)
+        errors = x @ weights - y
+        by_outputs = 2 * errors[fitted:] / errors[fitted:].size
+        adjoint = cho_solve(factor, x_score.T @ by_outputs, check_finite=False)
+        by_rows = np.vstack(
+            [-errors[:fitted] @ adjoint.T - x_fit @ adjoint @ weights.T, by_outputs @ weights.T]
+        )
+        by_rows[:fitted] -= by_rows.sum(axis=0) / fitted  # through the mean that was removed
+        return float(np.mean(errors[fitted:] ** 2)), by_rows

@@ -1,0 +1,130 @@
+"""What a search minimises: the readout's cross-validated squared error, on training data."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from luxloop.host.board.driver import ClippingWarning
+from luxloop.host.board.opening import using_board
+from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.readout import train_readout
+from luxloop.host.provenance import versions
+from luxloop.spec.arrays import Floats, Indices
+from luxloop.spec.bench import Bench
+from luxloop.spec.experiment import DelayExperiment
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """How a model differs from the start: in ``settings``, and in the ``masks`` of some layers."""
+
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    masks: Mapping[int, Floats] = field(default_factory=dict)
+
+    def applied_to(self, start: ReservoirClassifier) -> ReservoirClassifier:
+        """An untrained copy of ``start``, with these changes."""
+        model: ReservoirClassifier = clone(start)
+        reservoir: Any = model.reservoir
+        settings = dict(self.settings)
+        if "sample_rate" in settings:
+            model.bench = replace(model.bench or Bench(), sample_rate=settings.pop("sample_rate"))
+        if self.masks:
+            given = reservoir.masks
+            sources = [given] * reservoir.layers if isinstance(given, str) else given
+            settings["masks"] = [self.masks.get(n, source) for n, source in enumerate(sources)]
+        reservoir.set_params(**settings)
+        return model
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """All that a worker needs to score a candidate.
+
+    Attributes
+    ----------
+    start : the untrained model that candidates change.
+    inputs, targets : scaled utterances and their class numbers.
+    searched : how many of them steer the search. The rest are held out, to tell when to stop.
+    first_layer : the first layer that candidates change.
+    fixed : the states of the layers before that one.
+    """
+
+    start: ReservoirClassifier
+    inputs: list[Floats]
+    targets: Indices
+    searched: int
+    first_layer: int = 0
+    fixed: list[Floats] | None = None
+
+    def experiment(self, model: ReservoirClassifier) -> DelayExperiment:
+        reservoir: Any = model.reservoir
+        return reservoir.draw(self.inputs[0].shape[1], model.seed)  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    candidate: Candidate
+    noise_seed: int
+    check: bool  # whether to score the held-out utterances too
+
+
+def score(problem: Problem, trial: Trial) -> dict[str, Any]:
+    """One run of the board. Every ridge strength is tried on its states, and the best counts."""
+    model = trial.candidate.applied_to(problem.start)
+    searched = problem.searched
+    count = len(problem.inputs) if trial.check else searched
+    with _noting_clipping() as clipping:
+        states = _states(problem, model, count, trial.noise_seed)
+        readout = train_readout(
+            model.readout,
+            (next(states) for _ in range(searched)),
+            problem.targets[:searched],
+            ridge=model.ridge,
+        )
+        held_out = list(states)
+    result = {"loss": readout.fit.loss, "ridge": readout.fit.strength}
+    if trial.check:
+        result["held_out_loss"] = readout.loss(held_out, problem.targets[searched:])
+    return result | {"clipped": bool(clipping), "versions": versions()}
+
+
+def run_fixed_layers(problem: Problem, noise_seed: int) -> list[Floats]:
+    """The states of the layers that no candidate changes."""
+    model, layers = problem.start, problem.first_layer
+    whole = problem.experiment(model)
+    part = replace(whole, masks=whole.masks[:layers], betas=whole.betas[:layers])
+    with using_board(model.board, model.bench) as board:
+        return [s.astype(np.float32) for s in board.run(part, problem.inputs, seed=noise_seed)]
+
+
+def _states(
+    problem: Problem, model: ReservoirClassifier, count: int, noise_seed: int
+) -> Iterator[Floats]:
+    experiment = problem.experiment(model)
+    with using_board(model.board, model.bench) as board:
+        if problem.fixed is None:
+            yield from board.run(experiment, problem.inputs[:count], seed=noise_seed)
+            return
+        fixed = problem.fixed[:count]
+        operands = [states[:, -experiment.nodes :] for states in fixed]
+        later = board.run(experiment, operands, seed=noise_seed, first_layer=problem.first_layer)
+        yield from map(np.hstack, zip(fixed, later, strict=True))
+
+
+@contextmanager
+def _noting_clipping() -> Iterator[list[Any]]:
+    """A search is meant to try too much drive. That goes in its record, not on the screen."""
+    clipping: list[Any] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ClippingWarning)
+        yield clipping
+    for each in caught:
+        if issubclass(each.category, ClippingWarning):
+            clipping.append(each.message)
+        else:
+            warnings.warn(each.message, stacklevel=1)

@@ -1,0 +1,107 @@
+"""The pictures of a search: how it converged, and the landscape that it saw."""
+
+from collections.abc import Callable
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from luxloop.host.plots import save_figure
+from luxloop.host.search.run_folder import Record
+from luxloop.host.search.settings import SettingSearch
+from luxloop.host.search.space import Axis
+
+_LOSS = "Cross-validated squared error"
+_PANELS_A_ROW = 3
+
+
+def plot_search(folder: Path, records: list[Record], method: object, board: str) -> None:
+    seeds = [list(group) for _, group in groupby(records, key=lambda record: record["seed"])]
+    if isinstance(method, SettingSearch):
+        landscape = _setting_landscape(seeds[0], method.space.axes)
+    else:
+        landscape = _mask_landscape(seeds[0])
+    landscape.suptitle(f"Seed {seeds[0][0]['seed']}, on training data ({board})")
+    save_figure(folder / "landscape.png", landscape)
+    save_figure(folder / "convergence.png", _convergence(seeds, board))
+
+
+def _column(records: list[Record], key: str) -> Any:
+    return np.array([record.get(key, 0.0) for record in records])
+
+
+def _checks(records: list[Record]) -> list[Record]:
+    return [record for record in records if "held_out_loss" in record]
+
+
+def _convergence(seeds: list[list[Record]], board: str) -> Figure:
+    figure = Figure(figsize=(7.5, 4.5), layout="constrained")
+    axes = figure.subplots()
+    for records in seeds:
+        first = records is seeds[0]
+        weight: dict[str, Any] = {} if first else {"alpha": 0.3, "linewidth": 1}
+
+        def named(text: str, first: bool = first) -> str | None:
+            return text if first else None
+
+        runs, losses = _column(records, "number") + 1, _column(records, "loss")
+        if first:
+            axes.plot(runs, losses, ".", color="0.7", label="Each evaluation")
+        lowest = np.minimum.accumulate(losses)
+        axes.step(runs, lowest, "C0", where="post", label=named("Lowest so far"), **weight)
+        if checks := _checks(records):
+            runs, held_out = _column(checks, "number") + 1, _column(checks, "held_out_loss")
+            axes.plot(runs, held_out, "C1", label=named("Held out"), **weight)
+            kept = held_out.argmin()
+            axes.plot(runs[kept], held_out[kept], "C3*", ms=11, label=named("Kept"), **weight)
+    others = f"; faint lines are the {len(seeds) - 1} other seeds" if len(seeds) > 1 else ""
+    axes.set(xlabel="Runs of the board", ylabel=_LOSS, title=f"On training data ({board}){others}")
+    axes.legend()
+    return figure
+
+
+def _setting_landscape(records: list[Record], settings: list[Axis]) -> Figure:
+    def values(axis: Axis) -> Any:
+        return np.array([np.mean(axis.read(record["settings"])) for record in records])
+
+    def label(axis: Axis, set_label: Callable[..., Any], set_scale: Callable[..., Any]) -> None:
+        set_label(axis.name)
+        set_scale("log" if axis.logarithmic and values(axis).min() > 0 else "linear")
+
+    losses, count = _column(records, "loss"), len(settings) + (len(settings) > 1)
+    best, columns = losses.argmin(), min(count, _PANELS_A_ROW)
+    rows = -(-count // columns)
+    figure = Figure(figsize=(1 + 4 * columns, 0.4 + 3.4 * rows), layout="constrained")
+    panels = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+    for panel, axis in zip(panels, settings, strict=False):
+        panel.plot(values(axis), losses, "C0.")
+        panel.plot(values(axis)[0], losses[0], "ko", fillstyle="none", ms=9, label="Start")
+        panel.plot(values(axis)[best], losses[best], "C3*", ms=11, label="Lowest")
+        label(axis, panel.set_xlabel, panel.set_xscale)
+    panels[0].set_ylabel(_LOSS)
+    panels[0].legend()
+    if len(settings) > 1:
+        plane, (across, up) = panels[-1], map(values, settings[:2])
+        # The worst few would use up the colours, and hide the differences that matter.
+        dots = plane.scatter(across, up, c=losses, vmax=np.quantile(losses, 0.85), s=50)
+        plane.plot(across[best], up[best], "C3*", ms=11)
+        label(settings[0], plane.set_xlabel, plane.set_xscale)
+        label(settings[1], plane.set_ylabel, plane.set_yscale)
+        figure.colorbar(dots, label=_LOSS, extend="max")
+    return figure
+
+
+def _mask_landscape(records: list[Record]) -> Figure:
+    figure = Figure(figsize=(7.5, 4.5), layout="constrained")
+    axes, checks = figure.subplots(), _checks(records)
+    runs = _column(records, "number") + 1
+    dots = axes.scatter(_column(records, "mask_change"), _column(records, "loss"), c=runs, s=12)
+    figure.colorbar(dots, label="Run of the board")
+    axes.plot(
+        _column(checks, "mask_change"), _column(checks, "held_out_loss"), "C1", label="Held out"
+    )
+    axes.set(xlabel="Distance from the start: rms change of a mask weight", ylabel=_LOSS)
+    axes.legend()
+    return figure

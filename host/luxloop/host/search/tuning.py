@@ -1,0 +1,314 @@
+"""`tune`: a search for each seed, then one test of its start and of its result."""
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from sklearn.base import clone
+
+from luxloop.host.board.opening import board_name, is_shareable
+from luxloop.host.data.dataset import Dataset
+from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.evaluation import assign_folds, check_data, evaluate
+from luxloop.host.learning.inputs import check_utterances, encode_labels, fingerprint
+from luxloop.host.learning.readout import check_kind
+from luxloop.host.learning.reservoirs import DelayReservoir
+from luxloop.host.learning.scaling import Scaler
+from luxloop.host.progress import counting, track
+from luxloop.host.search.evolution import EvolutionSearch
+from luxloop.host.search.gradient import GradientSearch
+from luxloop.host.search.objective import Candidate, Problem
+from luxloop.host.search.run_folder import Record, RunFolder, open_run
+from luxloop.host.search.settings import BayesianSearch, RandomSearch
+from luxloop.host.search.shares import Shares, held_out_last, share_out
+from luxloop.host.search.trials import Steps, Trials, run_together
+from luxloop.host.workers import Task, Workers, one_thread, open_workers
+from luxloop.spec.checks import positive_number, whole_number
+from luxloop.spec.errors import InputError
+
+
+class Method(Protocol):
+    """A way to search, with its options settled.
+
+    Attributes
+    ----------
+    over : what it changes, in words.
+    budget, batch : the most evaluations in all, and how many it asks for at once.
+    first_layer : the first layer that it changes.
+    holds_out : whether it stops on held-out utterances.
+    extremes : candidates that the board must be able to run.
+    """
+
+    over: list[str]
+    budget: int
+    batch: int
+    first_layer: int
+    holds_out: bool
+
+    @property
+    def extremes(self) -> Sequence[Candidate]: ...
+
+    def search(self, trials: Trials) -> Steps[Candidate]: ...
+
+
+_METHODS = {
+    "bayes": BayesianSearch,
+    "random": RandomSearch,
+    "cma": EvolutionSearch,
+    "gradient": GradientSearch,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """The outcome of `tune`.
+
+    Attributes
+    ----------
+    model : the first seed's result, trained.
+    summary : what ``result.json`` holds, such as the errors and the settings of each seed.
+    evaluations : a record of each run of the board.
+    run_dir : the folder with all of these, and the plots.
+    """
+
+    model: ReservoirClassifier
+    summary: Record
+    evaluations: list[Record]
+    run_dir: Path
+
+    @property
+    def error(self) -> float:
+        return float(self.summary["error"])
+
+    @property
+    def start_error(self) -> float:
+        return float(self.summary["start_error"])
+
+    @property
+    def baseline_error(self) -> float:
+        return float(self.summary["baseline_error"])
+
+
+def tune(
+    model: ReservoirClassifier,
+    train: Dataset,
+    test: Dataset | None = None,
+    *,
+    method: str = "bayes",
+    over: str | Sequence[str] | None = None,
+    budget: int | None = None,
+    batch: int | None = None,
+    tuning: Dataset | None = None,
+    folds: int | str | None = None,
+    repeats: int = 1,
+    run_dir: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Tuning:
+    """Search from the settings of ``model``, which is left as it is. See `docs/tuning.md`.
+
+    Parameters
+    ----------
+    method : ``"bayes"`` or ``"random"`` for settings; ``"cma"`` or ``"gradient"`` for masks.
+    over : what to search, such as ``"alpha,beta=0.1:1,bias"`` or ``"mask0"``.
+    budget, batch : the most runs of the board for a seed, and how many to propose at once.
+    tuning : the data to search on. By default ``train``, or with no ``test`` a share of it.
+    folds, repeats : as for `evaluate`. Each seed gets a search of its own.
+    run_dir : where the search is recorded; by default under ``runs/``. The same call resumes it.
+    workers, scheduler : local processes, by default one a core; or a Dask scheduler's address.
+    """
+    start = _starting_model(model)
+    shares = _checked_shares(start, train, test, tuning, folds)
+    chosen = _method(method, start, shares, over, budget, batch)
+    starts = [
+        clone(start).set_params(seed=start.seed + repeat)
+        for repeat in range(whole_number("repeats", repeats, least=1))
+    ]
+    problems = _problems(starts, chosen, shares.tuning)
+    search = _describe(method, chosen, starts, shares, folds)
+    digest = hashlib.sha256(json.dumps(search).encode()).hexdigest()[:10]
+    path = Path("runs", f"{method}-{digest}") if run_dir is None else Path(run_dir)
+
+    with (
+        open_workers(workers, scheduler, shareable=is_shareable(start.board)) as pool,
+        open_run(path, search) as folder,
+        one_thread(),
+    ):
+        if folder.result is None or not (path / "model.npz").exists():
+            best = _search(chosen, problems, folder, search["search_data_sha256"], pool)
+            _conclude(chosen, starts, best, shares, folds, folder, pool)
+        result = ReservoirClassifier.load(path / "model.npz", board=start.board)
+        return Tuning(result, folder.result or {}, folder.evaluations, path)
+
+
+def _starting_model(model: ReservoirClassifier) -> ReservoirClassifier:
+    start: ReservoirClassifier = clone(model)
+    if start.reservoir is None:
+        start.reservoir = DelayReservoir()
+    if not isinstance(start.reservoir, DelayReservoir):
+        raise InputError("with no reservoir there is nothing to search: train chooses the ridge")
+    check_kind(start.readout)
+    if start.ridge is not None:
+        positive_number("ridge", start.ridge)
+    return start
+
+
+def _checked_shares(
+    start: ReservoirClassifier,
+    train: Dataset,
+    test: Dataset | None,
+    tuning: Dataset | None,
+    folds: int | str | None,
+) -> Shares:
+    """Whatever would fail after the search must fail before it."""
+    if test is not None and folds is not None:
+        raise InputError("give either a test set or folds, not both")
+    check_data(start, train, test)
+    shares = share_out(train, test, tuning, folds)
+    check_data(start, shares.tuning, train)
+    if test is None:
+        assign_folds(shares.train, folds)
+    return shares
+
+
+def _method(
+    name: str,
+    start: ReservoirClassifier,
+    shares: Shares,
+    over: str | Sequence[str] | None,
+    budget: int | None,
+    batch: int | None,
+) -> Method:
+    if name not in _METHODS:
+        raise InputError(f"there is no method {name!r}: choose {', '.join(_METHODS)}")
+    names = over.split(",") if isinstance(over, str) else over
+    if names is not None and (not isinstance(names, list | tuple) or not names):
+        raise InputError(f"over must be text such as 'alpha,beta=0.1:1', not {over!r}")
+    method: Method = _METHODS[name](
+        start,
+        start.check(shares.tuning.x),
+        over=names and [str(each) for each in names],
+        budget=budget if budget is None else whole_number("budget", budget, least=1),
+        batch=batch if batch is None else whole_number("batch", batch, least=1),
+    )
+    for extreme in method.extremes:
+        try:
+            extreme.applied_to(start).check(shares.tuning.x[:1])
+        except InputError as error:
+            raise InputError(f"part of {', '.join(method.over)} cannot run: {error}") from None
+    return method
+
+
+def _problems(starts: list[ReservoirClassifier], method: Method, data: Dataset) -> list[Problem]:
+    utterances = check_utterances(data.x)
+    targets = encode_labels(data.y, len(data))[1]
+    everything = np.arange(len(data)), len(data)
+    order, searched = held_out_last(targets) if method.holds_out else everything
+    scaled = Scaler.fit([utterances[n] for n in order[:searched]]).apply(utterances)
+    inputs = [np.asarray(scaled[n]) for n in order]
+    return [Problem(s, inputs, targets[order], searched, method.first_layer) for s in starts]
+
+
+def _describe(
+    name: str,
+    method: Method,
+    starts: list[ReservoirClassifier],
+    shares: Shares,
+    folds: int | str | None,
+) -> Record:
+    """Everything that decides the result, as JSON would give it back."""
+    start = starts[0]
+    experiment: Any = start.check(shares.tuning.x[:1])
+    reservoir = {"layers": experiment.layers, "nodes": experiment.nodes} | asdict(experiment)
+    bench = start.bench if isinstance(start.board, str) else start.board.bench
+    masks = reservoir.pop("masks")
+    tested = [shares.train] if shares.test is None else [shares.train, shares.test]
+    description = {
+        "method": name,
+        "seeds": [each.seed for each in starts],
+        "reservoir": reservoir,
+        "over": method.over,
+        "budget": method.budget,
+        "batch": method.batch,
+        "readout": start.readout,
+        "ridge": start.ridge,
+        "board": board_name(start.board),
+        "bench": bench and asdict(bench),
+        "folds": folds,
+        "search_data_sha256": _data_hash(shares.tuning),
+        "test_data_sha256": _data_hash(*tested),
+        "masks_sha256": fingerprint(masks),
+    }
+    return json.loads(json.dumps(description, default=lambda number: number.item()))  # type: ignore[no-any-return]
+
+
+def _data_hash(*parts: Dataset) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        columns = [np.asarray(c).tolist() for c in (part.y, part.speakers, part.folds)]
+        digest.update((fingerprint(check_utterances(part.x)) + repr(columns)).encode())
+    return digest.hexdigest()
+
+
+def _search(
+    method: Method, problems: list[Problem], folder: RunFolder, data_hash: str, workers: Workers
+) -> list[Candidate]:
+    key, words = ("held_out_loss", "held-out loss") if method.holds_out else ("loss", "loss")
+    losses: dict[int, list[float]] = {}
+    with counting("Searching", method.budget * len(problems)) as advance:
+
+        def report(record: Record) -> None:
+            if key in record:
+                losses.setdefault(record["seed"], []).append(record[key])
+            first, best = np.mean([(seen[0], min(seen)) for seen in losses.values()], axis=0)
+            advance(f"Best {words} {best:.5f}, from {first:.5f}")
+
+        searches = [method.search(Trials(p, folder, data_hash, report)) for p in problems]
+        return run_together(searches, workers)
+
+
+def _conclude(
+    method: Method,
+    starts: list[ReservoirClassifier],
+    best: list[Candidate],
+    shares: Shares,
+    folds: int | str | None,
+    folder: RunFolder,
+    workers: Workers,
+) -> None:
+    from luxloop.host.search.plots import plot_search
+
+    results = [candidate.applied_to(s) for candidate, s in zip(best, starts, strict=True)]
+    tasks = [Task(_test, shares, (model, folds)) for model in (*results, *starts)]
+    tests = list(track(workers.run(tasks), "Testing", len(tasks)))
+    after, before = tests[: len(starts)], tests[len(starts) :]
+    data = shares.everything
+    for repeat, (model, test) in enumerate(zip(results, after, strict=True)):
+        name = f"model-seed{model.seed}.npz" if repeat else "model.npz"
+        (test.model or model.fit(data.x, data.y, data.channels)).save(folder.path / name)
+    plot_search(folder.path, folder.evaluations, method, board_name(starts[0].board))
+    errors, start_errors = [t.error for t in after], [t.error for t in before]
+    folder.finish(
+        {
+            "error": float(np.mean(errors)),
+            "start_error": float(np.mean(start_errors)),
+            "baseline_error": after[0].baseline_error,
+            "errors": errors,
+            "start_errors": start_errors,
+            "test_count": len(after[0].labels),
+            "protocol": after[0].protocol,
+            "searched_on": shares.description,
+            "evaluations": len(folder.evaluations),
+            "settings": [dict(candidate.settings) for candidate in best],
+            "ridge": ReservoirClassifier.load(folder.path / "model.npz").readout_.fit.strength,
+        }
+    )
+
+
+def _test(shares: Shares, item: tuple[ReservoirClassifier, int | str | None]) -> Any:
+    return evaluate(item[0], shares.train, shares.test, folds=item[1])
