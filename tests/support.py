@@ -6,6 +6,7 @@ import numpy as np
 from click.testing import CliRunner
 
 from luxloop.host.cli import main
+from luxloop.host.data.dataset import Dataset
 from luxloop.spec.bench import Bench
 from luxloop.spec.experiment import DelayExperiment
 
@@ -51,6 +52,13 @@ def tones(count=24, seed=0):
         clean = np.column_stack([np.sin(phase), np.cos(phase)])
         utterances.append(clean + 0.05 * random.normal(size=clean.shape))
     return utterances, labels
+
+
+def tone_data(count=24, seed=0, noise=0.0):
+    utterances, labels = tones(count, seed)
+    random = np.random.default_rng(seed)
+    noisy = [frames + noise * random.normal(size=frames.shape) for frames in utterances]
+    return Dataset(noisy, np.array(labels), [f"tone {number}" for number in range(count)])
 
 
 def luxloop(*arguments):

@@ -34,6 +34,7 @@ def test_labels_follow_the_layout(tmp_path, record, layout):
     ("names", "message"),
     [
         ("a.wav b.wav", "nothing gives the labels"),
+        ("One/a.wav one/b.wav two/c.wav", "'One' and 'one' would be two classes"),
         ("no/a.wav yes/b.wav c.wav", r"c\.wav: lies outside"),
         ("ann/no/a.wav bo/yes/b.wav", "could be 'ann' or 'no'"),
         ("odd/1_ann_0.wav odd/3_ann_0.wav even/2_ann_0.wav", "neither digit nor speaker"),

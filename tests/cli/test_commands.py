@@ -181,3 +181,28 @@ def test_doctor_passes_and_notices_a_cache_that_cannot_be_written(monkeypatch):
 def test_help_loads_no_heavy_package():
     script = "import sys, luxloop.host.cli; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_predict_matches_numbers_by_value_and_names_unknown_labels():
+    as_float, as_whole = {"low": "0.0", "high": "1.0"}.get, {"low": "0", "high": "1"}.get
+    luxloop_json("train", write_csv("floats.csv", classes=as_float), *SMALL, "--out", "m.npz")
+    assert luxloop_json("predict", "m.npz", write_csv("whole.csv", classes=as_whole))["error"] == 0
+    assert luxloop_json("train", "floats.csv", "--test", "whole.csv", *SMALL)["error"] == 0
+    partly = write_csv("partly.csv", classes={"low": "0", "high": "7"}.get)
+    assert "count as errors: 7." in luxloop("predict", "m.npz", partly).stderr
+    assert "none of these classes" in luxloop("predict", "m.npz", write_csv("words.csv")).stderr
+    assert "is a saved model" in luxloop("train", "m.npz").stderr
+
+
+def test_testing_on_training_data_is_pointed_out():
+    data = write_csv("data.csv")
+    assert "24 test utterances are also" in luxloop("train", data, "--test", data, *SMALL).stderr
+
+
+def test_a_data_name_that_plot_swallowed_is_pointed_out():
+    assert "vowels was taken for --plot" in luxloop("train", "--plot", "vowels").stderr
+
+
+def test_the_sample_rate_reaches_the_saved_model():
+    luxloop_json("train", write_csv("data.csv"), *SMALL, "--sample-rate", 1e8, "--out", "m.npz")
+    assert ReservoirClassifier.load("m.npz").bench.sample_rate == 1e8

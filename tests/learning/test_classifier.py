@@ -201,3 +201,10 @@ def test_folds_by_speaker_and_the_datas_own():
             assign_folds(dataset(X, Y), folds)
     with pytest.raises(InputError, match="no class is in more than one fold"):
         assign_folds(dataset(X, speakers, speakers=speakers), "speaker")
+
+
+def test_score_refuses_labels_that_differ_only_in_type():
+    x, _ = tones()
+    model = ReservoirClassifier(DelayReservoir(1, 10)).fit(x, [0, 1] * 12)
+    with pytest.raises(InputError, match="same type"):
+        model.score(x, ["0", "1"] * 12)

@@ -22,7 +22,9 @@ def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/loop-model.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/loop-model.md", "docs/tuning.md"]
+)
 def test_the_python_on_a_page_runs(page, capsys):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert blocks

@@ -75,7 +75,7 @@ class Build:
         limits = [
             (inputs, self.max_inputs, "input channels"),
             (layers, self.max_layers, "layers"),
-            (nodes if layers > 1 else 0, self.max_deep_nodes, "nodes a layer in a deep reservoir"),
+            (nodes if layers > 1 else 0, self.max_deep_nodes, "nodes a layer, unless layers is 1"),
             (layers * nodes, self.max_nodes, "nodes in all"),
         ]
         for value, limit, what in limits:

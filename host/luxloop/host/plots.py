@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from luxloop.host.audio.cochleagram import Cochleagram
 from luxloop.host.data.dataset import Dataset
@@ -13,6 +14,7 @@ from luxloop.host.learning.evaluation import Evaluation
 from luxloop.spec.files import write_atomically
 
 _MOST_LABELLED_CLASSES = 30
+_MOST_NAMED_CHANNELS = 12
 # Labels and file names are users' text, in which a dollar sign does not start a formula.
 _PLAIN: dict[str, Any] = {"parse_math": False}
 
@@ -66,8 +68,14 @@ def _states(model: ReservoirClassifier, data: Dataset, source: str) -> Figure:
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[1, 2])
     heard = isinstance(frames, Cochleagram)
     style: dict[str, Any] = {"aspect": "auto", "interpolation": "nearest"}
-    figure.colorbar(top.imshow(frames.T, cmap="magma" if heard else "viridis", **style))
-    top.set_title(f"{'Cochleagram' if heard else 'Input'} of {Path(data.names[0]).name}", **_PLAIN)
+    shown = frames if heard else model.scaler_.apply([frames])[0]
+    figure.colorbar(top.imshow(shown.T, cmap="magma" if heard else "viridis", **style))
+    top.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    if 0 < len(data.channels) <= _MOST_NAMED_CHANNELS:
+        top.set_yticks(range(len(data.channels)), data.channels, **_PLAIN)
+    top.set_title(
+        f"{'Cochleagram' if heard else 'Scaled input'} of {Path(data.names[0]).name}", **_PLAIN
+    )
     top.set_ylabel("Channel, high to low" if heard else "Channel")
     reach = np.abs(states).max()
     figure.colorbar(bottom.imshow(states.T, cmap="RdBu_r", vmin=-reach, vmax=reach, **style))

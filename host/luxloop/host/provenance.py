@@ -9,7 +9,15 @@ from typing import Any
 
 @cache
 def versions() -> dict[str, str]:
-    packages = ("luxloop", "numpy", "numba", "scipy", "scikit-learn", "cma", "bayesian-optimization")
+    packages = (
+        "luxloop",
+        "numpy",
+        "numba",
+        "scipy",
+        "scikit-learn",
+        "cma",
+        "bayesian-optimization",
+    )
     return {"python": python_version()} | {name: version(name) for name in packages}
 
 

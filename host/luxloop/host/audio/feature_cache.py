@@ -16,7 +16,7 @@ from luxloop.host.audio.ear_design import CHANNELS
 from luxloop.spec.arrays import Floats
 from luxloop.spec.files import cache_folder
 
-# Raise this with any change to what `waveform.py` or the ear computes.
+# Raise this with any change to what `waveform.py`, `silence.py` or the ear computes.
 _VERSION = 1
 _STORED_TYPE = np.dtype("<f4")
 # The ear runs as soon as this many samples are waiting for it, which bounds their memory.

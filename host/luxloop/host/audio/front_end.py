@@ -36,7 +36,7 @@ _RANGES = {
 
 @dataclass(frozen=True)
 class FrontEnd:
-    """Mix to mono, resample to 16 kHz, set the level, run Lyon's ear, and compress.
+    """Mix to mono, resample to 16 kHz, trim, set the level, run Lyon's ear, and compress.
 
     The result has 86 float32 channels, highest frequency first, and a frame every 16 ms.
 
@@ -46,11 +46,13 @@ class FrontEnd:
     level : the rms at which the ear hears every recording, where full scale is 1.
     bandwidth : sound above this many hertz is removed. A model that was trained on 8 kHz
         recordings has heard nothing above 4 kHz, and must not hear it in a later recording.
+    trim : whether to cut away the quiet before the first sound and after the last.
     """
 
     compression: float = 0.5
     level: float = 0.05
     bandwidth: float = SAMPLE_RATE / 2
+    trim: bool = True
 
     def __post_init__(self) -> None:
         for name, (least, most) in _RANGES.items():
@@ -61,6 +63,8 @@ class FrontEnd:
                     f"the front end's {name} must be a number from {least} to {most}, not {value!r}"
                 )
             object.__setattr__(self, name, float(value))
+        if not isinstance(self.trim, bool):
+            raise InputError(f"the front end's trim must be True or False, not {self.trim!r}")
 
     @classmethod
     def suited_to(cls, paths: Iterable[Path]) -> "FrontEnd":
@@ -71,7 +75,7 @@ class FrontEnd:
     def hear(self, samples: ArrayLike, sample_rate: float) -> Cochleagram:
         """The cochleagram of a ``(samples,)`` or ``(samples, channels)`` array of any scale."""
         array = np.asarray(samples)
-        standardise = partial(standard_waveform, array, sample_rate, self.bandwidth)
+        standardise = partial(standard_waveform, array, sample_rate, self.bandwidth, trim=self.trim)
         return self._respond([self._sound(array, sample_rate, standardise)])[0]
 
     def read(
@@ -97,7 +101,7 @@ class FrontEnd:
 
     def _standardise(self, path: Path, samples: Floats, sample_rate: int) -> Floats:
         try:
-            return standard_waveform(samples, sample_rate, self.bandwidth)
+            return standard_waveform(samples, sample_rate, self.bandwidth, trim=self.trim)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
@@ -115,7 +119,7 @@ class FrontEnd:
         return self._sound(samples, rate, partial(self._standardise, path, samples, rate))
 
     def _sound(self, samples: Floats, rate: float, standardise: Callable[[], Floats]) -> Sound:
-        settings = (self.level, self.bandwidth, float(rate))
+        settings = (self.level, self.bandwidth, self.trim, float(rate))
         return Sound(samples, lambda: self.level * standardise(), settings)
 
     def _respond(self, sounds: Iterable[Sound]) -> list[Cochleagram]:

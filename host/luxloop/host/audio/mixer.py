@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,7 @@ class Mixer:
     def __init__(self, noise: Noise, front_end: FrontEnd, babble: Sequence[Path]) -> None:
         self._noise = noise
         if noise.path is not None:
-            self._sources = {noise.path: front_end.waveform(noise.path)}
+            self._sources = {noise.path: replace(front_end, trim=False).waveform(noise.path)}
             return
         if len(babble) < FEWEST_SOURCES:
             raise InputError(

@@ -15,7 +15,7 @@ class Noise:
 
     Attributes
     ----------
-    snr : the power of each whole recording over that of its noise, in decibels.
+    snr : the power of each trimmed recording over that of its noise, in decibels.
     path : a recording of the noise, or None for babble made of other recordings.
     seed : chooses the babble's voices, and where each excerpt starts.
     """

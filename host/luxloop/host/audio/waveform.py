@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from scipy import fft
 
 from luxloop.host.audio.ear_design import FRAME_SAMPLES, SAMPLE_RATE
+from luxloop.host.audio.silence import trim_silence
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 
@@ -17,7 +18,9 @@ _MOST_CHANNELS = 64
 _ROLL_OFF = (0.85, 0.95)
 
 
-def standard_waveform(samples: ArrayLike, sample_rate: float, bandwidth: float) -> Floats:
+def standard_waveform(
+    samples: ArrayLike, sample_rate: float, bandwidth: float, *, trim: bool = False
+) -> Floats:
     """Mono float32 at 16 kHz, of rms 1, with no offset and nothing above ``bandwidth`` hertz."""
     if not LOWEST_SAMPLE_RATE <= sample_rate < np.inf:
         raise InputError(
@@ -27,6 +30,7 @@ def standard_waveform(samples: ArrayLike, sample_rate: float, bandwidth: float) 
     if sample_rate != SAMPLE_RATE:
         waveform = soxr.resample(waveform, sample_rate, SAMPLE_RATE)
     waveform = _low_pass(waveform, bandwidth)
+    waveform = trim_silence(waveform) if trim else waveform
     return waveform / rms(waveform)
 
 

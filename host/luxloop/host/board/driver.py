@@ -35,9 +35,12 @@ class Clipping:
         if self.inputs:
             message = f"{self.inputs:,} input values were clipped: they dwarf the training data"
             warnings.warn(message, ClippingWarning, stacklevel=3)
-        for name, count, cure in (("DAC", self.dac, "beta"), ("ADC", self.adc, "the light")):
+        for name, count, cure in (
+            ("DAC", self.dac, "beta is too high for this input"),
+            ("ADC", self.adc, "there is too much light"),
+        ):
             if count:
-                message = f"the {name} clipped in {count:,} of {self.slots:,} slots: lower {cure}"
+                message = f"the {name} clipped in {count:,} of {self.slots:,} slots: {cure}"
                 warnings.warn(message, ClippingWarning, stacklevel=3)
 
 

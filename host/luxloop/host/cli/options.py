@@ -38,7 +38,11 @@ def _betas(context: click.Context, parameter: click.Parameter, text: str) -> flo
 
 
 def _folds(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
-    return text if text in (None, "speaker") else click.INT(text, parameter, context)
+    if text is None or text == "speaker":
+        return text
+    if not text.isdecimal():
+        raise click.BadParameter(f"{text!r} is neither a number of folds nor 'speaker'")
+    return int(text)
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

@@ -43,10 +43,7 @@ def predict(model_path: Path, data: tuple[str, ...], board: str | None, as_json:
     note(*inputs.notes)
 
     predictions = [str(label) for label in given]
-    # Folders such as monday/ and tuesday/ look like labels, but name no class of the model.
-    labels = None if inputs.y is None else [str(label) for label in inputs.y]
-    if labels is not None and set(labels).isdisjoint(map(str, model.classes_)):
-        labels = None
+    labels = _true_labels(model, inputs)
     wrong = labels and sum(a != b for a, b in zip(predictions, labels, strict=True))
     if as_json:
         print_json(
@@ -67,6 +64,23 @@ def predict(model_path: Path, data: tuple[str, ...], board: str | None, as_json:
     print_table(list(columns), zip(*columns.values(), strict=True))
     if isinstance(wrong, int):
         note(f"{wrong} of {len(inputs)} wrong: {percent(wrong / len(inputs))}")
+
+
+def _true_labels(model: ReservoirClassifier, inputs: Dataset) -> list[str] | None:
+    from luxloop.host.data.labels import as_named_by
+    from luxloop.host.data.wording import abridge
+
+    if inputs.y is None:
+        return None
+    labels = as_named_by(model.classes_, inputs.y)
+    unknown = sorted(set(labels) - set(map(str, model.classes_)))
+    # Folders such as monday/ and tuesday/ look like labels, but name no class of the model.
+    if len(unknown) == len(set(labels)):
+        note(f"No error is given, since the model has none of these classes: {abridge(unknown)}.")
+        return None
+    if unknown:
+        note(f"Labels that the model lacks, and that count as errors: {abridge(unknown)}.")
+    return labels
 
 
 def _load(model: ReservoirClassifier, source: str) -> Dataset:

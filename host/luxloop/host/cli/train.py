@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("data")
+@click.argument("data", required=False, metavar="DATA")
 @shared.data_options
 @shared.model_options
 @shared.repeat_options
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     help="Draw the confusion matrix, an input and its states, in FOLDER or plots/.",
 )
 @shared.json_option
-def train(data: str, as_json: bool, **options: Any) -> None:
+def train(data: str | None, as_json: bool, **options: Any) -> None:
     """Train on DATA, and report the error on held-out data.
 
     DATA is vowels, digits, digits-500, digits-200, a file or a folder. Data with no split of its
@@ -43,6 +43,9 @@ def train(data: str, as_json: bool, **options: Any) -> None:
     from luxloop.host.progress import show_progress
 
     started = time.perf_counter()
+    if data is None:
+        taken = f" {options['plot']} was taken for --plot's folder." if options["plot"] else ""
+        raise click.UsageError(f"Missing argument 'DATA'.{taken}")
     check_outputs(options, sources=[data, options["test"]])
     if options["plot"]:
         check_writable(options["plot"] / "confusion.png")

@@ -11,15 +11,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from luxloop.host.data import digits, formats
 from luxloop.host.data.dataset import Dataset
+from luxloop.host.data.labels import match_labels
 from luxloop.host.data.listing import TEST, Listing
 from luxloop.host.data.manifest import is_manifest
 from luxloop.host.data.vowels import load_vowels
-from luxloop.host.data.wording import abridge
-from luxloop.spec.arrays import Labels
 from luxloop.spec.errors import InputError
 
 if TYPE_CHECKING:
@@ -73,8 +70,10 @@ def load_dataset(
             whole, own_test_part = _read_sequences(test_at, need_labels=True)
             test_part = whole if own_test_part is None else own_test_part
             test_part.check_channels(train_part.channels, source=test_at, of=train_at)
+        if test_part is not None:
+            train_part = _noting_overlap(train_part, test_part)
     if test_part is not None:
-        train_part, test_part = _match_labels(train_part, test_part)
+        train_part, test_part = match_labels(train_part, test_part)
     return _noting_namesake(train_part, train_at), test_part
 
 
@@ -159,29 +158,9 @@ def _noting_namesake(data: Dataset, at: str | Path) -> Dataset:
     return replace(data, notes=(*data.notes, note))
 
 
-def _match_labels(train: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:
-    """Give the labels of both parts one type, so that 1 from one file equals "1" from another."""
-    assert train.y is not None and test.y is not None
-    train_y, test_y = train.y, test.y
-    if (train_y.dtype.kind in "biuf") != (test_y.dtype.kind in "biuf"):
-        train_y, test_y = _as_text(train_y), _as_text(test_y)
-    notes = [*train.notes, *test.notes]
-    unseen = np.setdiff1d(test_y, train_y)
-    if len(unseen) == len(np.unique(test_y)):
-        raise InputError(
-            f"the test labels ({abridge(unseen)}) have none in common with the training labels "
-            f"({abridge(np.unique(train_y))}); name the classes alike in both"
-        )
-    if len(unseen):
-        notes.append(
-            f"Test labels that training lacks, and that count as errors: {abridge(unseen)}."
-        )
-    shared_notes = tuple(dict.fromkeys(notes))
-    return replace(train, y=train_y, notes=shared_notes), replace(
-        test, y=test_y, notes=shared_notes
-    )
-
-
-def _as_text(labels: Labels) -> Labels:
-    whole = labels.dtype.kind == "f" and (labels == labels.round()).all()
-    return (labels.astype(np.int64) if whole else labels).astype(str)
+def _noting_overlap(train: Dataset, test: Dataset) -> Dataset:
+    trained_on = {hash(frames.tobytes()) for frames in train.x}
+    if repeated := sum(hash(frames.tobytes()) in trained_on for frames in test.x):
+        note = f"{repeated} test utterances are also trained on, so the error is too low."
+        return replace(train, notes=(*train.notes, note))
+    return train

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from luxloop.host.data.formats.columns import has_sequence_column
 from luxloop.host.data.formats.table import Table, read_table
+from luxloop.host.data.labels import meaning
 from luxloop.host.data.listing import PART_NAMES, TEST, TRAIN, Entry, Listing
 from luxloop.host.data.recording_labels import split_by_folder
 from luxloop.spec.errors import InputError
@@ -111,18 +112,12 @@ def _require_one_spelling(path: Path, entries: list[Entry], lines: list[int]) ->
         for role, text in (("label", entry.label), ("speaker", entry.speaker)):
             if text is None:
                 continue
-            first, first_line = seen.setdefault((role, _meaning(text)), (text, line))
+            first, first_line = seen.setdefault((role, meaning(text)), (text, line))
             if first != text:
                 raise InputError(
                     f"{path}, line {line}: the {role} {text!r} is {first!r} on line {first_line}; "
                     "spell them alike, or give them names that differ by more"
                 )
-
-
-def _meaning(text: str) -> str | float:
-    if text.replace(".", "", 1).isdecimal():
-        return float(text)
-    return " ".join(text.casefold().split())
 
 
 def _settle_split(path: Path, entries: list[Entry]) -> list[Entry]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from luxloop.host.data.labels import meaning
 from luxloop.host.data.listing import PART_NAMES, TEST, TRAIN, Entry, Listing
 from luxloop.host.data.wording import abridge
 from luxloop.spec.errors import InputError
@@ -122,6 +123,13 @@ def _label_by_folder(
             raise InputError(
                 f"{path}: its class could be {inside[0]!r} or {inside[-1]!r}; put the recordings "
                 f"directly in their class folders, or {_USE_A_MANIFEST}"
+            )
+    spellings: dict[str | float, str] = {}
+    for name in sorted(classes):
+        if (first := spellings.setdefault(meaning(name), name)) != name:
+            raise InputError(
+                f"{root}: the folders {first!r} and {name!r} would be two classes; merge them, "
+                "or give them names that differ by more"
             )
     entries = [
         Entry(path, inside[0], speaker)

@@ -35,6 +35,9 @@ def list_labelled(source: Path) -> Listing:
         else:
             listing = _label(source, recordings, keep_all=False)
             listing = _noting(listing, source, "not read, as not audio", others)
+            listing = _noting(
+                listing, source, "folders with no recording", _bare(source, recordings)
+            )
     unused = [entry.path for entry in listing.entries if entry.part == VALIDATION]
     return _noting(listing, source, "left out, as the validation part", unused)
 
@@ -80,10 +83,21 @@ def _sort_files(source: Path) -> tuple[list[Path], list[Path], list[Path]]:
     return recordings, manifests, [path for path in others if path not in manifests]
 
 
+def _bare(source: Path, recordings: list[Path]) -> list[Path]:
+    used = {path.relative_to(source).parts[:1] for path in recordings}
+    folders = sorted(path for path in source.glob("[!._]*") if path.is_dir())
+    return [folder for folder in folders if (folder.name,) not in used]
+
+
 def _label(source: Path, recordings: list[Path], *, keep_all: bool) -> Listing:
     if source.is_dir():
         return label_by_layout(source, recordings, keep_all=keep_all)
-    return label_by_layout(source.parent, recordings, keep_all=keep_all)
+    try:
+        return label_by_layout(source.parent, recordings, keep_all=keep_all)
+    except InputError:
+        raise InputError(
+            f"{source}: is one recording, with no label; give a folder of recordings"
+        ) from None
 
 
 def _noting(listing: Listing, source: Path, fate: str, paths: list[Path]) -> Listing:

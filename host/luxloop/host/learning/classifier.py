@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from luxloop.host.board.opening import Board, board_name, using_board
+from luxloop.host.data.labels import meaning
 from luxloop.host.learning import model_file
 from luxloop.host.learning.inputs import check_utterances, encode_labels, fingerprint, label_array
 from luxloop.host.learning.readout import check_kind, train_readout
@@ -19,6 +20,7 @@ from luxloop.host.learning.reservoirs import DelayReservoir, NoReservoir, Reserv
 from luxloop.host.learning.scaling import Scaler
 from luxloop.host.progress import track
 from luxloop.host.provenance import provenance
+from luxloop.host.workers import one_thread
 from luxloop.spec.arrays import Floats, Labels
 from luxloop.spec.bench import Bench
 from luxloop.spec.checks import positive_number, whole_number
@@ -76,7 +78,9 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
         experiment = self.check(utterances)
         scaler = Scaler.fit(utterances)
         states = self._run(experiment, scaler.apply(utterances), "Training")
-        self.readout_ = train_readout(kind, states, targets, ridge=ridge)
+        # On matrices this small, more threads gain little, and on a busy machine lose tenfold.
+        with one_thread():
+            self.readout_ = train_readout(kind, states, targets, ridge=ridge)
         self.classes_, self.scaler_, self.experiment_ = classes, scaler, experiment
         self.front_end_, self.channels_ = front_end, tuple(channels)
         self.provenance_: dict[str, Any] = provenance() | {
@@ -145,6 +149,12 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
         predicted, labels = self.predict(x), label_array(y)
         if len(labels) != len(predicted):
             raise InputError(f"there are {len(labels)} labels for {len(predicted)} utterances")
+        known, asked = set(self.classes_.tolist()), set(labels.tolist())
+        if known.isdisjoint(asked) and set(map(meaning, known)) & set(map(meaning, asked)):
+            raise InputError(
+                f"y has labels such as {labels[:1].tolist()[0]!r}, but the model's are like "
+                f"{self.classes_[:1].tolist()[0]!r}: give both the same type and spelling"
+            )
         right = [a == b for a, b in zip(predicted.tolist(), labels.tolist(), strict=True)]
         return float(np.average(right, weights=sample_weight))
 

@@ -144,7 +144,10 @@ def assign_folds(data: Dataset, folds: int | str | None) -> tuple[str, Indices]:
     classes, targets = encode_labels(data.y, len(data))
     if folds == BY_SPEAKER:
         if data.speakers is None or len(np.unique(data.speakers)) < 2:
-            raise InputError("leaving one speaker out needs data that names two speakers or more")
+            raise InputError(
+                "leaving one speaker out needs data that names two speakers or more, "
+                "such as a manifest or a CSV file with a speaker column"
+            )
         speakers, assigned = np.unique(data.speakers, return_inverse=True)
         protocol = f"leave one speaker out, of {len(speakers)}"
     elif data.folds is not None and folds in (None, len(np.unique(data.folds))):
@@ -171,4 +174,7 @@ def naming(data: Dataset) -> Iterator[None]:
     try:
         yield
     except UtteranceError as error:
-        raise InputError(f"{data.names[error.index]}: {error.problem}") from None
+        problem = error.problem
+        if " frames, but " in problem and getattr(data.x[error.index], "front_end", None):
+            problem += "; a frame is 16 ms, so cut the recording shorter or use fewer nodes"
+        raise InputError(f"{data.names[error.index]}: {problem}") from None

@@ -12,7 +12,7 @@ from luxloop.spec.experiment import DelayExperiment
 
 _GENERATIONS = 40
 _PATIENCE = 15
-_FIRST_STEP = 0.25  # in units of a mask's rms weight
+_FIRST_STEP = 0.4  # in units of a mask's rms weight
 # A full covariance has as many entries as this squared, and needs about as many evaluations.
 _MOST_WEIGHTS_FOR_FULL_COVARIANCE = 100
 _SMALLEST_POPULATION = 4
@@ -42,15 +42,16 @@ class EvolutionSearch(MaskSearch):
 
     def search(self, trials: Trials) -> Steps[Candidate]:
         from cma import CMAEvolutionStrategy
+        from cma.sigma_adaptation import CMAAdaptSigmaCSA
 
         space, random = self.space(trials), trials.random()
         options = {
             "popsize": self.batch,
             "CMA_diagonal": self.weights > _MOST_WEIGHTS_FOR_FULL_COVARIANCE,
-            # With these two, `cma` leaves NumPy's global generator alone.
+            # With these three, `cma` leaves NumPy's global generator alone.
             "randn": lambda *shape: random.standard_normal(shape),
             "seed": math.nan,
-            "AdaptSigma": _csa(),
+            "AdaptSigma": CMAAdaptSigmaCSA,
             "verbose": -9,
         }
         strategy = CMAEvolutionStrategy(space.start, _FIRST_STEP, options)
@@ -64,8 +65,3 @@ class EvolutionSearch(MaskSearch):
                 return stop.best
             strategy.tell(vectors, [record["loss"] for record in records])
             mean = space.candidate(strategy.mean)
-
-
-def _csa():
-    from cma.sigma_adaptation import CMAAdaptSigmaCSA
-    return CMAAdaptSigmaCSA

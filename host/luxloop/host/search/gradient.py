@@ -21,7 +21,7 @@ from luxloop.spec.experiment import DelayExperiment
 _BUDGET = 21
 _PATIENCE = 5
 _STEPS_A_CHECK = 10
-_LEARNING_RATE = 0.02  # Adam's, in units of a mask's rms weight
+_LEARNING_RATE = 0.1  # Adam's, in units of a mask's rms weight
 _UTTERANCES_A_STEP = 600
 _FITTED_SHARE = 0.7
 # Noise on the input, in its standard deviations, keeps the masks from learning utterances by heart.
@@ -133,7 +133,10 @@ class Batch:
 
     def _through_ridge(self, rows: Floats) -> tuple[float, Floats]:
         fitted = self._fitted_rows
-        x, y = rows - rows[:fitted].mean(axis=0), self._targets - self._targets[:fitted].mean(axis=0)
+        x, y = (
+            rows - rows[:fitted].mean(axis=0),
+            self._targets - self._targets[:fitted].mean(axis=0),
+        )
         x_fit, x_score = x[:fitted], x[fitted:]
         gram = x_fit.T @ x_fit
         gram[np.diag_indices_from(gram)] += self._ridge * fitted

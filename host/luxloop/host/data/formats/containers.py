@@ -30,6 +30,8 @@ class Arrays:
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         spellings = self._spellings(name)
+        if not spellings and {"header", "weights"} <= set(self._names):
+            raise InputError(f"{self.path}: is a saved model, not data")
         if not spellings:
             holds = abridge(self._names) or "nothing"
             raise InputError(f"{self.path}: no array is named {name!r}; the file holds {holds}")

@@ -1,0 +1,56 @@
+"""When labels from two places name the same class."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from luxloop.host.data.dataset import Dataset
+from luxloop.host.data.wording import abridge
+from luxloop.spec.arrays import Labels
+from luxloop.spec.errors import InputError
+
+
+def meaning(label: object) -> str | float:
+    """What is left of a label without its spelling: ``Yes`` is ``yes``, and ``07`` is ``7.0``."""
+    text = str(label)
+    if text.removeprefix("-").replace(".", "", 1).isdecimal():
+        return float(text)
+    return " ".join(text.casefold().split())
+
+
+def as_named_by(classes: Iterable[object], labels: Iterable[object]) -> list[str]:
+    """``labels`` as text, with each number written as the one of ``classes`` that equals it."""
+    names = [str(each) for each in classes]
+    numbers = {meaning(name): name for name in names if isinstance(meaning(name), float)}
+    return [
+        text if text in names else numbers.get(meaning(text), text) for text in map(str, labels)
+    ]
+
+
+def match_labels(train: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:
+    """Give the labels of both parts one type, so that 1 from one file equals "1" from another."""
+    assert train.y is not None and test.y is not None
+    train_y, test_y = train.y, test.y
+    if (train_y.dtype.kind in "biuf") != (test_y.dtype.kind in "biuf"):
+        train_y, test_y = _as_text(train_y), _as_text(test_y)
+    if train_y.dtype.kind == "U":
+        test_y = np.array(as_named_by(np.unique(train_y), test_y))
+    notes = [*train.notes, *test.notes]
+    unseen = np.setdiff1d(test_y, train_y)
+    if len(unseen) == len(np.unique(test_y)):
+        raise InputError(
+            f"the test labels ({abridge(unseen)}) have none in common with the training labels "
+            f"({abridge(np.unique(train_y))}); name the classes alike in both"
+        )
+    if len(unseen):
+        notes.append(
+            f"Test labels that training lacks, and that count as errors: {abridge(unseen)}."
+        )
+    shared = tuple(dict.fromkeys(notes))
+    return replace(train, y=train_y, notes=shared), replace(test, y=test_y, notes=shared)
+
+
+def _as_text(labels: Labels) -> Labels:
+    whole = labels.dtype.kind == "f" and (labels == labels.round()).all()
+    return (labels.astype(np.int64) if whole else labels).astype(str)

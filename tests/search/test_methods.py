@@ -1,0 +1,207 @@
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from luxloop.host import Bench, NoReservoir, open_board
+from luxloop.host.board.driver import Driver
+from luxloop.host.board.program import quantise_mask
+from luxloop.host.search import tuning
+from luxloop.host.search.gradient import Batch
+from luxloop.host.search.masks import EarlyStop
+from luxloop.host.search.smooth_loop import SmoothLoop
+from luxloop.spec.errors import InputError
+from support import QUICK_BENCH, random_experiment, random_utterances, tone_data
+
+pytestmark = pytest.mark.usefixtures("no_plots")
+METHODS = ["bayes", "random", "cma", "gradient"]
+
+
+def column(result, key):
+    return [record[key] for record in result.evaluations if key in record]
+
+
+@pytest.fixture
+def jobs(monkeypatch):
+    """The first layer, the layers and the utterances of every job that a board is given."""
+    seen, run = [], Driver.run
+
+    def spy(self, experiment, utterances, *, seed, first_layer=0):
+        seen.append((first_layer, experiment.layers, len(utterances)))
+        return run(self, experiment, utterances, seed=seed, first_layer=first_layer)
+
+    monkeypatch.setattr(Driver, "run", spy)
+    return seen
+
+
+def test_bayes_returns_its_lowest_loss_with_a_ridge_for_each_run(search, jobs):
+    result = search("bayes", budget=12)
+    losses, best = column(result, "loss"), result.model.experiment_
+    assert min(losses[8:]) < min(losses[:8])
+    assert column(result, "settings")[np.argmin(losses)] == {
+        "alpha": best.alpha,
+        "beta": best.betas[0],
+    }
+    assert len(set(column(result, "ridge"))) > 1
+    # Twelve evaluations, and then the start and the result are each trained and tested once.
+    assert [count for *_, count in jobs] == [40] * 12 + [40, 10] * 2
+
+
+def test_a_wider_space_reaches_the_model(search):
+    over = "bias,betas,samples-per-node=5:7,sample-rate=1e8:2e8"
+    result = search("random", over=over)
+    (settings,), experiment = result.summary["settings"], result.model.experiment_
+    assert (experiment.bias, list(experiment.betas)) == (settings["bias"], settings["beta"])
+    assert len(set(experiment.betas)) == 2
+    assert experiment.samples_per_node == settings["samples_per_node"] in (5, 6, 7)
+    assert 1e8 <= result.model.bench.sample_rate == settings["sample_rate"] <= 2e8
+
+
+def test_a_start_outside_the_range_is_never_the_result(search):
+    result = search("bayes", over="beta=0.0001:0.0002", batch=2)
+    assert np.argmin(column(result, "loss")) == 0
+    assert result.model.experiment_.betas[0] <= 0.0002
+
+
+@pytest.mark.parametrize("method", ["cma", "gradient"])
+@pytest.mark.parametrize(
+    ("layers", "over", "changed"),
+    [(3, None, [1, 2]), (3, "mask1", [1]), (2, "input", [0]), (1, None, [0])],
+)
+def test_mask_searches_improve_just_the_masks_named(search, method, layers, over, changed):
+    result = search(method, layers=layers, over=over, budget={"cma": 90, "gradient": 3}[method])
+    held_out = column(result, "held_out_loss")
+    assert min(held_out) < 0.97 * held_out[0]
+    drawn = result.model.reservoir.set_params(masks="random").draw(2, seed=0).masks
+    for layer, mask in enumerate(result.model.experiment_.masks):
+        assert (mask != drawn[layer]).any() == (layer in changed)
+        if layer in changed:
+            codes, step = quantise_mask(mask)
+            np.testing.assert_allclose(mask, codes * step, rtol=1e-12)
+
+
+def test_unchanged_layers_run_once_and_give_the_same_loss(search, jobs):
+    cached = search("cma", layers=3, over="mask2", budget=18, model={"board": "twin"})
+    assert jobs[0] == (0, 2, 40)
+    assert set(jobs[1:-4]) == {(2, 3, 32), (2, 3, 40)}
+    whole = search("cma", layers=3, over="masks", budget=6)
+    assert column(cached, "loss")[0] == pytest.approx(column(whole, "loss")[0], rel=0.05)
+
+
+def test_early_stopping_keeps_the_lowest_and_waits_for_its_patience():
+    stop = EarlyStop(patience=3)
+    ends = [stop.should_stop(name, loss) for name, loss in enumerate([5, 6, 7, 4, 4, 9, 9])]
+    assert (ends, stop.best) == ([False] * 6 + [True], 3)
+
+
+def test_a_search_that_only_overfits_stops_early(search):
+    random = np.random.default_rng(0)
+    noise = replace(tone_data(40), x=random_utterances(random, 2, [6] * 40))
+    result = search("gradient", train=noise, over="masks", budget=40)
+    held_out = column(result, "held_out_loss")
+    assert len(held_out) == np.argmin(held_out) + 6 < 40
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_test_data_steers_nothing_and_global_randomness_is_left_alone(search, method):
+    before = np.random.get_state()[1:3]  # noqa: NPY002
+    one, other = (search(method, test=tone_data(10, seed, noise=seed)) for seed in (3, 4))
+    assert one.evaluations == other.evaluations
+    np.testing.assert_array_equal(one.model.readout_.fit.weights, other.model.readout_.fit.weights)
+    np.testing.assert_equal(np.random.get_state()[1:3], before)  # noqa: NPY002
+
+
+@pytest.mark.parametrize("folds", [None, 3, "speaker"])
+def test_with_no_split_nothing_that_is_searched_is_tested(folds):
+    data = replace(tone_data(48), speakers=np.repeat(list("abcd"), 12))
+    shares = tuning.share_out(data, None, None, folds)
+    assert (len(shares.tuning), len(shares.train), len(shares.everything)) == (12, 36, 48)
+    assert set(shares.tuning.names).isdisjoint(shares.train.names)
+    assert set(shares.tuning.speakers).isdisjoint(shares.train.speakers) == (folds == "speaker")
+
+
+def test_with_no_split_the_rest_is_tested_and_the_model_learns_from_everything(search):
+    result = search("random", test=False)
+    assert result.summary["test_count"] == 30
+    assert result.model.provenance_["utterances"] == 40
+
+
+def test_rtl_and_an_open_board_search_as_the_twin_does(search):
+    data = tone_data(10)
+    options = {"train": data, "test": data, "budget": 2}
+    twin = search("gradient", **options)
+    assert search("gradient", model={"board": "rtl"}, **options).evaluations == twin.evaluations
+    with closing(open_board("twin", QUICK_BENCH)) as board:
+        opened = search("gradient", model={"board": board}, workers=None, run_dir="o", **options)
+        assert opened.evaluations == twin.evaluations
+        with pytest.raises(InputError, match="one job at a time"):
+            search(model={"board": board}, workers=2)
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "cause"),
+    [
+        ("annealing", {}, "no method"),
+        ("bayes", {"over": "gamma"}, "cannot search 'gamma'"),
+        ("bayes", {"over": "alpha=0.9:0.1"}, "LOW:HIGH"),
+        ("bayes", {"over": "alpha=0:nan"}, "LOW:HIGH"),
+        ("bayes", {"over": "alpha=0:1"}, "never empty"),
+        ("bayes", {"over": "samples-per-node=2:8"}, "cannot run"),
+        ("bayes", {"over": "beta,betas"}, "twice"),
+        ("bayes", {"over": "sample-rate", "model": {"board": "ideal", "bench": None}}, "no effect"),
+        ("bayes", {"budget": 0}, "budget"),
+        ("bayes", {"model": {"reservoir": NoReservoir()}}, "nothing to search"),
+        ("bayes", {"train": tone_data(8), "test": False}, "too small"),
+        ("bayes", {"workers": 0}, "workers"),
+        ("cma", {"over": "mask2"}, "cannot search 'mask2'"),
+        ("cma", {"over": "alpha"}, "cannot search 'alpha'"),
+        ("cma", {"budget": 5}, "at least 6"),
+        ("gradient", {"train": tone_data(8)}, "hold some out"),
+    ],
+)
+def test_a_bad_search_is_refused_before_anything_runs(
+    search, jobs, tmp_path, method, options, cause
+):
+    with pytest.raises(InputError, match=cause):
+        search(method, **options)
+    assert not jobs
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("kind", ["pooled", "vote"])
+def test_gradients_equal_finite_differences(kind):
+    random = np.random.default_rng(0)
+    experiment = random_experiment(random, inputs=3, layers=3, nodes=6, alpha=0.7)
+    loop = SmoothLoop.of(experiment, replace(QUICK_BENCH, delay=0.3e-6), ideal=False)
+    assert loop.older_share > 0
+    inputs = random_utterances(random, 3, random.integers(2, 9, 12))
+    batch = Batch(inputs, random.choice([-1.0, 1.0], (12, 2)), kind, ridge=1e-3)
+    _, gradients = batch.differentiate(loop, experiment.masks, experiment.betas)
+    for layer, gradient in gradients.items():
+        nudge = 1e-6 * random.normal(size=gradient.shape)
+        up, down = (
+            batch.differentiate(
+                loop,
+                [m + sign * nudge if n == layer else m for n, m in enumerate(experiment.masks)],
+                experiment.betas,
+            )[0]
+            for sign in (1, -1)
+        )
+        assert (up - down) / 2 == pytest.approx((gradient * nudge).sum(), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "bench", "tolerance"),
+    [("ideal", None, 1e-12), ("ideal", Bench(), 1e-12), ("twin", Bench(), 0.03)],
+)
+def test_the_smooth_loop_follows_the_board(name, bench, tolerance):
+    random = np.random.default_rng(0)
+    experiment = random_experiment(random, inputs=4, layers=1, nodes=50, alpha=0.3, betas=(0.5,))
+    inputs = random_utterances(random, 4, [20, 15])
+    with closing(open_board(name, bench)) as board:
+        expected = np.concatenate(list(board.run(experiment, inputs, seed=0)))
+    drive = 0.5 * np.concatenate(inputs) @ experiment.masks[0].T
+    loop = SmoothLoop.of(experiment, bench, ideal=name == "ideal")
+    states, _ = loop.forward(drive, np.array([0, 20, 35]))
+    assert (states - expected).std() < tolerance * expected.std()
