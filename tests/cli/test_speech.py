@@ -1,5 +1,6 @@
 """Speech from files to labels. These need the spoken digits."""
 
+import re
 import shutil
 
 import numpy as np
@@ -73,5 +74,6 @@ def test_class_folders_train_and_a_long_recording_is_named(fsdd, tmp_path):
 
     samples, rate = soundfile.read(fsdd / "2_theo_30.wav")
     soundfile.write(tmp_path / "long.wav", np.resize(samples, 5 * rate), rate)
-    assert "long.wav: has 31" in luxloop("predict", model, tmp_path / "long.wav").stderr
+    refusal = luxloop("predict", model, tmp_path / "long.wav").stderr
+    assert re.search(r"long.wav: has 3\d\d frames.*cut the recording", refusal)
     assert "trained on recordings" in luxloop("predict", model, "vowels").stderr

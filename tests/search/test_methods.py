@@ -82,11 +82,12 @@ def test_mask_searches_improve_just_the_masks_named(search, method, layers, over
 
 
 def test_unchanged_layers_run_once_and_give_the_same_loss(search, jobs):
-    cached = search("cma", layers=3, over="mask2", budget=18, model={"board": "twin"})
+    quiet = {"bench": replace(QUICK_BENCH, noise=0), "ridge": 1e-3}
+    cached = search("cma", layers=3, over="mask2", budget=18, model=quiet)
     assert jobs[0] == (0, 2, 40)
     assert set(jobs[1:-4]) == {(2, 3, 32), (2, 3, 40)}
-    whole = search("cma", layers=3, over="masks", budget=6)
-    assert column(cached, "loss")[0] == pytest.approx(column(whole, "loss")[0], rel=0.05)
+    whole = search("cma", layers=3, over="masks", budget=6, model=quiet)
+    assert column(cached, "loss")[0] == pytest.approx(column(whole, "loss")[0], rel=1e-3)
 
 
 def test_early_stopping_keeps_the_lowest_and_waits_for_its_patience():

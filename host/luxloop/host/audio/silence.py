@@ -13,8 +13,9 @@ _SILENT = 10 ** (-30 / 10)
 _NEAR_BACKGROUND = 4.0
 _LOUDEST_BACKGROUND = 10 ** (-15 / 10)
 _SHORTEST_BACKGROUND = SAMPLE_RATE // 4
-# A sound that a pause parts from the rest, with this little of the energy, is a click or a breath.
+# A sound that a pause parts from the rest is a click if it is brief, or a breath if it is faint.
 _PAUSE = SAMPLE_RATE // 4
+_BRIEF = 2 * _WINDOW
 _FAINT = 0.05
 
 
@@ -24,7 +25,9 @@ def trim_silence(waveform: Floats) -> Floats:
     sounding = np.flatnonzero(power >= _threshold(power))
     sounds = np.split(sounding, np.flatnonzero(np.diff(sounding) > _PAUSE) + 1)
     energies = np.array([power[sound].sum() for sound in sounds])
-    first, last = np.flatnonzero(energies >= _FAINT * energies.max())[[0, -1]]
+    lasting = np.array([len(sound) >= _BRIEF for sound in sounds])
+    wanted = (lasting & (energies >= _FAINT * energies.max())) | (energies == energies.max())
+    first, last = np.flatnonzero(wanted)[[0, -1]]
     kept = waveform[sounds[first][0] : sounds[last][-1] + 1]
     return kept if len(kept) >= FRAME_SAMPLES else waveform
 

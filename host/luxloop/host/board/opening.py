@@ -56,6 +56,13 @@ def board_name(board: str | Board) -> str:
     return board if isinstance(board, str) else board.name
 
 
+def bench_behind(board: str | Board, bench: Bench | None) -> Bench | None:
+    """The bench that ``board`` would run on, with the nominal one spelled out."""
+    if not isinstance(board, str):
+        return board.bench
+    return bench or (None if board == "ideal" else Bench())
+
+
 def is_shareable(board: str | Board) -> bool:
     """Whether each worker can open a board like this for itself."""
     return board in ("twin", "rtl", "ideal")

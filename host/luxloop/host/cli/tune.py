@@ -67,7 +67,7 @@ def tune(data: str, as_json: bool, **options: Any) -> None:
         )
         written = write_outputs(result.model, training, test, options)
 
-    summary = result.summary | {
+    summary: dict[str, Any] = result.summary | {
         "method": options["method"],
         "readout": options["readout"],
         "board": options["board"],

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from luxloop.host.board.opening import bench_behind
 from luxloop.host.learning.readout import Readout, check_kind
 from luxloop.host.learning.reservoirs import DelayReservoir, NoReservoir
 from luxloop.host.learning.ridge import RidgeFit
@@ -34,9 +35,8 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeE
 
 def write_model(path: Path, model: ReservoirClassifier) -> None:
     fit, experiment = model.readout_.fit, model.experiment_
-    bench = model.bench if isinstance(model.board, str) else model.board.bench
     # The nominal bench is spelled out, so that the model keeps it if the defaults ever change.
-    bench = bench or (None if model.provenance_["board"] == "ideal" else Bench())
+    bench = bench_behind(model.board, model.bench)
     arrays: dict[str, Any] = {
         "mean": model.scaler_.mean,
         "spread": model.scaler_.spread,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from luxloop.host.board.opening import board_name, using_board
+from luxloop.host.board.opening import bench_behind, board_name
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.readout import features, pooling, signs
 from luxloop.host.search.masks import EarlyStop, MaskSearch, MaskSpace, check_budget
@@ -70,8 +70,8 @@ class _Leg:
 def _descend(problem: Problem, leg: _Leg) -> dict[str, Any]:
     start, random = problem.start, leg.random
     experiment = problem.experiment(start)
-    with using_board(start.board, start.bench) as board:
-        loop = SmoothLoop.of(experiment, board.bench, ideal=board_name(board) == "ideal")
+    bench = bench_behind(start.board, start.bench)
+    loop = SmoothLoop.of(experiment, bench, ideal=board_name(start.board) == "ideal")
     targets = signs(problem.targets)
     weights, mean, square, steps = (leg.adam[k] for k in ("weights", "mean", "square", "steps"))
     for _ in range(_STEPS_A_CHECK):
@@ -82,7 +82,7 @@ def _descend(problem: Problem, leg: _Leg) -> dict[str, Any]:
         masks = [changed.get(layer, mask) for layer, mask in enumerate(experiment.masks)]
         batch = Batch(inputs, targets[chosen], start.readout, leg.ridge)
         gradient = leg.space.gradient(batch.differentiate(loop, masks, experiment.betas)[1])
-        steps = steps + 1
+        steps = int(steps) + 1
         mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
         size = np.sqrt(square / (1 - 0.99**steps)) + 1e-12
         weights = weights - _LEARNING_RATE * mean / (1 - 0.9**steps) / size

@@ -109,7 +109,7 @@ class BayesianSearch(SettingSearch):
             warnings.simplefilter("ignore", ConvergenceWarning)
             for _ in range(count):
                 point = optimiser.suggest()
-                proposals.append(space.candidate([point[name] for name in names]))
+                proposals.append(space.candidate([float(point[name]) for name in names]))
                 # The rest of a batch takes this point for no better than the best so far.
                 register(proposals[-1], min(loss for _, loss in history))
         return proposals

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from luxloop.host.board.opening import bench_behind
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.search.objective import Candidate
 from luxloop.spec.arrays import Floats
@@ -56,7 +57,7 @@ class SettingSpace:
     def __init__(
         self, over: Sequence[str], start: ReservoirClassifier, experiment: DelayExperiment
     ) -> None:
-        bench = (start.bench if isinstance(start.board, str) else start.board.bench) or Bench()
+        bench = bench_behind(start.board, start.bench) or Bench()
         betas = experiment.betas
         self._layers = len(betas)
         self._start: dict[str, Any] = {

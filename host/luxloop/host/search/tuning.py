@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from sklearn.base import clone
 
-from luxloop.host.board.opening import board_name, is_shareable
+from luxloop.host.board.opening import bench_behind, board_name, is_shareable
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.evaluation import assign_folds, check_data, evaluate
@@ -56,7 +56,7 @@ class Method(Protocol):
     def search(self, trials: Trials) -> Steps[Candidate]: ...
 
 
-_METHODS = {
+_METHODS: dict[str, Callable[..., Method]] = {
     "bayes": BayesianSearch,
     "random": RandomSearch,
     "cma": EvolutionSearch,
@@ -189,7 +189,7 @@ def _method(
     names = over.split(",") if isinstance(over, str) else over
     if names is not None and (not isinstance(names, list | tuple) or not names):
         raise InputError(f"over must be text such as 'alpha,beta=0.1:1', not {over!r}")
-    method: Method = _METHODS[name](
+    method = _METHODS[name](
         start,
         start.check(shares.tuning.x),
         over=names and [str(each) for each in names],
@@ -225,7 +225,7 @@ def _describe(
     start = starts[0]
     experiment: Any = start.check(shares.tuning.x[:1])
     reservoir = {"layers": experiment.layers, "nodes": experiment.nodes} | asdict(experiment)
-    bench = start.bench if isinstance(start.board, str) else start.board.bench
+    bench = bench_behind(start.board, start.bench)
     masks = reservoir.pop("masks")
     tested = [shares.train] if shares.test is None else [shares.train, shares.test]
     description = {
