@@ -48,6 +48,11 @@ def test_bayes_returns_its_lowest_loss_with_a_ridge_for_each_run(search, jobs):
     assert [count for *_, count in jobs] == [40] * 12 + [40, 10] * 2
 
 
+def test_bayes_prints_nothing_when_points_repeat(search, capsys):
+    assert len(search("bayes", over="samples-per-node=4:6").evaluations) == 10
+    assert capsys.readouterr().out == ""
+
+
 def test_a_wider_space_reaches_the_model(search):
     over = "bias,betas,samples-per-node=5:7,sample-rate=1e8:2e8"
     result = search("random", over=over)

@@ -91,25 +91,30 @@ class BayesianSearch(SettingSearch):
             ExpectedImprovement(xi=0.0),
             random_state=int(random.integers(1 << 32)),
             verbose=0,
-            allow_duplicate_points=True,
         )
         # A length for each axis, since some settings hardly matter; and the bench is noisy.
         smooth = Matern([0.5] * len(names), (0.03, 10.0), nu=2.5)
         kernel = ConstantKernel(1.0, (0.1, 100.0)) * smooth + WhiteKernel(1e-3, (1e-6, 0.3))
         optimiser.set_gp_params(kernel=kernel, n_restarts_optimizer=1)
 
-        def register(candidate: Candidate, loss: float) -> None:
-            point = dict(zip(names, space.locate(candidate) or (), strict=True))
-            optimiser.register(point, -math.log(max(loss, 1e-12)))
+        # Settings are rounded, so a point can come up twice. The library takes each only once.
+        seen = {tuple(space.locate(candidate) or ()): loss for candidate, loss in history}
+        lowest, proposals = min(seen.values()), []
 
-        for entry in history:
+        def register(point: tuple[float, ...], loss: float) -> None:
+            optimiser.register(dict(zip(names, point, strict=True)), -math.log(max(loss, 1e-12)))
+
+        for entry in seen.items():
             register(*entry)
-        proposals = []
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            for _ in range(count):
-                point = optimiser.suggest()
-                proposals.append(space.candidate([float(point[name]) for name in names]))
+        for _ in range(count):
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                suggested = optimiser.suggest()
+            proposal = space.candidate([float(suggested[name]) for name in names])
+            if tuple(space.locate(proposal) or ()) in seen:
+                proposal = space.candidate(random.random(len(names)))
+            if (point := tuple(space.locate(proposal) or ())) not in seen:
                 # The rest of a batch takes this point for no better than the best so far.
-                register(proposals[-1], min(loss for _, loss in history))
+                seen[point] = lowest
+                register(point, lowest)
+            proposals.append(proposal)
         return proposals
