@@ -9,7 +9,7 @@ from amaranth import ClockDomain, Module
 from amaranth.sim import Simulator
 
 from luxloop.hdl.core.averager import Averager
-from luxloop.hdl.core.delay_core import DelayCore
+from luxloop.hdl.core.core import Core
 from luxloop.hdl.core.gain import Gain
 from luxloop.hdl.core.mac import MacArray
 from luxloop.hdl.link.crc import WordCrc
@@ -149,7 +149,7 @@ def test_word_crc_is_that_of_zlib():
     [({}, 0, 0), ({"samples_per_node": 1}, 1, 0), ({"frames": 5}, 0, 1)],
 )
 def test_core_reports_an_impossible_pass_and_mutes(change, underrun, overrun):
-    core, seen = DelayCore(build=TINY), {}
+    core, seen = Core(build=TINY), {}
     settings = {"frames": 4, "nodes": 4, "rows": 2, "first": 1, "offset": 100}
     settings |= {"samples_per_node": 4, "latency": 3, "tail": 10} | change
 

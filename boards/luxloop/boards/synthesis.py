@@ -50,7 +50,7 @@ def synthesise(component: Any) -> list[Cell]:
 
 def array_slices(cells: list[Cell]) -> list[Cell]:
     """The DSP48E1 slices of the multiply-accumulate array."""
-    return [cell for cell in cells if cell.kind == "DSP48E1" and "array." in cell.name]
+    return [cell for cell in cells if cell.kind == "DSP48E1" and "masker.array." in cell.name]
 
 
 def main() -> None:

@@ -4,9 +4,9 @@ from typing import Any
 
 from amaranth import Shape, signed
 from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import Out
+from amaranth.lib.wiring import In, Out
 
-from luxloop.spec import formats
+from luxloop.spec import cells, formats
 from luxloop.spec.build import Build
 from luxloop.spec.messages import HEADER_FIELDS, RECEIPT_FIELDS
 
@@ -14,6 +14,25 @@ VALUE = signed(formats.VALUE_BITS)
 HEADER = data.StructLayout(HEADER_FIELDS)
 RECEIPT = data.StructLayout(RECEIPT_FIELDS)
 FAULT_BITS = 8
+CELL_CODE = signed(cells.CODE_BITS)
+
+# As the FPGA sees it. `docs/cellular.md` gives its rules.
+FRAME_PORT = wiring.Signature(
+    {
+        "select": Out(1),
+        "valid": Out(1),
+        "ready": In(1),
+        "op": Out(cells.OP_BITS),
+        "data": Out(cells.CODE_BITS),
+        "answer_valid": In(1),
+        "answer": In(CELL_CODE),
+    }
+)
+# The commands that set an array up, in the order in which they are sent.
+SETUP_OPS = (
+    *(cells.Op.TOP, cells.Op.LEFT, cells.Op.LAST_ROW, cells.Op.LAST_COLUMN, cells.Op.SHIFTS),
+    *[cells.Op.WEIGHT] * cells.TAPS,
+)
 
 
 def up_to(highest: int) -> Any:
@@ -36,7 +55,7 @@ def row_write(*, lanes: int, depth: int) -> Any:
 def pass_layout(build: Build) -> Any:
     """All that the core must know to play one layer of one utterance, and the gap after it.
 
-    A pass of no frames is a gap alone.
+    A pass of no frames is a gap alone; a cellular array is set up in its place.
     """
     return data.StructLayout(
         {
@@ -56,6 +75,10 @@ def pass_layout(build: Build) -> Any:
             "average_scale": formats.AVERAGE_SCALE_BITS,
             "latency": formats.LATENCY_BITS,
             "tail": formats.GAP_BITS + 1,  # latency + gap
+            "cellular": 1,
+            "fabric": 1,  # the array in the FPGA, not the chip
+            "setup": data.ArrayLayout(cells.CODE_BITS, len(SETUP_OPS)),
+            "chip_timeout": cells.TIMEOUT_BITS,
         }
     )
 
@@ -64,8 +87,12 @@ def report_layout(build: Build) -> Any:
     """How a pass went."""
     count = up_to(build.state_values)
     return data.StructLayout(
-        {"dac_clipped": count, "adc_clipped": count, "underrun": 1, "overrun": 1}
+        {"dac_clipped": count, "adc_clipped": count, "underrun": 1, "overrun": 1, "no_chip": 1}
     )
+
+
+def failed(report: Any) -> Any:
+    return report.underrun | report.overrun | report.no_chip
 
 
 def run_layout(build: Build) -> Any:

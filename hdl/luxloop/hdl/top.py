@@ -6,8 +6,9 @@ from amaranth import DomainRenamer, Module, ResetInserter, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from luxloop.hdl.core.delay_core import DelayCore
+from luxloop.hdl.core.core import Core
 from luxloop.hdl.crossing import Crossing
+from luxloop.hdl.layouts import FRAME_PORT
 from luxloop.hdl.link.controller import Controller
 from luxloop.hdl.memories import StateMemory
 from luxloop.spec.build import Build
@@ -15,7 +16,7 @@ from luxloop.spec.formats import ADC_BITS, DAC_BITS, WORD_BITS, WORD_BYTES
 
 
 class Top(wiring.Component):
-    """The delay reservoir's gateware, in two unrelated clock domains: ``link`` and ``sample``.
+    """The gateware of both reservoirs, in two unrelated clock domains: ``link`` and ``sample``.
 
     Members
     -------
@@ -24,6 +25,9 @@ class Top(wiring.Component):
     dac, adc : one two's complement code a cycle; ``sample`` domain.
     active : Out(1)
         High beside the DAC samples of a pass and its gap; a trigger for an oscilloscope.
+    chip_* : the frame port to a cellular chip; ``sample`` domain.
+    stepping : Out(1)
+        High during a cellular pass, on the chip or in the fabric.
     """
 
     def __init__(self, *, build: Build) -> None:
@@ -38,6 +42,8 @@ class Top(wiring.Component):
                 "dac": Out(signed(DAC_BITS)),
                 "adc": In(signed(ADC_BITS)),
                 "active": Out(1),
+                **{f"chip_{name}": member for name, member in FRAME_PORT.members.items()},
+                "stepping": Out(1),
             }
         )
 
@@ -45,7 +51,7 @@ class Top(wiring.Component):
         m = Module()
         build = self._build
         controller = Controller(build=build)
-        core = DelayCore(build=build)
+        core = Core(build=build)
         states = StateMemory(depth=2 * build.state_words, write_domain="sample")
         m.submodules.crossing = crossing = Crossing(build=build)
         m.submodules.controller = DomainRenamer("link")(controller)
@@ -75,5 +81,9 @@ class Top(wiring.Component):
             self.dac.eq(core.dac),
             core.adc.eq(self.adc),
             self.active.eq(core.active),
+            self.stepping.eq(core.stepping),
         ]
+        for name, member in FRAME_PORT.members.items():
+            pin, inner = getattr(self, f"chip_{name}"), getattr(core.chip, name)
+            m.d.comb += pin.eq(inner) if member.flow == Out else inner.eq(pin)
         return m

@@ -1,10 +1,12 @@
-"""The optoelectronic bench in physical units.
+"""The optoelectronic bench and the cellular chip, in physical units.
 
 Simulated boards take it as the truth; the driver takes it as what it knows of the bench.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from luxloop.spec.checks import finite_number, positive_number, whole_number
 from luxloop.spec.errors import InputError
@@ -12,6 +14,37 @@ from luxloop.spec.formats import ADC_BITS, DAC_BITS
 
 # What may be left of one pass when the next starts, in state units: one nominal ADC code.
 RESIDUE = 2.0**-12
+
+
+@dataclass(frozen=True)
+class Chip:
+    """The imperfections of a cellular chip. All are assumptions; a state spans -1 to 1.
+
+    Attributes
+    ----------
+    serial : which chip this is. It seeds the mismatch, which is the same in every job.
+    gain_mismatch : rms error of each multiplier of each cell, as a share of its weight.
+    offset_mismatch : rms of each cell's offset.
+    noise : rms, in each cell at each step.
+    drift : rms of the thermal wander of all gains, as a share of them.
+    drift_steps : about how many steps that wander takes to turn round.
+    """
+
+    serial: int = 0
+    gain_mismatch: float = 0.01
+    offset_mismatch: float = 0.008
+    noise: float = 0.004
+    drift: float = 0.005
+    drift_steps: float = 10_000.0
+
+    def __post_init__(self) -> None:
+        whole_number("serial", self.serial, least=0)
+        for name in ("gain_mismatch", "offset_mismatch", "noise", "drift"):
+            finite_number(name, getattr(self, name), least=0)
+        positive_number("drift_steps", self.drift_steps)
+
+
+PERFECT_CHIP = Chip(gain_mismatch=0.0, offset_mismatch=0.0, noise=0.0, drift=0.0)
 
 
 @dataclass(frozen=True)
@@ -32,6 +65,7 @@ class Bench:
     adc_full_scale : the ADC's highest code, where a state spans -1 to 1.
     noise : rms in state units, after averaging the default six samples.
     drift : of the modulator's phase, in radians a second.
+    chip : the cellular chip on the frame port.
     """
 
     sample_rate: float = 205e6
@@ -46,8 +80,11 @@ class Bench:
     adc_full_scale: float = 2.0
     noise: float = 0.002
     drift: float = 0.0
+    chip: Chip = field(default_factory=Chip)
 
     def __post_init__(self) -> None:
+        if not isinstance(self.chip, Chip):
+            raise InputError(f"chip must be a Chip, not {self.chip!r}")
         for name in ("sample_rate", "delay", "v_pi", "dac_full_scale", "adc_full_scale"):
             positive_number(name, getattr(self, name))
         for name in ("extinction", "bandwidth", "coupling"):
@@ -62,6 +99,11 @@ class Bench:
                 f"delay must be 1 to 10,000,000 samples, not {self.delay_samples:g}: "
                 "give delay in seconds and sample_rate in hertz"
             )
+
+    @classmethod
+    def from_fields(cls, stored: Mapping[str, Any]) -> "Bench":
+        """The inverse of `dataclasses.asdict`."""
+        return cls(**{**stored, "chip": Chip(**stored.get("chip", {}))})
 
     @property
     def delay_samples(self) -> float:

@@ -1,13 +1,14 @@
-"""A delay reservoir with every value decided, in physical units: what a board is asked to run."""
+"""Reservoirs with every value decided, in physical units: what a board is asked to run."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from luxloop.spec.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
-class DelayExperiment:
-    """Layer ``l`` drives the modulator with ``bias + betas[l] * masks[l] @ u``, in radians.
+class Experiment:
+    """Layer ``l`` is driven by ``betas[l] * masks[l] @ u``.
 
     ``u`` is the input frame for layer 0, and the previous layer's states after that.
 
@@ -15,20 +16,12 @@ class DelayExperiment:
     ----------
     masks : ``(nodes, inputs)`` for layer 0, then ``(nodes, nodes)`` for each later layer.
     betas : the input gain of each layer.
-    alpha : the feedback gain.
-    bias : the modulator's operating point, in radians from quadrature.
-    samples_per_node : the length of a node's slot.
-    settle : samples dropped at the start of each slot.
-    gap : seconds between passes; None for as long as the loop takes to empty.
     """
 
     masks: tuple[Floats, ...]
     betas: tuple[float, ...]
-    alpha: float
-    bias: float
-    samples_per_node: int
-    settle: int
-    gap: float | None = None
+
+    readout_sees_input: ClassVar[bool] = True
 
     @property
     def layers(self) -> int:
@@ -41,3 +34,57 @@ class DelayExperiment:
     @property
     def inputs(self) -> int:
         return int(self.masks[0].shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class DelayExperiment(Experiment):
+    """The drive, plus ``bias``, is the modulator's phase in radians.
+
+    Attributes
+    ----------
+    alpha : the feedback gain.
+    bias : the modulator's operating point, in radians from quadrature.
+    samples_per_node : the length of a node's slot.
+    settle : samples dropped at the start of each slot.
+    gap : seconds between passes; None for as long as the loop takes to empty.
+    """
+
+    alpha: float
+    bias: float
+    samples_per_node: int
+    settle: int
+    gap: float | None = None
+
+    readout_sees_input = False
+
+
+@dataclass(frozen=True, eq=False)
+class CellularExperiment(Experiment):
+    """One layer of cells, numbered row by row: ``x = clip(template * x + drive, -1, 1)``.
+
+    Attributes
+    ----------
+    template : nine weights, row by row. The first is that of the neighbour above and to the left.
+    rows, columns, top, left : the window's size, and its place on the chip.
+    array : ``"chip"``, or ``"fabric"`` for the digital array in the FPGA.
+    """
+
+    template: tuple[float, ...]
+    rows: int
+    columns: int
+    top: int
+    left: int
+    array: str
+
+    @property
+    def saturating_input(self) -> float:
+        """A drive beyond this saturates its cell, whatever the neighbours hold."""
+        return 1 + sum(map(abs, self.template))
+
+
+@dataclass(frozen=True, eq=False)
+class EchoStateExperiment(Experiment):
+    """``x = tanh(alpha * recurrent[l] @ x + drive)``; each matrix has a spectral radius of 1."""
+
+    alpha: float
+    recurrent: tuple[Floats, ...]

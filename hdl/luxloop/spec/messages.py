@@ -66,6 +66,7 @@ class Fault(IntEnum):
     CORE_RESET = 12, "the sample domain was reset"
     UNDERRUN = 13, "a node's drive was not ready in time for the DAC"
     OVERRUN = 14, "a state arrived with no room to store it"
+    NO_CHIP = 15, "the cellular chip did not answer in time, or answered out of turn"
 
 
 class Transport(Protocol):

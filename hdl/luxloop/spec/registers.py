@@ -2,9 +2,9 @@
 
 import zlib
 from dataclasses import asdict, dataclass
-from enum import Enum
+from enum import Enum, IntEnum
 
-from luxloop.spec import formats, messages
+from luxloop.spec import cells, formats, messages
 from luxloop.spec.build import LAYER_REGISTERS, RUN_BUFFERS, Build
 
 IDENTITY = int.from_bytes(b"luxl", "little")
@@ -15,6 +15,14 @@ class Access(Enum):
     CONSTANT = "constant"
     STATUS = "status"
     SETTING = "setting"
+
+
+class PlantKind(IntEnum):
+    """What the masked input drives."""
+
+    LOOP = 0
+    CHIP = 1
+    FABRIC = 2
 
 
 @dataclass(frozen=True)
@@ -56,6 +64,7 @@ def _setting(name: str, meaning: str, low: int | str, high: int | str) -> Regist
 _GAINS = formats.signed_range(formats.GAIN_BITS)
 _MAX_SHIFT = (1 << formats.SHIFT_BITS) - 1
 _MAX_AVERAGE_SCALE = (1 << formats.AVERAGE_SCALE_BITS) - 1
+_WEIGHTS = formats.signed_range(cells.CODE_BITS)
 
 # A register's address is its place here. The first two never move, so any host can read them.
 REGISTERS = (
@@ -87,6 +96,17 @@ REGISTERS = (
     _setting("offset", "DAC code that sets the bias", *formats.signed_range(formats.DAC_BITS)),
     *(_setting(f"gain{n}", f"Gain of layer {n}", *_GAINS) for n in range(LAYER_REGISTERS)),
     *(_setting(f"shift{n}", f"Shift of layer {n}", 0, _MAX_SHIFT) for n in range(LAYER_REGISTERS)),
+    _setting(
+        "plant", "0 the loop, 1 the cellular chip, 2 the fabric's array", 0, len(PlantKind) - 1
+    ),
+    _setting("window_top", "The window's first row", 0, cells.CHIP_SIDE - 1),
+    _setting("window_left", "The window's first column", 0, cells.CHIP_SIDE - 1),
+    _setting("window_rows", "Rows in the window", 1, cells.CHIP_SIDE),
+    _setting("window_columns", "Columns in the window", 1, cells.CHIP_SIDE),
+    *(_setting(f"weight{n}", f"Weight {n} of the template", *_WEIGHTS) for n in range(cells.TAPS)),
+    _setting("weight_shift", "Range of the weights", 0, (1 << cells.WEIGHT_SHIFT_BITS) - 1),
+    _setting("image_shift", "Range of the pixels", 0, (1 << cells.IMAGE_SHIFT_BITS) - 1),
+    _setting("chip_timeout", "Samples to wait for the chip", 1, (1 << cells.TIMEOUT_BITS) - 1),
 )
 ADDRESSES = {register.name: address for address, register in enumerate(REGISTERS)}
 
@@ -94,7 +114,7 @@ ADDRESSES = {register.name: address for address, register in enumerate(REGISTERS
 def _map_hash() -> int:
     contract = (
         [(each.name, each.access.value, each.low, each.high) for each in REGISTERS],
-        [(member.name, member.value) for member in (*messages.Kind, *messages.Fault)],
+        [(member.name, member.value) for member in (*messages.Kind, *messages.Fault, *cells.Op)],
         messages.HEADER_FIELDS,
         messages.RECEIPT_FIELDS,
         sorted((name, value) for name, value in vars(formats).items() if name.isupper()),

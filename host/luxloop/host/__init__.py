@@ -17,17 +17,23 @@ if TYPE_CHECKING:
     from luxloop.host.data.load import load_tuning_set as load_tuning_set
     from luxloop.host.learning.classifier import ReservoirClassifier as ReservoirClassifier
     from luxloop.host.learning.evaluation import evaluate as evaluate
+    from luxloop.host.learning.reservoirs import CellularReservoir as CellularReservoir
     from luxloop.host.learning.reservoirs import DelayReservoir as DelayReservoir
+    from luxloop.host.learning.reservoirs import EchoStateReservoir as EchoStateReservoir
     from luxloop.host.learning.reservoirs import NoReservoir as NoReservoir
     from luxloop.host.progress import show_progress as show_progress
     from luxloop.host.search.run_folder import read_run as read_run
     from luxloop.host.search.tuning import tune as tune
     from luxloop.spec.bench import Bench as Bench
+    from luxloop.spec.bench import Chip as Chip
 
 _HOMES = {
     "Bench": "luxloop.spec.bench",
+    "CellularReservoir": ".learning.reservoirs",
+    "Chip": "luxloop.spec.bench",
     "Dataset": ".data.dataset",
     "DelayReservoir": ".learning.reservoirs",
+    "EchoStateReservoir": ".learning.reservoirs",
     "FrontEnd": ".audio.front_end",
     "NoReservoir": ".learning.reservoirs",
     "Noise": ".audio.noise",

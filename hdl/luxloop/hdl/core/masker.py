@@ -39,6 +39,7 @@ class Masker(wiring.Component):
             {
                 "settings": In(pass_layout(build)),
                 "start": In(1),
+                "resume": In(1),
                 "masks": In(row_write(lanes=build.lanes, depth=build.mask_rows)),
                 "inputs": In(operands),
                 "feed": In(operands),
@@ -67,6 +68,7 @@ class Masker(wiring.Component):
         m.d.comb += [
             scheduler.settings.eq(settings),
             scheduler.start.eq(self.start),
+            scheduler.resume.eq(self.resume),
             masks.row.eq(step.mask_row),
             inputs.row.eq(Cat(settings.buffer, step.operand_row)),
             feed.row.eq(Cat(~settings.parity, step.operand_row)),

@@ -20,6 +20,8 @@ class Scheduler(wiring.Component):
     -------
     settings : In(pass_layout)
         Stable from ``start`` until the pass is over.
+    resume : In(1)
+        A cellular pass pauses after each frame, until this pulses.
     o : stream
         ``first`` and ``last`` mark the rows of one node; ``final`` marks the pass's last node.
     """
@@ -35,7 +37,12 @@ class Scheduler(wiring.Component):
             }
         )
         super().__init__(
-            {"settings": In(pass_layout(build)), "start": In(1), "o": Out(unstoppable(step))}
+            {
+                "settings": In(pass_layout(build)),
+                "start": In(1),
+                "resume": In(1),
+                "o": Out(unstoppable(step)),
+            }
         )
 
     def elaborate(self, platform: Any) -> Module:
@@ -75,10 +82,12 @@ class Scheduler(wiring.Component):
                 m.d.sync += [cycle.eq(1), nodes_left.eq(nodes_left - 1)]
                 with m.If(nodes_left == 1):
                     m.d.sync += [
-                        busy.eq(frames_left != 1),
+                        busy.eq((frames_left != 1) & ~settings.cellular),
                         nodes_left.eq(settings.nodes),
                         frames_left.eq(frames_left - 1),
                         mask_row.eq(settings.mask_row),
                         frame_row.eq(frame_row + settings.rows),
                     ]
+        with m.Elif(self.resume):
+            m.d.sync += busy.eq(frames_left != 0)
         return m

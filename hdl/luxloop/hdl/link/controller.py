@@ -79,6 +79,8 @@ class Controller(wiring.Component):
         with m.Elif(reported & report.overrun):
             m.d.comb += fault.eq(Fault.OVERRUN)
             m.d.sync += status.overruns.eq(status.overruns + 1)
+        with m.Elif(reported & report.no_chip):
+            m.d.comb += fault.eq(Fault.NO_CHIP)
         with m.Elif(self.core_lost):
             m.d.comb += fault.eq(Fault.CORE_RESET)
         with m.Elif(self.running & ~self.clock_alive):

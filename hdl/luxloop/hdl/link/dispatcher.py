@@ -13,7 +13,9 @@ from luxloop.hdl.link.receiver import REQUESTS
 from luxloop.hdl.link.register_file import RegisterFile
 from luxloop.hdl.pipeline import delayed, registered
 from luxloop.spec.build import RUN_BUFFERS, Build
+from luxloop.spec.cells import CHIP_SIDE
 from luxloop.spec.messages import Fault, Kind
+from luxloop.spec.registers import PlantKind
 
 # Cycles from a message's last word until the checks on its payload have settled.
 CHECK_LATENCY = 3
@@ -123,10 +125,18 @@ class Dispatcher(wiring.Component):
         build, settings, header = self._build, self.settings, self.i.header
         running = self.status.running
         deep = settings.layers > 1
+        window_cells = registered(m, settings.window_rows * settings.window_columns, "window_cells")
+        bad_window = (
+            deep
+            | (window_cells != settings.nodes)
+            | (settings.window_top + settings.window_rows > CHIP_SIDE)
+            | (settings.window_left + settings.window_columns > CHIP_SIDE)
+        )
         contradictory = registered(
             m,
             (settings.settle >= settings.samples_per_node)
-            | (deep & (settings.nodes > build.max_deep_nodes)),
+            | (deep & (settings.nodes > build.max_deep_nodes))
+            | ((settings.plant != PlantKind.LOOP) & registered(m, bad_window, "bad_window")),
             "contradictory",
         )
         checks = {

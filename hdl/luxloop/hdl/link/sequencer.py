@@ -2,23 +2,25 @@
 
 from typing import Any
 
-from amaranth import Array, Module, Mux, Signal, Value
+from amaranth import Array, Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.fifo import SyncFIFO
 from amaranth.lib.wiring import In, Out
 
-from luxloop.hdl.layouts import pass_layout, reply_layout, report_layout, run_layout
+from luxloop.hdl.layouts import failed, pass_layout, reply_layout, report_layout, run_layout
 from luxloop.hdl.link.dispatcher import rows_of
 from luxloop.hdl.link.register_file import register_signals
 from luxloop.spec.build import RUN_BUFFERS, Build
+from luxloop.spec.cells import TAPS
 from luxloop.spec.messages import Fault, Kind
-from luxloop.spec.registers import Access
+from luxloop.spec.registers import Access, PlantKind
 
 
 class Sequencer(wiring.Component):
     """Turns each run into one pass a layer, and then into a reply.
 
-    The first run after a start is preceded by a gap, in which the bench settles at its bias.
+    The first run after a start is preceded by a gap, in which the bench settles at its bias,
+    or in which a cellular array is set up.
     Once ``running`` falls, each run that is left is answered with ``fault`` and no states.
     """
 
@@ -72,7 +74,7 @@ class Sequencer(wiring.Component):
                 # A failed pass stops the board, which ends this state.
                 with m.If(~self.running):
                     m.next = "ABANDON"
-                with m.Elif(self.reports.valid & ~report.underrun & ~report.overrun):
+                with m.Elif(self.reports.valid & ~failed(report)):
                     m.d.sync += [
                         receipt.dac_clipped.eq(receipt.dac_clipped + report.dac_clipped),
                         receipt.adc_clipped.eq(receipt.adc_clipped + report.adc_clipped),
@@ -123,4 +125,16 @@ class Sequencer(wiring.Component):
             plan.gain.eq(of_layer("gain")),
             plan.shift.eq(of_layer("shift")),
             plan.tail.eq(settings.latency + settings.gap),
+            plan.cellular.eq(settings.plant != PlantKind.LOOP),
+            plan.fabric.eq(settings.plant == PlantKind.FABRIC),
+            plan.chip_timeout.eq(settings.chip_timeout),
         ]
+        setup = [
+            settings.window_top,
+            settings.window_left,
+            settings.window_rows - 1,
+            settings.window_columns - 1,
+            Cat(settings.weight_shift, settings.image_shift),
+            *(getattr(settings, f"weight{tap}") for tap in range(TAPS)),
+        ]
+        m.d.sync += [plan.setup[index].eq(value) for index, value in enumerate(setup)]

@@ -8,7 +8,7 @@ import numpy as np
 from luxloop.host.board.driver import Driver
 from luxloop.host.progress import track
 from luxloop.spec.arrays import Floats
-from luxloop.spec.experiment import DelayExperiment
+from luxloop.spec.experiment import Experiment
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Comparison:
 def compare_boards(
     reference: Driver,
     other: Driver,
-    experiment: DelayExperiment,
+    experiment: Experiment,
     utterances: Sequence[Floats],
     *,
     seed: int,

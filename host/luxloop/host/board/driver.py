@@ -14,7 +14,7 @@ from luxloop.host.board.program import Program, compile_program
 from luxloop.spec.arrays import Codes, Floats
 from luxloop.spec.bench import Bench
 from luxloop.spec.errors import BoardError, InputError, UtteranceError
-from luxloop.spec.experiment import DelayExperiment
+from luxloop.spec.experiment import Experiment
 from luxloop.spec.messages import Kind, Transport, pack_vectors
 
 
@@ -31,15 +31,15 @@ class Clipping:
     adc: int = 0
     slots: int = 0
 
-    def warn(self) -> None:
+    def warn(self, drive: str | None) -> None:
         if self.inputs:
             message = f"{self.inputs:,} input values were clipped: they dwarf the training data"
             warnings.warn(message, ClippingWarning, stacklevel=3)
         for name, count, cure in (
-            ("DAC", self.dac, "beta is too high for this input"),
+            (drive, self.dac, "beta is too high for this input"),
             ("ADC", self.adc, "there is too much light"),
         ):
-            if count:
+            if name and count:
                 message = f"the {name} clipped in {count:,} of {self.slots:,} slots: {cure}"
                 warnings.warn(message, ClippingWarning, stacklevel=3)
 
@@ -84,14 +84,14 @@ class Driver:
         self.link.build.check_size(inputs=inputs, layers=layers, nodes=nodes)
 
     def check(
-        self, experiment: DelayExperiment, utterances: Sequence[Floats], *, first_layer: int = 0
+        self, experiment: Experiment, utterances: Sequence[Floats], *, first_layer: int = 0
     ) -> None:
         """Raise `InputError` if the board cannot run this job. Nothing is sent."""
         self._prepare(experiment, utterances, first_layer)
 
     def run(
         self,
-        experiment: DelayExperiment,
+        experiment: Experiment,
         utterances: Sequence[Floats],
         *,
         seed: int,
@@ -103,12 +103,12 @@ class Driver:
         result holds only the layers from there on.
         """
         program = self._prepare(experiment, utterances, first_layer)
-        codes = self._play(program, experiment.alpha, utterances, seed, first_layer)
+        codes = self._play(program, utterances, seed, first_layer)
         return (program.decode(states) for states in codes)
 
     def run_codes(
         self,
-        experiment: DelayExperiment,
+        experiment: Experiment,
         utterances: Sequence[Floats],
         *,
         seed: int,
@@ -116,14 +116,14 @@ class Driver:
     ) -> Iterator[Codes]:
         """As `run`, but gives the state words just as the board sent them."""
         program = self._prepare(experiment, utterances, first_layer)
-        return self._play(program, experiment.alpha, utterances, seed, first_layer)
+        return self._play(program, utterances, seed, first_layer)
 
     def close(self) -> None:
         self._end_job()
         self.link.transport.close()
 
     def _prepare(
-        self, experiment: DelayExperiment, utterances: Sequence[Floats], first_layer: int
+        self, experiment: Experiment, utterances: Sequence[Floats], first_layer: int
     ) -> Program:
         build, layers, nodes = self.link.build, experiment.layers, experiment.nodes
         self.check_size(inputs=experiment.inputs, layers=layers, nodes=nodes)
@@ -148,7 +148,6 @@ class Driver:
     def _play(
         self,
         program: Program,
-        alpha: float,
         utterances: Sequence[Floats],
         seed: int,
         first_layer: int,
@@ -159,7 +158,7 @@ class Driver:
         lengths: deque[int] = deque()
         waiting = deque(utterances)
         try:
-            self._start(program, alpha, seed)
+            self._start(program, seed)
             while waiting or lengths:
                 if self._job is not job:
                     raise BoardError("the board was closed, or given another job, during this one")
@@ -172,11 +171,12 @@ class Driver:
         finally:
             if self._job is job:
                 self._end_job()
-        clipping.warn()
+        clipping.warn(program.drive)
 
-    def _start(self, program: Program, alpha: float, seed: int) -> None:
+    def _start(self, program: Program, seed: int) -> None:
         self.link.request(Kind.STOP)
-        self._attenuator(alpha)
+        if program.alpha is not None:
+            self._attenuator(program.alpha)
         for name, value in program.settings.items():
             self.link.write(name, value)
         for layer, mask in enumerate(program.masks):

@@ -9,7 +9,9 @@ from luxloop.spec.arrays import Floats
 from luxloop.spec.bench import Bench
 from luxloop.spec.build import Build
 from luxloop.spec.errors import InputError
-from luxloop.spec.experiment import DelayExperiment
+from luxloop.spec.experiment import Experiment
+
+SIMULATED = ("twin", "rtl", "ideal", "chip")
 
 
 class Board(Protocol):
@@ -24,12 +26,12 @@ class Board(Protocol):
     def check_size(self, *, inputs: int, layers: int, nodes: int) -> None: ...
 
     def check(
-        self, experiment: DelayExperiment, utterances: Sequence[Floats], *, first_layer: int = 0
+        self, experiment: Experiment, utterances: Sequence[Floats], *, first_layer: int = 0
     ) -> None: ...
 
     def run(
         self,
-        experiment: DelayExperiment,
+        experiment: Experiment,
         utterances: Sequence[Floats],
         *,
         seed: int,
@@ -40,16 +42,20 @@ class Board(Protocol):
 
 
 def open_board(name: str, bench: Bench | None = None) -> Board:
-    """Open ``twin``, ``rtl`` or ``ideal``, on the nominal bench unless one is given."""
+    """Open ``twin``, ``rtl``, ``ideal`` or ``chip``, on the nominal bench unless one is given."""
     if name == "twin":
         return open_twin(bench)
     if name == "rtl":
         return open_rtl(bench)
     if name == "ideal":
-        from luxloop.sim.loop.ideal import IdealBoard
+        from luxloop.sim.ideal import IdealBoard
 
         return IdealBoard(bench)
-    raise InputError(f"there is no board {name!r}: choose twin, rtl or ideal")
+    if name == "chip":
+        from luxloop.sim.cells.board import ChipBoard
+
+        return ChipBoard(bench)
+    raise InputError(f"there is no board {name!r}: choose {', '.join(SIMULATED)}")
 
 
 def board_name(board: str | Board) -> str:
@@ -65,7 +71,7 @@ def bench_behind(board: str | Board, bench: Bench | None) -> Bench | None:
 
 def is_shareable(board: str | Board) -> bool:
     """Whether each worker can open a board like this for itself."""
-    return board in ("twin", "rtl", "ideal")
+    return board in SIMULATED
 
 
 @contextmanager
@@ -83,11 +89,12 @@ def using_board(board: str | Board, bench: Bench | None = None) -> Iterator[Boar
 
 
 def open_twin(bench: Bench | None = None) -> Driver:
+    from luxloop.sim.cells.ace16k import Ace16k
     from luxloop.sim.loop.optical import OpticalLoop
     from luxloop.sim.twin.board import Twin
 
     loop = OpticalLoop(bench or Bench())
-    twin = Twin(loop, Build())
+    twin = Twin(loop, Build(), Ace16k(loop.bench.chip))
     return Driver(
         twin, name="twin", bench=loop.bench, attenuator=loop.set_alpha, restart=twin.restart
     )
@@ -97,10 +104,13 @@ def open_rtl(
     bench: Bench | None = None, *, free_running: bool = False, stall_seed: int | None = None
 ) -> Driver:
     """See `luxloop.sim.rtl.board.Rtl` for the options."""
+    from luxloop.sim.cells.ace16k import Ace16k
     from luxloop.sim.loop.optical import OpticalLoop
     from luxloop.sim.rtl.board import Rtl
 
     loop = OpticalLoop(bench or Bench())
-    rate = loop.bench.sample_rate
-    rtl = Rtl(loop, Build(), sample_rate=rate, free_running=free_running, stall_seed=stall_seed)
+    rate, chip = loop.bench.sample_rate, Ace16k(loop.bench.chip)
+    rtl = Rtl(
+        loop, Build(), chip, sample_rate=rate, free_running=free_running, stall_seed=stall_seed
+    )
     return Driver(rtl, name="rtl", bench=loop.bench, attenuator=loop.set_alpha, restart=rtl.restart)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +18,7 @@ from luxloop.spec.errors import InputError
 if TYPE_CHECKING:
     from luxloop.host.audio.noise import Noise
     from luxloop.host.learning.classifier import ReservoirClassifier
-    from luxloop.host.learning.reservoirs import DelayReservoir
+    from luxloop.host.learning.reservoirs import Reservoir
 
 Command = Callable[..., Any]
 Options = dict[str, Any]
@@ -32,9 +34,20 @@ def _group(*options: Callable[[Command], Command]) -> Callable[[Command], Comman
     return decorate
 
 
-def _betas(context: click.Context, parameter: click.Parameter, text: str) -> float | list[float]:
-    betas = [click.FLOAT(part, parameter, context) for part in text.split(",")]
-    return betas[0] if len(betas) == 1 else betas
+def _numbers(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    numbers = [click.FLOAT(part, parameter, context) for part in text.split(",")]
+    return numbers[0] if len(numbers) == 1 else numbers
+
+
+def _window(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"([0-9]+)x([0-9]+)(?:\+([0-9]+)\+([0-9]+))?", text)):
+        raise click.BadParameter(f"{text!r} is not like 8x8, or like 6x10+0+20")
+    names = ("rows", "columns", "top", "left")
+    return {name: int(number) for name, number in zip(names, match.groups(), strict=True) if number}
 
 
 def _folds(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
@@ -47,36 +60,73 @@ def _folds(context: click.Context, parameter: click.Parameter, text: str | None)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
-_DELAY_SETTINGS = ("layers", "nodes", "alpha", "beta", "bias", "samples_per_node", "masks")
+# The options that each reservoir takes. Those that are left out keep the reservoir's own defaults.
+_COMMON = ("layers", "nodes", "beta", "masks")
+_TAKEN_BY = {
+    "delay": (*_COMMON, "alpha", "bias", "samples_per_node", "sample_rate"),
+    "cellular": (*_COMMON, "window", "template", "array"),
+    "esn": (*_COMMON, "alpha"),
+    "none": (),
+}
+
+
+def _defaulting(flag: str, kind: Any, text: str, default: object, **more: Any) -> Any:
+    return click.option(flag, type=kind, help=f"{text}  [default: {default}]", **more)
+
+
 reservoir_options = _group(
-    click.option("--layers", default=defaults.LAYERS, help="Layers of the reservoir."),
-    click.option("--nodes", default=defaults.NODES, help="Nodes a layer."),
-    click.option("--alpha", default=defaults.ALPHA, help="Feedback gain, below 1."),
-    click.option(
-        "--beta",
-        default=str(defaults.BETA),
-        callback=_betas,
-        metavar="B[,B...]",
-        help="Input gain in radians; one for all layers, or one for each.",
+    _defaulting("--layers", int, "Layers.", f"{defaults.LAYERS}; others 1"),
+    _defaulting("--nodes", int, "Nodes a layer.", f"{defaults.NODES}; others 64"),
+    _defaulting(
+        "--alpha",
+        float,
+        "Feedback gain, below 1; the spectral radius of an esn.",
+        f"{defaults.ALPHA}; esn {defaults.SPECTRAL_RADIUS}",
     ),
-    click.option("--bias", default=defaults.BIAS, help="Radians from quadrature."),
-    click.option("--samples-per-node", default=defaults.SAMPLES_PER_NODE, help="Slot length."),
-    click.option("--sample-rate", type=float, metavar="HZ", help="The clock.  [default: 205e6]"),
-    click.option(
+    _defaulting(
+        "--beta",
+        str,
+        "Input gain; one for all layers, or one for each.",
+        f"{defaults.BETA} radians; others {defaults.INPUT_WEIGHT}",
+        callback=_numbers,
+        metavar="B[,B...]",
+    ),
+    _defaulting("--bias", float, "Radians from quadrature.", defaults.BIAS),
+    _defaulting("--samples-per-node", int, "Slot length.", defaults.SAMPLES_PER_NODE),
+    _defaulting("--sample-rate", float, "The clock.", "205e6", metavar="HZ"),
+    _defaulting(
+        "--window",
+        str,
+        "The cells in use.",
+        "8x8, at the centre",
+        callback=_window,
+        metavar="ROWSxCOLUMNS[+TOP+LEFT]",
+    ),
+    _defaulting(
+        "--template",
+        str,
+        "Nine weights row by row, or the diagonal, lateral and self weights.",
+        ",".join(map(str, defaults.TEMPLATE)),
+        callback=_numbers,
+        metavar="W,W,W...",
+    ),
+    _defaulting("--array", click.Choice(defaults.ARRAYS), "Where the cells are.", "chip"),
+    _defaulting(
         "--masks",
-        default="random",
+        str,
+        "A FILE is an .npz with mask0, mask1, ...; layers that it lacks are drawn.",
+        "random; others binary",
         metavar="random|binary|FILE",
-        help="A FILE is an .npz with mask0, mask1, ...; layers that it lacks are random.",
     ),
     click.option("--seed", default=0, type=click.IntRange(0), help="Of masks and noise."),
 )
 
 model_options = _group(
-    click.option("--reservoir", type=click.Choice(["delay", "none"]), default="delay"),
+    click.option("--reservoir", type=click.Choice(list(_TAKEN_BY)), default="delay"),
     reservoir_options,
     click.option("--readout", type=click.Choice(defaults.READOUTS), default="pooled"),
     click.option("--ridge", type=float, help="Ridge strength.  [default: cross-validated]"),
-    click.option("--board", default="twin", metavar="twin|rtl|ideal", help="What runs it."),
+    click.option("--board", default="twin", metavar="twin|rtl|ideal|chip", help="What runs it."),
 )
 
 data_options = _group(
@@ -103,26 +153,65 @@ output_options = _group(
 )
 
 
-def delay_reservoir(options: Options) -> DelayReservoir:
+def reservoir(options: Options) -> Reservoir:
     from luxloop.host.learning.mask_file import read_masks
-    from luxloop.host.learning.reservoirs import DelayReservoir
+    from luxloop.host.learning.reservoirs import KINDS, NoReservoir
 
-    reservoir = DelayReservoir(**{name: options[name] for name in _DELAY_SETTINGS})
-    if options["masks"] not in ("random", "binary"):
-        reservoir.masks = read_masks(Path(options["masks"]), layers=reservoir.size()[0])
-    return reservoir
+    kind = options["reservoir"]
+    every = {name: options[name] for names in _TAKEN_BY.values() for name in names}
+    settings = {name: value for name, value in every.items() if value is not None}
+    if unused := [name for name in settings if name not in _TAKEN_BY[kind]]:
+        raise InputError(f"--{unused[0].replace('_', '-')} has no effect with --reservoir {kind}")
+    if kind == "none":
+        return NoReservoir()
+    settings.pop("sample_rate", None)
+    if kind == "cellular":
+        settings = _with_window(settings)
+    chosen = KINDS[kind](**settings)
+    if chosen.masks not in ("random", "binary"):
+        layers, drawn = chosen.size()[0], KINDS[kind]().masks
+        chosen.masks = read_masks(Path(chosen.masks), layers=layers, otherwise=drawn)
+    return chosen
+
+
+def _with_window(settings: Options) -> Options:
+    """A cellular reservoir's parameters. A count of nodes means the squarest window of them."""
+    from luxloop.spec.cells import CHIP_SIDE
+
+    if settings.pop("layers", 1) != 1:
+        raise InputError("a cellular reservoir has one layer")
+    window, nodes = settings.pop("window", {}), settings.pop("nodes", None)
+    if nodes is not None and window and nodes != window["rows"] * window["columns"]:
+        raise InputError("--nodes and --window disagree: give one")
+    if nodes is not None and not window:
+        if not 1 <= nodes <= CHIP_SIDE**2:
+            raise InputError(f"nodes must be from 1 to {CHIP_SIDE**2:,}, not {nodes:,}")
+        rows = max(n for n in range(1, math.isqrt(nodes) + 1) if nodes % n == 0)
+        window = {"rows": rows, "columns": nodes // rows}
+    return settings | window  # type: ignore[no-any-return]
 
 
 def classifier(options: Options) -> ReservoirClassifier:
     from luxloop.host.learning.classifier import ReservoirClassifier
-    from luxloop.host.learning.reservoirs import NoReservoir
 
-    plain = options["reservoir"] == "none"
-    if plain and (unused := given(*_DELAY_SETTINGS, "sample_rate", "board")):
-        raise InputError(f"{unused[0]} has no effect with --reservoir none")
-    reservoir = NoReservoir() if plain else delay_reservoir(options)
+    kind = options["reservoir"]
+    if given("board") and (kind == "none" or (kind == "esn" and options["board"] != "ideal")):
+        raise InputError(f"--board has no effect with --reservoir {kind}")
     settings = {name: options[name] for name in ("readout", "ridge", "board", "seed")}
-    return ReservoirClassifier(reservoir, bench=bench(options), **settings)
+    return ReservoirClassifier(reservoir(options), bench=bench(options), **settings)
+
+
+def describe(model: ReservoirClassifier) -> tuple[str, str]:
+    """A model's reservoir and its board, for a table."""
+    chosen: Any = model.reservoir
+    kind = getattr(chosen, "kind", None)
+    if kind is None:
+        return "none", "none"
+    if kind == "cellular":
+        where = " in fabric" if chosen.array == "fabric" else ""
+        return f"{chosen.rows} x {chosen.columns} cells{where}", str(model.board_in_use)
+    name = f"{chosen.layers} x {chosen.nodes}{' esn' if kind == 'esn' else ''}"
+    return name, str(model.board_in_use)
 
 
 def bench(options: Options) -> Bench | None:

@@ -16,12 +16,13 @@ from luxloop.spec.errors import InputError
 if TYPE_CHECKING:
     from luxloop.host.data.dataset import Dataset
     from luxloop.host.learning.classifier import ReservoirClassifier
+    from luxloop.spec.arrays import Labels
 
 
 @click.command()
 @click.argument("model_path", metavar="MODEL", type=shared.FILE)
 @click.argument("data", nargs=-1, required=True)
-@click.option("--board", metavar="twin|rtl|ideal", help="[default: the one it was trained on]")
+@click.option("--board", metavar="twin|rtl|ideal|chip", help="[default: the one it was trained on]")
 @shared.json_option
 def predict(model_path: Path, data: tuple[str, ...], board: str | None, as_json: bool) -> None:
     """Label each utterance in DATA, which are files or folders, with a saved MODEL.
@@ -31,6 +32,7 @@ def predict(model_path: Path, data: tuple[str, ...], board: str | None, as_json:
     from luxloop.host.data.dataset import Dataset
     from luxloop.host.learning.classifier import ReservoirClassifier
     from luxloop.host.learning.evaluation import naming
+    from luxloop.host.learning.inputs import decisions, is_by_frame
     from luxloop.host.progress import show_progress
 
     started = time.perf_counter()
@@ -42,37 +44,44 @@ def predict(model_path: Path, data: tuple[str, ...], board: str | None, as_json:
             given, margins = model.predict_with_margin(inputs.x)
     note(*inputs.notes)
 
-    predictions = [str(label) for label in given]
-    labels = _true_labels(model, inputs)
+    by_frame = is_by_frame(given)
+    true = inputs.y if inputs.y is not None and is_by_frame(inputs.y) == by_frame else None
+    labels = None if true is None else _true_labels(model, decisions(true))
+    predictions, margins = [str(label) for label in decisions(given)], decisions(margins)
+    names = inputs.names
+    if by_frame:
+        names = [
+            f"{n}, step {s + 1}"
+            for n, x in zip(names, inputs.x, strict=True)
+            for s in range(len(x))
+        ]
     wrong = labels and sum(a != b for a, b in zip(predictions, labels, strict=True))
     if as_json:
         print_json(
             {
                 "predictions": predictions,
                 "margins": margins.tolist(),
-                "names": inputs.names,
+                "names": names,
                 "labels": labels,
-                "error": None if not isinstance(wrong, int) else wrong / len(inputs),
+                "error": None if not isinstance(wrong, int) else wrong / len(names),
                 "board": "none" if model.experiment_ is None else model.board,
                 "seconds": time.perf_counter() - started,
             }
         )
         return
-    columns = {"Input": inputs.names, "Label": predictions, "Margin": [f"{m:.3f}" for m in margins]}
+    columns = {"Input": names, "Label": predictions, "Margin": [f"{m:.3f}" for m in margins]}
     if labels:
         columns["True"] = labels
     print_table(list(columns), zip(*columns.values(), strict=True))
     if isinstance(wrong, int):
-        note(f"{wrong} of {len(inputs)} wrong: {percent(wrong / len(inputs))}")
+        note(f"{wrong} of {len(names)} wrong: {percent(wrong / len(names))}")
 
 
-def _true_labels(model: ReservoirClassifier, inputs: Dataset) -> list[str] | None:
+def _true_labels(model: ReservoirClassifier, true: Labels) -> list[str] | None:
     from luxloop.host.data.labels import as_named_by
     from luxloop.host.data.wording import abridge
 
-    if inputs.y is None:
-        return None
-    labels = as_named_by(model.classes_, inputs.y)
+    labels = as_named_by(model.classes_, true)
     unknown = sorted(set(labels) - set(map(str, model.classes_)))
     # Folders such as monday/ and tuesday/ look like labels, but name no class of the model.
     if len(unknown) == len(set(labels)):

@@ -36,8 +36,8 @@ if TYPE_CHECKING:
 def train(data: str | None, as_json: bool, **options: Any) -> None:
     """Train on DATA, and report the error on held-out data.
 
-    DATA is vowels, digits, digits-500, digits-200, a file or a folder. Data with no split of its
-    own, and no --test, is cross-validated; the model that is saved is then trained on all of it.
+    DATA is vowels, digits, digits-500, digits-200, waveform, a file or a folder. Data with no
+    split of its own, and no --test, is cross-validated; the saved model then learns from all of it.
     """
     from luxloop.host.learning.evaluation import evaluate
     from luxloop.host.progress import show_progress
@@ -62,7 +62,7 @@ def train(data: str | None, as_json: bool, **options: Any) -> None:
 
             written += plot_evaluation(options["plot"], result, model, test or training)
 
-    plain = options["reservoir"] == "none"
+    name, board = shared.describe(model)
     summary = {
         "error": result.error,
         "errors": result.errors,
@@ -70,8 +70,8 @@ def train(data: str | None, as_json: bool, **options: Any) -> None:
         "baseline_error": result.baseline_error,
         "test_count": len(result.labels),
         "protocol": result.protocol,
-        "readout": options["readout"],
-        "board": "none" if plain else options["board"],
+        "readout": result.readout,
+        "board": board,
         "files": [str(path) for path in written],
         "seconds": time.perf_counter() - started,
     }
@@ -82,12 +82,21 @@ def train(data: str | None, as_json: bool, **options: Any) -> None:
     error = percent(result.error)
     if result.spread is not None:
         error += f" ± {100 * result.spread:.2f} (sd of {len(result.errors)} seeds)"
-    size = f"{options['layers']} x {options['nodes']}"
-    rows = [] if plain else [(size, options["board"], options["readout"], error)]
-    rows.append(("none", "-", options["readout"], percent(result.baseline_error)))
-    click.echo(f"{data}: {len(result.labels)} utterances tested ({result.protocol})")
+    rows = [] if name == "none" else [(name, board, result.readout, error)]
+    rows.append(baseline_row(summary))
+    click.echo(f"{data}: {what_was_tested(summary)}")
     print_table(("Reservoir", "Board", "Readout", "Error"), rows)
     note(*(f"Wrote {path}" for path in written))
+
+
+def what_was_tested(summary: dict[str, Any]) -> str:
+    unit = "steps" if summary["readout"] == "step" else "utterances"
+    return f"{summary['test_count']} {unit} tested ({summary['protocol']})"
+
+
+def baseline_row(summary: dict[str, Any]) -> tuple[str, str, str, str]:
+    readout = summary["readout"].replace("diffusion", "mean")
+    return "none", "-", readout, percent(summary["baseline_error"])
 
 
 def load_data(data: str, options: shared.Options) -> tuple[Dataset, Dataset | None]:
@@ -137,7 +146,7 @@ def write_outputs(
         export_states(
             options["export_states"],
             [s.astype("f4") for part in parts.values() for s in model.stream_states(part.x)],
-            labels=everything.y,
+            labels=None if model.readout_.kind == "step" else everything.y,
             names=everything.names,
             speakers=everything.speakers,
             split=None if test is None else [name for name, part in parts.items() for _ in part.x],

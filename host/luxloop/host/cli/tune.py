@@ -9,7 +9,13 @@ import click
 
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.output import note, percent, print_json, print_table
-from luxloop.host.cli.train import check_outputs, load_data, write_outputs
+from luxloop.host.cli.train import (
+    baseline_row,
+    check_outputs,
+    load_data,
+    what_was_tested,
+    write_outputs,
+)
 from luxloop.host.learning import defaults
 
 
@@ -19,14 +25,15 @@ from luxloop.host.learning import defaults
     "--method",
     type=click.Choice(defaults.METHODS),
     default="bayes",
-    help="bayes and random search settings; cma and gradient search masks.",
+    help="cma and gradient search masks; the others search settings.",
 )
 @click.option(
     "--over",
     metavar="NAME[=LOW:HIGH],...",
-    help="Settings: alpha, beta, betas (one a layer), bias, samples-per-node, sample-rate. "
+    help="Settings: alpha, beta, betas (one a layer), bias, samples-per-node, sample-rate; "
+    "of cells: template, diagonal, lateral, self, and a limit on gain. "
     "Masks: input, interlayer, masks (all), mask0, mask1, ...  "
-    "[default: alpha,beta or interlayer]",
+    "[default: alpha,beta; template; or interlayer]",
 )
 @click.option("--budget", type=int, help="Most runs of the board.  [default: by method]")
 @click.option("--batch", type=int, help="Candidates proposed at once.  [default: by method]")
@@ -67,10 +74,10 @@ def tune(data: str, as_json: bool, **options: Any) -> None:
         )
         written = write_outputs(result.model, training, test, options)
 
+    name, board = shared.describe(model)
     summary: dict[str, Any] = result.summary | {
         "method": options["method"],
-        "readout": options["readout"],
-        "board": options["board"],
+        "board": board,
         "run_dir": str(result.run_dir),
         "files": [str(path) for path in (result.run_dir / "model.npz", *written)],
         "seconds": time.perf_counter() - started,
@@ -79,13 +86,12 @@ def tune(data: str, as_json: bool, **options: Any) -> None:
         print_json(summary)
         return
     click.echo(f"{data}: {summary['evaluations']} evaluations on {summary['searched_on']}")
-    click.echo(f"{summary['test_count']} utterances tested ({summary['protocol']})")
-    size = f"{options['layers']} x {options['nodes']}"
+    click.echo(what_was_tested(summary))
     rows = [
-        (f"{size}, {stage}", options["board"], options["readout"], _error(summary[key]))
+        (f"{name}, {stage}", board, summary["readout"], _error(summary[key]))
         for stage, key in (("start", "start_errors"), ("tuned", "errors"))
     ]
-    rows.append(("none", "-", options["readout"], percent(result.baseline_error)))
+    rows.append(baseline_row(summary))
     print_table(("Reservoir", "Board", "Readout", "Error"), rows)
     for repeat, settings in enumerate(summary["settings"]):
         if settings:

@@ -18,7 +18,7 @@ from luxloop.host.cli.output import FAILED, note, print_json, print_table
     type=click.IntRange(1),
     help="Play this many, spread over the test part if it has enough.  [default: all]",
 )
-@click.option("--reservoir", type=click.Choice(["delay"]), default="delay")
+@click.option("--reservoir", type=click.Choice(["delay", "cellular"]), default="delay")
 @shared.reservoir_options
 @shared.json_option
 def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> None:
@@ -38,7 +38,7 @@ def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> 
 
     started = time.perf_counter()
     bench = shared.bench(options)
-    model = ReservoirClassifier(shared.delay_reservoir(options), bench=bench, seed=options["seed"])
+    model = ReservoirClassifier(shared.reservoir(options), bench=bench, seed=options["seed"])
     with show_progress():
         training, test = load_dataset(data)
         note(*training.notes)
@@ -55,12 +55,13 @@ def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> 
             result = compare_boards(twin, rtl, experiment, inputs, seed=options["seed"])
             cycles = rtl.link.transport.cycles  # type: ignore[attr-defined]
 
-    node_cycles = result.words * experiment.samples_per_node
+    # A cell's state crosses the frame port in one cycle.
+    node_cycles = result.words * getattr(experiment, "samples_per_node", 1)
     if as_json:
         timing = {"cycles": cycles, "node_cycles": node_cycles}
         print_json(asdict(result) | timing | {"seconds": time.perf_counter() - started})
     else:
-        size = f"{experiment.layers} x {experiment.nodes}"
+        size = shared.describe(model)[0]
         click.echo(f"{data}: {size}, noise on, twin against the Verilog under Verilator")
         counts = (result.utterances, result.words, result.mismatches, cycles, node_cycles)
         header = ("Utterances", "State words", "Mismatches", "Cycles", "Node cycles")

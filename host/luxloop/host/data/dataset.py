@@ -16,7 +16,7 @@ class Dataset:
     Attributes
     ----------
     x : one ``(frames, channels)`` array for each utterance.
-    y : their labels, or None if the data has none.
+    y : their labels, or None if the data has none. Each may be an array, with a label a frame.
     names : where each came from, for messages and reports.
     speakers : who spoke each, if known.
     folds : the fold of each, if the data set prescribes its own cross-validation.

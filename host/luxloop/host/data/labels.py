@@ -32,6 +32,11 @@ def match_labels(train: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:
     """Give the labels of both parts one type, so that 1 from one file equals "1" from another."""
     assert train.y is not None and test.y is not None
     train_y, test_y = train.y, test.y
+    by_frame = {isinstance(labels[0], np.ndarray) for labels in (train_y, test_y)}
+    if len(by_frame) > 1:
+        raise InputError("one of the training and test data labels each frame, and one does not")
+    if True in by_frame:
+        return train, test
     if (train_y.dtype.kind in "biuf") != (test_y.dtype.kind in "biuf"):
         train_y, test_y = _as_text(train_y), _as_text(test_y)
     if train_y.dtype.kind == "U":

@@ -17,13 +17,14 @@ from luxloop.host.data.labels import match_labels
 from luxloop.host.data.listing import TEST, Listing
 from luxloop.host.data.manifest import is_manifest
 from luxloop.host.data.vowels import load_vowels
+from luxloop.host.data.waveforms import load_waveforms
 from luxloop.spec.errors import InputError
 
 if TYPE_CHECKING:
     from luxloop.host.audio.front_end import FrontEnd
     from luxloop.host.audio.noise import Noise
 
-BUILT_IN = ("vowels", *digits.NAMES)
+BUILT_IN = ("vowels", *digits.NAMES, "waveform")
 
 Source = str | os.PathLike[str]
 
@@ -148,7 +149,7 @@ def _list_labelled(at: str | Path) -> Listing:
 def _read_sequences(at: str | Path, *, need_labels: bool) -> tuple[Dataset, Dataset | None]:
     if isinstance(at, Path):
         return formats.read_sequences(at, need_labels=need_labels)
-    return load_vowels()
+    return load_waveforms() if at == "waveform" else load_vowels()
 
 
 def _noting_namesake(data: Dataset, at: str | Path) -> Dataset:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,10 +14,24 @@ from sklearn.utils.validation import check_is_fitted
 
 from luxloop.host.board.opening import Board, board_name, using_board
 from luxloop.host.data.labels import meaning
-from luxloop.host.learning import model_file
-from luxloop.host.learning.inputs import check_utterances, encode_labels, fingerprint, label_array
-from luxloop.host.learning.readout import check_kind, train_readout
-from luxloop.host.learning.reservoirs import DelayReservoir, NoReservoir, Reservoir
+from luxloop.host.learning import diffusion, model_file
+from luxloop.host.learning.inputs import (
+    check_labels,
+    check_utterances,
+    decisions,
+    encode_labels,
+    fingerprint,
+    is_by_frame,
+)
+from luxloop.host.learning.readout import STEP, Readout, check_kind, gather, strengths_to_try
+from luxloop.host.learning.reservoirs import (
+    KINDS,
+    DelayReservoir,
+    DrivenReservoir,
+    EchoStateReservoir,
+    NoReservoir,
+    Reservoir,
+)
 from luxloop.host.learning.scaling import Scaler
 from luxloop.host.progress import track
 from luxloop.host.provenance import provenance
@@ -24,22 +39,30 @@ from luxloop.host.workers import one_thread
 from luxloop.spec.arrays import Floats, Labels
 from luxloop.spec.bench import Bench
 from luxloop.spec.checks import positive_number, whole_number
-from luxloop.spec.errors import InputError, UtteranceError
-from luxloop.spec.experiment import DelayExperiment
+from luxloop.spec.errors import InputError, LimitError, UtteranceError
+from luxloop.spec.experiment import Experiment
 
 if TYPE_CHECKING:
     from luxloop.host.audio.front_end import FrontEnd
+
+# Beyond this, a readout's Gram matrices take gigabytes, unless it has few rows to work in.
+_MOST_NODES = 4000
+_FEW_UTTERANCES = 1000
 
 
 class ReservoirClassifier(ClassifierMixin, BaseEstimator):
     """Labels utterances. ``x`` is a list of ``(frames, channels)`` arrays of any lengths.
 
+    ``y`` has a label for each utterance; or a list with one for each frame, and then so do the
+    predictions, whatever ``readout`` is.
+
     Parameters
     ----------
-    reservoir : a `DelayReservoir` (by default, 6 x 50) or a `NoReservoir`.
-    readout : ``"pooled"``, ``"mean"`` or ``"vote"``.
+    reservoir : a `DelayReservoir` (by default, 6 x 50), a `CellularReservoir`, an
+        `EchoStateReservoir` or a `NoReservoir`.
+    readout : ``"pooled"``, ``"mean"``, ``"vote"``, or on the chip board ``"diffusion"``.
     ridge : the ridge strength; by default it is cross-validated on the training data.
-    board : ``"twin"``, ``"rtl"``, ``"ideal"``, or a board that is already open.
+    board : ``"twin"``, ``"rtl"``, ``"ideal"``, ``"chip"``, or a board that is already open.
     bench : the bench behind a board that is given by name; by default the nominal one.
     seed : of the masks and the simulated noise.
 
@@ -72,38 +95,55 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
         """Train. Any names of ``channels`` are kept, for `luxloop predict` to check files by."""
         utterances = check_utterances(x)
         front_end = _front_end(utterances, getattr(utterances[0], "front_end", None))
-        classes, targets = encode_labels(y, len(utterances))
-        kind = check_kind(self.readout)
+        classes, targets = encode_labels(check_labels(y, utterances), len(utterances))
+        kind = check_kind(self.readout, targets)
         ridge = None if self.ridge is None else positive_number("ridge", self.ridge)
         experiment = self.check(utterances)
         scaler = Scaler.fit(utterances)
-        states = self._run(experiment, scaler.apply(utterances), "Training")
+        inputs = scaler.apply(utterances)
         # On matrices this small, more threads gain little, and on a busy machine lose tenfold.
-        with one_thread():
-            self.readout_ = train_readout(kind, states, targets, ridge=ridge)
+        with one_thread(), self._opened(experiment) as board:
+            states = self._run(board, experiment, inputs, "Training")
+            cost = None
+            if kind == "diffusion":
+                states, cost = diffusion.with_cost(board, experiment, states, self.seed)
+            regression = gather(kind, readout_rows(experiment, kind, states, inputs), targets)
+            self.readout_ = Readout(kind, regression.solve(strengths_to_try(ridge), cost))
         self.classes_, self.scaler_, self.experiment_ = classes, scaler, experiment
         self.front_end_, self.channels_ = front_end, tuple(channels)
         self.provenance_: dict[str, Any] = provenance() | {
-            "board": board_name(self.board),
+            "board": board_name(self.board_in_use),
             "utterances": len(utterances),
-            "data_sha256": fingerprint([*utterances, targets]),
+            "data_sha256": fingerprint([*utterances, decisions(targets)]),
         }
         return self
 
-    def check(self, x: Any) -> DelayExperiment | None:
+    @property
+    def board_in_use(self) -> str | Board:
+        """``board``; but an ordinary reservoir has no hardware, and runs on ``ideal``."""
+        return "ideal" if isinstance(self.reservoir, EchoStateReservoir) else self.board
+
+    def check(self, x: Any) -> Experiment | None:
         """Raise `InputError` unless the board could run ``x``; return what it would run."""
         utterances = check_utterances(x)
         seed = whole_number("seed", self.seed, least=0)
         reservoir = DelayReservoir() if self.reservoir is None else self.reservoir
+        if self.readout == "diffusion":
+            diffusion.check_board(reservoir, self.board)
         if isinstance(reservoir, NoReservoir):
             return None
-        if not isinstance(reservoir, DelayReservoir):
-            raise InputError(
-                f"reservoir must be a DelayReservoir or NoReservoir, not {reservoir!r}"
-            )
-        with using_board(self.board, self.bench) as board:
+        if not isinstance(reservoir, DrivenReservoir):
+            names = ", ".join(each.__name__ for each in KINDS.values())
+            raise InputError(f"reservoir must be a {names} or NoReservoir, not {reservoir!r}")
+        with using_board(self.board_in_use, self.bench) as board:
             (layers, nodes), inputs = reservoir.size(), utterances[0].shape[1]
             board.check_size(inputs=inputs, layers=layers, nodes=nodes)
+            few_rows = self.readout == "pooled" and len(utterances) <= _FEW_UTTERANCES
+            if layers * nodes > _MOST_NODES and not (few_rows and reservoir.kind == "cellular"):
+                raise LimitError(
+                    f"a readout takes at most {_MOST_NODES:,} nodes in all, not {layers * nodes:,}"
+                    f"; more cells need pooled, and at most {_FEW_UTTERANCES:,} utterances"
+                )
             experiment = reservoir.draw(inputs, seed)
             board.check(experiment, utterances)
         return experiment
@@ -114,48 +154,57 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
 
     def stream_states(self, x: Any) -> Iterator[Floats]:
         """As `states`, but one utterance at a time."""
-        check_is_fitted(self)
-        utterances = check_utterances(x, channels=len(self.scaler_.mean))
-        _front_end(utterances, self.front_end_)
-        trained_on, asked = self.provenance_["board"], board_name(self.board)
-        if self.experiment_ is not None and (trained_on == "ideal") != (asked == "ideal"):
-            raise InputError(
-                f"a model trained on the {trained_on} board cannot run on the {asked} board, "
-                "whose states differ: train it again there"
-            )
-        return self._run(self.experiment_, self.scaler_.apply(utterances), "Running")
+        return self._stream(self._scaled(x))
 
-    def class_scores(self, x: Any) -> Floats:
-        """An ``(utterances, classes)`` array; the highest score in each row wins."""
-        states = self.stream_states(x)
-        return np.array([self.readout_.scores(frames) for frames in states])
+    def class_scores(self, x: Any) -> Any:
+        """An ``(utterances, classes)`` array; the highest score in each row wins.
 
-    def decision_function(self, x: Any) -> Floats:
+        A model that labels frames gives a list of ``(frames, classes)`` arrays.
+        """
+        inputs = self._scaled(x)
+        readout, experiment = self.readout_, self.experiment_
+        if readout.kind == "diffusion":
+            diffusion.check_board(self.reservoir, self.board)
+            with self._opened(experiment) as board:
+                states = self._run(board, experiment, inputs, "Running")
+                seed = job_seed(self.seed, inputs)
+                return diffusion.scores(board, experiment, states, readout, seed)
+        rows = readout_rows(experiment, readout.kind, self._stream(inputs), inputs)
+        scores = [readout.scores(each) for each in rows]
+        return scores if readout.kind == STEP else np.array(scores)
+
+    def decision_function(self, x: Any) -> Any:
         """`class_scores`; but for two classes, as scikit-learn wants, the second less the first."""
         scores = self.class_scores(x)
-        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+        return _each(scores, lambda s: s[:, 1] - s[:, 0]) if len(self.classes_) == 2 else scores
 
     def predict(self, x: Any) -> Labels:
+        """A label for each utterance; or, from a model that labels frames, an array for each."""
         return self.predict_with_margin(x)[0]
 
     def predict_with_margin(self, x: Any) -> tuple[Labels, Floats]:
         """The labels, and by how much each beat the runner-up's score."""
         scores = self.class_scores(x)
-        ranked = np.sort(scores, axis=1)
-        return self.classes_[scores.argmax(axis=1)], ranked[:, -1] - ranked[:, -2]
+        labels = _each(scores, lambda s: self.classes_[s.argmax(axis=1)])
+        return labels, _each(scores, lambda s: np.diff(np.sort(s, axis=1)[:, -2:])[:, 0])
 
     def score(self, x: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of utterances that get the right label."""
-        predicted, labels = self.predict(x), label_array(y)
-        if len(labels) != len(predicted):
-            raise InputError(f"there are {len(labels)} labels for {len(predicted)} utterances")
-        known, asked = set(self.classes_.tolist()), set(labels.tolist())
+        """The share of utterances, or of frames, that get the right label."""
+        utterances = check_utterances(x)
+        labels, predicted = check_labels(y, utterances), self.predict(utterances)
+        if is_by_frame(labels) != is_by_frame(predicted):
+            unit = "frame" if is_by_frame(predicted) else "utterance"
+            raise InputError(f"this model labels each {unit}, and y must too")
+        if is_by_frame(labels) and sample_weight is not None:
+            sample_weight = np.repeat(sample_weight, [len(each) for each in labels])
+        true, given = decisions(labels).tolist(), decisions(predicted).tolist()
+        known, asked = set(self.classes_.tolist()), set(true)
         if known.isdisjoint(asked) and set(map(meaning, known)) & set(map(meaning, asked)):
             raise InputError(
-                f"y has labels such as {labels[:1].tolist()[0]!r}, but the model's are like "
-                f"{self.classes_[:1].tolist()[0]!r}: give both the same type and spelling"
+                f"y has labels such as {true[0]!r}, but the model's are like {given[0]!r}: "
+                "give both the same type and spelling"
             )
-        right = [a == b for a, b in zip(predicted.tolist(), labels.tolist(), strict=True)]
+        right = [a == b for a, b in zip(given, true, strict=True)]
         return float(np.average(right, weights=sample_weight))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -177,15 +226,48 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.three_d_array = True
         return tags
 
+    def _scaled(self, x: Any) -> list[Floats]:
+        check_is_fitted(self)
+        utterances = check_utterances(x, channels=len(self.scaler_.mean))
+        _front_end(utterances, self.front_end_)
+        trained_on, asked = self.provenance_["board"], board_name(self.board_in_use)
+        if self.experiment_ is not None and (trained_on == "ideal") != (asked == "ideal"):
+            raise InputError(
+                f"a model trained on the {trained_on} board cannot run on the {asked} board, "
+                "whose states differ: train it again there"
+            )
+        return self.scaler_.apply(utterances)
+
+    def _opened(self, experiment: Experiment | None) -> AbstractContextManager[Any]:
+        return nullcontext() if experiment is None else using_board(self.board_in_use, self.bench)
+
+    def _stream(self, inputs: list[Floats]) -> Iterator[Floats]:
+        with self._opened(self.experiment_) as board:
+            yield from self._run(board, self.experiment_, inputs, "Running")
+
     def _run(
-        self, experiment: DelayExperiment | None, inputs: list[Floats], task: str
+        self, board: Board, experiment: Experiment | None, inputs: list[Floats], task: str
     ) -> Iterator[Floats]:
         if experiment is None:
-            yield from inputs
-            return
-        with using_board(self.board, self.bench) as board:
-            states = board.run(experiment, inputs, seed=job_seed(self.seed, inputs))
-            yield from track(states, f"{task} on {board.name}", len(inputs))
+            return iter(inputs)
+        states = board.run(experiment, inputs, seed=job_seed(self.seed, inputs))
+        return track(states, f"{task} on {board.name}", len(inputs))
+
+
+def readout_rows(
+    experiment: Experiment | None, kind: str, states: Iterable[Floats], inputs: Sequence[Floats]
+) -> Iterator[Floats]:
+    """What the readout sees of each utterance. One on the chip has only the states."""
+    if experiment is None or not experiment.readout_sees_input or kind == "diffusion":
+        return iter(states)
+    return (np.concatenate(pair, axis=1) for pair in zip(states, inputs, strict=True))
+
+
+def _each(scores: Any, function: Callable[[Floats], Any]) -> Any:
+    """``function`` of an array of scores; or, of a list of them, an array of the results."""
+    if isinstance(scores, list):
+        return np.fromiter(map(function, scores), object, len(scores))
+    return function(scores)
 
 
 def job_seed(seed: int, inputs: Sequence[Floats]) -> int:

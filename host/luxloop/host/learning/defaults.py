@@ -7,5 +7,13 @@ ALPHA = 0.3
 BETA = 0.25
 BIAS = 0.4
 SAMPLES_PER_NODE = 8
-READOUTS = ("pooled", "mean", "vote")
-METHODS = ("bayes", "random", "cma", "gradient")
+
+WINDOW_SIDE = 8
+INPUT_WEIGHT = 0.1
+# Diagonal, lateral and self.
+TEMPLATE = (0.0, 0.25, 0.0)
+ARRAYS = ("chip", "fabric")
+SPECTRAL_RADIUS = 0.9
+
+READOUTS = ("pooled", "mean", "vote", "diffusion")
+METHODS = ("bayes", "random", "csa", "sweep", "cma", "gradient")

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from luxloop.host.board.opening import is_shareable
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.learning.classifier import ReservoirClassifier
-from luxloop.host.learning.inputs import check_utterances, encode_labels
+from luxloop.host.learning.inputs import check_labels, check_utterances, decisions, encode_labels
 from luxloop.host.learning.readout import deal
 from luxloop.host.learning.reservoirs import NoReservoir
 from luxloop.host.progress import track
@@ -30,13 +30,15 @@ class Evaluation:
     Attributes
     ----------
     protocol : how the data was held out, in words.
-    labels : the true label of each utterance that was tested.
+    readout : the kind that was trained.
+    labels : the true label of each utterance, or each frame, that was tested.
     predictions : for each seed, the label that each was given.
     baseline_predictions : likewise with no reservoir, which has no seed.
     model : the first seed's model, if there was a test set; None after cross-validation.
     """
 
     protocol: str
+    readout: str
     labels: Labels
     predictions: list[Labels]
     baseline_predictions: Labels
@@ -98,18 +100,23 @@ def evaluate(
     order = np.argsort(np.concatenate(places))
     copies = [clone(model).set_params(seed=model.seed + repeat) for repeat in range(repeats)]
     baseline = clone(model).set_params(reservoir=NoReservoir(), ridge=None)
-    with open_workers(workers, scheduler, shareable=is_shareable(model.board)) as pool:
+    if baseline.readout == "diffusion":
+        baseline.readout = "mean"
+    with open_workers(workers, scheduler, shareable=is_shareable(model.board_in_use)) as pool:
         results = pool.run([Task(_held_out, splits, copy) for copy in copies])
         given, trained = zip(
             *(track(results, "Seeds", repeats) if repeats > 1 else results), strict=True
         )
-    predictions = [labels[order] for labels in given]
+    predictions = [decisions(labels[order]) for labels in given]
     same = isinstance(model.reservoir, NoReservoir)
     return Evaluation(
         protocol=protocol,
-        labels=tested,
+        readout=trained[0].readout_.kind,
+        labels=decisions(tested),
         predictions=predictions,
-        baseline_predictions=predictions[0] if same else _held_out(splits, baseline)[0][order],
+        baseline_predictions=predictions[0]
+        if same
+        else decisions(_held_out(splits, baseline)[0][order]),
         model=None if test is None else trained[0],
     )
 
@@ -129,9 +136,9 @@ def check_data(model: ReservoirClassifier, train: Dataset, test: Dataset | None)
             raise InputError("the data has no labels")
         with naming(part):
             check_utterances(part.x, channels=None if part is train else train.x[0].shape[1])
-            encode_labels(part.y, len(part), for_training=part is train)
+            labels = check_labels(part.y, part.x)
+            encode_labels(labels, len(part), for_training=part is train)
             model.check(part.x)
-        labels = part.y
     return labels
 
 
@@ -158,6 +165,8 @@ def assign_folds(data: Dataset, folds: int | str | None) -> tuple[str, Indices]:
         if count > len(data):
             raise InputError(f"{len(data)} utterances cannot fill {count} folds")
         protocol, assigned = f"{count} folds", deal(targets, count)
+    if targets.dtype == object:
+        return protocol, assigned
     for fold in np.unique(assigned):
         if len(np.unique(targets[assigned != fold])) < 2:
             raise InputError(f"one fold leaves only a single class to train on ({protocol})")

@@ -56,7 +56,10 @@ def _check_utterance(index: int, item: Any) -> Floats:
 
 
 def label_array(y: Any) -> Labels:
-    """Labels of any hashable type as a 1-D array, with none of them converted to another type."""
+    """Labels of any hashable type as a 1-D array, with none of them converted to another type.
+
+    If each utterance has a list or an array of labels, one a frame, those are the items.
+    """
     if isinstance(y, str | bytes) or not isinstance(y, Iterable):
         raise InputError(f"y must be a list with a label for each utterance, not {y!r}")
     if hasattr(y, "__array__"):
@@ -65,6 +68,8 @@ def label_array(y: Any) -> Labels:
         if y.ndim == 1 and y.dtype != object:
             return y  # type: ignore[no-any-return]
     labels = [label.item() if isinstance(label, np.generic) else label for label in y]
+    if labels and all(isinstance(each, list | np.ndarray) for each in labels):
+        return np.fromiter(map(label_array, labels), object, len(labels))
     for index, label in enumerate(labels):
         if not isinstance(label, Hashable):
             raise UtteranceError(index, f"needs one label, not a {type(label).__name__}")
@@ -73,11 +78,41 @@ def label_array(y: Any) -> Labels:
     return np.fromiter(labels, object, len(labels))
 
 
+def is_by_frame(labels: Labels) -> bool:
+    return labels.dtype == object and len(labels) > 0 and isinstance(labels[0], np.ndarray)
+
+
+def decisions(labels: Labels) -> Labels:
+    """One label for each decision: of an utterance, or else of a frame."""
+    return np.concatenate(list(labels)) if is_by_frame(labels) else labels
+
+
+def check_labels(y: Any, utterances: Sequence[Floats]) -> Labels:
+    """``y`` as `label_array` gives it, once it is known to fit ``utterances``."""
+    labels = label_array(y)
+    if len(labels) != len(utterances):
+        raise InputError(f"there are {len(labels)} labels for {len(utterances)} utterances")
+    for index, (each, frames) in enumerate(zip(labels, utterances, strict=True)):
+        if is_by_frame(labels) and (len(each) != len(frames) or is_by_frame(each)):
+            raise UtteranceError(
+                index, f"needs one label, or one for each of its {len(frames)} frames"
+            )
+    return labels
+
+
 def encode_labels(y: Any, count: int, *, for_training: bool = True) -> tuple[Labels, Indices]:
-    """The classes, sorted if they can be, and the class number of each of ``count`` labels."""
+    """The classes, sorted if they can be, and the class number of each of ``count`` labels.
+
+    For labels by frame, each item is an array of class numbers.
+    """
     labels = label_array(y)
     if len(labels) != count:
         raise InputError(f"there are {len(labels)} labels for {count} utterances")
+    if is_by_frame(labels):
+        flat = decisions(labels)
+        found, flat_numbers = encode_labels(flat, len(flat), for_training=for_training)
+        parts = np.split(flat_numbers, np.cumsum([len(each) for each in labels])[:-1])
+        return found, np.fromiter(parts, object, count)
     values = labels.tolist()
     for index, label in enumerate(values):
         if isinstance(label, float) and np.isnan(label):

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from luxloop.spec.errors import InputError
 
 
-def read_masks(path: Path, *, layers: int) -> list[str | ArrayLike]:
-    """``mask0``, ``mask1`` and so on, with ``"random"`` for each layer that the file lacks."""
+def read_masks(path: Path, *, layers: int, otherwise: str = "random") -> list[str | ArrayLike]:
+    """``mask0``, ``mask1`` and so on, with ``otherwise`` for each layer that the file lacks."""
     if not path.is_file():
         raise InputError(f"{path}: no such file; masks are random, binary, or an .npz file")
     try:
@@ -24,4 +24,4 @@ def read_masks(path: Path, *, layers: int) -> list[str | ArrayLike]:
     if not found or not found.keys() <= set(names):
         held = ", ".join(found) or "none of them"
         raise InputError(f"{path}: {layers} layers take mask0 to {names[-1]}, but it holds {held}")
-    return [found.get(name, "random") for name in names]
+    return [found.get(name, otherwise) for name in names]

@@ -15,13 +15,12 @@ import numpy as np
 
 from luxloop.host.board.opening import bench_behind
 from luxloop.host.learning.readout import Readout, check_kind
-from luxloop.host.learning.reservoirs import DelayReservoir, NoReservoir
+from luxloop.host.learning.reservoirs import KINDS, NoReservoir
 from luxloop.host.learning.ridge import RidgeFit
 from luxloop.host.learning.scaling import Scaler
 from luxloop.spec.arrays import Labels
 from luxloop.spec.bench import Bench
 from luxloop.spec.errors import InputError
-from luxloop.spec.experiment import DelayExperiment
 from luxloop.spec.files import write_atomically
 
 if TYPE_CHECKING:
@@ -30,13 +29,15 @@ if TYPE_CHECKING:
 FORMAT = "luxloop-model"
 VERSION = 1
 
+# The fields of an experiment that hold a matrix for each layer, and their entries in the file.
+_MATRICES = {"masks": "mask", "recurrent": "recurrent"}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, SyntaxError)
 
 
 def write_model(path: Path, model: ReservoirClassifier) -> None:
     fit, experiment = model.readout_.fit, model.experiment_
     # The nominal bench is spelled out, so that the model keeps it if the defaults ever change.
-    bench = bench_behind(model.board, model.bench)
+    bench = bench_behind(model.board_in_use, model.bench)
     arrays: dict[str, Any] = {
         "mean": model.scaler_.mean,
         "spread": model.scaler_.spread,
@@ -61,11 +62,13 @@ def write_model(path: Path, model: ReservoirClassifier) -> None:
         "provenance": model.provenance_,
     }
     if experiment is not None:
-        settings = asdict(experiment)
-        arrays |= {f"mask{layer}": mask for layer, mask in enumerate(settings.pop("masks"))}
+        settings = dict(vars(experiment))
+        for field, entry in _MATRICES.items():
+            arrays |= {f"{entry}{n}": matrix for n, matrix in enumerate(settings.pop(field, ()))}
         drawn = getattr(model.reservoir, "masks", "random")
         masks = drawn if isinstance(drawn, str) else "given"
-        header["reservoir"] = {"kind": "delay", "masks": masks, "settings": settings}
+        kind = next(k for k, each in KINDS.items() if isinstance(experiment, each.experiment_type))
+        header["reservoir"] = {"kind": kind, "masks": masks, "settings": settings}
     text = json.dumps(header, default=lambda number: number.item())
     with write_atomically(path) as file:
         np.savez(file, allow_pickle=False, header=text, **arrays)
@@ -103,22 +106,19 @@ def _restore(model: ReservoirClassifier, header: dict[str, Any], arrays: Mapping
         readout=check_kind(readout["kind"]),
         ridge=readout["ridge"] if readout["ridge_was_given"] else None,
         board=header["provenance"]["board"],
-        bench=header["bench"] and Bench(**header["bench"]),
+        bench=header["bench"] and Bench.from_fields(header["bench"]),
         seed=header["seed"],
     )
     model.experiment_ = None
     if reservoir["kind"] != "none":
-        settings = dict(reservoir["settings"])
-        betas = tuple(settings.pop("betas"))
-        masks = tuple(arrays[f"mask{layer}"] for layer in range(len(betas)))
-        model.experiment_ = DelayExperiment(masks, betas, **settings)
-        model.reservoir = DelayReservoir(
-            len(masks),
-            len(masks[0]),
-            beta=betas[0] if len(set(betas)) == 1 else list(betas),
-            masks=list(masks) if reservoir["masks"] == "given" else reservoir["masks"],
-            **settings,
-        )
+        kind, stored = KINDS[reservoir["kind"]], reservoir["settings"]
+        settings = {name: tuple(v) if isinstance(v, list) else v for name, v in stored.items()}
+        for field, entry in _MATRICES.items():
+            if f"{entry}0" in arrays:
+                settings[field] = tuple(arrays[f"{entry}{n}"] for n in range(len(stored["betas"])))
+        model.experiment_ = kind.experiment_type(**settings)
+        drawn = None if reservoir["masks"] == "given" else reservoir["masks"]
+        model.reservoir = kind.restore(model.experiment_, drawn)
     model.channels_ = tuple(header["channels"])
     model.front_end_ = None
     if header["front_end"]:

@@ -1,4 +1,4 @@
-"""The three linear readouts: ridge regression onto +1 for the true class and -1 for the rest."""
+"""The linear readouts: ridge regression onto +1 for the true class and -1 for the rest."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from luxloop.host.learning.ridge import STRENGTHS, FoldedRidge, RidgeFit
 from luxloop.spec.arrays import Floats, Indices
 from luxloop.spec.errors import InputError
 
+STEP = "step"  # the readout of data with a label for every frame
 FOLDS = 5
 POOLS = 3
 # Small enough that it only ever settles a tied vote.
@@ -21,15 +22,22 @@ _TIE_BREAK = 1e-6
 class Readout:
     """A trained readout.
 
-    ``pooled`` maps the mean state of each third of an utterance to class scores. ``mean`` and
-    ``vote`` map each frame; a class then scores its mean output, or the share of frames it wins.
+    ``pooled`` maps the mean state of each third of an utterance to class scores. The others map
+    each frame. With ``mean`` and ``diffusion`` a class then scores its mean output, with ``vote``
+    the share of frames that it wins, and with `STEP` each frame has scores of its own.
     """
 
     kind: str
     fit: RidgeFit
 
     def scores(self, states: Floats) -> Floats:
-        outputs = features(self.kind, states) @ self.fit.weights + self.fit.bias
+        return self.decide(features(self.kind, states) @ self.fit.weights)
+
+    def decide(self, products: Floats) -> Floats:
+        """The scores, from the product of an utterance's rows and the weights."""
+        outputs = products + self.fit.bias
+        if self.kind == STEP:
+            return outputs
         mean: Floats = outputs.mean(axis=0)
         if self.kind != "vote":
             return mean
@@ -40,35 +48,52 @@ class Readout:
         """The mean squared error on other utterances, as `RidgeFit.loss` measures it."""
         wanted = signs(targets, len(self.fit.bias))
         errors = [
-            features(self.kind, frames) @ self.fit.weights + self.fit.bias - row
-            for frames, row in zip(states, wanted, strict=True)
+            features(self.kind, frames) @ self.fit.weights + self.fit.bias - rows
+            for frames, rows in zip(states, wanted, strict=True)
         ]
         return float(np.mean(np.concatenate(errors) ** 2))
 
 
-def check_kind(kind: object) -> str:
-    if not isinstance(kind, str) or kind not in READOUTS:
+def check_kind(kind: object, targets: Indices | None = None) -> str:
+    """The readout to train: that asked for, unless ``targets`` label every frame."""
+    if not isinstance(kind, str) or kind not in (*READOUTS, STEP):
         raise InputError(f"there is no readout {kind!r}: choose {', '.join(READOUTS)}")
-    return kind
+    if targets is None:
+        return kind
+    if kind == (STEP if targets.dtype != object else "diffusion"):
+        labelled = "frame" if kind == STEP else "utterance"
+        raise InputError(f"the {kind} readout needs a label for each {labelled}")
+    return STEP if targets.dtype == object else kind
 
 
-def train_readout(
-    kind: str, states: Iterable[Floats], targets: Indices, *, ridge: float | None = None
-) -> Readout:
-    """Fit a readout to utterances as they stream past. ``targets`` are class numbers from 0.
+def gather(
+    kind: str, states: Iterable[Floats], targets: Indices, folds: int = FOLDS
+) -> FoldedRidge:
+    """The regression of utterances as they stream past, each whole in one fold.
 
-    Unless ``ridge`` is given, it is cross-validated, with whole utterances held out.
+    ``targets`` are class numbers from 0: one for each utterance, or an array for each.
     """
     wanted = signs(targets)
-    regression = FoldedRidge(folds=FOLDS, outputs=wanted.shape[1])
-    for frames, row, fold in zip(states, wanted, deal(targets, FOLDS), strict=True):
-        regression.add(fold, features(kind, frames), row)
-    return Readout(kind, regression.solve(STRENGTHS if ridge is None else np.array([ridge])))
+    regression = FoldedRidge(folds=folds, outputs=wanted[0].shape[-1])
+    for frames, rows, fold in zip(states, wanted, deal(targets, folds), strict=True):
+        regression.add(fold, features(kind, frames), rows)
+    return regression
 
 
-def signs(targets: Indices, classes: int | None = None) -> Floats:
-    """A row for each class number: +1 in its column, and -1 in the others."""
-    return np.where(targets[:, None] == np.arange(classes or targets.max() + 1), 1.0, -1.0)
+def strengths_to_try(ridge: float | None) -> Floats:
+    return STRENGTHS if ridge is None else np.array([ridge])
+
+
+def signs(targets: Indices, classes: int | None = None) -> list[Floats]:
+    """For each utterance, a row, or one a frame: +1 in its class's column and -1 in the others."""
+    highest = max(map(np.max, targets)) if targets.dtype == object else targets.max()
+    table = 2 * np.eye(classes or highest + 1) - 1
+    return [table[target] for target in targets]
+
+
+def strata(targets: Indices) -> Indices:
+    """What a split should spread evenly: the classes, if whole utterances have them."""
+    return np.zeros(len(targets), np.intp) if targets.dtype == object else targets
 
 
 def features(kind: str, states: Floats) -> Floats:
@@ -86,5 +111,5 @@ def pooling(frames: int) -> Floats:
 def deal(targets: Indices, folds: int) -> Indices:
     """A fold for each utterance, dealt in turn so that every class is spread evenly."""
     dealt = np.empty(len(targets), np.intp)
-    dealt[np.argsort(targets, kind="stable")] = np.arange(len(targets)) % folds
+    dealt[np.argsort(strata(targets), kind="stable")] = np.arange(len(targets)) % folds
     return dealt

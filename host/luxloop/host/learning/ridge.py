@@ -1,6 +1,9 @@
 """Ridge regression from running sums, with its strength chosen by cross-validation."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -45,21 +48,48 @@ class FoldedRidge:
         if self._pending_rows[fold] >= _BLOCK_ROWS:
             self._flush(fold)
 
-    def solve(self, strengths: Floats = STRENGTHS) -> RidgeFit:
-        """Fit all the rows, at whichever of ``strengths`` predicts held-out folds best."""
-        basis = self._reduce()
+    def solve(
+        self, strengths: Floats = STRENGTHS, cost: Callable[[Floats], float] | None = None
+    ) -> RidgeFit:
+        """Fit all the rows, at whichever of ``strengths`` predicts held-out folds best.
+
+        ``cost`` gives any mean squared error that a set of weights would add to that.
+        """
+        losses = self.losses(strengths)
+        path = _Path(self._total, self._outputs)
+        if cost is not None:
+            losses += [cost(self._in_full(*path.coefficients(each))[0]) for each in strengths]
+        best = int(np.argmin(losses))
+        weights, bias = self._in_full(*path.coefficients(strengths[best]))
+        return RidgeFit(weights, bias, float(strengths[best]), float(losses[best]))
+
+    def losses(self, strengths: Floats = STRENGTHS) -> Floats:
+        """The cross-validated mean squared error at each strength."""
+        errors = sum(
+            path.squared_errors(self._grams[fold], strengths) for fold, path in self._paths.items()
+        )
+        return np.asarray(errors / (self._total[-1, -1] * self._outputs))
+
+    def fit_without(self, fold: int, strength: float) -> RidgeFit:
+        """The fit that cross-validation tests ``fold`` with."""
+        weights, bias = self._in_full(*self._paths[fold].coefficients(strength))
+        return RidgeFit(weights, bias, strength, math.nan)
+
+    @cached_property
+    def _total(self) -> Floats:
+        """The Gram matrix of all rows. None may be added once this is known."""
+        self._basis = self._reduce()
         for fold in range(len(self._pending)):
             self._flush(fold)
-        total = sum(self._grams.values(), start=np.zeros(()))
-        errors = sum(
-            _Path(total - held_out, self._outputs).squared_errors(held_out, strengths)
-            for _, held_out in sorted(self._grams.items())
-        )
-        losses = np.asarray(errors) / (total[-1, -1] * self._outputs)
-        best = int(np.argmin(losses))
-        weights, bias = _Path(total, self._outputs).coefficients(strengths[best])
-        weights = weights if basis is None else basis @ weights
-        return RidgeFit(weights, bias, float(strengths[best]), float(losses[best]))
+        return sum((gram for _, gram in sorted(self._grams.items())), start=np.zeros(()))
+
+    @cached_property
+    def _paths(self) -> dict[int, "_Path"]:
+        total = self._total
+        return {n: _Path(total - gram, self._outputs) for n, gram in sorted(self._grams.items())}
+
+    def _in_full(self, weights: Floats, bias: Floats) -> tuple[Floats, Floats]:
+        return weights if self._basis is None else self._basis @ weights, bias
 
     def _flush(self, fold: int) -> None:
         if self._pending[fold]:
@@ -103,12 +133,12 @@ class _Path:
 
     def squared_errors(self, held_out: Floats, strengths: Floats) -> Floats:
         """The sum of squared errors over the rows of another Gram matrix, at each strength."""
-        width = self._width
-        shrunk = self._projected[:, None, :] / (self._values + strengths)[:, :, None]
-        weights = self._vectors @ shrunk.reshape(width, -1)
+        width, vectors, projected = self._width, self._vectors, self._projected
         mean, covariance = _moments(held_out)
         about_fit = covariance + np.outer(mean - self._mean, mean - self._mean)
-        cross = np.tile(about_fit[:width, width:], len(strengths))
-        terms = (weights * (about_fit[:width, :width] @ weights - 2 * cross)).sum(axis=0)
-        mean_errors = terms.reshape(len(strengths), -1).sum(axis=1)
+        # In the eigenvectors' basis, the error is a quadratic form in these factors.
+        factors = 1 / (self._values + strengths)
+        square = (vectors.T @ about_fit[:width, :width] @ vectors) * (projected @ projected.T)
+        linear = ((vectors.T @ about_fit[:width, width:]) * projected).sum(axis=1, keepdims=True)
+        mean_errors = (factors * (square @ factors - 2 * linear)).sum(axis=0)
         return (mean_errors + np.trace(about_fit[width:, width:])) * held_out[-1, -1]  # type: ignore[no-any-return]

@@ -8,7 +8,7 @@ from luxloop.host.search.masks import EarlyStop, MaskSearch, check_budget
 from luxloop.host.search.objective import Candidate
 from luxloop.host.search.trials import Steps, Trials
 from luxloop.spec.errors import InputError
-from luxloop.spec.experiment import DelayExperiment
+from luxloop.spec.experiment import Experiment
 
 _GENERATIONS = 40
 _PATIENCE = 15
@@ -24,7 +24,7 @@ class EvolutionSearch(MaskSearch):
     def __init__(
         self,
         start: ReservoirClassifier,
-        experiment: DelayExperiment,
+        experiment: Experiment,
         *,
         over: Sequence[str] | None,
         budget: int | None,

@@ -16,7 +16,7 @@ from luxloop.host.search.smooth_loop import SmoothLoop
 from luxloop.host.search.trials import Steps, Trials
 from luxloop.spec.arrays import Floats, Indices
 from luxloop.spec.errors import InputError
-from luxloop.spec.experiment import DelayExperiment
+from luxloop.spec.experiment import DelayExperiment, Experiment
 
 _BUDGET = 21
 _PATIENCE = 5
@@ -32,13 +32,15 @@ class GradientSearch(MaskSearch):
     def __init__(
         self,
         start: ReservoirClassifier,
-        experiment: DelayExperiment,
+        experiment: Experiment,
         *,
         over: Sequence[str] | None,
         budget: int | None,
         batch: int | None,
     ) -> None:
         super().__init__(start, experiment, over)
+        if not isinstance(experiment, DelayExperiment):
+            raise InputError("gradient descent needs a delay reservoir: use cma for other masks")
         if batch is not None:
             raise InputError("gradient descent checks one candidate at a time: it takes no batch")
         self.budget, self.batch = budget or _BUDGET, 1
@@ -70,6 +72,7 @@ class _Leg:
 def _descend(problem: Problem, leg: _Leg) -> dict[str, Any]:
     start, random = problem.start, leg.random
     experiment = problem.experiment(start)
+    assert isinstance(experiment, DelayExperiment)
     bench = bench_behind(start.board, start.bench)
     loop = SmoothLoop.of(experiment, bench, ideal=board_name(start.board) == "ideal")
     targets = signs(problem.targets)
@@ -80,7 +83,7 @@ def _descend(problem: Problem, leg: _Leg) -> dict[str, Any]:
         inputs = [x + _INPUT_NOISE * random.standard_normal(x.shape) for x in inputs]
         changed = leg.space.masks(weights)
         masks = [changed.get(layer, mask) for layer, mask in enumerate(experiment.masks)]
-        batch = Batch(inputs, targets[chosen], start.readout, leg.ridge)
+        batch = Batch(inputs, [targets[n] for n in chosen], problem.readout, leg.ridge)
         gradient = leg.space.gradient(batch.differentiate(loop, masks, experiment.betas)[1])
         steps = int(steps) + 1
         mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
@@ -95,13 +98,18 @@ class Batch:
     The gradient passes through that fit as well.
     """
 
-    def __init__(self, inputs: Sequence[Floats], targets: Floats, kind: str, ridge: float) -> None:
+    def __init__(
+        self, inputs: Sequence[Floats], targets: Sequence[Floats], kind: str, ridge: float
+    ) -> None:
         self._inputs, self._kind, self._ridge = np.concatenate(inputs), kind, ridge
         self._lengths = [len(frames) for frames in inputs]
         self._starts: Indices = np.cumsum([0, *self._lengths])
         fitted = min(max(round(_FITTED_SHARE * len(inputs)), 1), len(inputs) - 1)
         pooled = kind == "pooled"
-        self._targets = targets if pooled else np.repeat(targets, self._lengths, axis=0)
+        counts = [1] * len(inputs) if pooled else self._lengths
+        self._targets = np.vstack(
+            [np.broadcast_to(t, (n, t.shape[-1])) for t, n in zip(targets, counts, strict=True)]
+        )
         self._fitted_rows = fitted if pooled else self._starts[fitted]
 
     def differentiate(

@@ -12,13 +12,13 @@ from luxloop.host.search.space import mask_layers
 from luxloop.host.search.trials import Trials
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
-from luxloop.spec.experiment import DelayExperiment
+from luxloop.spec.experiment import Experiment
 
 
 class MaskSpace:
     """The weights of some layers' masks as one vector, each mask in units of its rms weight."""
 
-    def __init__(self, experiment: DelayExperiment, layers: Sequence[int]) -> None:
+    def __init__(self, experiment: Experiment, layers: Sequence[int]) -> None:
         self._masks = {layer: experiment.masks[layer] for layer in layers}
         self._units = {n: float(np.sqrt(np.mean(m**2))) or 1.0 for n, m in self._masks.items()}
         self.start = np.concatenate([m.ravel() / self._units[n] for n, m in self._masks.items()])
@@ -41,11 +41,11 @@ class MaskSpace:
 
 
 class MaskSearch:
-    holds_out = True
+    holds_out, counts_errors = True, False
     extremes: Sequence[Candidate] = ()
 
     def __init__(
-        self, start: ReservoirClassifier, experiment: DelayExperiment, over: Sequence[str] | None
+        self, start: ReservoirClassifier, experiment: Experiment, over: Sequence[str] | None
     ) -> None:
         self.layers = mask_layers(over, experiment.layers)
         self.over, self.first_layer = [f"mask{layer}" for layer in self.layers], self.layers[0]

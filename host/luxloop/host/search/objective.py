@@ -1,9 +1,10 @@
 """What a search minimises: the readout's cross-validated squared error, on training data."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ from sklearn.base import clone
 
 from luxloop.host.board.driver import ClippingWarning
 from luxloop.host.board.opening import using_board
-from luxloop.host.learning.classifier import ReservoirClassifier
-from luxloop.host.learning.readout import train_readout
+from luxloop.host.learning.classifier import ReservoirClassifier, readout_rows
+from luxloop.host.learning.readout import FOLDS, Readout, check_kind, deal, gather, strengths_to_try
+from luxloop.host.learning.reservoirs import CellularReservoir
 from luxloop.host.provenance import versions
 from luxloop.spec.arrays import Floats, Indices
 from luxloop.spec.bench import Bench
-from luxloop.spec.experiment import DelayExperiment
+from luxloop.spec.experiment import Experiment
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,7 @@ class Candidate:
             model.bench = replace(model.bench or Bench(), sample_rate=settings.pop("sample_rate"))
         if self.masks:
             given = reservoir.masks
-            sources = [given] * reservoir.layers if isinstance(given, str) else given
+            sources = [given] * reservoir.size()[0] if isinstance(given, str) else given
             settings["masks"] = [self.masks.get(n, source) for n, source in enumerate(sources)]
         reservoir.set_params(**settings)
         return model
@@ -51,6 +53,7 @@ class Problem:
     inputs, targets : scaled utterances and their class numbers.
     searched : how many of them steer the search. The rest are held out, to tell when to stop.
     first_layer : the first layer that candidates change.
+    counts_errors : whether to record the cross-validated error rate too.
     fixed : the states of the layers before that one.
     """
 
@@ -59,9 +62,19 @@ class Problem:
     targets: Indices
     searched: int
     first_layer: int = 0
+    counts_errors: bool = False
     fixed: list[Floats] | None = None
 
-    def experiment(self, model: ReservoirClassifier) -> DelayExperiment:
+    @property
+    def readout(self) -> str:
+        return check_kind(self.start.readout, self.targets)
+
+    @property
+    def folds(self) -> int:
+        """Three for a cellular reservoir, as in its paper, whose searches are long."""
+        return 3 if isinstance(self.start.reservoir, CellularReservoir) else FOLDS
+
+    def experiment(self, model: ReservoirClassifier) -> Experiment:
         reservoir: Any = model.reservoir
         return reservoir.draw(self.inputs[0].shape[1], model.seed)  # type: ignore[no-any-return]
 
@@ -76,19 +89,31 @@ class Trial:
 def score(problem: Problem, trial: Trial) -> dict[str, Any]:
     """One run of the board. Every ridge strength is tried on its states, and the best counts."""
     model = trial.candidate.applied_to(problem.start)
-    searched = problem.searched
-    count = len(problem.inputs) if trial.check else searched
+    experiment, searched = problem.experiment(model), problem.searched
+    inputs = problem.inputs if trial.check else problem.inputs[:searched]
+    kind, targets = problem.readout, problem.targets[:searched]
     with _noting_clipping() as clipping:
-        states = _states(problem, model, count, trial.noise_seed)
-        readout = train_readout(
-            model.readout,
-            (next(states) for _ in range(searched)),
-            problem.targets[:searched],
-            ridge=model.ridge,
-        )
-        held_out = list(states)
-    result = {"loss": readout.fit.loss, "ridge": readout.fit.strength}
+        states = _states(problem, model, experiment, len(inputs), trial.noise_seed)
+        rows = readout_rows(experiment, kind, states, inputs)
+        steering: Iterable[Floats] = islice(rows, searched)
+        if problem.counts_errors:
+            steering = list(steering)
+        regression = gather(kind, steering, targets, problem.folds)
+        held_out = list(rows)
+    strengths = strengths_to_try(model.ridge)
+    losses = regression.losses(strengths)
+    ridge = float(strengths[losses.argmin()])
+    result = {"loss": float(losses.min()), "ridge": ridge}
+    if problem.counts_errors:
+        folds = deal(targets, problem.folds)
+        readouts = {n: Readout(kind, regression.fit_without(n, ridge)) for n in set(folds)}
+        wrong = [
+            readouts[fold].scores(frames).argmax(axis=-1) != target
+            for frames, target, fold in zip(steering, targets, folds, strict=True)
+        ]
+        result["error"] = float(np.hstack(wrong).mean())
     if trial.check:
+        readout = Readout(kind, regression.solve(np.array([ridge])))
         result["held_out_loss"] = readout.loss(held_out, problem.targets[searched:])
     return result | {"clipped": bool(clipping), "versions": versions()}
 
@@ -98,15 +123,18 @@ def run_fixed_layers(problem: Problem, noise_seed: int) -> list[Floats]:
     model, layers = problem.start, problem.first_layer
     whole = problem.experiment(model)
     part = replace(whole, masks=whole.masks[:layers], betas=whole.betas[:layers])
-    with using_board(model.board, model.bench) as board:
+    with using_board(model.board_in_use, model.bench) as board:
         return [s.astype(np.float32) for s in board.run(part, problem.inputs, seed=noise_seed)]
 
 
 def _states(
-    problem: Problem, model: ReservoirClassifier, count: int, noise_seed: int
+    problem: Problem,
+    model: ReservoirClassifier,
+    experiment: Experiment,
+    count: int,
+    noise_seed: int,
 ) -> Iterator[Floats]:
-    experiment = problem.experiment(model)
-    with using_board(model.board, model.bench) as board:
+    with using_board(model.board_in_use, model.bench) as board:
         if problem.fixed is None:
             yield from board.run(experiment, problem.inputs[:count], seed=noise_seed)
             return

@@ -1,7 +1,7 @@
 """The pictures of a search: how it converged, and the landscape that it saw."""
 
 from collections.abc import Callable
-from itertools import groupby
+from itertools import combinations, groupby
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from luxloop.host.plots import save_figure
 from luxloop.host.search.run_folder import Record
-from luxloop.host.search.settings import SettingSearch
+from luxloop.host.search.settings import SettingSearch, Sweep
 from luxloop.host.search.space import Axis
 
 _LOSS = "Cross-validated squared error"
@@ -19,7 +19,9 @@ _PANELS_A_ROW = 3
 
 def plot_search(folder: Path, records: list[Record], method: object, board: str) -> None:
     seeds = [list(group) for _, group in groupby(records, key=lambda record: record["seed"])]
-    if isinstance(method, SettingSearch):
+    if isinstance(method, Sweep) and len(method.space.axes) in (2, 3):
+        landscape = sweep_maps(seeds[0], method.space.axes, method.steps)
+    elif isinstance(method, SettingSearch):
         landscape = _setting_landscape(seeds[0], method.space.axes)
     else:
         landscape = _mask_landscape(seeds[0])
@@ -76,7 +78,7 @@ def _setting_landscape(records: list[Record], settings: list[Axis]) -> Figure:
     figure = Figure(figsize=(1 + 4 * columns, 0.4 + 3.4 * rows), layout="constrained")
     panels = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
     for panel, axis in zip(panels, settings, strict=False):
-        panel.plot(values(axis), losses, "C0.")
+        panel.plot(values(axis), losses, "C0.", ms=6 if len(losses) < 300 else 1.5)
         panel.plot(values(axis)[0], losses[0], "ko", fillstyle="none", ms=9, label="Start")
         panel.plot(values(axis)[best], losses[best], "C3*", ms=11, label="Lowest")
         label(axis, panel.set_xlabel, panel.set_xscale)
@@ -90,6 +92,28 @@ def _setting_landscape(records: list[Record], settings: list[Axis]) -> Figure:
         label(settings[0], plane.set_xlabel, plane.set_xscale)
         label(settings[1], plane.set_ylabel, plane.set_yscale)
         figure.colorbar(dots, label=_LOSS, extend="max")
+    return figure
+
+
+def sweep_maps(records: list[Record], settings: list[Axis], steps: int) -> Figure:
+    """For each pair of settings, the mean and the variance of the error over any third."""
+    errors = 100 * _column(records, "error").reshape([steps] * len(settings))
+    pairs = list(combinations(range(len(settings)), 2))
+    measures: dict[str, Callable[..., Any]] = {"Mean error, %": np.mean}
+    if len(settings) > 2:
+        measures["Variance of the error, %²"] = np.var
+    figure = Figure(figsize=(1 + 4 * len(pairs), 0.5 + 3.4 * len(measures)), layout="constrained")
+    grid = figure.subplots(len(measures), len(pairs), squeeze=False)
+    for panels, (title, measure) in zip(grid, measures.items(), strict=True):
+        maps = [measure(errors, axis=tuple(set(range(errors.ndim)) - set(p))) for p in pairs]
+        shared: dict[str, Any] = {"vmin": np.min(maps), "vmax": np.max(maps), "origin": "lower"}
+        for panel, (up, across), values in zip(panels, pairs, maps, strict=True):
+            image = panel.imshow(values, **shared)
+            for side, axis in ((panel.xaxis, settings[across]), (panel.yaxis, settings[up])):
+                places = range(0, steps, -(-steps // 5))
+                side.set_ticks(places, [f"{axis.value(n / (steps - 1)):.3g}" for n in places])
+                side.set_label_text(axis.name)
+        figure.colorbar(image, ax=panels, label=title)
     return figure
 
 

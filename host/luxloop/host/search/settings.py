@@ -1,43 +1,57 @@
-"""Searches over settings: Bayesian optimisation, and random search to measure it against."""
+"""Searches over settings: Bayesian optimisation, random search, and a sweep over a grid."""
 
 import math
 import warnings
 from collections.abc import Sequence
+from itertools import product
+from typing import Any
 
+import numpy as np
 from scipy.stats import qmc
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.reservoirs.cellular import SYMMETRIC
 from luxloop.host.search.objective import Candidate
+from luxloop.host.search.run_folder import Record
 from luxloop.host.search.space import SettingSpace
 from luxloop.host.search.trials import Steps, Trials
 from luxloop.spec.errors import InputError
-from luxloop.spec.experiment import DelayExperiment
-
-_BUDGET = 30
+from luxloop.spec.experiment import CellularExperiment, Experiment
 
 History = list[tuple[Candidate, float]]
+
+
+def lowest_of(history: History) -> Candidate:
+    if not history:
+        raise InputError("no candidate lay within all the ranges: widen them")
+    return min(history, key=lambda entry: entry[1])[0]
 
 
 class SettingSearch:
     """Evaluates the start and then batches of proposals; the lowest loss in the space wins."""
 
-    holds_out = False
+    holds_out = counts_errors = False
+    usual_budget, usual_batch = 30, 1
+    usual_template: Sequence[str] = ("template",)
 
     def __init__(
         self,
         start: ReservoirClassifier,
-        experiment: DelayExperiment,
+        experiment: Experiment,
         *,
         over: Sequence[str] | None,
         budget: int | None,
         batch: int | None,
     ) -> None:
-        self.space = SettingSpace(over or ("alpha", "beta"), start, experiment)
+        usual = (
+            self.usual_template if isinstance(experiment, CellularExperiment) else ("alpha", "beta")
+        )
+        self.space = SettingSpace(over, usual, start, experiment)
         self.over, self.first_layer = self.space.describe(), self.space.first_layer
         self.extremes = self.space.corners()
-        self.budget, self.batch = budget or _BUDGET, batch or 1
+        self.budget, self.batch = budget or self.usual_budget, batch or self.usual_batch
         if self.budget < 2:
             raise InputError("the budget must be at least 2: the start, and one other point")
 
@@ -47,12 +61,12 @@ class SettingSearch:
             count = min(self._batch_size(trials.count), self.budget - trials.count)
             candidates = trials.recorded(count) or self._propose(trials, history, count)
             records = yield from trials.evaluate(candidates)
-            history += [
-                (candidate, record["loss"])
-                for candidate, record in zip(candidates, records, strict=True)
-                if self.space.locate(candidate) is not None
-            ]
-        return min(history, key=lambda entry: entry[1])[0]
+            history += self._within_space(candidates, records)
+        return lowest_of(history)
+
+    def _within_space(self, candidates: list[Candidate], records: list[Record]) -> History:
+        pairs = zip(candidates, records, strict=True)
+        return [(each, record["loss"]) for each, record in pairs if self.space.locate(each)]
 
     def _batch_size(self, done: int) -> int:
         raise NotImplementedError
@@ -70,6 +84,31 @@ class RandomSearch(SettingSearch):
         return [self.space.start, *map(self.space.candidate, points)]
 
 
+class Sweep(SettingSearch):
+    """Every point of the finest even grid that the budget allows."""
+
+    counts_errors = True
+    usual_budget = 9**3
+    usual_template = tuple(SYMMETRIC)
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        axes = len(self.space.axes)
+        self.steps = int(self.budget ** (1 / axes) + 1e-9)
+        if self.steps < 2:
+            raise InputError(f"a sweep over {axes} settings needs a budget of at least {2**axes}")
+        if not options["budget"]:
+            self.steps = min(self.steps, 9)
+        self.budget = self.steps**axes
+
+    def _batch_size(self, done: int) -> int:
+        return self.budget
+
+    def _propose(self, trials: Trials, history: History, count: int) -> list[Candidate]:
+        points = product(np.linspace(0, 1, self.steps).tolist(), repeat=len(self.space.axes))
+        return [self.space.candidate(point) for point in points]
+
+
 class BayesianSearch(SettingSearch):
     """A Latin hypercube, and then expected improvement under a Gaussian process of the log loss."""
 
@@ -81,7 +120,7 @@ class BayesianSearch(SettingSearch):
         from bayes_opt.acquisition import ExpectedImprovement
 
         space, random = self.space, trials.random(trials.count)
-        if not trials.count:
+        if not history:
             points = qmc.LatinHypercube(len(space.axes), seed=random).random(count - 1)
             return [space.start, *map(space.candidate, points)]
         names = [axis.name for axis in space.axes]
@@ -112,7 +151,7 @@ class BayesianSearch(SettingSearch):
             proposal = space.candidate([float(suggested[name]) for name in names])
             if tuple(space.locate(proposal) or ()) in seen:
                 proposal = space.candidate(random.random(len(names)))
-            if (point := tuple(space.locate(proposal) or ())) not in seen:
+            if (point := tuple(space.locate(proposal) or ())) and point not in seen:
                 # The rest of a batch takes this point for no better than the best so far.
                 seen[point] = lowest
                 register(point, lowest)

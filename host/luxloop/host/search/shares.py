@@ -6,7 +6,8 @@ import numpy as np
 
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.learning.evaluation import BY_SPEAKER
-from luxloop.host.learning.inputs import encode_labels
+from luxloop.host.learning.inputs import decisions, encode_labels, label_array
+from luxloop.host.learning.readout import strata
 from luxloop.spec.arrays import Indices
 from luxloop.spec.errors import InputError
 
@@ -42,8 +43,8 @@ def share_out(
     else:
         reserved = _one_in(_RESERVED, encode_labels(train.y, len(train))[1])
         whose = "a quarter of each class"
-    labels = train.take(reserved).y
-    if labels is None or len(set(labels.tolist())) < 2 or len(set(labels.tolist())) == len(labels):
+    labels = decisions(label_array(train.take(reserved).y)).tolist()
+    if len(reserved) < 2 or not 2 <= len(set(labels)) < len(labels):
         raise InputError(
             f"the data has no split, and the share that a search may see ({whose}) is too small: "
             f"it needs {2 * _RESERVED} utterances a class, or a test set"
@@ -66,6 +67,7 @@ def held_out_last(targets: Indices) -> tuple[Indices, int]:
 
 def _one_in(count: int, targets: Indices) -> Indices:
     """From each class, rounded down. The draw is always the same, whatever the model's seed."""
+    targets = strata(targets)
     shuffled = np.random.RandomState(0).permutation(len(targets))
     members = (shuffled[targets[shuffled] == number] for number in np.unique(targets))
     return np.sort(np.concatenate([places[: len(places) // count] for places in members]))

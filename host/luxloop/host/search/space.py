@@ -6,81 +6,88 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from luxloop.host.board.opening import bench_behind
 from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.reservoirs.cellular import SYMMETRIC, spatial_gain
 from luxloop.host.search.objective import Candidate
 from luxloop.spec.arrays import Floats
 from luxloop.spec.bench import Bench
 from luxloop.spec.errors import InputError
-from luxloop.spec.experiment import DelayExperiment
+from luxloop.spec.experiment import CellularExperiment, DelayExperiment, Experiment
 
 
 @dataclass(frozen=True)
 class Axis:
-    """One setting, or one ``layer``'s entry in it, mapped onto the unit interval."""
+    """A ``setting``, or some ``entries`` of one that is a list, mapped onto the unit interval."""
 
-    setting: str
+    name: str
     low: float
     high: float
     logarithmic: bool = False
     whole: bool = False
-    layer: int | None = None
+    setting: str = ""
+    entries: tuple[int, ...] = ()
 
-    @property
-    def name(self) -> str:
-        return self.setting if self.layer is None else f"{self.setting}{self.layer}"
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "setting", self.setting or self.name)
 
     def value(self, position: float) -> float:
         low, high = self._warped(self.low), self._warped(self.high)
         value = low + position * (high - low)
         value = math.exp(value) if self.logarithmic else value
-        # Four digits can be typed in again, and are finer than a bench can be set.
-        return min(max(round(value) if self.whole else float(f"{value:.4g}"), self.low), self.high)
+        return min(max(round(value) if self.whole else _short(value), self.low), self.high)
 
     def position(self, value: float) -> float:
         low, high = self._warped(self.low), self._warped(self.high)
         return (self._warped(value) - low) / (high - low)
 
-    def read(self, settings: Any) -> Any:
+    def read(self, settings: Any) -> list[float]:
+        """What ``settings`` has on this axis: one value, unless its entries differ."""
         value = settings[self.setting]
-        return value[self.layer] if self.layer is not None and np.ndim(value) else value
+        if not isinstance(value, list):
+            return [value]
+        return sorted({value[entry] for entry in self.entries or range(len(value))})
 
     def _warped(self, value: float) -> float:
         return math.log(value) if self.logarithmic else value
 
 
 class SettingSpace:
-    """The unit cube, with an axis for each of ``over``: a name, or ``name=LOW:HIGH``."""
+    """The unit cube, with axes for each of ``over``: a name, or ``name=LOW:HIGH``.
+
+    ``gain=LOW:HIGH`` is no axis. It scales each template until its spatial gain is in that range.
+    """
 
     def __init__(
-        self, over: Sequence[str], start: ReservoirClassifier, experiment: DelayExperiment
+        self,
+        over: Sequence[str] | None,
+        usual: Sequence[str],
+        start: ReservoirClassifier,
+        experiment: Experiment,
     ) -> None:
+        self._layers = experiment.layers
         bench = bench_behind(start.board, start.bench) or Bench()
-        betas = experiment.betas
-        self._layers = len(betas)
-        self._start: dict[str, Any] = {
-            "alpha": experiment.alpha,
-            "beta": betas[0] if len(set(betas)) == 1 else list(betas),
-            "bias": experiment.bias,
-            "samples_per_node": experiment.samples_per_node,
-            "sample_rate": bench.sample_rate,
-        }
-        self.axes = [axis for text in over for axis in self._parse(text)]
-        names = [axis.name for axis in self.axes]
-        if len(set(names)) < len(names) or ("beta" in names and self._layers_with_axes()):
-            raise InputError(f"{', '.join(over)}: a setting is named twice")
-        if "sample_rate" in names and not isinstance(start.board, str):
+        self._start, self._known = _settings_and_axes(experiment, bench)
+        named = [axis for text in over or () for axis in self._parse(text)]
+        self._gain = next((axis for axis in named if axis.name == "gain"), None)
+        self.axes = [axis for axis in named if axis.name != "gain"]
+        self.axes = self.axes or [axis for text in usual for axis in self._parse(text)]
+
+        taken = [(a.setting, n) for a in self.axes for n in a.entries or range(self._layers)]
+        if len(set(taken)) < len(taken):
+            raise InputError(f"{', '.join(over or ())}: a setting is named twice")
+        searched = {axis.setting for axis in self.axes}
+        if self._gain and "template" not in searched:
+            raise InputError("gain narrows a search over the template: name that too")
+        if "sample_rate" in searched and not isinstance(start.board, str):
             raise InputError("the sample rate of a board that is already open cannot be searched")
-        clocks = {"sample_rate", "samples_per_node"} & set(names)
+        clocks = {"sample_rate", "samples_per_node"} & searched
         if clocks and start.board == "ideal" and start.bench is None:
             raise InputError(f"{clocks.pop()} has no effect on the ideal board: use the twin")
 
     @property
     def first_layer(self) -> int:
-        layers = self._layers_with_axes()
-        return min(layers) if len(layers) == len(self.axes) else 0
+        return min(a.entries[0] if a.setting == "beta" and a.entries else 0 for a in self.axes)
 
     @property
     def start(self) -> Candidate:
@@ -89,48 +96,78 @@ class SettingSpace:
     def candidate(self, point: Sequence[float] | Floats) -> Candidate:
         settings: dict[str, Any] = {}
         for axis, position in zip(self.axes, point, strict=True):
-            if axis.layer is None:
-                settings[axis.setting] = axis.value(float(position))
-            else:
-                unchanged = np.broadcast_to(self._start[axis.setting], self._layers).tolist()
-                settings.setdefault(axis.setting, unchanged)[axis.layer] = axis.value(position)
+            value, start = axis.value(float(position)), self._start[axis.setting]
+            if not axis.entries:
+                settings[axis.setting] = value
+            for entry in axis.entries:
+                unchanged = list(start) if isinstance(start, list) else [start] * self._layers
+                settings.setdefault(axis.setting, unchanged)[entry] = value
+        if self._gain and (gain := spatial_gain(settings["template"])):
+            factor = min(max(gain, self._gain.low), self._gain.high) / gain
+            settings["template"] = [_short(factor * weight) for weight in settings["template"]]
         return Candidate(settings)
 
     def locate(self, candidate: Candidate) -> list[float] | None:
-        """The point of a candidate; None for a start that lies outside the space."""
+        """The point of a candidate; None for one that lies outside the space, as a start may."""
         values = [(axis, axis.read(candidate.settings)) for axis in self.axes]
-        if any(np.ndim(value) or not axis.low <= value <= axis.high for axis, value in values):
+        if any(len(found) > 1 or not axis.low <= found[0] <= axis.high for axis, found in values):
             return None
-        return [axis.position(value) for axis, value in values]
+        if self._gain:
+            gain = spatial_gain(candidate.settings["template"])
+            if not 0.999 * self._gain.low <= gain <= 1.001 * self._gain.high:
+                return None
+        return [axis.position(found[0]) for axis, found in values]
 
     def corners(self) -> list[Candidate]:
         """The extremes, which a board must take if it is to take every point."""
         return [self.candidate([end] * len(self.axes)) for end in (0.0, 1.0)]
 
     def describe(self) -> list[str]:
-        return [f"{axis.name}={axis.low:g}:{axis.high:g}" for axis in self.axes]
-
-    def _layers_with_axes(self) -> list[int]:
-        return [axis.layer for axis in self.axes if axis.layer is not None]
+        return [f"{a.name}={a.low:g}:{a.high:g}" for a in (*self.axes, self._gain) if a]
 
     def _parse(self, text: str) -> list[Axis]:
         name, has_range, limits = text.partition("=")
-        name, rate = name.strip().replace("-", "_"), self._start["sample_rate"]
-        beta = Axis("beta", 0.02, 1.5, logarithmic=True)
-        each_layer = [replace(beta, layer=layer) for layer in range(self._layers)]
-        known = [
-            Axis("alpha", 0.0, 0.95),
-            beta,
+        name = name.strip().replace("-", "_")
+        if name not in self._known:
+            choices = ", ".join(self._known)
+            raise InputError(f"this method cannot search {name!r}: choose among {choices}")
+        return [_limited(axis, limits) if has_range else axis for axis in self._known[name]]
+
+
+def _settings_and_axes(
+    experiment: Any, bench: Bench
+) -> tuple[dict[str, Any], dict[str, list[Axis]]]:
+    """The start's settings, and the axes that each name stands for."""
+    betas, rate = experiment.betas, bench.sample_rate
+    settings = {"beta": betas[0] if len(set(betas)) == 1 else list(betas)}
+    beta = Axis("beta", 0.02, 1.5, logarithmic=True)
+    if isinstance(experiment, CellularExperiment):
+        settings["template"] = list(experiment.template)
+        weight = Axis("template", -1.0, 1.0)
+        groups = {"template": [replace(weight, name=f"weight{n}", entries=(n,)) for n in range(9)]}
+        axes = [replace(weight, name=name, entries=places) for name, places in SYMMETRIC.items()]
+        axes += [beta, Axis("gain", 0.5, 1.0)]
+    else:
+        settings["alpha"] = experiment.alpha
+        groups = {
+            "betas": [replace(beta, name=f"beta{n}", entries=(n,)) for n in range(len(betas))]
+        }
+        axes = [Axis("alpha", 0.0, 0.95), beta]
+    if isinstance(experiment, DelayExperiment):
+        slot = experiment.samples_per_node
+        settings |= {"bias": experiment.bias, "samples_per_node": slot, "sample_rate": rate}
+        axes += [
             Axis("bias", 0.0, 1.5),
             Axis("samples_per_node", 4, 64, logarithmic=True, whole=True),
             Axis("sample_rate", rate / 2, rate),
-            *each_layer,
         ]
-        axes = each_layer if name == "betas" else [axis for axis in known if axis.name == name]
-        if not axes:
-            choices = ", ".join([*(axis.name for axis in known), "betas"])
-            raise InputError(f"this method cannot search {name!r}: choose among {choices}")
-        return [_limited(axis, limits) for axis in axes] if has_range else axes
+    (members,) = groups.values()
+    return settings, groups | {axis.name: [axis] for axis in (*axes, *members)}
+
+
+def _short(value: float) -> float:
+    """Four digits can be typed in again, and are finer than a bench can be set."""
+    return float(f"{value:.4g}")
 
 
 def _limited(axis: Axis, limits: str) -> Axis:

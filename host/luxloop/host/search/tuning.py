@@ -15,16 +15,23 @@ from luxloop.host.board.opening import bench_behind, board_name, is_shareable
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.evaluation import assign_folds, check_data, evaluate
-from luxloop.host.learning.inputs import check_utterances, encode_labels, fingerprint
+from luxloop.host.learning.inputs import (
+    check_utterances,
+    decisions,
+    encode_labels,
+    fingerprint,
+    label_array,
+)
 from luxloop.host.learning.readout import check_kind
-from luxloop.host.learning.reservoirs import DelayReservoir
+from luxloop.host.learning.reservoirs import DelayReservoir, DrivenReservoir
 from luxloop.host.learning.scaling import Scaler
 from luxloop.host.progress import counting, track
+from luxloop.host.search.annealing import AnnealingSearch
 from luxloop.host.search.evolution import EvolutionSearch
 from luxloop.host.search.gradient import GradientSearch
 from luxloop.host.search.objective import Candidate, Problem
 from luxloop.host.search.run_folder import Record, RunFolder, open_run
-from luxloop.host.search.settings import BayesianSearch, RandomSearch
+from luxloop.host.search.settings import BayesianSearch, RandomSearch, Sweep
 from luxloop.host.search.shares import Shares, held_out_last, share_out
 from luxloop.host.search.trials import Steps, Trials, run_together
 from luxloop.host.workers import Task, Workers, one_thread, open_workers
@@ -41,6 +48,7 @@ class Method(Protocol):
     budget, batch : the most evaluations in all, and how many it asks for at once.
     first_layer : the first layer that it changes.
     holds_out : whether it stops on held-out utterances.
+    counts_errors : whether it records error rates beside losses.
     extremes : candidates that the board must be able to run.
     """
 
@@ -49,6 +57,7 @@ class Method(Protocol):
     batch: int
     first_layer: int
     holds_out: bool
+    counts_errors: bool
 
     @property
     def extremes(self) -> Sequence[Candidate]: ...
@@ -59,6 +68,8 @@ class Method(Protocol):
 _METHODS: dict[str, Callable[..., Method]] = {
     "bayes": BayesianSearch,
     "random": RandomSearch,
+    "csa": AnnealingSearch,
+    "sweep": Sweep,
     "cma": EvolutionSearch,
     "gradient": GradientSearch,
 }
@@ -114,7 +125,8 @@ def tune(
 
     Parameters
     ----------
-    method : ``"bayes"`` or ``"random"`` for settings; ``"cma"`` or ``"gradient"`` for masks.
+    method : ``"bayes"``, ``"random"``, ``"csa"`` or ``"sweep"`` for settings; ``"cma"`` or
+        ``"gradient"`` for masks.
     over : what to search, such as ``"alpha,beta=0.1:1,bias"`` or ``"mask0"``.
     budget, batch : the most runs of the board for a seed, and how many to propose at once.
     tuning : the data to search on. By default ``train``, or with no ``test`` a share of it.
@@ -135,7 +147,7 @@ def tune(
     path = Path("runs", f"{method}-{digest}") if run_dir is None else Path(run_dir)
 
     with (
-        open_workers(workers, scheduler, shareable=is_shareable(start.board)) as pool,
+        open_workers(workers, scheduler, shareable=is_shareable(start.board_in_use)) as pool,
         open_run(path, search) as folder,
         one_thread(),
     ):
@@ -150,7 +162,7 @@ def _starting_model(model: ReservoirClassifier) -> ReservoirClassifier:
     start: ReservoirClassifier = clone(model)
     if start.reservoir is None:
         start.reservoir = DelayReservoir()
-    if not isinstance(start.reservoir, DelayReservoir):
+    if not isinstance(start.reservoir, DrivenReservoir):
         raise InputError("with no reservoir there is nothing to search: train chooses the ridge")
     check_kind(start.readout)
     if start.ridge is not None:
@@ -211,7 +223,8 @@ def _problems(starts: list[ReservoirClassifier], method: Method, data: Dataset) 
     order, searched = held_out_last(targets) if method.holds_out else everything
     scaled = Scaler.fit([utterances[n] for n in order[:searched]]).apply(utterances)
     inputs = [np.asarray(scaled[n]) for n in order]
-    return [Problem(s, inputs, targets[order], searched, method.first_layer) for s in starts]
+    shared = inputs, targets[order], searched, method.first_layer, method.counts_errors
+    return [Problem(start, *shared) for start in starts]
 
 
 def _describe(
@@ -224,20 +237,21 @@ def _describe(
     """Everything that decides the result, as JSON would give it back."""
     start = starts[0]
     experiment: Any = start.check(shares.tuning.x[:1])
-    reservoir = {"layers": experiment.layers, "nodes": experiment.nodes} | asdict(experiment)
-    bench = bench_behind(start.board, start.bench)
-    masks = reservoir.pop("masks")
+    reservoir = {"layers": experiment.layers, "nodes": experiment.nodes} | vars(experiment)
+    bench = bench_behind(start.board_in_use, start.bench)
+    masks = [*reservoir.pop("masks"), *reservoir.pop("recurrent", ())]
     tested = [shares.train] if shares.test is None else [shares.train, shares.test]
     description = {
         "method": name,
         "seeds": [each.seed for each in starts],
+        "kind": start.reservoir.kind,  # type: ignore[union-attr]
         "reservoir": reservoir,
         "over": method.over,
         "budget": method.budget,
         "batch": method.batch,
         "readout": start.readout,
         "ridge": start.ridge,
-        "board": board_name(start.board),
+        "board": board_name(start.board_in_use),
         "bench": bench and asdict(bench),
         "folds": folds,
         "search_data_sha256": _data_hash(shares.tuning),
@@ -250,7 +264,10 @@ def _describe(
 def _data_hash(*parts: Dataset) -> str:
     digest = hashlib.sha256()
     for part in parts:
-        columns = [np.asarray(c).tolist() for c in (part.y, part.speakers, part.folds)]
+        columns = [
+            np.asarray(c).tolist()
+            for c in (decisions(label_array(part.y)), part.speakers, part.folds)
+        ]
         digest.update((fingerprint(check_utterances(part.x)) + repr(columns)).encode())
     return digest.hexdigest()
 
@@ -291,7 +308,7 @@ def _conclude(
     for repeat, (model, test) in enumerate(zip(results, after, strict=True)):
         name = f"model-seed{model.seed}.npz" if repeat else "model.npz"
         (test.model or model.fit(data.x, data.y, data.channels)).save(folder.path / name)
-    plot_search(folder.path, folder.evaluations, method, board_name(starts[0].board))
+    plot_search(folder.path, folder.evaluations, method, board_name(starts[0].board_in_use))
     errors, start_errors = [t.error for t in after], [t.error for t in before]
     folder.finish(
         {
@@ -301,6 +318,7 @@ def _conclude(
             "errors": errors,
             "start_errors": start_errors,
             "test_count": len(after[0].labels),
+            "readout": check_kind(starts[0].readout, encode_labels(data.y, len(data))[1]),
             "protocol": after[0].protocol,
             "searched_on": shares.description,
             "evaluations": len(folder.evaluations),

@@ -11,13 +11,13 @@ from numba import njit
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from luxloop.sim.noise import noise_start
 from luxloop.spec.formats import ADC_BITS, signed_range
 
 Samples = NDArray[np.float32]
 
 # Noise and drift are looked up once a segment. Segments are counted from the restart.
 SEGMENT = 512
-NOISE_STARTS = 1 << 16
 
 _ADC_LOW, _ADC_HIGH = (np.float32(limit) for limit in signed_range(ADC_BITS))
 _ONE, _HALF, _TURN = np.float32(1), np.float32(0.5), np.float32(2 * np.pi)
@@ -113,15 +113,6 @@ def _remember(stage: NDArray[Any], count: int) -> None:
         stage[n] = stage[n + count]
 
 
-@njit(inline="always")
-def _noise_start(key: int, segment: int) -> int:
-    """Where a segment's noise starts in the table: the SplitMix64 hash of its number."""
-    z = np.uint64(key) + np.uint64(segment) * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return int(np.int64(z >> np.uint64(32))) % NOISE_STARTS
-
-
 @njit(cache=True, nogil=True)
 def propagate(
     dac: NDArray[Any],
@@ -164,7 +155,7 @@ def propagate(
         _filter(loop.low_pass, light, light_near, smooth, count)
         _filter(loop.high_pass, smooth, smooth_near, mean, count)
 
-        draws = noise[_noise_start(loop.noise_key, segment) + within :]
+        draws = noise[noise_start(loop.noise_key, segment) + within :]
         entering = fibre[loop.position :]
         for n in range(count):
             sample = _fused(noise_scale, draws[n], smooth[n + REACH] - np.float32(mean[n + REACH]))

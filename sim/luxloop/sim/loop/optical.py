@@ -1,13 +1,13 @@
 """The behavioural model of the bench. `docs/loop-model.md` gives its equations."""
 
 import math
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from luxloop.sim.loop import kernel
+from luxloop.sim.noise import noise_key, noise_table
 from luxloop.spec.arrays import Codes
 from luxloop.spec.bench import Bench
 
@@ -59,19 +59,12 @@ class OpticalLoop:
             # A slow pole needs double precision.
             np.full(length, 0.0 if self.bench.coupling is None else light, np.float64),
         )
-        loop["noise_key"] = np.random.SeedSequence(seed).generate_state(1, np.uint64).view(np.int64)
+        loop["noise_key"] = noise_key(seed)
         loop["clock"], loop["position"] = 0, loop["delay"] + 1
 
     def respond(self, dac: NDArray[Any]) -> kernel.Samples:
         """The detector signal, in state units, with no quantisation: ``dac`` may be fractional."""
-        return kernel.propagate(dac, self._record, *self._memory, _noise_table())
+        return kernel.propagate(dac, self._record, *self._memory, noise_table())
 
     def step(self, dac: Codes) -> Codes:
         return kernel.digitise(self.respond(dac), self.bench.adc_codes_per_unit)
-
-
-@cache
-def _noise_table() -> kernel.Samples:
-    # Unlike `Generator`, `RandomState` gives the same numbers in every release of NumPy.
-    draws = np.random.RandomState(0).standard_normal(kernel.NOISE_STARTS + kernel.SEGMENT)
-    return np.array((draws - draws.mean()) / draws.std(), np.float32)

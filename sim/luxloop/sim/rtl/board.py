@@ -7,15 +7,18 @@ from functools import cache
 
 import numpy as np
 
-from luxloop.sim.plant import Plant
+from luxloop.sim.cells.port import ChipPort
+from luxloop.sim.plant import CellPlant, Plant
 from luxloop.sim.rtl.library import shared_library
 from luxloop.spec.build import Build
+from luxloop.spec.cells import CODE_BITS, Op
 from luxloop.spec.errors import BoardError
 from luxloop.spec.messages import whole_words
 
 LINK_RATE = 250e6  # XDMA's clock at Gen2 x8
 
 _LONGEST_ABSENCE = 30_000  # link cycles
+_BLOCK_FULL = -1
 
 
 class _Shared(ctypes.Structure):
@@ -30,6 +33,13 @@ class _Shared(ctypes.Structure):
         ("adc", POINTER(c_int16)),
         ("cycles", c_int64),
         ("idle_cycles", c_int64),
+        ("step_op", c_int64),
+        ("command_room", c_int64),
+        ("command_count", c_int64),
+        ("commands", POINTER(c_int16)),
+        ("answer_count", c_int64),
+        ("answers_given", c_int64),
+        ("answers", POINTER(c_int16)),
     )
 
 
@@ -46,19 +56,20 @@ def _load(build: Build) -> ctypes.CDLL:
 
 
 class Rtl:
-    """The Verilog, closed around ``plant``. Simulated time passes only within `read`.
+    """The Verilog, closed around ``plant`` and any ``chip``. Time passes only within `read`.
 
     Parameters
     ----------
     free_running : step the plant on every sample, as real light would. By default it pauses while
         the FPGA waits after a gap, which makes the result equal the twin's.
-    stall_seed : if given, the host pauses on random link cycles, and goes away between reads.
+    stall_seed : if given, host and chip pause on random cycles, and the host between reads too.
     """
 
     def __init__(
         self,
         plant: Plant,
         build: Build,
+        chip: CellPlant | None = None,
         *,
         sample_rate: float,
         free_running: bool = False,
@@ -70,6 +81,9 @@ class Rtl:
         # The plant's answer to one block of `latency` samples is not due until the next block.
         self._dac = np.zeros(plant.latency, np.int16)
         self._adc = np.zeros(plant.latency, np.int16)
+        self._port = None if chip is None else ChipPort(chip)
+        self._commands = np.zeros(2 * build.max_nodes + 32, np.int16)
+        self._answers = np.zeros(build.max_nodes, np.int16)
         self._shared = _Shared(
             link_period=round(1e12 / LINK_RATE),
             sample_period=round(1e12 / sample_rate),
@@ -78,6 +92,10 @@ class Rtl:
             block_size=plant.latency,
             dac=self._dac.ctypes.data_as(POINTER(c_int16)),
             adc=self._adc.ctypes.data_as(POINTER(c_int16)),
+            step_op=-1 if chip is None else Op.STEP,
+            command_room=len(self._commands),
+            commands=self._commands.ctypes.data_as(POINTER(c_int16)),
+            answers=self._answers.ctypes.data_as(POINTER(c_int16)),
         )
         self._handle = self._library.board_open(self._shared, stall_seed or 0)
         self._finalizer = weakref.finalize(self, self._library.board_close, self._handle)
@@ -91,7 +109,9 @@ class Rtl:
         """Start the bench from rest. The board must be stopped."""
         self._plant.restart(seed)
         self._adc[:] = 0
-        self._shared.block_filled = 0
+        self._shared.block_filled = self._shared.command_count = 0
+        if self._port is not None:
+            self._port.chip.restart(seed)
 
     def write(self, data: bytes) -> None:
         words = whole_words(data)
@@ -102,12 +122,23 @@ class Rtl:
             self._shared.idle_cycles = int(self._absences.integers(_LONGEST_ABSENCE))
         handle, data = self._open_handle(), ctypes.create_string_buffer(count)
         while (received := self._library.board_read(handle, data, count)) < 0:
-            self._adc[:] = self._plant.step(self._dac)
-            self._shared.block_filled = 0
+            if received == _BLOCK_FULL:
+                self._adc[:] = self._plant.step(self._dac)
+                self._shared.block_filled = 0
+            else:
+                self._serve_chip()
         return data.raw[:received]
 
     def close(self) -> None:
         self._finalizer()
+
+    def _serve_chip(self) -> None:
+        assert self._port is not None
+        shared = self._shared
+        commands = self._commands[: shared.command_count].tolist()
+        answers = [s for word in commands for s in self._port.take(*divmod(word, 1 << CODE_BITS))]
+        self._answers[: len(answers)] = answers
+        shared.command_count, shared.answer_count, shared.answers_given = 0, len(answers), 0
 
     def _open_handle(self) -> int:
         if not self._finalizer.alive:

@@ -1,9 +1,11 @@
-// Clocks the Verilated design, and stands in for the host's DMA engine and for the converters.
+// Clocks the Verilated design, and stands in for the host's DMA engine for the converters and for
+// the pins of a cellular chip.
 // board.py drives it through ctypes.
 
 #include <cstdint>
 #include <cstring>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "Vluxloop.h"
@@ -15,17 +17,23 @@ constexpr size_t WORD_BYTES = 16;
 constexpr unsigned ADC_MASK = (1u << 14) - 1;
 // Link cycles with no transfer and no light after which the board counts as silent.
 constexpr int64_t PATIENCE = 20000;
+constexpr int64_t BLOCK_FULL = -1, FRAME_ENDED = -2;
 
 // Shared with Python; the fields are those of `_Shared` in board.py.
 struct Shared {
     int64_t link_period, sample_period;  // in picoseconds
     int64_t free_running;                // step the plant on every sample, not only active ones
-    int64_t stall_percent;               // chance that the host pauses on a link cycle
+    int64_t stall_percent;               // chance that the host or the chip pauses on a cycle
     int64_t block_size, block_filled;    // samples exchanged with the plant at a time, and so far
     int16_t* dac;
     int16_t* adc;
     int64_t cycles;                      // of the sample clock
     int64_t idle_cycles;                 // link cycles for which the host is still away
+    int64_t step_op;                     // the command that ends a frame; -1 if there is no chip
+    int64_t command_room, command_count; // of the frame port, each `op << 8 | data`
+    int16_t* commands;
+    int64_t answer_count, answers_given;
+    int16_t* answers;
 };
 
 struct Board {
@@ -36,6 +44,7 @@ struct Board {
     std::vector<uint8_t> to_board, to_host;
     size_t sent = 0;
     int64_t next_link = 0, next_sample = 1, quiet = 0;
+    bool frame_ended = false;
 
     // Lowering one clock in the evaluation that raises the other nearly halves the evaluations.
     void rise(CData& clock, CData& other) {
@@ -48,10 +57,11 @@ struct Board {
         top.eval();
     }
 
-    bool willing() {
-        if (shared->idle_cycles) return false;
+    bool keen() {
         return !shared->stall_percent || int64_t(random() % 100) >= shared->stall_percent;
     }
+
+    bool willing() { return !shared->idle_cycles && keen(); }
 
     void link_cycle() {
         // AXI forbids withdrawing a word once it is offered.
@@ -71,12 +81,25 @@ struct Board {
             sent += WORD_BYTES;
             top.h2c_tvalid = 0;
         }
-        quiet = takes || gives || top.active || shared->idle_cycles ? 0 : quiet + 1;
+        quiet = takes || gives || top.active || top.stepping || shared->idle_cycles ? 0 : quiet + 1;
         if (shared->idle_cycles) --shared->idle_cycles;
         next_link += shared->link_period;
     }
 
+    void serve_frame_port() {
+        if (!top.chip_select) shared->answer_count = shared->answers_given = 0;
+        top.chip_ready = top.chip_select && shared->step_op >= 0 && keen();
+        if (top.chip_valid && top.chip_ready) {
+            shared->commands[shared->command_count++] = int16_t(top.chip_op << 8 | top.chip_data);
+            frame_ended = top.chip_op == shared->step_op
+                       || shared->command_count == shared->command_room;
+        }
+        top.chip_answer_valid = shared->answers_given < shared->answer_count && keen();
+        if (top.chip_answer_valid) top.chip_answer = CData(shared->answers[shared->answers_given++]);
+    }
+
     void sample_cycle() {
+        serve_frame_port();
         if (top.active || shared->free_running) {
             const int64_t n = shared->block_filled++;
             shared->dac[n] = int16_t(top.dac);
@@ -120,11 +143,12 @@ void board_write(Board* board, const uint8_t* data, size_t size) {
 }
 
 // Runs until `size` bytes have come or the board falls silent, and returns how many there are.
-// Returns -1 instead when the block of samples is full: step the plant, and call again.
+// Returns BLOCK_FULL or FRAME_ENDED instead when the loop or the chip must be stepped first.
 int64_t board_read(Board* board, uint8_t* data, size_t size) {
     auto& queue = board->to_host;
     while (queue.size() < size && board->quiet < PATIENCE) {
-        if (board->shared->block_filled == board->shared->block_size) return -1;
+        if (board->shared->block_filled == board->shared->block_size) return BLOCK_FULL;
+        if (std::exchange(board->frame_ended, false)) return FRAME_ENDED;
         if (board->next_link < board->next_sample) {
             board->link_cycle();
         } else {

@@ -10,7 +10,6 @@ from luxloop.spec import formats
 from luxloop.spec.arrays import Codes
 
 _SUM_SHIFT, _AVERAGE_SHIFT = formats.SUM_SHIFT, formats.AVERAGE_SHIFT
-_DAC_LOW, _DAC_HIGH = formats.signed_range(formats.DAC_BITS)
 _ADC_LOW, _ADC_HIGH = formats.signed_range(formats.ADC_BITS)
 _STATE_LOW, _STATE_HIGH = formats.signed_range(formats.VALUE_BITS)
 # The compiler vectorises a loop over slots only if it knows their length, so this one has its own.
@@ -23,14 +22,17 @@ def multiply(operands: NDArray[Any], mask: NDArray[Any]) -> NDArray[np.float64]:
 
 
 @njit(cache=True, nogil=True)
-def drive(totals: NDArray[Any], gain: int, shift: int, offset: int) -> tuple[Codes, int]:
-    """The DAC code for each sum, and how many of them saturated."""
+def drive(
+    totals: NDArray[Any], gain: int, shift: int, offset: int, bits: int = formats.DAC_BITS
+) -> tuple[Codes, int]:
+    """The DAC code or the pixel for each sum, and how many of them saturated."""
+    high = (1 << (bits - 1)) - 1
     codes = np.empty(len(totals), np.int16)
     clipped = 0
     for n in range(len(totals)):
         narrow = (int(totals[n]) + (1 << (_SUM_SHIFT - 1))) >> _SUM_SHIFT
         exact = offset + ((((narrow * gain) >> shift) + 1) >> 1)
-        code = min(max(exact, _DAC_LOW), _DAC_HIGH)
+        code = min(max(exact, -high - 1), high)
         codes[n] = code
         clipped += code != exact
     return codes, clipped

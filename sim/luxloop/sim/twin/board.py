@@ -4,13 +4,17 @@ from collections import deque
 
 import numpy as np
 
-from luxloop.sim.plant import Plant
-from luxloop.sim.twin.core import TwinCore
+from luxloop.sim.cells.ace16k import Ace16k
+from luxloop.sim.plant import CellPlant, Plant
+from luxloop.sim.twin.cell_core import CellCore
+from luxloop.sim.twin.core import LoopCore
 from luxloop.spec.arrays import Codes
+from luxloop.spec.bench import PERFECT_CHIP
 from luxloop.spec.build import RUN_BUFFERS, Build
+from luxloop.spec.cells import ArraySetup
 from luxloop.spec.formats import VALUES_PER_WORD, WORD_BYTES, ceil_div
 from luxloop.spec.messages import REPLY, Decoder, Fault, Kind, Message, Receipt, whole_words
-from luxloop.spec.registers import REGISTERS, Access, constants, to_bits
+from luxloop.spec.registers import REGISTERS, Access, PlantKind, constants, to_bits
 
 
 class _RefusedError(Exception):
@@ -24,18 +28,19 @@ def _require(condition: object, fault: Fault) -> None:
 
 
 class Twin:
-    """A transport that answers as the gateware would, closed around ``plant``.
+    """A transport that answers as the gateware would, closed around ``plant`` and any ``chip``.
 
     It takes no time: a run is over when `write` returns. Its clock never stops.
     """
 
-    def __init__(self, plant: Plant, build: Build) -> None:
+    def __init__(self, plant: Plant, build: Build, chip: CellPlant | None = None) -> None:
         self._plant = plant
+        self._chip = chip
         self._build = build
         self._registers = {register.name: register.initial(build) for register in REGISTERS}
         self._registers |= constants(build) | {"clock_alive": 1}
         self._mask_memory = np.zeros((build.mask_rows, build.lanes), np.int16)
-        self._core: TwinCore | None = None
+        self._core: LoopCore | CellCore | None = None
         self._decoder = Decoder()
         self._outbox = bytearray()
         self._bytes_read = 0
@@ -45,6 +50,8 @@ class Twin:
     def restart(self, seed: int) -> None:
         """Start the bench from rest. The board must be stopped."""
         self._plant.restart(seed)
+        if self._chip is not None:
+            self._chip.restart(seed)
 
     def write(self, data: bytes) -> None:
         decoder = self._decoder
@@ -123,7 +130,15 @@ class Twin:
         fits = registers["layers"] == 1 or registers["nodes"] <= self._build.max_deep_nodes
         _require(fits, Fault.BAD_VALUE)
         masks = [self._mask_of(layer) for layer in range(registers["layers"])]
-        self._core = TwinCore(self._plant, registers, masks)
+        if registers["plant"] == PlantKind.LOOP:
+            self._core = LoopCore(self._plant, registers, masks)
+        else:
+            window = ArraySetup.from_registers(registers)
+            _require(len(masks) == 1 and window.cells == registers["nodes"], Fault.BAD_VALUE)
+            _require(window.fits_the_chip, Fault.BAD_VALUE)
+            # With nothing imperfect, the chip's model does the integer sums of the fabric's array.
+            array = self._chip if registers["plant"] == PlantKind.CHIP else Ace16k(PERFECT_CHIP)
+            self._core = CellCore(array, registers, masks[0])
         registers |= {"running": 1, "fault": Fault.NONE}
 
     def _run(self, request: Message) -> tuple[Receipt, bytes]:
@@ -140,9 +155,10 @@ class Twin:
         )
         _require(len(frames) <= longest, Fault.TOO_LONG)
         before = core.samples
-        result = core.run(frames, request.argument)
+        receipt, states = core.run(frames, request.argument)
+        _require(not receipt.fault, receipt.fault)
         self.samples += core.samples - before
-        return result
+        return receipt, states
 
     def _stop(self) -> None:
         self._core = None

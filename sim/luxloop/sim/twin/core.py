@@ -7,10 +7,11 @@ import numpy as np
 from luxloop.sim.plant import Plant
 from luxloop.sim.twin import arithmetic
 from luxloop.spec.arrays import Codes
+from luxloop.spec.formats import DAC_BITS
 from luxloop.spec.messages import Receipt
 
 
-class TwinCore:
+class LoopCore:
     """The board from a START to the next stop, during which settings and masks cannot change.
 
     ``masks`` are as the memory holds them: as wide as whole rows.
@@ -34,7 +35,9 @@ class TwinCore:
         for layer in range(first_layer, len(self._masks)):
             totals = arithmetic.multiply(operands, self._masks[layer][:, : operands.shape[1]])
             gain, shift = settings[f"gain{layer}"], settings[f"shift{layer}"]
-            codes, saturated = arithmetic.drive(totals.ravel(), gain, shift, settings["offset"])
+            codes, saturated = arithmetic.drive(
+                totals.ravel(), gain, shift, settings["offset"], DAC_BITS
+            )
             states, at_rail = arithmetic.average(
                 self._play(codes),
                 settings["samples_per_node"],

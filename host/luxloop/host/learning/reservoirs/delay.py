@@ -1,20 +1,17 @@
-"""The reservoirs that an estimator can use. They hold settings; the estimator holds the draw."""
+"""The delay reservoir's settings."""
 
 from collections.abc import Sequence
-from numbers import Real
 
-import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 
 from luxloop.host.learning import defaults
-from luxloop.spec.arrays import Floats
+from luxloop.host.learning.reservoirs.base import DrivenReservoir
 from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError
 from luxloop.spec.experiment import DelayExperiment
 
 
-class DelayReservoir(BaseEstimator):
+class DelayReservoir(DrivenReservoir):
     """``layers`` layers of ``nodes`` nodes, which take turns in one optoelectronic delay loop.
 
     Parameters
@@ -29,6 +26,8 @@ class DelayReservoir(BaseEstimator):
     gap : seconds between passes; by default as long as the loop takes to empty. A shorter gap
         lets each utterance leak into the next.
     """
+
+    kind, experiment_type = "delay", DelayExperiment
 
     def __init__(
         self,
@@ -53,15 +52,7 @@ class DelayReservoir(BaseEstimator):
         self.settle = settle
         self.gap = gap
 
-    def size(self) -> tuple[int, int]:
-        """The layers and the nodes a layer."""
-        return whole_number("layers", self.layers, least=1), whole_number(
-            "nodes", self.nodes, least=1
-        )
-
     def draw(self, inputs: int, seed: int) -> DelayExperiment:
-        """Check the settings and draw the masks. A layer's draw does not depend on the others."""
-        layers, nodes = self.size()
         alpha = finite_number("alpha", self.alpha)
         if abs(alpha) >= 1:
             raise InputError(
@@ -73,51 +64,10 @@ class DelayReservoir(BaseEstimator):
         if settle >= slot:
             raise InputError(f"settle = {settle} would drop all {slot} samples of a node")
         return DelayExperiment(
-            masks=tuple(
-                _mask(source, (nodes, nodes if layer else inputs), seed, layer)
-                for layer, source in enumerate(_for_each_layer("masks", self.masks, layers))
-            ),
-            betas=tuple(
-                finite_number("beta", beta) for beta in _for_each_layer("beta", self.beta, layers)
-            ),
+            **self._drive(inputs, seed),
             alpha=alpha,
             bias=finite_number("bias", self.bias),
             samples_per_node=slot,
             settle=settle,
             gap=None if self.gap is None else finite_number("gap", self.gap, least=0),
         )
-
-
-class NoReservoir(BaseEstimator):
-    """The readout sees the scaled input itself: the baseline, or states recorded elsewhere."""
-
-
-Reservoir = DelayReservoir | NoReservoir
-
-
-def _for_each_layer(name: str, value: object, layers: int) -> list[object]:
-    if isinstance(value, str | Real):
-        return [value] * layers
-    if not isinstance(value, Sequence | np.ndarray) or len(value) != layers:
-        raise InputError(f"{name} must be one value, or a list of {layers}: one for each layer")
-    return list(value)
-
-
-def _mask(source: object, shape: tuple[int, int], seed: int, layer: int) -> Floats:
-    if isinstance(source, str):
-        random = np.random.default_rng([seed, layer])
-        if source == "random":
-            return random.uniform(-1, 1, shape)
-        if source == "binary":
-            return random.choice([-1.0, 1.0], shape)
-        raise InputError(f"a mask is 'random', 'binary' or an array, not {source!r}")
-    name = f"the mask of layer {layer + 1}"
-    try:
-        mask = np.asarray(source).astype(np.float64, casting="same_kind")
-    except (TypeError, ValueError):
-        raise InputError(f"{name} is not a rectangular array of real numbers") from None
-    if mask.shape != shape:
-        raise InputError(f"{name} must have shape {shape}, not {mask.shape}")
-    if not np.isfinite(mask).all():
-        raise InputError(f"{name} holds NaN or infinity")
-    return mask

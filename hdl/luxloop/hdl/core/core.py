@@ -2,30 +2,35 @@
 
 from typing import Any
 
-from amaranth import Module, Signal, signed
+from amaranth import Module, Mux, Signal, signed
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from luxloop.hdl.cells.array import CellArray
+from luxloop.hdl.cells.controller import FrameController
 from luxloop.hdl.core.masker import Masker
 from luxloop.hdl.core.sampler import Sampler
 from luxloop.hdl.core.store import StateStore
-from luxloop.hdl.layouts import pass_layout, report_layout
+from luxloop.hdl.layouts import FRAME_PORT, failed, pass_layout, report_layout
 from luxloop.hdl.pipeline import delayed
 from luxloop.spec.build import Build
 from luxloop.spec.formats import ADC_BITS, DAC_BITS
 
 
-class DelayCore(wiring.Component):
+class Core(wiring.Component):
     """Takes a pass from ``i``, plays it, stores its states, and reports on ``o``.
 
-    It has no registers of its own: a pass carries all its settings. After an underrun or an
-    overrun it reports at once, mutes the DAC, and waits for a reset.
+    It has no registers of its own: a pass carries all its settings. The masker and the store serve
+    both reservoirs; between them stands the sampler, or else the frame controller, with the DAC
+    muted. After a failure it reports at once, mutes the DAC, and waits for a reset.
     """
 
     def __init__(self, *, build: Build) -> None:
         self._masker = Masker(build=build)
         self._sampler = Sampler(build=build)
         self._store = StateStore(build=build)
+        self._frames = FrameController(build=build)
+        self._array = CellArray(max_cells=build.max_nodes)
         super().__init__(
             {
                 "i": In(stream.Signature(pass_layout(build))),
@@ -36,6 +41,8 @@ class DelayCore(wiring.Component):
                 "dac": Out(signed(DAC_BITS)),
                 "adc": In(signed(ADC_BITS)),
                 "active": Out(1),
+                "chip": Out(FRAME_PORT),
+                "stepping": Out(1),
             }
         )
 
@@ -44,25 +51,37 @@ class DelayCore(wiring.Component):
         m.submodules.masker = masker = self._masker
         m.submodules.sampler = sampler = self._sampler
         m.submodules.store = store = self._store
+        m.submodules.frames = frames = self._frames
+        m.submodules.cells = self._array
         wiring.connect(m, wiring.flipped(self.masks), masker.masks)
         wiring.connect(m, wiring.flipped(self.inputs), masker.inputs)
-        wiring.connect(m, masker.o, sampler.i)
-        wiring.connect(m, sampler.o, store.i)
         wiring.connect(m, store.feed, masker.feed)
         wiring.connect(m, store.states, wiring.flipped(self.states))
 
         settings = Signal.like(self.i.payload, name="settings")
         start = delayed(m, self.i.valid & self.i.ready, 1, "start")
         report = self.o.payload
-        m.d.comb += [block.settings.eq(settings) for block in (masker, sampler, store)]
+        m.d.comb += [block.settings.eq(settings) for block in (masker, sampler, frames, store)]
+        self._route_frame_port(m, settings.fabric)
         m.d.comb += [
             masker.start.eq(start & (settings.frames != 0)),
-            sampler.rest.eq(start & (settings.frames == 0)),
+            masker.resume.eq(frames.resume),
+            sampler.i.valid.eq(masker.o.valid & ~settings.cellular),
+            sampler.i.payload.eq(masker.o.payload),
+            sampler.rest.eq(start & (settings.frames == 0) & ~settings.cellular),
+            frames.i.valid.eq(masker.o.valid & settings.cellular),
+            frames.i.payload.eq(masker.o.payload),
+            frames.start.eq(start & settings.cellular),
+            store.i.valid.eq(sampler.o.valid | frames.o.valid),
+            store.i.payload.value.eq(
+                Mux(settings.cellular, frames.o.payload, sampler.o.payload.value)
+            ),
             store.start.eq(start),
-            sampler.mute.eq(store.overrun),
+            sampler.mute.eq(store.overrun | settings.cellular),
             sampler.adc.eq(self.adc),
             self.dac.eq(sampler.dac),
             self.active.eq(sampler.active),
+            self.stepping.eq(frames.port.select),
         ]
 
         with m.FSM():
@@ -72,20 +91,39 @@ class DelayCore(wiring.Component):
                     m.d.sync += [settings.eq(self.i.payload), report.eq(0)]
                     m.next = "PLAY"
             with m.State("PLAY"):
-                m.d.sync += [report.underrun.eq(sampler.underrun), report.overrun.eq(store.overrun)]
-                with m.If(masker.o.valid & masker.o.payload.clipped):
+                m.d.sync += [
+                    report.underrun.eq(sampler.underrun),
+                    report.overrun.eq(store.overrun),
+                    report.no_chip.eq(frames.failed),
+                ]
+                with m.If((sampler.i.valid & masker.o.payload.clipped) | frames.clipped):
                     m.d.sync += report.dac_clipped.eq(report.dac_clipped + 1)
                 with m.If(sampler.o.valid & sampler.o.payload.clipped):
                     m.d.sync += report.adc_clipped.eq(report.adc_clipped + 1)
-                with m.If(sampler.done | sampler.underrun | store.overrun):
+                broken = sampler.underrun | store.overrun | frames.failed
+                # The last state may be one too many, and that shows a cycle later.
+                with m.If(sampler.done | delayed(m, frames.done, 1, "frames_done") | broken):
                     m.next = "REPORT"
             with m.State("REPORT"):
                 m.d.comb += self.o.valid.eq(1)
                 with m.If(self.o.ready):
-                    with m.If(report.underrun | report.overrun):
+                    with m.If(failed(report)):
                         m.next = "HALT"
                     with m.Else():
                         m.next = "WAIT"
             with m.State("HALT"):
                 pass
         return m
+
+    def _route_frame_port(self, m: Module, fabric: Any) -> None:
+        port, array = self._frames.port, self._array.port
+        for target, chosen in ((array, fabric), (self.chip, ~fabric)):
+            m.d.comb += [
+                target.select.eq(port.select & chosen),
+                target.valid.eq(port.valid & chosen),
+                target.op.eq(port.op),
+                target.data.eq(port.data),
+            ]
+        for name in ("ready", "answer_valid", "answer"):
+            either = Mux(fabric, getattr(array, name), getattr(self.chip, name))
+            m.d.comb += getattr(port, name).eq(either)

@@ -1,0 +1,113 @@
+"""The contract of a cellular array: its numbers, and the commands of the frame port.
+
+States, pixels and weights are 8-bit codes, and a state of 1 is 128 codes. In one step, each cell
+of the window takes its own pixel and the states of its 3 x 3 neighbourhood::
+
+    total = (sum(weight * state) << weight_shift) + (pixel << (image_shift + 4))
+    state = min(max((total + 64) >> 7, -127), 127)
+
+Cells outside the window count as 0. `docs/cellular.md` gives the rules of the port.
+"""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from luxloop.spec.errors import LimitError
+from luxloop.spec.experiment import CellularExperiment
+
+CHIP_SIDE = 128
+CODE_BITS = 8
+UNIT_SHIFT = CODE_BITS - 1
+HIGHEST = (1 << UNIT_SHIFT) - 1
+TAPS = 9
+WEIGHT_SHIFT_BITS = 2
+IMAGE_SHIFT_BITS = 3
+PIXEL_SHIFT = 4
+OP_BITS = 4
+TIMEOUT_BITS = 24
+
+# Scaled input has unit variance, and seldom drives a cell further than this many times its rms.
+_PIXEL_HEADROOM = 6
+
+
+class Op(IntEnum):
+    """What the 8 bits beside a command mean."""
+
+    TOP = 0  # the window's first row
+    LEFT = 1  # its first column
+    LAST_ROW = 2  # its rows, less one
+    LAST_COLUMN = 3  # its columns, less one
+    SHIFTS = 4  # `weight_shift` in the low two bits, and `image_shift` in the next three
+    WEIGHT = 5  # the next weight, row by row; the last nine count
+    CLEAR = 6  # every state becomes 0
+    PIXEL = 7  # the input of the next cell, row by row
+    STEP = 8  # ends a frame
+
+
+@dataclass(frozen=True)
+class ArraySetup:
+    """An array's window and template, in codes."""
+
+    window_top: int
+    window_left: int
+    window_rows: int
+    window_columns: int
+    weights: tuple[int, ...]
+    weight_shift: int
+    image_shift: int
+
+    @classmethod
+    def of(cls, experiment: CellularExperiment) -> "ArraySetup":
+        """The finest ranges that hold the template and the masked input."""
+        largest = max(map(abs, experiment.template))
+        weight_shift = _doublings(largest, least=1)
+        if weight_shift >> WEIGHT_SHIFT_BITS:
+            most = 1 << (1 << WEIGHT_SHIFT_BITS) - 1
+            raise LimitError(f"an array takes template weights up to {most}, not {largest:g}")
+        codes = np.rint(np.ldexp(experiment.template, UNIT_SHIFT - weight_shift))
+        rms = abs(experiment.betas[0]) * np.linalg.norm(experiment.masks[0], axis=1).max()
+        reach = min(_PIXEL_HEADROOM * rms, experiment.saturating_input)
+        image_shift = _doublings(reach, least=2.0 ** (PIXEL_SHIFT - UNIT_SHIFT))
+        return cls(
+            experiment.top,
+            experiment.left,
+            experiment.rows,
+            experiment.columns,
+            tuple(int(code) for code in np.clip(codes, -HIGHEST, HIGHEST)),
+            weight_shift,
+            min(image_shift, (1 << IMAGE_SHIFT_BITS) - 1),
+        )
+
+    @classmethod
+    def from_registers(cls, registers: dict[str, int]) -> "ArraySetup":
+        named = {name: registers[name] for name in cls.__annotations__ if name != "weights"}
+        return cls(weights=tuple(registers[f"weight{tap}"] for tap in range(TAPS)), **named)
+
+    def registers(self) -> dict[str, int]:
+        named = {name: value for name, value in vars(self).items() if name != "weights"}
+        return named | {f"weight{tap}": weight for tap, weight in enumerate(self.weights)}
+
+    @property
+    def cells(self) -> int:
+        return self.window_rows * self.window_columns
+
+    @property
+    def pixel_codes_per_unit(self) -> float:
+        return 2.0 ** (2 * UNIT_SHIFT - PIXEL_SHIFT - self.image_shift)
+
+    @property
+    def pixel_range(self) -> float:
+        return (1 << UNIT_SHIFT) / self.pixel_codes_per_unit
+
+    @property
+    def fits_the_chip(self) -> bool:
+        far_edge = max(self.window_top + self.window_rows, self.window_left + self.window_columns)
+        return far_edge <= CHIP_SIDE
+
+
+def _doublings(size: float, *, least: float) -> int:
+    """How often a range of ``least`` must double to hold ``size``."""
+    return math.ceil(math.log2(max(size / least, 1)))

@@ -1,0 +1,107 @@
+"""The cellular reservoir's settings."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from luxloop.host.learning import defaults
+from luxloop.host.learning.reservoirs.base import DrivenReservoir
+from luxloop.spec.cells import CHIP_SIDE
+from luxloop.spec.checks import whole_number
+from luxloop.spec.errors import InputError
+from luxloop.spec.experiment import CellularExperiment
+
+# Where each value of a symmetric template stands among the nine.
+SYMMETRIC = {"diagonal": (0, 2, 6, 8), "lateral": (1, 3, 5, 7), "self": (4,)}
+
+
+class CellularReservoir(DrivenReservoir):
+    """A window of ``rows`` x ``columns`` cells, each of which sees its eight neighbours.
+
+    The readout sees the input as well as the states.
+
+    Parameters
+    ----------
+    template : 3 x 3 weights, of which ``[0][0]`` is that of the neighbour above and to the left;
+        those nine in a row; or the diagonal, lateral and self weights of a symmetric one.
+    beta : the size of the input weights.
+    masks : ``"binary"`` (-1 or 1), ``"random"`` (uniform on [-1, 1]), or a list of one
+        ``(cells, channels)`` array, with the cells row by row.
+    top, left : the window's place on the 128 x 128 chip; by default the centre.
+    array : ``"chip"``, or ``"fabric"`` for the exact digital array in the FPGA.
+    """
+
+    kind, experiment_type = "cellular", CellularExperiment
+
+    def __init__(
+        self,
+        rows: int = defaults.WINDOW_SIDE,
+        columns: int = defaults.WINDOW_SIDE,
+        *,
+        template: ArrayLike = defaults.TEMPLATE,
+        beta: float = defaults.INPUT_WEIGHT,
+        masks: str | Sequence[str | ArrayLike] = "binary",
+        top: int | None = None,
+        left: int | None = None,
+        array: str = "chip",
+    ) -> None:
+        self.rows = rows
+        self.columns = columns
+        self.template = template
+        self.beta = beta
+        self.masks = masks
+        self.top = top
+        self.left = left
+        self.array = array
+
+    def size(self) -> tuple[int, int]:
+        _start("rows", self.rows, "top", self.top)
+        _start("columns", self.columns, "left", self.left)
+        return 1, int(self.rows * self.columns)
+
+    def draw(self, inputs: int, seed: int) -> CellularExperiment:
+        if self.array not in defaults.ARRAYS:
+            raise InputError(f"array must be 'chip' or 'fabric', not {self.array!r}")
+        return CellularExperiment(
+            **self._drive(inputs, seed),
+            template=nine_weights(self.template),
+            rows=int(self.rows),
+            columns=int(self.columns),
+            top=_start("rows", self.rows, "top", self.top),
+            left=_start("columns", self.columns, "left", self.left),
+            array=self.array,
+        )
+
+
+def nine_weights(template: ArrayLike) -> tuple[float, ...]:
+    try:
+        weights = np.asarray(template).astype(np.float64, casting="same_kind")
+    except (TypeError, ValueError):
+        weights = np.zeros(0)
+    if weights.shape not in ((3,), (9,), (3, 3)) or not np.isfinite(weights).all():
+        raise InputError(
+            "a template is nine finite weights, or the diagonal, lateral and self weights, "
+            f"not {template!r}"
+        )
+    if weights.shape == (3,):
+        weights = weights[[0, 1, 0, 1, 2, 1, 0, 1, 0]]
+    return tuple(weights.ravel().tolist())
+
+
+def spatial_gain(template: ArrayLike) -> float:
+    """The most that a template amplifies any spatial frequency in one step.
+
+    Below 1, any window forgets its past. Above 1, a large one can hold patterns for ever.
+    """
+    return float(np.abs(np.fft.fft2(np.reshape(nine_weights(template), (3, 3)), (32, 32))).max())
+
+
+def _start(size_name: str, size: int, name: str, start: int | None) -> int:
+    size = whole_number(size_name, size, least=1)
+    first = max(CHIP_SIDE - size, 0) // 2 if start is None else whole_number(name, start, least=0)
+    if first + size > CHIP_SIDE:
+        raise InputError(
+            f"{size} {size_name} from {name} = {first} do not fit in the chip's {CHIP_SIDE}"
+        )
+    return first

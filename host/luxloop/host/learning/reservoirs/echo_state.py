@@ -1,0 +1,58 @@
+"""An ordinary reservoir, as a baseline for the physical ones."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from luxloop.host.learning import defaults
+from luxloop.host.learning.reservoirs.base import DrivenReservoir
+from luxloop.spec.arrays import Floats
+from luxloop.spec.checks import finite_number
+from luxloop.spec.experiment import EchoStateExperiment
+
+
+class EchoStateReservoir(DrivenReservoir):
+    """Layers of tanh nodes with dense Gaussian recurrent weights. It runs on the ``ideal`` board.
+
+    As with `CellularReservoir`, the readout sees the input as well as the states.
+
+    Parameters
+    ----------
+    alpha : the spectral radius.
+    beta, masks : as for `DelayReservoir`.
+    """
+
+    kind, experiment_type = "esn", EchoStateExperiment
+
+    def __init__(
+        self,
+        layers: int = 1,
+        nodes: int = defaults.WINDOW_SIDE**2,
+        *,
+        alpha: float = defaults.SPECTRAL_RADIUS,
+        beta: float | Sequence[float] = defaults.INPUT_WEIGHT,
+        masks: str | Sequence[str | ArrayLike] = "binary",
+    ) -> None:
+        self.layers = layers
+        self.nodes = nodes
+        self.alpha = alpha
+        self.beta = beta
+        self.masks = masks
+
+    def draw(self, inputs: int, seed: int) -> EchoStateExperiment:
+        layers, nodes = self.size()
+        return EchoStateExperiment(
+            **self._drive(inputs, seed),
+            alpha=finite_number("alpha", self.alpha),
+            recurrent=tuple(_recurrent(nodes, seed, layer) for layer in range(layers)),
+        )
+
+
+@lru_cache(maxsize=16)
+def _recurrent(nodes: int, seed: int, layer: int) -> Floats:
+    weights = np.random.default_rng([seed, layer, 1]).standard_normal((nodes, nodes))
+    weights /= np.abs(np.linalg.eigvals(weights)).max()
+    weights.flags.writeable = False
+    return weights

@@ -1,0 +1,132 @@
+"""A behavioural model of an ACE16k-like chip. `docs/cellular.md` gives its equations."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+from scipy.linalg import expm
+
+from luxloop.sim.noise import noise_key, noise_start, noise_table
+from luxloop.spec.arrays import Codes, Floats
+from luxloop.spec.bench import Chip
+from luxloop.spec.cells import CHIP_SIDE, HIGHEST, PIXEL_SHIFT, TAPS, UNIT_SHIFT, ArraySetup
+
+_UNIT = 1 << UNIT_SHIFT
+# The thermal wander is a sum of sines with these periods, in units of `Chip.drift_steps`.
+_PERIODS = np.array([1.0, 2.618, 6.854])
+
+
+class Ace16k:
+    """128 x 128 analogue cells, of which a window is active. States are kept as 8-bit images."""
+
+    def __init__(self, chip: Chip, *, seed: int = 0) -> None:
+        self.chip = chip
+        self.restart(seed)
+
+    def restart(self, seed: int) -> None:
+        self._key, self._steps = noise_key(seed), 0
+        phases = np.random.SeedSequence(seed, spawn_key=(1,)).generate_state(len(_PERIODS))
+        # For each sine: radians a step, phase, and amplitude.
+        self._wander = np.column_stack(
+            [
+                2 * math.pi / (self.chip.drift_steps * _PERIODS),
+                2 * math.pi * phases / 2**32,
+                np.full(len(_PERIODS), self.chip.drift * math.sqrt(2 / len(_PERIODS))),
+            ]
+        )
+
+    def set_up(self, setup: ArraySetup) -> None:
+        top, left = setup.window_top, setup.window_left
+        self._shape = rows, columns = setup.window_rows, setup.window_columns
+        errors = _silicon(self.chip.serial)[:, top : top + rows, left : left + columns]
+        self._gains = 1 + self.chip.gain_mismatch * errors[:-1]
+        self._offsets = _UNIT * self.chip.offset_mismatch * errors[-1]
+        # In state codes, for each code of a neighbour's state and then of the pixel.
+        exact = [weight << setup.weight_shift for weight in setup.weights]
+        exact.append(1 << (PIXEL_SHIFT + setup.image_shift))
+        self._weights = np.ascontiguousarray(self._gains * np.reshape(exact, (-1, 1, 1)) / _UNIT)
+        self._states = np.zeros((rows + 2, columns + 2))
+
+    def clear(self) -> None:
+        self._states.fill(0)
+
+    def step(self, pixels: Codes) -> Codes:
+        first, self._steps = self._steps, self._steps + len(pixels)
+        noise = _UNIT * self.chip.noise
+        arrays = self._states, self._weights, self._offsets, self._wander, noise_table()
+        return _step(pixels, *arrays, noise, self._key, first)
+
+    def weigh_and_diffuse(self, states: Codes, masks: Codes, gain: float, spread: float) -> Codes:
+        """A readout on the chip: the ``(frames, masks)`` codes that its centre cell ends with.
+
+        Each cell multiplies its state by its pixel of a mask. The products then diffuse through
+        the window's resistive grid for ``spread`` of its slowest time constants, and the centre
+        cell is amplified by ``gain`` and read.
+        """
+        shares = np.outer(*(_diffusion(side, max(self._shape), spread) for side in self._shape))
+        factors = (shares * self._gains[-1]).ravel() * masks / _UNIT
+        random = np.random.default_rng([self._key % 2**64, self._steps])
+        steps = self._steps + np.arange(len(states))[:, None]
+        self._steps += len(states)
+        rates, phases, amplitudes = self._wander.T
+        warmth = 1 + np.sin(steps * rates + phases) @ amplitudes
+        mean = warmth[:, None] * (states @ factors.T) + (shares * self._offsets).sum()
+        # The cells' own noise averages out with them; that of the reading does not.
+        noise = _UNIT * self.chip.noise * math.sqrt(1 + gain**2 * (shares**2).sum())
+        read = gain * mean + noise * random.standard_normal(mean.shape)
+        return np.clip(np.floor(read + 0.5), -HIGHEST, HIGHEST).astype(np.int16)  # type: ignore[no-any-return]
+
+
+@lru_cache(maxsize=4)
+def _silicon(serial: int) -> Floats:
+    """Unit errors of every cell: of its nine weights, of its pixel's gain, and of its offset."""
+    seed = np.random.SeedSequence(serial).generate_state(1)
+    return np.random.RandomState(seed).standard_normal((TAPS + 2, CHIP_SIDE, CHIP_SIDE))
+
+
+@lru_cache(maxsize=8)
+def _diffusion(side: int, longest: int, spread: float) -> Floats:
+    """What each cell of a line adds to the centre one. No charge leaves at the ends."""
+    flow = np.eye(side, k=1) + np.eye(side, k=-1)
+    flow -= np.diag(flow.sum(axis=1))
+    slowest = 2 - 2 * math.cos(math.pi / longest)
+    return expm(flow * spread / slowest)[side // 2]  # type: ignore[no-any-return]
+
+
+@njit(cache=True, nogil=True)
+def _step(
+    pixels: Codes,
+    states: Floats,
+    weights: Floats,
+    offsets: Floats,
+    wander: Floats,
+    table: NDArray[np.float32],
+    noise: float,
+    key: int,
+    first: int,
+) -> Codes:
+    rows, columns = offsets.shape
+    answers = np.empty(pixels.shape, np.int16)
+    for frame in range(len(pixels)):
+        warmth = 1.0
+        for sine in range(len(wander)):
+            warmth += wander[sine, 2] * math.sin(
+                wander[sine, 0] * (first + frame) + wander[sine, 1]
+            )
+        draws = table[noise_start(key, first + frame) :]
+        for row in range(rows):
+            for column in range(columns):
+                cell = row * columns + column
+                total = weights[TAPS, row, column] * pixels[frame, cell]
+                for down in range(3):
+                    for across in range(3):
+                        weight = weights[3 * down + across, row, column]
+                        total += weight * states[row + down, column + across]
+                total = warmth * total + offsets[row, column] + noise * draws[cell]
+                answers[frame, cell] = min(max(np.floor(total + 0.5), -HIGHEST), HIGHEST)
+        for row in range(rows):
+            for column in range(columns):
+                states[row + 1, column + 1] = answers[frame, row * columns + column]
+    return answers

@@ -1,0 +1,86 @@
+"""The `ideal` board: each reservoir's equations in floating point."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numba import njit
+
+from luxloop.sim.cells.lattice import run_lattice
+from luxloop.sim.loop.equations import circulate
+from luxloop.spec.arrays import Floats
+from luxloop.spec.bench import Bench
+from luxloop.spec.cells import CHIP_SIDE
+from luxloop.spec.errors import InputError, LimitError
+from luxloop.spec.experiment import (
+    CellularExperiment,
+    DelayExperiment,
+    EchoStateExperiment,
+    Experiment,
+)
+
+MAX_NODES = CHIP_SIDE**2
+
+
+class IdealBoard:
+    """No converters, noise or protocol. The delay is ``nodes + 1`` slots, or that of ``bench``."""
+
+    name = "ideal"
+
+    def __init__(self, bench: Bench | None = None) -> None:
+        self.bench = bench
+
+    def check_size(self, *, inputs: int, layers: int, nodes: int) -> None:
+        if layers * nodes > MAX_NODES:
+            raise LimitError(
+                f"the ideal board takes at most {MAX_NODES:,} nodes in all, not {layers * nodes:,}"
+            )
+
+    def check(
+        self, experiment: Experiment, utterances: Sequence[Floats], *, first_layer: int = 0
+    ) -> None:
+        if isinstance(experiment, DelayExperiment) and self._delay(experiment) < 1:
+            raise InputError("the ideal board needs a delay of at least one node's slot")
+
+    def run(
+        self,
+        experiment: Experiment,
+        utterances: Sequence[Floats],
+        *,
+        seed: int,
+        first_layer: int = 0,
+    ) -> Iterator[Floats]:
+        self.check(experiment, utterances)
+        masks = [b * mask.T for b, mask in zip(experiment.betas, experiment.masks, strict=True)]
+        for states in utterances:
+            layers = []
+            for layer in range(first_layer, experiment.layers):
+                drive = np.asarray(states, np.float64) @ masks[layer]
+                states = self._respond(experiment, layer, drive).reshape(drive.shape)
+                layers.append(states)
+            yield np.concatenate(layers, axis=1)
+
+    def close(self) -> None:
+        """There is nothing to let go of."""
+
+    def _respond(self, experiment: Experiment, layer: int, drive: Floats) -> Floats:
+        if isinstance(experiment, CellularExperiment):
+            images = drive.reshape(-1, experiment.rows, experiment.columns)
+            return run_lattice(images, np.array(experiment.template).reshape(3, 3))
+        if isinstance(experiment, EchoStateExperiment):
+            return _echo(drive, experiment.recurrent[layer], experiment.alpha)
+        assert isinstance(experiment, DelayExperiment)
+        return circulate(drive.ravel(), experiment.alpha, experiment.bias, self._delay(experiment))
+
+    def _delay(self, experiment: DelayExperiment) -> float:
+        if self.bench is None:
+            return float(experiment.nodes + 1)
+        return round(self.bench.delay_samples / experiment.samples_per_node, 9)
+
+
+@njit(cache=True, nogil=True)
+def _echo(drive: Floats, recurrent: Floats, alpha: float) -> Floats:
+    states, state = np.empty_like(drive), np.zeros(drive.shape[1])
+    for frame in range(len(drive)):
+        state = np.tanh(alpha * (recurrent @ state) + drive[frame])
+        states[frame] = state
+    return states

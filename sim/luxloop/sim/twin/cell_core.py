@@ -1,0 +1,32 @@
+"""The twin's frame controller: from an utterance's codes to the states of a cellular array."""
+
+import numpy as np
+
+from luxloop.sim.plant import CellPlant
+from luxloop.sim.twin import arithmetic
+from luxloop.spec.arrays import Codes
+from luxloop.spec.cells import CODE_BITS, ArraySetup
+from luxloop.spec.formats import VALUE_BITS
+from luxloop.spec.messages import Fault, Receipt
+
+
+class CellCore:
+    """As `LoopCore`. With no ``array``, nothing is plugged into the frame port."""
+
+    samples = 0
+
+    def __init__(self, array: CellPlant | None, settings: dict[str, int], mask: Codes) -> None:
+        self._array = array
+        self._scaling = settings["gain0"], settings["shift0"], settings["offset"], CODE_BITS
+        self._mask = np.asfortranarray(mask, np.float64)
+        if array is not None:
+            array.set_up(ArraySetup.from_registers(settings))
+
+    def run(self, operands: Codes, first_layer: int) -> tuple[Receipt, bytes]:
+        if self._array is None:
+            return Receipt(Fault.NO_CHIP), b""
+        totals = arithmetic.multiply(operands, self._mask[:, : operands.shape[1]])
+        pixels, clipped = arithmetic.drive(totals.ravel(), *self._scaling)
+        self._array.clear()
+        states = self._array.step(pixels.reshape(totals.shape)) << (VALUE_BITS - CODE_BITS)
+        return Receipt(dac_clipped=clipped), states.astype("<i2", copy=False).tobytes()
