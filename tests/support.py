@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from luxloop.host.cli import main
 from luxloop.host.data.dataset import Dataset
 from luxloop.spec.bench import Bench
-from luxloop.spec.experiment import DelayExperiment
+from luxloop.spec.experiment import CellularExperiment, DelayExperiment
 
 # A short fibre and a high coupling corner make for short gaps, and so for quick simulations.
 QUICK_BENCH = Bench(delay=0.31e-6, coupling=4e6, latency=23)
@@ -25,6 +25,18 @@ def random_experiment(random, *, inputs, layers, nodes, **settings):
     }
     masks = tuple(random.uniform(-1, 1, (nodes, width)) for width in widths)
     return DelayExperiment(masks=masks, **(values | settings))
+
+
+def random_cells(random, *, inputs, rows, columns, reach=0.5, **settings):
+    values = {
+        "masks": (random.uniform(-1, 1, (rows * columns, inputs)),),
+        "betas": (0.6 / np.sqrt(inputs),),
+        "template": tuple(random.uniform(-reach, reach, 9).tolist()),
+        "top": int(random.integers(129 - rows)),
+        "left": int(random.integers(129 - columns)),
+        "array": "chip",
+    }
+    return CellularExperiment(rows=rows, columns=columns, **(values | settings))
 
 
 def random_utterances(random, channels, lengths):

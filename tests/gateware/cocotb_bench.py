@@ -1,4 +1,4 @@
-"""The assembled design in cocotb, closed around the loop model, with the real driver as host."""
+"""The assembled design in cocotb, closed around loop and chip, with the real driver as host."""
 
 import itertools
 from collections import deque
@@ -7,10 +7,12 @@ import cocotb
 import numpy as np
 from cocotb.clock import Clock
 from cocotb.task import bridge, resume
-from cocotb.triggers import ClockCycles, FallingEdge, SimTimeoutError, with_timeout
+from cocotb.triggers import ClockCycles, FallingEdge, RisingEdge, SimTimeoutError, with_timeout
 from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource
 
 from luxloop.host.board.driver import Driver
+from luxloop.sim.cells.ace16k import Ace16k
+from luxloop.sim.cells.port import ChipPort
 from luxloop.sim.loop.optical import OpticalLoop
 from luxloop.sim.twin.board import Twin
 from luxloop.spec.build import Build
@@ -30,7 +32,7 @@ BUILD = Build(
 
 def twin_driver(bench=QUICK_BENCH):
     loop = OpticalLoop(bench)
-    twin = Twin(loop, BUILD)
+    twin = Twin(loop, BUILD, Ace16k(bench.chip))
     return Driver(twin, name="twin", bench=bench, attenuator=loop.set_alpha, restart=twin.restart)
 
 
@@ -50,15 +52,21 @@ class Rig:
             end.log.setLevel("ERROR")
             end.set_pause_generator(self.random.random() < pauses for _ in itertools.count())
         self.loop = OpticalLoop(bench)
+        self.chip = ChipPort(Ace16k(bench.chip))
+        self.chip_pauses = pauses
+        self.chip_answers = lambda answers: answers  # a test's way to break the chip
+        self.commands = []
         self.restart(0)
         self.received = bytearray()
 
     async def start(self, *, sample_clock=True):
-        self.dut.adc.value = 0
+        for pin in ("adc", "chip_ready", "chip_answer_valid", "chip_answer"):
+            getattr(self.dut, pin).value = 0
         self.link_clock.start()
         if sample_clock:
             self.sample_clock.start()
         cocotb.start_soon(self._physics())
+        cocotb.start_soon(self._frame_port())
         await self.reset("link", "sample")
         self.driver = await bridge(Driver)(
             self,
@@ -85,6 +93,7 @@ class Rig:
 
     def restart(self, seed):
         self.loop.restart(seed)
+        self.chip.chip.restart(seed)
         self.in_flight = deque([0] * self.loop.latency)
         self.bursts = []  # the DAC codes of each unbroken stretch of `active`
 
@@ -103,6 +112,28 @@ class Rig:
             else:
                 self.dut.adc.value = int(self.random.integers(-8192, 8192))  # must not matter
             was_active = active
+
+    async def _frame_port(self):
+        dut = self.dut
+        while True:
+            await RisingEdge(dut.chip_select)
+            owed, refused = deque(), None
+            while True:
+                await FallingEdge(dut.sample_clk)
+                selected = bool(dut.chip_select.value)
+                ready, answering = (selected & (self.random.random(2) >= self.chip_pauses)).tolist()
+                dut.chip_ready.value = ready
+                dut.chip_answer_valid.value = answering = answering and bool(owed)
+                dut.chip_answer.value = owed.popleft() if answering else -99  # must not matter
+                if not selected:
+                    break
+                command = int(dut.chip_op.value), int(dut.chip_data.value)
+                command = command if dut.chip_valid.value else None
+                assert refused in (None, command), "a command must be held until it is taken"
+                refused = None if ready else command
+                if command and ready:
+                    self.commands.append(command)
+                    owed.extend(self.chip_answers(self.chip.take(*command)))
 
     @resume
     async def write(self, data):

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from unittest.mock import patch
 
 import cocotb
 import numpy as np
@@ -9,12 +10,14 @@ from cocotb.task import bridge
 from cocotb.triggers import ClockCycles, RisingEdge, Timer
 from cocotb_bench import BUILD, Rig, twin_driver
 
+from luxloop.host.board import program as programs
 from luxloop.host.board.driver import ClippingWarning
 from luxloop.host.board.program import compile_program
 from luxloop.sim.twin import arithmetic
+from luxloop.spec.cells import Op
 from luxloop.spec.errors import BoardError
 from luxloop.spec.messages import Fault
-from support import QUICK_BENCH, random_experiment, random_utterances
+from support import QUICK_BENCH, random_cells, random_experiment, random_utterances
 
 BOUNDED = {"timeout_time": 5, "timeout_unit": "ms"}
 
@@ -184,3 +187,58 @@ async def a_sample_clock_that_stops_in_mid_run_is_named(dut):
     rig.sample_clock.start()
     await assert_muted(rig, within=6)
     await assert_equals_twin(rig, *small_job(11))
+
+
+def cell_job(seed, **settings):
+    random = np.random.default_rng(seed)
+    experiment = random_cells(random, inputs=11, rows=3, columns=5, **settings)
+    return experiment, random_utterances(random, 11, [3, 1, 4])
+
+
+@cocotb.test(**BOUNDED)
+@cocotb.parametrize(
+    (("array", "pauses"), [("chip", 0.0), ("chip", 0.7), ("fabric", 0.3)]),
+)
+async def cells_equal_the_twin_with_the_dac_muted(dut, array, pauses):
+    rig = await Rig(dut, pauses=pauses).start()
+    await assert_equals_twin(rig, *small_job(12))
+    job = cocotb.start_soon(assert_equals_twin(rig, *cell_job(1, array=array)))
+    await RisingEdge(dut.stepping)
+    await assert_muted(rig, within=1)
+    assert (await job).std() > 5000
+    frame = [Op.PIXEL] * 15 + [Op.STEP]
+    played = [op for frames in (3, 1, 4) for op in (Op.CLEAR, *frame * frames)]
+    expected = [*range(Op.WEIGHT), *[Op.WEIGHT] * 9, *played] if array == "chip" else []
+    assert [op for op, _ in rig.commands] == expected
+    await assert_equals_twin(rig, *small_job(13))
+
+
+@cocotb.test(**BOUNDED)
+@cocotb.parametrize(fault=["never ready", "silent", "one short", "one too many"])
+async def a_broken_chip_is_named_and_the_next_job_is_right(dut, fault):
+    rig = await Rig(dut, pauses=0).start()
+    sound = rig.chip_answers
+    rig.chip_pauses = 1.0 if fault == "never ready" else 0.0
+    rig.chip_answers = {
+        "silent": lambda answers: [],
+        "one short": lambda answers: answers[:-1],
+        "one too many": lambda answers: answers + answers[:1],
+    }.get(fault, sound)
+    with patch.object(programs, "CHIP_TIMEOUT", 1e-6):
+        assert (await failure_of(rig, *cell_job(2))).fault == Fault.NO_CHIP
+        assert not dut.chip_select.value
+        rig.chip_pauses, rig.chip_answers = 0.5, sound
+        await assert_equals_twin(rig, *cell_job(3))
+
+
+@cocotb.test(**BOUNDED)
+@cocotb.parametrize(array=["chip", "fabric"])
+async def a_reset_in_mid_frame_leaves_nothing_behind(dut, array):
+    rig = await Rig(dut).start()
+    job = cocotb.start_soon(failure_of(rig, *cell_job(4, array=array)))
+    for _ in range(2):
+        await RisingEdge(dut.stepping)
+    await ClockCycles(dut.sample_clk, 60)
+    await rig.reset("sample", cycles=3)
+    assert (await job).fault == Fault.CORE_RESET
+    await assert_equals_twin(rig, *cell_job(5, array=array))

@@ -15,7 +15,7 @@ from luxloop.spec.errors import InputError
 from support import QUICK_BENCH, random_experiment, random_utterances, tone_data
 
 pytestmark = pytest.mark.usefixtures("no_plots")
-METHODS = ["bayes", "random", "cma", "gradient"]
+METHODS = ["bayes", "random", "csa", "sweep", "cma", "gradient"]
 
 
 def column(result, key):
@@ -182,7 +182,7 @@ def test_gradients_equal_finite_differences(kind):
     loop = SmoothLoop.of(experiment, replace(QUICK_BENCH, delay=0.3e-6), ideal=False)
     assert loop.older_share > 0
     inputs = random_utterances(random, 3, random.integers(2, 9, 12))
-    batch = Batch(inputs, random.choice([-1.0, 1.0], (12, 2)), kind, ridge=1e-3)
+    batch = Batch(inputs, list(random.choice([-1.0, 1.0], (12, 2))), kind, ridge=1e-3)
     _, gradients = batch.differentiate(loop, experiment.masks, experiment.betas)
     for layer, gradient in gradients.items():
         nudge = 1e-6 * random.normal(size=gradient.shape)

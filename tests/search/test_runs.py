@@ -61,7 +61,8 @@ def scored(monkeypatch):
 
 @pytest.mark.usefixtures("no_plots")
 @pytest.mark.parametrize(
-    ("method", "cut"), [("bayes", 3), ("bayes", 18), ("random", 7), ("cma", 50), ("gradient", 5)]
+    ("method", "cut"),
+    [("bayes", 3), ("bayes", 18), ("random", 7), ("csa", 17), ("cma", 50), ("gradient", 5)],
 )
 def test_an_interrupted_search_resumes_and_repeats_nothing(search, scored, method, cut):
     unbroken = search(method, repeats=2, run_dir="unbroken")

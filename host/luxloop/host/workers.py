@@ -21,6 +21,13 @@ from luxloop.spec.checks import whole_number
 from luxloop.spec.errors import InputError, LuxloopError
 
 _CONNECT_SECONDS = 10
+_WORKER_ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    # Otherwise glibc returns each task's arrays to the system, and the next faults them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 27),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +115,7 @@ class _Cores:
                 size,
                 initializer=_serve,
                 initargs=(os.getpid(),),
-                env={"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"},
+                env=_WORKER_ENVIRONMENT,
             )
         return self._pool
 

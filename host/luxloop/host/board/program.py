@@ -43,7 +43,9 @@ class Program:
     def encode(self, frames: Floats, layer: int) -> tuple[Codes, int]:
         """The operands of ``layer`` as codes, and how many of them were clipped."""
         scale = self.state_codes_per_unit if layer else INPUT_CODES_PER_UNIT
-        exact = np.rint(np.asarray(frames, np.float64) * scale)
+        exact = np.rint(np.multiply(frames, scale, dtype=np.float64))
+        if not np.count_nonzero(np.abs(exact) > _HIGH):
+            return exact.astype(np.int16), 0
         codes = np.clip(exact, _LOW, _HIGH)
         return codes.astype(np.int16), int(np.count_nonzero(codes != exact))
 

@@ -34,17 +34,14 @@ class FoldedRidge:
 
     def __init__(self, *, folds: int, outputs: int) -> None:
         self._outputs = outputs
-        self._pending: list[list[Floats]] = [[] for _ in range(folds)]
+        self._pending: list[list[tuple[Floats, Floats]]] = [[] for _ in range(folds)]
         self._pending_rows = [0] * folds
         self._grams: dict[int, Floats] = {}
 
     def add(self, fold: int, features: Floats, targets: Floats) -> None:
         """Add rows of features. ``targets`` is one row for them all, or one for each."""
-        rows = np.ones((len(features), features.shape[1] + self._outputs + 1))
-        rows[:, : features.shape[1]] = features
-        rows[:, features.shape[1] : -1] = targets
-        self._pending[fold].append(rows)
-        self._pending_rows[fold] += len(rows)
+        self._pending[fold].append((features, targets))
+        self._pending_rows[fold] += len(features)
         if self._pending_rows[fold] >= _BLOCK_ROWS:
             self._flush(fold)
 
@@ -92,22 +89,25 @@ class FoldedRidge:
         return weights if self._basis is None else self._basis @ weights, bias
 
     def _flush(self, fold: int) -> None:
-        if self._pending[fold]:
-            rows = np.concatenate(self._pending[fold])
-            self._grams[fold] = self._grams.get(fold, 0) + rows.T @ rows
-            self._pending[fold], self._pending_rows[fold] = [], 0
+        if not self._pending[fold]:
+            return
+        width = self._pending[fold][0][0].shape[1]
+        rows, end = np.empty((self._pending_rows[fold], width + self._outputs + 1)), 0
+        for features, targets in self._pending[fold]:
+            start, end = end, end + len(features)
+            rows[start:end, :width], rows[start:end, width:-1] = features, targets
+        rows[:, -1] = 1
+        self._grams[fold] = self._grams.get(fold, 0) + rows.T @ rows
+        self._pending[fold], self._pending_rows[fold] = [], 0
 
     def _reduce(self) -> Floats | None:
         """With fewer rows than features, work in the rows' span: the same fit, but quicker."""
-        if self._grams:
+        blocks = [features for fold in self._pending for features, _ in fold]
+        if self._grams or sum(self._pending_rows) >= blocks[0].shape[1]:
             return None
-        blocks = {fold: np.concatenate(rows) for fold, rows in enumerate(self._pending) if rows}
-        width = next(iter(blocks.values())).shape[1] - self._outputs - 1
-        if sum(self._pending_rows) >= width:
-            return None
-        basis, _ = np.linalg.qr(np.concatenate(list(blocks.values()))[:, :width].T)
-        for fold, rows in blocks.items():
-            self._pending[fold] = [np.hstack([rows[:, :width] @ basis, rows[:, width:]])]
+        basis, triangle = np.linalg.qr(np.concatenate(blocks, dtype=np.float64).T)
+        reduced = iter(np.split(triangle.T, np.cumsum([len(block) for block in blocks])[:-1]))
+        self._pending = [[(next(reduced), each) for _, each in fold] for fold in self._pending]
         return basis
 
 
