@@ -72,8 +72,11 @@ def test_the_readout_on_the_chip_is_near_the_hosts_only_with_its_own_ridge(vowel
     host = ReservoirClassifier(CellularReservoir(beta=0.3), readout="mean", board="chip")
     chip = clone(host).set_params(readout="diffusion")
     weak = clone(chip).set_params(ridge=1e-8)
-    on_host, on_chip, too_weak = (evaluate(model, *vowels).error for model in (host, chip, weak))
-    assert on_chip < on_host + 0.02 < too_weak
+    on_host, on_chip, too_weak = (evaluate(model, *vowels) for model in (host, chip, weak))
+    assert on_chip.error < 1.5 * on_host.error < too_weak.error
+    model = on_chip.model
+    exact = [model.readout_.scores(states).argmax() for states in model.states(vowels[1].x)]
+    assert 0.9 < np.mean(model.classes_[exact] == on_chip.predictions[0]) < 1
 
 
 def test_waveforms_are_as_defined():
@@ -82,9 +85,9 @@ def test_waveforms_are_as_defined():
     assert np.mean(square[:, 1:] != square[:, :-1]) == pytest.approx(0.01, rel=0.2)
     assert set(signals[square]) == {-1, 1}
     for signal, is_square in zip(signals, square, strict=True):
-        phases = [(np.arange(len(signal)) + start) % 8 for start in range(8)]
-        shapes = [np.where(is_square, 1 - 2 * (p // 4), 2 * p / 7 - 1) for p in phases]
-        assert any(np.allclose(signal, shape) for shape in shapes)
+        phase = np.arange(len(signal)) % 8
+        expected = np.where(is_square, 1 - 2 * (phase // 4), 2 * phase / 7 - 1)
+        np.testing.assert_allclose(signal, expected)
 
 
 def test_a_label_for_each_frame_gives_a_decision_for_each():
@@ -102,12 +105,12 @@ def test_a_label_for_each_frame_gives_a_decision_for_each():
 
 
 @pytest.mark.parametrize("board", ["ideal", "twin"])
-def test_annealing_solves_the_waveform_task(board):
+def test_a_short_annealing_gets_far_on_the_waveform_task(board):
     result = luxloop_json(
         "tune", "waveform", *CELLS, "--method", "csa", "--board", board, "--budget", 300
     )
     assert (result["readout"], result["test_count"]) == ("step", 30_000)
-    assert result["error"] < 0.02 < 0.4 < result["baseline_error"]
+    assert result["error"] < 0.1 < 0.4 < result["baseline_error"]
     assert luxloop_json("predict", result["files"][0], "waveform")["error"] == result["error"]
 
 

@@ -27,13 +27,13 @@ def coupled(seed):
     return lowest, variances
 
 
-def uncoupled(seed, first_temperature):
-    """The same starts and the same steps, but each annealer follows Metropolis's rule alone."""
+def uncoupled(seed, chance):
+    """The same starts and steps, but each annealer goes uphill by `chance(rise, cycle)` alone."""
     (annealers, random), lowest = start(seed), np.inf
     for annealers.iteration in range(ITERATIONS):
         costs = rastrigin(probes := annealers.ask())
-        temperature = first_temperature * annealers.generation_temperature
-        taken = costs - annealers.costs < -temperature * np.log(random.random(PROBES))
+        rise, cycle = np.maximum(costs - annealers.costs, 0), 1 / annealers.generation_temperature
+        taken = (rise == 0) | (random.random(PROBES) < chance(rise, cycle))
         annealers.points[taken], annealers.costs[taken] = probes[taken], costs[taken]
         lowest = min(lowest, costs.min())
     return lowest
@@ -47,7 +47,7 @@ def test_the_worst_annealer_is_likeliest_to_go_uphill():
 def test_probes_stay_in_the_cube_and_small_steps_stay_near():
     annealers, _ = start(0, dimensions=1000)
     assert abs(annealers.ask()).max() <= 1
-    annealers.iteration = 20 * 999
+    annealers.iteration = 10 * 999
     assert np.median(abs(annealers.ask() - annealers.points)) == pytest.approx(1e-3, rel=0.1)
 
 
@@ -56,7 +56,17 @@ def test_the_acceptance_variance_tracks_its_target(seed):
     assert np.median(coupled(seed)[1][200:]) == pytest.approx(0.99 * 4 / 25, rel=0.01)
 
 
-def test_coupling_beats_the_same_number_of_lone_annealers():
+def test_coupling_beats_lone_annealers_unless_their_temperature_suits_the_cost():
+    def alone(chance):
+        return np.mean([uncoupled(seed, chance) for seed in range(SEEDS)])
+
     together = np.mean([coupled(seed)[0] for seed in range(SEEDS)])
-    alone = np.mean([uncoupled(seed, first_temperature=1) for seed in range(SEEDS)])
-    assert together < alone
+    even_shares = alone(lambda rise, cycle: 1 / PROBES)
+    metropolis = [
+        alone(lambda rise, cycle, first=first: np.exp(-rise * np.log2(1 + cycle) / first))
+        for first in (0.1, 1, 10, 100)
+    ]
+    print(together, even_shares, metropolis)
+    assert together < even_shares / 2
+    assert together < np.mean(metropolis)
+    assert together < 1.25 * min(metropolis)

@@ -17,13 +17,13 @@ def load_waveforms() -> tuple[Dataset, Dataset]:
 
 
 def _generate(part: str, random: np.random.RandomState) -> Dataset:
-    """Each sequence starts with either shape at any phase, and keeps its phase when it switches."""
+    """Each sequence starts as one long stream would, with the square wave at phase 0."""
     count = _SEQUENCES[part]
-    phases = (random.randint(_PERIOD, size=(count, 1)) + np.arange(_STEPS)) % _PERIOD
+    phases = np.arange(_STEPS) % _PERIOD
     # Both have a mean of 0, so that no threshold on one sample tells them apart.
     square, sawtooth = np.repeat([1.0, -1.0], _PERIOD // 2), np.linspace(-1, 1, _PERIOD)
     switches = np.cumsum(random.random_sample((count, _STEPS)) < _SWITCH_CHANCE, axis=1)
-    is_square = (random.randint(2, size=(count, 1)) + switches) % 2 == 1
+    is_square = switches % 2 == 0
     signals = np.where(is_square, square[phases], sawtooth[phases])
     labels = np.where(is_square, "square", "sawtooth")
     return Dataset(
