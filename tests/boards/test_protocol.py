@@ -184,7 +184,7 @@ def test_twin_and_rtl_answer_random_requests_with_the_same_bytes(seed):
     for _ in range(5):
         ask(Kind.STOP)
         tops = {"inputs": 128, "layers": 4, "nodes": 70, "settle": 5, "latency": 60, "gap": 50}
-        settings = {}
+        settings, tops = {}, tops | {"plant": 0}
         for register in SETTINGS:
             low, high = register.bounds(Build())
             settings[register.name] = int(random.integers(low, tops.get(register.name, high) + 1))

@@ -23,7 +23,8 @@ def scratch(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/loop-model.md", "docs/tuning.md"]
+    "page",
+    ["README.md", "docs/python.md", "docs/loop-model.md", "docs/tuning.md", "docs/cellular.md"],
 )
 def test_the_python_on_a_page_runs(page, capsys):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

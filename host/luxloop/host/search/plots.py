@@ -72,7 +72,8 @@ def _setting_landscape(records: list[Record], settings: list[Axis]) -> Figure:
         set_label(axis.name)
         set_scale("log" if axis.logarithmic and values(axis).min() > 0 else "linear")
 
-    losses, count = _column(records, "loss"), len(settings) + (len(settings) > 1)
+    has_plane = 2 <= len(settings) <= 5
+    losses, count = _column(records, "loss"), len(settings) + has_plane
     best, columns = losses.argmin(), min(count, _PANELS_A_ROW)
     rows = -(-count // columns)
     figure = Figure(figsize=(1 + 4 * columns, 0.4 + 3.4 * rows), layout="constrained")
@@ -84,7 +85,7 @@ def _setting_landscape(records: list[Record], settings: list[Axis]) -> Figure:
         label(axis, panel.set_xlabel, panel.set_xscale)
     panels[0].set_ylabel(_LOSS)
     panels[0].legend()
-    if len(settings) > 1:
+    if has_plane:
         plane, (across, up) = panels[-1], map(values, settings[:2])
         # The worst few would use up the colours, and hide the differences that matter.
         dots = plane.scatter(across, up, c=losses, vmax=np.quantile(losses, 0.85), s=50)
