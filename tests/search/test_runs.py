@@ -1,6 +1,7 @@
 """A search survives interruptions, and does not depend on who does the work."""
 
 import json
+import operator
 import os
 import shutil
 import signal
@@ -19,6 +20,7 @@ from distributed import LocalCluster
 from luxloop.host import DelayReservoir, ReservoirClassifier, evaluate, read_run
 from luxloop.host.board.driver import ClippingWarning
 from luxloop.host.search import trials
+from luxloop.host.workers import Task, open_workers
 from luxloop.spec.errors import InputError
 from support import luxloop, luxloop_json, tone_data
 
@@ -212,3 +214,11 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_result(search):
         killer.join()
     assert killed_at[0] < len(expected.evaluations)
     assert_same(result, expected)
+
+
+def test_workers_that_have_dropped_shared_data_are_sent_it_again():
+    data = [[number] for number in range(40)]
+    tasks = [Task(operator.getitem, each, 0) for each in data for _ in range(4)]
+    with open_workers(2) as workers:
+        for _ in range(3):
+            assert list(workers.run(tasks)) == [task.shared[0] for task in tasks]

@@ -28,11 +28,13 @@ _WORKER_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 27),
 }
+_MOST_KEPT = 16
+_kept: dict[int, Any] = {}  # in a worker: the shared data that it was sent
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """``function(shared, item)``. A cluster is sent each ``shared`` once, however many use it."""
+    """``function(shared, item)``. Workers keep each ``shared`` for the tasks that follow."""
 
     function: Callable[[Any, Any], Any]
     shared: Any
@@ -80,6 +82,8 @@ class _Cores:
     def __init__(self, count: int) -> None:
         self._count = count
         self._pool: Any = None
+        self._size = 0
+        self._holders: dict[int, tuple[Any, set[int]]] = {}  # each is kept, so its id stays its own
 
     def run(self, tasks: Sequence[Task]) -> Iterator[Any]:
         if min(self._count, len(tasks)) <= 1:
@@ -88,13 +92,17 @@ class _Cores:
                     result = task.function(task.shared, task.item)
                 yield result
             return
-        futures = [
-            self._pool_for(len(tasks)).submit(_perform, task.function, task.shared, task.item)
-            for task in tasks
-        ]
+        self._start(min(self._count, len(tasks)))
+        futures = [self._submit(task) for task in tasks]
         try:
-            for future in futures:
-                yield _delivered(*future.result())
+            for task, future in zip(tasks, futures, strict=True):
+                holders = self._holders[id(task.shared)][1]
+                worker, outcome = future.result()
+                if outcome is None:
+                    holders.clear()
+                    worker, outcome = self._submit(task).result()
+                holders.add(worker)
+                yield _delivered(*outcome)
         except loky.BrokenProcessPool:
             raise LuxloopError(
                 "a worker process died, perhaps for lack of memory: try fewer workers"
@@ -105,19 +113,21 @@ class _Cores:
             self._pool.shutdown(kill_workers=True)
             self._pool = None
 
-    def _pool_for(self, tasks: int) -> Any:
+    def _start(self, size: int) -> None:
         """A pool that is large enough; five tasks on a large machine start only five processes."""
-        size = min(self._count, tasks)
         if self._pool is None or size > self._size:
             self.close()
-            self._size: int = size
+            self._size = size
             self._pool = loky.ProcessPoolExecutor(
-                size,
-                initializer=_serve,
-                initargs=(os.getpid(),),
-                env=_WORKER_ENVIRONMENT,
+                size, initializer=_serve, initargs=(os.getpid(),), env=_WORKER_ENVIRONMENT
             )
-        return self._pool
+
+    def _submit(self, task: Task) -> Any:
+        """Without the shared data, once every worker has been sent it."""
+        key = id(task.shared)
+        _, holders = self._holders.setdefault(key, (task.shared, set()))
+        shared = () if len(holders) >= self._size else (task.shared,)
+        return self._pool.submit(_perform_with_kept, task.function, task.item, key, *shared)
 
 
 class _Cluster:
@@ -177,6 +187,17 @@ def _perform(function: Callable[[Any, Any], Any], shared: Any, item: Any) -> tup
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         return function(shared, item), [each.message for each in caught]
+
+
+def _perform_with_kept(
+    function: Callable[[Any, Any], Any], item: Any, key: int, *shared: Any
+) -> tuple[int, Any]:
+    """This worker's id and the outcome, which is None if it no longer has the shared data."""
+    if shared:
+        _kept[key] = shared[0]
+        if len(_kept) > _MOST_KEPT:
+            del _kept[next(iter(_kept))]
+    return os.getpid(), _perform(function, _kept[key], item) if key in _kept else None
 
 
 def _delivered(result: Any, caught: list[Warning]) -> Any:
