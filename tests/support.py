@@ -5,10 +5,12 @@ import json
 import numpy as np
 from click.testing import CliRunner
 
+from luxloop.host.board.scores import LinearReadout
 from luxloop.host.cli import main
 from luxloop.host.data.dataset import Dataset
 from luxloop.spec.bench import Bench
 from luxloop.spec.experiment import CellularExperiment, DelayExperiment
+from luxloop.spec.registers import ReadoutKind
 
 # A short fibre and a high coupling corner make for short gaps, and so for quick simulations.
 QUICK_BENCH = Bench(delay=0.31e-6, coupling=4e6, latency=23)
@@ -27,6 +29,19 @@ def random_experiment(random, *, inputs, layers, nodes, **settings):
     return DelayExperiment(masks=masks, **(values | settings))
 
 
+def random_bench(seed):
+    """A bench that is far from the nominal one, and an alpha to run it at."""
+    random = np.random.default_rng(seed)
+    bench = Bench(
+        delay=random.uniform(2e-6, 12e-6),
+        latency=int(random.integers(20, 201)),
+        loop_gain=float(random.choice([-1, 1]) * random.uniform(1, 8)),
+        v_pi=4.5 * random.uniform(0.7, 1.3),
+        phase=random.uniform(-np.pi, np.pi),
+    )
+    return bench, random.uniform(0.3, 0.9)
+
+
 def random_cells(random, *, inputs, rows, columns, reach=0.5, **settings):
     values = {
         "masks": (random.uniform(-1, 1, (rows * columns, inputs)),),
@@ -37,6 +52,13 @@ def random_cells(random, *, inputs, rows, columns, reach=0.5, **settings):
         "array": "chip",
     }
     return CellularExperiment(rows=rows, columns=columns, **(values | settings))
+
+
+def random_readout(random, experiment, kind, classes):
+    inputs = experiment.inputs * experiment.readout_sees_input
+    features = (experiment.layers * experiment.nodes + inputs) * (3 if kind == "POOLED" else 1)
+    weights, bias = random.normal(size=(features, classes)), random.normal(size=classes)
+    return LinearReadout(ReadoutKind[kind], weights, bias)
 
 
 def random_utterances(random, channels, lengths):

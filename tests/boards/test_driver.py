@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from luxloop.host.board.attenuator import ManualAttenuator
-from luxloop.host.board.driver import ClippingWarning, Driver
+from luxloop.host.board.clipping import ClippingWarning
+from luxloop.host.board.driver import Driver
 from luxloop.host.board.opening import open_twin
 from luxloop.sim.loop.optical import OpticalLoop
 from luxloop.sim.twin.board import Twin
@@ -34,7 +35,7 @@ def states_of(board, experiment=EXPERIMENT, utterances=UTTERANCES):
         ((3, 1, 10), {"samples_per_node": 65}, 5, "samples_per_node from 4 to 64, not 65"),
         ((3, 1, 10), {"samples_per_node": 3}, 5, "samples_per_node from 4 to 64, not 3"),
         ((3, 1, 10), {"alpha": 1.0}, 5, "never empty"),
-        ((3, 1, 10), {"alpha": 0.9999}, 5, "gap is at most .* alpha = 0.9999"),
+        ((3, 1, 10), {"alpha": 0.9999, "cancel": False}, 5, "gap is at most .* alpha = 0.9999"),
         ((3, 1, 10), {"betas": (1e9,)}, 5, "largest gain"),
     ],
 )
@@ -68,7 +69,7 @@ def test_the_offset_makes_up_for_the_benchs_own_phase():
     [
         (QUICK_BENCH, 1e-3, 100, "input values were clipped"),
         (QUICK_BENCH, 30.0, 1, "DAC clipped in [1-9].* of 300 slots"),
-        (replace(QUICK_BENCH, adc_full_scale=0.2), 1.0, 1, "ADC clipped in [1-9].* of 300 slots"),
+        (replace(QUICK_BENCH, dac_limit=0.15), 1.0, 1, "held at its limit for [1-9]"),
     ],
 )
 def test_clipping_reaches_the_user(bench, beta, level, message):
@@ -87,30 +88,6 @@ def test_a_second_job_ends_the_first_with_an_error_not_with_its_states():
     assert board.link.read("running") == 0
 
 
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (lambda data: data[:-9] + bytes([data[-9] ^ 4]) + data[-8:], "corrupted"),
-        (lambda data: b"", "did not answer"),
-    ],
-)
-def test_a_damaged_reply_is_an_error_and_the_board_is_stopped(damage, message):
-    board = open_twin()
-    transport, damaged = board.link.transport, []
-    read = transport.read
-
-    def faulty_read(count):
-        if count > 64 and not damaged:
-            damaged.append(count)
-            return damage(read(count))
-        return read(count)
-
-    transport.read = faulty_read
-    with pytest.raises(BoardError, match=message):
-        states_of(board)
-    assert board.link.read("running") == 0
-
-
 def test_a_manual_attenuator_asks_only_when_alpha_changes(monkeypatch, capsys):
     monkeypatch.setattr("builtins.input", lambda: "")
     twin = Twin(OpticalLoop(QUICK_BENCH), Build())
@@ -118,7 +95,7 @@ def test_a_manual_attenuator_asks_only_when_alpha_changes(monkeypatch, capsys):
     for alpha in (0.4, 0.4, 0.5):
         states_of(board, replace(EXPERIMENT, alpha=alpha))
     asked = capsys.readouterr().err.splitlines()
-    assert [line.split("= ")[1][:3] for line in asked] == ["0.4", "0.5"]
+    assert [line.split()[4] for line in asked] == ["10.97", "10.00"]
 
 
 def test_the_host_loads_no_simulator_until_asked_and_the_twin_no_amaranth():

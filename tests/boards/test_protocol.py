@@ -1,5 +1,6 @@
 """The protocol, as every transport must speak it."""
 
+import itertools
 from contextlib import closing
 
 import numpy as np
@@ -44,6 +45,19 @@ def exchange(transport, data):
     return list(iter(decoder.next_message, None))
 
 
+def reply_to(transport, request):
+    transport.write(request)
+    decoder = Decoder()
+    while not (message := decoder.next_message()):
+        assert (data := transport.read(decoder.missing))
+        decoder.feed(data)
+    return message
+
+
+def count_from(link, sequence):
+    exchange(link.transport, Message(Kind.READ, (sequence - 1) % 256).encode())
+
+
 def faults(messages):
     return [Receipt.decode(message.payload).fault for message in messages]
 
@@ -83,6 +97,8 @@ def test_settings_hold_their_range_and_nothing_else(link):
         (False, (Kind.MASK, 2, vectors(40, 40)), Fault.BAD_VALUE),
         (False, (Kind.MASK, 0, vectors(39, 12)), Fault.BAD_LENGTH),
         (False, (Kind.RUN, 0, vectors(3, 12)), Fault.NOT_RUNNING),
+        (False, (Kind.WEIGHTS, 0, vectors(Build().weight_words + 1, 8)), Fault.TOO_LONG),
+        (True, (Kind.WEIGHTS, 0, vectors(1, 8)), Fault.BUSY),
         (True, (Kind.START, 0, b""), Fault.BUSY),
         (True, (Kind.WRITE, ADDRESSES["nodes"], value(3)), Fault.BUSY),
         (True, (Kind.MASK, 0, vectors(40, 12)), Fault.BUSY),
@@ -95,10 +111,11 @@ def test_settings_hold_their_range_and_nothing_else(link):
     ids=lambda each: getattr(each, "name", ""),
 )
 def test_a_bad_request_is_named_and_stops_the_board(link, started, request_, fault):
-    configure(link, inputs=12, layers=2, nodes=40)
+    configure(link, inputs=12, layers=2, nodes=40, samples_per_node=4)
     if started:
         link.request(Kind.START)
     kind, argument, payload = request_
+    count_from(link, 77)
     (reply,) = exchange(link.transport, Message(kind, 77, argument, payload).encode())
     assert (reply.kind, reply.sequence, faults([reply])) == (kind | REPLY, 77, [fault])
     assert (link.read("running"), link.read("fault"), link.read("nodes")) == (0, fault, 40)
@@ -113,7 +130,15 @@ def test_states_that_would_not_fit_are_refused(link):
         link.request(Kind.RUN, 0, vectors(257, 1))
 
 
-@pytest.mark.parametrize("settings", [{"settle": 4}, {"layers": 2, "nodes": 129}])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"settle": 1},
+        {"layers": 2, "nodes": 129, "samples_per_node": 8},
+        {"inputs": 33},
+        {"layers": 8, "nodes": 76, "samples_per_node": 8, "readout": 1},
+    ],
+)
 def test_contradictory_settings_do_not_start(link, settings):
     configure(link, **settings)
     with pytest.raises(BoardFaultError, match="contradict"):
@@ -123,6 +148,7 @@ def test_contradictory_settings_do_not_start(link, settings):
 def test_a_third_run_finds_no_room(link):
     link.write("gap", 500)
     link.request(Kind.START)
+    count_from(link, 0)
     runs = [Message(Kind.RUN, sequence, 0, vectors(2, 1)).encode() for sequence in range(3)]
     replies = {each.sequence: each for each in exchange(link.transport, b"".join(runs))}
     assert sorted(replies) == [0, 1, 2]
@@ -152,6 +178,30 @@ def test_the_marker_brings_the_link_back_after_lost_bytes(link, lost):
     assert link.read("nodes") == 1
 
 
+def test_a_repeated_or_skipped_request_is_refused(link):
+    write = Message(Kind.WRITE, 5, ADDRESSES["nodes"], value(9)).encode()
+    count_from(link, 4)
+    assert faults(exchange(link.transport, write)) == [Fault.OUT_OF_ORDER]
+    assert link.read("nodes") == 1
+    count_from(link, 5)
+    assert faults(exchange(link.transport, 2 * write)) == [Fault.NONE, Fault.OUT_OF_ORDER]
+
+
+def test_a_message_that_breaks_off_times_out(link):
+    link.write("timeout", 5000)
+    (reply,) = exchange(link.transport, Message(Kind.MASK, 9, 0, vectors(100, 8)).encode()[:320])
+    assert (reply.sequence, faults([reply])) == (9, [Fault.TRUNCATED])
+    assert link.read("fault") == Fault.TRUNCATED
+
+
+@pytest.mark.parametrize(("away", "fault"), [(4000, Fault.NONE), (6000, Fault.HOST_LOST)])
+def test_a_started_board_stops_without_its_host(link, away, fault):
+    link.write("timeout", 5000)
+    link.request(Kind.START)
+    link.transport.wait(away)
+    assert (link.read("fault"), link.read("running")) == (fault, not fault)
+
+
 def test_zeros_between_messages_are_filler(link):
     assert exchange(link.transport, bytes(128)) == []
     assert link.read("fault") == Fault.NONE
@@ -171,11 +221,14 @@ def test_twin_and_rtl_answer_random_requests_with_the_same_bytes(seed):
     random = np.random.default_rng(seed)
     boards = [open_twin(QUICK_BENCH).link, open_rtl(QUICK_BENCH, stall_seed=seed).link]
 
+    sequences = itertools.count(seed)
+
     def ask(kind, argument=0, payload=b""):
-        request = Message(kind, int(random.integers(256)), int(argument), payload).encode()
-        twin, rtl = (exchange(board.transport, request) for board in boards)
+        sequence = next(sequences) + (kind == Kind.RUN and random.random() < 0.05)
+        request = Message(kind, sequence % 256, int(argument), payload).encode()
+        twin, rtl = (reply_to(board.transport, request) for board in boards)
         assert twin == rtl
-        return faults(twin)[0]
+        return faults([twin])[0]
 
     def codes(count, width):
         return pack_vectors(random.integers(-32768, 32768, (count, width)).astype(np.int16))
@@ -183,18 +236,21 @@ def test_twin_and_rtl_answer_random_requests_with_the_same_bytes(seed):
     outcomes = []
     for _ in range(5):
         ask(Kind.STOP)
-        tops = {"inputs": 128, "layers": 4, "nodes": 70, "settle": 5, "latency": 60, "gap": 50}
-        settings, tops = {}, tops | {"plant": 0}
+        tops = {"inputs": 128, "layers": 4, "nodes": 70, "settle": 4, "latency": 60, "gap": 50}
+        settings, tops = {}, tops | {"plant": 0, "feedback_delay": 99, "samples_per_node": 9}
         for register in SETTINGS:
             low, high = register.bounds(Build())
+            low = {"timeout": 1 << 28, "samples_per_node": 5}.get(register.name, low)
             settings[register.name] = int(random.integers(low, tops.get(register.name, high) + 1))
             ask(Kind.WRITE, ADDRESSES[register.name], value(settings[register.name]))
         widths = [settings["inputs"]] + [settings["nodes"]] * settings["layers"]
         for layer in range(settings["layers"]):
             ask(Kind.MASK, layer, codes(settings["nodes"], widths[layer]))
+        ask(Kind.WEIGHTS, 0, codes(5000, 8))
         ask(Kind.START)
         for _ in range(4):
             layer = random.integers(settings["layers"] + (random.random() < 0.2))
+            layer *= not settings["readout"] or random.random() < 0.1
             outcomes.append(ask(Kind.RUN, layer, codes(random.integers(1, 4), widths[layer])))
             ask(Kind.READ, random.integers(len(REGISTERS)))
     assert outcomes.count(Fault.NONE) >= 8

@@ -16,6 +16,8 @@ from support import QUICK_BENCH, closeness, random_experiment, random_utterances
 
 def assert_boards_agree(bench, experiment, utterances, seed):
     twin, rtl = open_twin(bench), open_rtl(bench, stall_seed=seed if seed % 2 else None)
+    # The drift here is far too fast to correct, and is there to be computed alike.
+    twin.watch = rtl.watch = False
     result = compare_boards(twin, rtl, experiment, utterances, seed=seed)
     assert result.first_mismatch is None
     assert result.words == sum(map(len, utterances)) * experiment.layers * experiment.nodes

@@ -7,8 +7,9 @@ import pytest
 from scipy.signal import correlate2d
 
 from luxloop.host import Bench, CellularReservoir, Chip, open_board
+from luxloop.host.board.clipping import ClippingWarning
 from luxloop.host.board.comparison import compare_boards
-from luxloop.host.board.driver import ClippingWarning, Driver
+from luxloop.host.board.driver import Driver
 from luxloop.host.board.opening import open_rtl, open_twin
 from luxloop.host.board.program import compile_program
 from luxloop.sim.cells.ace16k import Ace16k
@@ -111,7 +112,7 @@ def test_a_board_with_no_chip_times_out_and_still_has_its_fabric(rtl):
 def test_a_window_that_contradicts_the_settings_does_not_start(opened, change):
     experiment = random_cells(np.random.default_rng(0), inputs=2, rows=2, columns=3)
     link = opened().link
-    for name, value in (compile_program(experiment, Bench()).settings | change).items():
+    for name, value in (compile_program(experiment, Bench(), Build()).settings | change).items():
         link.write(name, value)
     with pytest.raises(BoardError) as refusal:
         link.request(Kind.START)

@@ -114,13 +114,22 @@ def test_a_short_annealing_gets_far_on_the_waveform_task(board):
     assert luxloop_json("predict", result["files"][0], "waveform")["error"] == result["error"]
 
 
+@pytest.mark.parametrize("name", ["states.npz", "states.mat"])
+def test_exported_states_keep_a_label_for_each_frame(name):
+    template = ("--template", "-0.25,0,0.25", "--nodes", 16)
+    trained = luxloop_json("train", "waveform", *CELLS, *template, "--export-states", name)
+    again = luxloop_json("train", name, "--reservoir", "none")
+    assert (again["readout"], again["test_count"]) == ("step", 30_000)
+    assert again["error"] == pytest.approx(trained["error"], abs=0.03)
+
+
 def test_a_sweep_covers_its_grid_with_cross_validated_errors():
     options = ("--nodes", 12, "--readout", "vote", "--board", "ideal", "--workers", 1)
     luxloop_json(
         "tune", "vowels", *CELLS, *options, "--method", "sweep", "--budget", 30, "--run-dir", "r"
     )
     records = read_run("r").evaluations
-    templates = {tuple(record["settings"]["template"]) for record in records}
+    templates = {tuple(record["settings"]["template"]) for record in records[1:]}
     values = (-1, 0, 1)
     assert templates == {
         (d, b, d, b, s, b, d, b, d) for d in values for b in values for s in values

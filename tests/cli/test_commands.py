@@ -206,3 +206,12 @@ def test_a_data_name_that_plot_swallowed_is_pointed_out():
 def test_the_sample_rate_reaches_the_saved_model():
     luxloop_json("train", write_csv("data.csv"), *SMALL, "--sample-rate", 1e8, "--out", "m.npz")
     assert ReservoirClassifier.load("m.npz").bench.sample_rate == 1e8
+
+
+def test_masks_from_a_model_bring_its_settings_but_for_those_given():
+    data = write_csv("data.csv")
+    luxloop_json("train", data, *SMALL, "--alpha", 0.6, "--beta", 0.1, "--out", "a.npz")
+    luxloop_json("train", data, "--masks", "a.npz", "--beta", 0.2, "--seed", 5, "--out", "b.npz")
+    first, second = (ReservoirClassifier.load(name).experiment_ for name in ("a.npz", "b.npz"))
+    assert (second.alpha, second.betas) == (0.6, (0.2, 0.2))
+    np.testing.assert_array_equal(first.masks[1], second.masks[1])

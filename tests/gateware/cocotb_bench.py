@@ -27,17 +27,22 @@ BUILD = Build(
     max_deep_nodes=24,
     operand_rows=64,
     state_words=64,
+    feedback_depth=64,
+    max_classes=11,
 )
 
 
 def twin_driver(bench=QUICK_BENCH):
     loop = OpticalLoop(bench)
     twin = Twin(loop, BUILD, Ace16k(bench.chip))
-    return Driver(twin, name="twin", bench=bench, attenuator=loop.set_alpha, restart=twin.restart)
+    wiring = {"attenuator": loop.attenuate, "restart": twin.restart, "watch": False}
+    return Driver(twin, name="twin", bench=bench, **wiring)
 
 
 class Rig:
     """Clocks, streams and physics around `dut`. It is also the driver's transport."""
+
+    patience = 1 << 20
 
     def __init__(self, dut, *, link_ps=4000, sample_ps=4878, pauses=0.3, bench=QUICK_BENCH):
         self.dut, self.bench = dut, bench
@@ -60,6 +65,7 @@ class Rig:
         self.received = bytearray()
 
     async def start(self, *, sample_clock=True):
+        self.dut.lockstep.value = 1
         for pin in ("adc", "chip_ready", "chip_answer_valid", "chip_answer"):
             getattr(self.dut, pin).value = 0
         self.link_clock.start()
@@ -72,7 +78,8 @@ class Rig:
             self,
             name="cocotb",
             bench=self.bench,
-            attenuator=self.loop.set_alpha,
+            attenuator=self.loop.attenuate,
+            watch=False,
             restart=self.restart,
         )
         return self

@@ -10,14 +10,15 @@ from cocotb.task import bridge
 from cocotb.triggers import ClockCycles, RisingEdge, Timer
 from cocotb_bench import BUILD, Rig, twin_driver
 
+from luxloop.host.board import clipping as clipping_module
 from luxloop.host.board import program as programs
-from luxloop.host.board.driver import ClippingWarning
+from luxloop.host.board.clipping import ClippingWarning
 from luxloop.host.board.program import compile_program
 from luxloop.sim.twin import arithmetic
 from luxloop.spec.cells import Op
-from luxloop.spec.errors import BoardError
+from luxloop.spec.errors import BoardError, BoardResetError
 from luxloop.spec.messages import Fault
-from support import QUICK_BENCH, random_cells, random_experiment, random_utterances
+from support import QUICK_BENCH, random_cells, random_experiment, random_readout, random_utterances
 
 BOUNDED = {"timeout_time": 5, "timeout_unit": "ms"}
 
@@ -47,13 +48,16 @@ async def failure_of(rig, experiment, utterances):
 
 
 async def start_doomed_job(rig):
-    """Returns once a node is on the DAC."""
     job = cocotb.start_soon(failure_of(rig, *small_job(1)))
+    await until_a_node_plays(rig)
+    return job
+
+
+async def until_a_node_plays(rig):
     for _ in range(2):  # the gap in which the bench settles, then the first pass
         await RisingEdge(rig.dut.active)
     await ClockCycles(rig.dut.sample_clk, 20)
     assert rig.dut.dac.value.to_signed() != 0
-    return job
 
 
 async def assert_muted(rig, *, within):
@@ -89,22 +93,23 @@ async def the_dac_has_no_gap_between_frames_at_the_fastest_pace(dut):
     rig = await Rig(dut, pauses=0.7).start()
     random = np.random.default_rng(3)
     experiment = random_experiment(
-        random, inputs=32, layers=1, nodes=9, samples_per_node=4, settle=1
+        random, inputs=32, layers=1, nodes=9, samples_per_node=4, settle=1, cancel=False
     )
     utterances = random_utterances(random, 32, [5])
     await assert_equals_twin(rig, experiment, utterances)
 
-    program = compile_program(experiment, rig.bench)
+    program = compile_program(experiment, rig.bench, BUILD)
     settings = program.settings
     totals = arithmetic.multiply(program.encode(utterances[0], 0)[0], program.masks[0])
     codes, _ = arithmetic.drive(totals.ravel(), *map(settings.get, ("gain0", "shift0", "offset")))
     gap = [settings["offset"]] * (settings["latency"] + settings["gap"])
-    assert rig.bursts == [gap, [*np.repeat(codes, 4), *gap]]
+    assert rig.bursts == [gap + gap[:1] * settings["feedback_delay"], [*np.repeat(codes, 4), *gap]]
 
 
 @cocotb.test(**BOUNDED)
 async def extreme_values_saturate_and_are_counted(dut):
     warnings.simplefilter("ignore", ClippingWarning)
+    tolerant = patch.object(clipping_module, "_MOST_AT_RAILS", 1)
     rig = await Rig(dut, bench=replace(QUICK_BENCH, adc_full_scale=0.4)).start()
     random = np.random.default_rng(4)
     experiment = random_experiment(random, inputs=32, layers=2, nodes=24, samples_per_node=4)
@@ -112,9 +117,10 @@ async def extreme_values_saturate_and_are_counted(dut):
     masks[0][:2] = [[-1], [1]]
     experiment = replace(experiment, masks=tuple(masks), betas=(0.05, 3.0), settle=0)
     utterances = [np.full((2, 32), -1e3), 1e3 * np.sign(random.normal(size=(4, 32)))]
-    states = await assert_equals_twin(rig, experiment, utterances)
+    with tolerant:
+        states = await assert_equals_twin(rig, experiment, utterances)
     clipping = rig.driver.clipping
-    assert min(clipping.inputs, clipping.dac, clipping.adc) > 0
+    assert min(clipping.inputs, clipping.dac, clipping.adc, clipping.limited) > 0
     assert (states.min(), states.max()) == (-32768, 32764)
 
 
@@ -139,7 +145,7 @@ async def a_reset_in_mid_run_mutes_and_the_next_job_is_right(dut, domains):
     cocotb.start_soon(rig.reset(*domains, cycles=3))
     await assert_muted(rig, within=6)
     error = await job
-    assert "did not answer" in str(error) if "link" in domains else error.fault == Fault.CORE_RESET
+    assert type(error) is BoardResetError if "link" in domains else error.fault == Fault.CORE_RESET
     await assert_equals_twin(rig, *small_job(7))
 
 
@@ -157,13 +163,14 @@ async def a_link_reset_mutes_even_with_the_link_clock_stopped(dut):
 
 
 @cocotb.test(**BOUNDED)
-async def garbage_in_mid_run_mutes(dut):
+async def garbage_in_mid_run_mutes_and_the_job_starts_again(dut):
     rig = await Rig(dut, pauses=0).start()
-    job = await start_doomed_job(rig)
+    job = cocotb.start_soon(assert_equals_twin(rig, *small_job(9)))
+    await until_a_node_plays(rig)
     await bridge(rig.write)(b"\x55" * 16)
     await assert_muted(rig, within=16)
-    assert (await job).fault == Fault.BAD_HEADER
-    await assert_equals_twin(rig, *small_job(9))
+    await job
+    assert rig.driver.retries == 1
 
 
 @cocotb.test(**BOUNDED)
@@ -242,3 +249,27 @@ async def a_reset_in_mid_frame_leaves_nothing_behind(dut, array):
     await rig.reset("sample", cycles=3)
     assert (await job).fault == Fault.CORE_RESET
     await assert_equals_twin(rig, *cell_job(5, array=array))
+
+
+@cocotb.test(**BOUNDED)
+async def each_layer_has_its_own_alpha_under_a_dac_limit(dut):
+    warnings.simplefilter("ignore", ClippingWarning)
+    rig = await Rig(dut, bench=replace(QUICK_BENCH, dac_limit=0.15)).start()
+    await assert_equals_twin(rig, *small_job(14, alpha=(0.8, -0.3, 0.1)))
+    assert max(abs(code) for burst in rig.bursts for code in burst) == int(0.15 * 32767)
+    assert rig.driver.clipping.limited > 0
+
+
+@cocotb.test(**BOUNDED)
+@cocotb.parametrize(
+    (("kind", "job"), [("MEAN", cell_job), ("VOTE", small_job), ("POOLED", cell_job)]),
+)
+async def scores_equal_the_twin(dut, kind, job):
+    rig = await Rig(dut, pauses=0.6).start()
+    experiment, utterances = job(15)
+    readout = random_readout(np.random.default_rng(0), experiment, kind, classes=11)
+    expected = list(twin_driver().classify(experiment, readout, utterances, seed=0))
+    found = await bridge(
+        lambda: list(rig.driver.classify(experiment, readout, utterances, seed=0))
+    )()
+    np.testing.assert_equal(list(map(vars, found)), list(map(vars, expected)))

@@ -150,7 +150,7 @@ def test_word_crc_is_that_of_zlib():
 )
 def test_core_reports_an_impossible_pass_and_mutes(change, underrun, overrun):
     core, seen = Core(build=TINY), {}
-    settings = {"frames": 4, "nodes": 4, "rows": 2, "first": 1, "offset": 100}
+    settings = {"frames": 4, "nodes": 4, "rows": 2, "first": 1, "offset": 100, "dac_limit": 999}
     settings |= {"samples_per_node": 4, "latency": 3, "tail": 10} | change
 
     async def testbench(ctx):

@@ -154,7 +154,7 @@ def test_rtl_and_an_open_board_search_as_the_twin_does(search):
         ("bayes", {"over": "alpha=0:nan"}, "LOW:HIGH"),
         ("bayes", {"over": "alpha=0:1"}, "never empty"),
         ("bayes", {"over": "samples-per-node=2:8"}, "cannot run"),
-        ("bayes", {"over": "beta,betas"}, "twice"),
+        ("bayes", {"over": "beta,betas"}, "the same thing"),
         ("bayes", {"over": "sample-rate", "model": {"board": "ideal", "bench": None}}, "no effect"),
         ("bayes", {"budget": 0}, "budget"),
         ("bayes", {"model": {"reservoir": NoReservoir()}}, "nothing to search"),
@@ -209,5 +209,5 @@ def test_the_smooth_loop_follows_the_board(name, bench, tolerance):
         expected = np.concatenate(list(board.run(experiment, inputs, seed=0)))
     drive = 0.5 * np.concatenate(inputs) @ experiment.masks[0].T
     loop = SmoothLoop.of(experiment, bench, ideal=name == "ideal")
-    states, _ = loop.forward(drive, np.array([0, 20, 35]))
+    states, _ = loop.forward(0, drive, np.array([0, 20, 35]))
     assert (states - expected).std() < tolerance * expected.std()

@@ -18,7 +18,7 @@ import pytest
 from distributed import LocalCluster
 
 from luxloop.host import DelayReservoir, ReservoirClassifier, evaluate, read_run
-from luxloop.host.board.driver import ClippingWarning
+from luxloop.host.board.clipping import ClippingWarning
 from luxloop.host.search import trials
 from luxloop.host.workers import Task, open_workers
 from luxloop.spec.errors import InputError
@@ -110,7 +110,7 @@ def test_the_printed_settings_train_the_same_model():
     size = ("--layers", 2, "--nodes", 10)
     over = ("--over", "alpha=0:0.5,betas,sample-rate")
     printed = luxloop("tune", "vowels", *size, *over, "--budget", 4, "--workers", 1).stdout
-    *_, tuned, _, flags = printed.splitlines()
+    *_, tuned, _, _, flags = printed.splitlines()
     error = luxloop_json("train", "vowels", *size, *flags.split())["error"]
     assert f"{100 * error:.2f} %" in tuned
 

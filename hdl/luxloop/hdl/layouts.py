@@ -52,6 +52,13 @@ def row_write(*, lanes: int, depth: int) -> Any:
     )
 
 
+def word_write(*, depth: int) -> Any:
+    """The write port of a memory of link words."""
+    return wiring.Signature(
+        {"index": Out(range(depth)), "word": Out(formats.WORD_BITS), "enable": Out(1)}
+    )
+
+
 def pass_layout(build: Build) -> Any:
     """All that the core must know to play one layer of one utterance, and the gap after it.
 
@@ -75,6 +82,11 @@ def pass_layout(build: Build) -> Any:
             "average_scale": formats.AVERAGE_SCALE_BITS,
             "latency": formats.LATENCY_BITS,
             "tail": formats.GAP_BITS + 1,  # latency + gap
+            "dac_limit": formats.DAC_BITS - 1,
+            "feedback_delay": range(build.feedback_depth),
+            "taps": data.ArrayLayout(signed(formats.TAP_BITS), 2),
+            "cancel": signed(formats.GAIN_BITS),
+            "feedback": signed(formats.GAIN_BITS),
             "cellular": 1,
             "fabric": 1,  # the array in the FPGA, not the chip
             "setup": data.ArrayLayout(cells.CODE_BITS, len(SETUP_OPS)),
@@ -87,7 +99,8 @@ def report_layout(build: Build) -> Any:
     """How a pass went."""
     count = up_to(build.state_values)
     return data.StructLayout(
-        {"dac_clipped": count, "adc_clipped": count, "underrun": 1, "overrun": 1, "no_chip": 1}
+        {"dac_clipped": count, "adc_clipped": count, "limited": RECEIPT_FIELDS["limited"]}
+        | {"underrun": 1, "overrun": 1, "no_chip": 1}
     )
 
 
@@ -101,6 +114,7 @@ def run_layout(build: Build) -> Any:
         {
             "sequence": HEADER_FIELDS["sequence"],
             "buffer": 1,
+            "scores": 1,
             "first_layer": range(build.max_layers),
             "frames": up_to(build.operand_rows),
             "rows": pass_layout(build)["rows"].shape,
@@ -117,6 +131,8 @@ def reply_layout(build: Build) -> Any:
             "receipt": RECEIPT,
             "buffer": 1,
             "holds_buffer": 1,
-            "states": up_to(build.state_values),
+            "scores": 1,  # the values are those of the scorer, not states
+            "frames": up_to(build.operand_rows),
+            "states": up_to(max(build.state_values, build.max_classes * formats.VALUES_PER_WORD)),
         }
     )

@@ -28,6 +28,11 @@ class Top(wiring.Component):
     chip_* : the frame port to a cellular chip; ``sample`` domain.
     stepping : Out(1)
         High during a cellular pass, on the chip or in the fabric.
+    scoring : Out(1)
+        High while the readout works; ``link`` domain.
+    lockstep : In(1)
+        Tied low on a board. A simulation whose light pauses while ``active`` is low sets it, and
+        the digital feedback then pauses too.
     """
 
     def __init__(self, *, build: Build) -> None:
@@ -44,6 +49,8 @@ class Top(wiring.Component):
                 "active": Out(1),
                 **{f"chip_{name}": member for name, member in FRAME_PORT.members.items()},
                 "stepping": Out(1),
+                "scoring": Out(1),
+                "lockstep": In(1),
             }
         )
 
@@ -82,6 +89,8 @@ class Top(wiring.Component):
             core.adc.eq(self.adc),
             self.active.eq(core.active),
             self.stepping.eq(core.stepping),
+            self.scoring.eq(controller.scoring),
+            core.lockstep.eq(self.lockstep),
         ]
         for name, member in FRAME_PORT.members.items():
             pin, inner = getattr(self, f"chip_{name}"), getattr(core.chip, name)

@@ -14,6 +14,8 @@ from luxloop.spec.formats import ADC_BITS, DAC_BITS
 
 # What may be left of one pass when the next starts, in state units: one nominal ADC code.
 RESIDUE = 2.0**-12
+# `Bench.noise` is what remains after averaging this many samples: 8 a node, less 2 to settle.
+NOISE_SAMPLES = 6
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,11 @@ class Bench:
     adc_full_scale : the ADC's highest code, where a state spans -1 to 1.
     noise : rms in state units, after averaging the default six samples.
     drift : of the modulator's phase, in radians a second.
+    light : the laser's power, as a share of that for which a state spans -1 to 1.
+    fade : the share of that power which is lost in a second.
+    loop_gain : alpha with the attenuator at 0 dB. It is negative if the feedback inverts.
+    cancel_error : the share of an echo that is taken to survive digital cancelling.
+    dac_limit : the most of its full scale that the DAC may give. The gateware enforces it.
     chip : the cellular chip on the frame port.
     """
 
@@ -80,6 +87,11 @@ class Bench:
     adc_full_scale: float = 2.0
     noise: float = 0.002
     drift: float = 0.0
+    light: float = 1.0
+    fade: float = 0.0
+    loop_gain: float = 5.0
+    cancel_error: float = 0.01
+    dac_limit: float = 1.0
     chip: Chip = field(default_factory=Chip)
 
     def __post_init__(self) -> None:
@@ -93,7 +105,14 @@ class Bench:
         whole_number("latency", self.latency, least=1)
         finite_number("phase", self.phase)
         finite_number("drift", self.drift)
+        finite_number("fade", self.fade)
         finite_number("noise", self.noise, least=0)
+        finite_number("light", self.light, least=0)
+        if not finite_number("loop_gain", self.loop_gain):
+            raise InputError("loop_gain must not be 0")
+        for name in ("cancel_error", "dac_limit"):
+            if positive_number(name, getattr(self, name)) > 1:
+                raise InputError(f"{name} is a share, at most 1, not {getattr(self, name):g}")
         if not 1 <= self.delay_samples <= 1e7:
             raise InputError(
                 f"delay must be 1 to 10,000,000 samples, not {self.delay_samples:g}: "
@@ -120,6 +139,10 @@ class Bench:
         return 2.0 ** (DAC_BITS - 1) * self.v_pi / (self.dac_full_scale * math.pi)
 
     @property
+    def dac_limit_code(self) -> int:
+        return math.floor(self.dac_limit * ((1 << (DAC_BITS - 1)) - 1))
+
+    @property
     def adc_codes_per_unit(self) -> float:
         return 2.0 ** (ADC_BITS - 1) / self.adc_full_scale
 
@@ -132,6 +155,33 @@ class Bench:
         gain = abs(alpha)
         decay = -math.log(RESIDUE)
         round_trips = math.ceil(decay / -math.log(gain)) if gain else 0
+        return round_trips * self.delay + decay * (1 + gain) * self._filter_time
+
+    def cancelling_time(self, alpha: float) -> float:
+        """As `emptying_time`, while the FPGA cancels each echo up to `cancel_error`.
+
+        Cancelling goes on through the next pass's first round trip, so the fibre need not be
+        empty when it starts. Only the filters' tails, and the echoes of those, must have died.
+        """
+        decay = -math.log(RESIDUE)
+        step = -math.log(max(abs(alpha) * self.cancel_error, RESIDUE))
+        return max(
+            trips * self.delay + (decay - trips * step) * self._filter_time
+            for trips in range(math.ceil(decay / step))
+        )
+
+    def attenuation(self, alpha: float) -> float:
+        """The optical decibels at which the loop's gain has the size of ``alpha``."""
+        if abs(alpha) > abs(self.loop_gain):
+            raise InputError(
+                f"alpha = {alpha:g} is out of reach: the loop's gain at 0 dB is {self.loop_gain:g}"
+            )
+        return 10 * math.log10(abs(self.loop_gain / alpha)) if alpha else math.inf
+
+    def alpha_at(self, decibels: float) -> float:
+        return self.loop_gain * math.pow(10, -decibels / 10)
+
+    @property
+    def _filter_time(self) -> float:
         corners = [corner for corner in (self.coupling, self.bandwidth) if corner is not None]
-        tails = sum(1 / (2 * math.pi * corner) for corner in corners)
-        return round_trips * self.delay + decay * (1 + gain) * tails
+        return sum(1 / (2 * math.pi * corner) for corner in corners)

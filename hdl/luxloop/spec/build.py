@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 
 from luxloop.spec.errors import LimitError
-from luxloop.spec.formats import MAX_TERMS, VALUES_PER_WORD, ceil_div
+from luxloop.spec.formats import MAX_TERMS, POOLS, SHORTEST_FEEDBACK, VALUES_PER_WORD, ceil_div
 
 LAYER_REGISTERS = 8
 RUN_BUFFERS = 2
@@ -25,6 +25,8 @@ class Build:
     max_deep_nodes: int = 128
     operand_rows: int = 2048
     state_words: int = 256 * 600 // VALUES_PER_WORD
+    feedback_depth: int = 4096
+    max_classes: int = 32
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
@@ -32,6 +34,8 @@ class Build:
                 raise ValueError(f"{name} must be at least 1, not {value}")
         if self.lanes < VALUES_PER_WORD or self.lanes.bit_count() != 1:
             raise ValueError(f"lanes must be 8, 16, 32 and so on, not {self.lanes}")
+        if self.feedback_depth <= SHORTEST_FEEDBACK or self.feedback_depth.bit_count() != 1:
+            raise ValueError(f"feedback_depth must be 32, 64 and so on, not {self.feedback_depth}")
         if self.max_layers > LAYER_REGISTERS:
             raise ValueError(f"max_layers must be at most {LAYER_REGISTERS}, not {self.max_layers}")
         if self.max_terms > MAX_TERMS:
@@ -60,6 +64,33 @@ class Build:
     @property
     def state_values(self) -> int:
         return self.state_words * VALUES_PER_WORD
+
+    @property
+    def longest_feedback(self) -> int:
+        return self.feedback_depth - 1
+
+    @property
+    def capture_width(self) -> int:
+        """Samples in one frame of a raw recording, which an identity mask plays one a cycle."""
+        return min(self.lanes, self.max_inputs, self.max_nodes)
+
+    @property
+    def longest_capture(self) -> int:
+        width = self.capture_width
+        return width * self.max_frames(width=width, layers=1, nodes=width)
+
+    @property
+    def input_words(self) -> int:
+        return self.operand_rows * self.lanes // VALUES_PER_WORD
+
+    @property
+    def max_features(self) -> int:
+        """Of one frame, for the readout: states, inputs and the bias."""
+        return self.max_nodes + self.max_inputs + 1
+
+    @property
+    def weight_words(self) -> int:
+        return POOLS * ceil_div(self.max_classes, VALUES_PER_WORD) * self.max_features
 
     def rows(self, values: int) -> int:
         """Memory rows, and so multiplier cycles, that a vector takes."""

@@ -28,5 +28,29 @@ class BoardError(LuxloopError, RuntimeError):
     """A board that reported a fault, or did not answer."""
 
 
+class LinkError(BoardError):
+    """Messages were lost or damaged. A job starts again when that happens, but not for ever."""
+
+
+class BoardResetError(BoardError):
+    """The board was reset in the course of a job."""
+
+
+class WrongBitstreamError(BoardError):
+    """The board runs other gateware than this host was made for."""
+
+
+class NoLightError(BoardError):
+    """The detector does not answer the modulator."""
+
+
+class AdcClippingError(BoardError):
+    """The ADC was at its rails too often for the states to mean anything."""
+
+
+class DriftError(BoardError):
+    """The bench has moved away from its calibration, in a way that cannot be corrected."""
+
+
 class ToolError(LuxloopError, RuntimeError):
     """An external program that could not be installed, or failed."""

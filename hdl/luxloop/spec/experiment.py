@@ -42,20 +42,32 @@ class DelayExperiment(Experiment):
 
     Attributes
     ----------
-    alpha : the feedback gain.
+    alpha : the feedback gain; or one for each layer, which digital feedback makes up.
     bias : the modulator's operating point, in radians from quadrature.
     samples_per_node : the length of a node's slot.
     settle : samples dropped at the start of each slot.
     gap : seconds between passes; None for as long as the loop takes to empty.
+    cancel : whether the FPGA cancels the echoes of each pass, if it can, which shortens the gap.
+    optical_alpha : the feedback that the attenuator gives; None for the strongest of ``alpha``.
     """
 
-    alpha: float
+    alpha: float | tuple[float, ...]
     bias: float
     samples_per_node: int
     settle: int
     gap: float | None = None
+    cancel: bool = True
+    optical_alpha: float | None = None
 
     readout_sees_input = False
+
+    @property
+    def alphas(self) -> tuple[float, ...]:
+        return self.alpha if isinstance(self.alpha, tuple) else (self.alpha,) * self.layers
+
+    @property
+    def attenuator_alpha(self) -> float:
+        return max(self.alphas, key=abs) if self.optical_alpha is None else self.optical_alpha
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,10 +15,11 @@ MARKER = b"LUX\xa5"
 BLOCK_WORDS = 4  # XDMA moves multiples of 64 bytes
 BLOCK_BYTES = BLOCK_WORDS * WORD_BYTES
 REPLY = 0x80  # set in the kind of a reply
+SEQUENCES = 256
 
 # Widths in bits, least significant field first.
 HEADER_FIELDS = {"marker": 32, "kind": 8, "sequence": 8, "length": 16, "argument": 32, "check": 32}
-RECEIPT_FIELDS = {"fault": 32, "dac_clipped": 32, "adc_clipped": 32, "reserved": 32}
+RECEIPT_FIELDS = {"fault": 32, "dac_clipped": 32, "adc_clipped": 32, "limited": 32}
 CHECK_BYTES = HEADER_FIELDS["check"] // 8
 
 
@@ -38,6 +39,7 @@ class Kind(IntEnum):
     START = 4
     RUN = 5
     STOP = 6
+    WEIGHTS = 7
 
 
 class Fault(IntEnum):
@@ -67,10 +69,17 @@ class Fault(IntEnum):
     UNDERRUN = 13, "a node's drive was not ready in time for the DAC"
     OVERRUN = 14, "a state arrived with no room to store it"
     NO_CHIP = 15, "the cellular chip did not answer in time, or answered out of turn"
+    TRUNCATED = 16, "a message broke off, and the rest did not come in time"
+    OUT_OF_ORDER = 17, "a message was lost or repeated on the link"
+    HOST_LOST = 18, "the host neither sent nor read anything in time"
 
 
 class Transport(Protocol):
     """A byte pipe to a board, real or simulated."""
+
+    @property
+    def patience(self) -> int:
+        """Cycles of the link's clock, with the board idle, after which `read` gives up."""
 
     def write(self, data: bytes) -> None:
         """Send all of ``data``."""
@@ -101,19 +110,23 @@ class Message:
 
 @dataclass(frozen=True)
 class Receipt:
-    """The first payload word of every reply. The counts are of node slots in one run."""
+    """The first payload word of every reply. It counts one run's mishaps.
+
+    ``dac_clipped`` and ``adc_clipped`` are of node slots; ``limited`` is of DAC samples.
+    """
 
     fault: Fault = Fault.NONE
     dac_clipped: int = 0
     adc_clipped: int = 0
+    limited: int = 0
 
     def encode(self) -> bytes:
-        return _RECEIPT.pack(self.fault, self.dac_clipped, self.adc_clipped, 0)
+        return _RECEIPT.pack(self.fault, self.dac_clipped, self.adc_clipped, self.limited)
 
     @classmethod
     def decode(cls, payload: bytes) -> "Receipt":
-        fault, dac_clipped, adc_clipped, _ = _RECEIPT.unpack_from(payload)
-        return cls(Fault(fault), dac_clipped, adc_clipped)
+        fault, *counts = _RECEIPT.unpack_from(payload)
+        return cls(Fault(fault), *counts)
 
 
 class Decoder:
@@ -147,6 +160,14 @@ class Decoder:
             return Message(kind, sequence, argument, body[: length * WORD_BYTES], intact)
         self.missing = BLOCK_BYTES - len(buffer)
         return None
+
+    def abandon(self) -> Message | None:
+        """Give up on a message that broke off, and return its header if that came whole."""
+        buffer, self._buffer, self.missing = self._buffer, bytearray(), BLOCK_BYTES
+        if len(buffer) < WORD_BYTES:
+            return None
+        _, kind, sequence, _, argument, _ = _HEADER.unpack_from(buffer)
+        return Message(kind, sequence, argument, intact=False)
 
     def _skip_to_marker(self) -> None:
         found = self._buffer.find(MARKER, 1)

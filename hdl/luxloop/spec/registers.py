@@ -25,23 +25,33 @@ class PlantKind(IntEnum):
     FABRIC = 2
 
 
+class ReadoutKind(IntEnum):
+    """What a run is answered with."""
+
+    STATES = 0
+    MEAN = 1
+    VOTE = 2
+    POOLED = 3
+
+
 @dataclass(frozen=True)
 class Register:
-    """One 32-bit register. A bound that is a string names a field of `Build`."""
+    """One 32-bit register. A bound that is a string names an attribute of `Build`."""
 
     name: str
     access: Access
     meaning: str
     low: int | str = 0
     high: int | str = (1 << REGISTER_BITS) - 1
+    reset: int | None = None
 
     def bounds(self, build: Build) -> tuple[int, int]:
         low, high = (getattr(build, b) if isinstance(b, str) else b for b in (self.low, self.high))
         return low, high
 
     def initial(self, build: Build) -> int:
-        """The value of a setting after reset: the allowed one that is nearest to zero."""
-        return max(self.bounds(build)[0], 0)
+        """The value of a setting after reset: unless stated, the allowed one nearest to zero."""
+        return max(self.bounds(build)[0], 0) if self.reset is None else self.reset
 
 
 def to_bits(value: int) -> int:
@@ -64,6 +74,8 @@ def _setting(name: str, meaning: str, low: int | str, high: int | str) -> Regist
 _GAINS = formats.signed_range(formats.GAIN_BITS)
 _MAX_SHIFT = (1 << formats.SHIFT_BITS) - 1
 _MAX_AVERAGE_SCALE = (1 << formats.AVERAGE_SCALE_BITS) - 1
+_TAPS = formats.signed_range(formats.TAP_BITS)
+_LARGEST = formats.signed_range(REGISTER_BITS)[1]
 _WEIGHTS = formats.signed_range(cells.CODE_BITS)
 
 # A register's address is its place here. The first two never move, so any host can read them.
@@ -72,7 +84,7 @@ REGISTERS = (
     _constant("map_hash", "Hash of this map, the message layouts and the number formats"),
     _constant("run_buffers", "RUN requests that may await their reply at once"),
     _constant("lanes", "Multipliers in the array, and values in a memory row"),
-    _constant("min_samples_per_node", "Shortest node slot"),
+    _constant("min_samples_per_node", "Shortest node slot in which any mask can be multiplied"),
     _constant("max_samples_per_node", "Longest node slot"),
     _constant("max_inputs", "Most input channels"),
     _constant("max_layers", "Most layers"),
@@ -80,6 +92,8 @@ REGISTERS = (
     _constant("max_deep_nodes", "Most nodes a layer, with more than one layer"),
     _constant("operand_rows", "Rows in an input buffer; a frame takes whole rows"),
     _constant("state_words", "Words of 8 states in a state buffer"),
+    _constant("feedback_depth", "Samples in the digital feedback's delay line"),
+    _constant("max_classes", "Most classes of a readout on the FPGA"),
     _status("running", "1 from START until STOP or a fault", 1),
     _status("clock_alive", "1 while the sample clock ticks", 1),
     _status("fault", "The first fault since the last START", 8),
@@ -88,7 +102,7 @@ REGISTERS = (
     _setting("inputs", "Input channels", 1, "max_inputs"),
     _setting("layers", "Layers", 1, "max_layers"),
     _setting("nodes", "Nodes a layer", 1, "max_nodes"),
-    _setting("samples_per_node", "Slot length", "min_samples_per_node", "max_samples_per_node"),
+    _setting("samples_per_node", "Slot length", 1, "max_samples_per_node"),
     _setting("settle", "Samples dropped at the start of each slot", 0, "max_samples_per_node"),
     _setting("average_scale", "2^16 over the samples kept", 0, _MAX_AVERAGE_SCALE),
     _setting("latency", "Samples from DAC port to ADC port", 1, (1 << formats.LATENCY_BITS) - 1),
@@ -107,6 +121,26 @@ REGISTERS = (
     _setting("weight_shift", "Range of the weights", 0, (1 << cells.WEIGHT_SHIFT_BITS) - 1),
     _setting("image_shift", "Range of the pixels", 0, (1 << cells.IMAGE_SHIFT_BITS) - 1),
     _setting("chip_timeout", "Samples to wait for the chip", 1, (1 << cells.TIMEOUT_BITS) - 1),
+    _setting("token", "Any number; if it is gone, the board was reset", 0, _LARGEST),
+    Register("timeout", Access.SETTING, "Link cycles to wait for the host", 64, _LARGEST, 1 << 28),
+    _setting(
+        "dac_limit", "Largest size of a DAC code", 0, formats.signed_range(formats.DAC_BITS)[1]
+    ),
+    _setting(
+        "feedback_delay",
+        "Samples from ADC port to DAC port",
+        formats.SHORTEST_FEEDBACK,
+        "longest_feedback",
+    ),
+    *(_setting(f"tap{n}", f"Tap {n} of the feedback's filter", *_TAPS) for n in range(2)),
+    _setting("cancel", "Feedback gain for echoes from outside the pass", *_GAINS),
+    *(
+        _setting(f"feedback{n}", f"Feedback gain of layer {n}", *_GAINS)
+        for n in range(LAYER_REGISTERS)
+    ),
+    _setting("readout", "0 states; or scores by 1 mean, 2 vote, 3 pooled", 0, len(ReadoutKind) - 1),
+    _setting("classes", "Classes of the readout", 1, "max_classes"),
+    _setting("readout_inputs", "1 if the readout sees the input too", 0, 1),
 )
 ADDRESSES = {register.name: address for address, register in enumerate(REGISTERS)}
 

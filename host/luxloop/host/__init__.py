@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from luxloop.host.data.load import load_dataset as load_dataset
     from luxloop.host.data.load import load_inputs as load_inputs
     from luxloop.host.data.load import load_tuning_set as load_tuning_set
+    from luxloop.host.lab.calibration import calibrate as calibrate
+    from luxloop.host.lab.calibration_file import Calibration as Calibration
+    from luxloop.host.lab.scope import scope as scope
     from luxloop.host.learning.classifier import ReservoirClassifier as ReservoirClassifier
     from luxloop.host.learning.evaluation import evaluate as evaluate
     from luxloop.host.learning.reservoirs import CellularReservoir as CellularReservoir
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Bench": "luxloop.spec.bench",
+    "Calibration": ".lab.calibration_file",
     "CellularReservoir": ".learning.reservoirs",
     "Chip": "luxloop.spec.bench",
     "Dataset": ".data.dataset",
@@ -38,6 +42,7 @@ _HOMES = {
     "NoReservoir": ".learning.reservoirs",
     "Noise": ".audio.noise",
     "ReservoirClassifier": ".learning.classifier",
+    "calibrate": ".lab.calibration",
     "evaluate": ".learning.evaluation",
     "export_states": ".data.export",
     "load_dataset": ".data.load",
@@ -45,6 +50,7 @@ _HOMES = {
     "load_tuning_set": ".data.load",
     "open_board": ".board.opening",
     "read_run": ".search.run_folder",
+    "scope": ".lab.scope",
     "show_progress": ".progress",
     "tune": ".search.tuning",
 }

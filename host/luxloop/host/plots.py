@@ -79,7 +79,7 @@ def _states(model: ReservoirClassifier, data: Dataset, source: str) -> Figure:
     top.set_ylabel("Channel, high to low" if heard else "Channel")
     reach = np.abs(states).max()
     figure.colorbar(bottom.imshow(states.T, cmap="RdBu_r", vmin=-reach, vmax=reach, **style))
-    bottom.set(title=f"States ({source})", xlabel="Frame", ylabel="Node, layer by layer")
+    bottom.set(title=f"States ({source})", xlabel="Frame", ylabel="Node")
     if (experiment := model.experiment_) is not None:
         for layer in range(1, experiment.layers):
             bottom.axhline(layer * experiment.nodes - 0.5, color="black", linewidth=0.6)

@@ -140,6 +140,8 @@ class _Cluster:
             self._client: Any = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(f"no Dask scheduler answers at {address} ({error})") from None
+        if not self._client.nthreads():
+            warnings.warn(f"the scheduler at {address} has no worker yet: waiting", stacklevel=1)
         self._sent: dict[int, tuple[Any, Any]] = {}
 
     def run(self, tasks: Sequence[Task]) -> Iterator[Any]:

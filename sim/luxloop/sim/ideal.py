@@ -69,7 +69,8 @@ class IdealBoard:
         if isinstance(experiment, EchoStateExperiment):
             return _echo(drive, experiment.recurrent[layer], experiment.alpha)
         assert isinstance(experiment, DelayExperiment)
-        return circulate(drive.ravel(), experiment.alpha, experiment.bias, self._delay(experiment))
+        alpha, delay = experiment.alphas[layer], self._delay(experiment)
+        return circulate(drive.ravel(), alpha, experiment.bias, delay)
 
     def _delay(self, experiment: DelayExperiment) -> float:
         if self.bench is None:

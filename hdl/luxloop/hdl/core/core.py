@@ -43,6 +43,7 @@ class Core(wiring.Component):
                 "active": Out(1),
                 "chip": Out(FRAME_PORT),
                 "stepping": Out(1),
+                "lockstep": In(1),
             }
         )
 
@@ -78,6 +79,7 @@ class Core(wiring.Component):
             ),
             store.start.eq(start),
             sampler.mute.eq(store.overrun | settings.cellular),
+            sampler.lockstep.eq(self.lockstep),
             sampler.adc.eq(self.adc),
             self.dac.eq(sampler.dac),
             self.active.eq(sampler.active),
@@ -100,6 +102,7 @@ class Core(wiring.Component):
                     m.d.sync += report.dac_clipped.eq(report.dac_clipped + 1)
                 with m.If(sampler.o.valid & sampler.o.payload.clipped):
                     m.d.sync += report.adc_clipped.eq(report.adc_clipped + 1)
+                m.d.sync += report.limited.eq(report.limited + sampler.limited)
                 broken = sampler.underrun | store.overrun | frames.failed
                 # The last state may be one too many, and that shows a cycle later.
                 with m.If(sampler.done | delayed(m, frames.done, 1, "frames_done") | broken):

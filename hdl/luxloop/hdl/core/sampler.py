@@ -7,6 +7,8 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from luxloop.hdl.core.averager import STATE, Averager
+from luxloop.hdl.core.dac_stage import DacStage
+from luxloop.hdl.core.feedback import EchoLine
 from luxloop.hdl.core.masker import DRIVE
 from luxloop.hdl.layouts import pass_layout, unstoppable
 from luxloop.hdl.pipeline import delayed, registered
@@ -25,8 +27,14 @@ class Sampler(wiring.Component):
         The first drive starts a pass. Each other must arrive just as the slot before it ends.
     rest : In(1)
         A pulse plays a gap with no pass before it.
+    lockstep : In(1)
+        Digital feedback counts only ``active`` samples, as a simulation whose light pauses needs.
+    limited : Out(1)
+        Beside an ``active`` sample that the DAC's limit changed.
     dac : Out(signed(16))
-        The drive, or the offset between passes. 0 in reset, while ``mute``, and after an underrun.
+        The drive, or the offset between passes, with the digital feedback. The gain of that is
+        ``feedback`` for the pass's own echoes while it plays, and ``cancel`` for all others.
+        0 in reset, while ``mute``, and after an underrun.
     active : Out(1)
         High for the samples of a pass and the ``tail`` samples after it.
     done : Out(1)
@@ -44,6 +52,8 @@ class Sampler(wiring.Component):
                 "o": Out(unstoppable(STATE)),
                 "rest": In(1),
                 "mute": In(1),
+                "lockstep": In(1),
+                "limited": Out(1),
                 "dac": Out(signed(DAC_BITS)),
                 "adc": In(signed(ADC_BITS)),
                 "active": Out(1),
@@ -73,11 +83,14 @@ class Sampler(wiring.Component):
         was_playing = delayed(m, playing, 1, "was_playing")
         began, ended = playing & ~was_playing, was_playing & ~playing
         tail = _countdown(m, ended | self.rest, settings.tail, "tail")
-        level = Mux(playing, drive.code, settings.offset)
-        m.d.sync += [
-            self.dac.eq(Mux(self.mute | self.underrun, 0, level)),
-            self.active.eq(playing | ended | self.rest | tail[1:].any()),
-        ]
+        sample = registered(m, self.adc, "sample")
+        self._drive_dac(
+            m,
+            level=Mux(playing, drive.code, settings.offset),
+            playing=playing,
+            active=delayed(m, playing | ended | self.rest | tail[1:].any(), 1, "in_pass"),
+            sample=sample,
+        )
 
         window = Signal()
         with m.If(_countdown(m, began, settings.latency, "until_open") == 1):
@@ -88,16 +101,45 @@ class Sampler(wiring.Component):
         m.submodules.averager = averager = Averager(max_samples=self._build.max_samples_per_node)
         wiring.connect(m, averager.o, wiring.flipped(self.o))
         # `window` and its delay make up for the registers at the DAC port and the ADC port.
-        port_registers = 2
+        port_registers = 2 + DacStage.latency
         m.d.comb += [
             averager.samples_per_node.eq(settings.samples_per_node),
             averager.settle.eq(settings.settle),
             averager.scale.eq(settings.average_scale),
             averager.i.valid.eq(delayed(m, window, port_registers - 1, "window_line")),
-            averager.i.payload.eq(registered(m, self.adc, "sample")),
+            averager.i.payload.eq(sample),
             self.done.eq(delayed(m, tail == 1, port_registers + averager.latency, "done_line")),
         ]
         return m
+
+    def _drive_dac(self, m: Module, *, level: Any, playing: Any, active: Any, sample: Any) -> None:
+        """``level`` and ``playing`` are a cycle ahead of ``active``."""
+        settings = self.settings
+        m.submodules.line = line = EchoLine(depth=self._build.feedback_depth)
+        m.submodules.stage = stage = DacStage()
+
+        round_trip = registered(m, settings.feedback_delay + settings.latency, "round_trip")
+        until_echo = Signal.like(round_trip, name="until_echo")
+        m.d.sync += until_echo.eq(Mux(playing, until_echo - (until_echo != 0), round_trip))
+        begun = Signal()
+        m.d.sync += [
+            stage.level.eq(level),
+            stage.gain.eq(Mux(playing & (until_echo == 0), settings.feedback, settings.cancel)),
+            begun.eq(begun | active),
+        ]
+        m.d.comb += [
+            line.advance.eq(active | (begun & ~self.lockstep)),
+            line.i.valid.eq(delayed(m, line.advance, stage.latency + 1, "advance_line")),
+            line.i.payload.eq(sample),
+            line.delay.eq(settings.feedback_delay),
+            *(tap.eq(setting) for tap, setting in zip(line.taps, settings.taps, strict=True)),
+            stage.echo.eq(line.echo),
+            stage.limit.eq(settings.dac_limit),
+            stage.mute.eq(self.mute | self.underrun),
+            self.dac.eq(stage.dac),
+            self.active.eq(delayed(m, active, stage.latency, "active_line")),
+            self.limited.eq(stage.limited & self.active),
+        ]
 
 
 def _countdown(m: Module, start: Any, cycles: Any, name: str) -> Any:

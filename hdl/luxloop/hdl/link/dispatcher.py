@@ -15,10 +15,12 @@ from luxloop.hdl.pipeline import delayed, registered
 from luxloop.spec.build import RUN_BUFFERS, Build
 from luxloop.spec.cells import CHIP_SIDE
 from luxloop.spec.messages import Fault, Kind
-from luxloop.spec.registers import PlantKind
+from luxloop.spec.registers import PlantKind, ReadoutKind
 
 # Cycles from a message's last word until the checks on its payload have settled.
 CHECK_LATENCY = 3
+
+_MEMORIES = ("masks", "inputs", "weights", "input_copy")
 
 
 def _first_fault(m: Module, target: Any, *checks: tuple[Any, Any]) -> None:
@@ -64,7 +66,7 @@ class Dispatcher(wiring.Component):
                 "fault": Out(FAULT_BITS),
                 "released": In(1),
                 **{n: self._registers.signature.members[n] for n in ("settings", "status")},
-                **{n: self._loader.signature.members[n] for n in ("masks", "inputs")},
+                **{n: self._loader.signature.members[n] for n in _MEMORIES},
             }
         )
 
@@ -75,8 +77,8 @@ class Dispatcher(wiring.Component):
         wiring.connect(m, registers.settings, wiring.flipped(self.settings))
         wiring.connect(m, wiring.flipped(self.status), registers.status)
         wiring.connect(m, wiring.flipped(self.i.payload), loader.i)
-        wiring.connect(m, loader.masks, wiring.flipped(self.masks))
-        wiring.connect(m, loader.inputs, wiring.flipped(self.inputs))
+        for name in _MEMORIES:
+            wiring.connect(m, getattr(loader, name), wiring.flipped(getattr(self, name)))
         header, run = self.i.header, self.runs.payload
 
         m.d.comb += registers.address.eq(header.argument)
@@ -104,6 +106,7 @@ class Dispatcher(wiring.Component):
             self.runs.valid.eq(accepted & (header.kind == Kind.RUN)),
             run.sequence.eq(header.sequence),
             run.first_layer.eq(header.argument),
+            run.scores.eq(self.settings.readout != ReadoutKind.STATES),
             run.frames.eq(loader.vectors),
         ]
         m.d.sync += self.fault.eq(Mux(self.i.bad_header, Fault.BAD_HEADER, Fault.NONE))
@@ -132,9 +135,15 @@ class Dispatcher(wiring.Component):
             | (settings.window_top + settings.window_rows > CHIP_SIDE)
             | (settings.window_left + settings.window_columns > CHIP_SIDE)
         )
+        widest = Mux(deep & (settings.nodes > settings.inputs), settings.nodes, settings.inputs)
+        rows = registered(m, rows_of(build, widest), "widest_rows")
+        scoring = settings.readout != ReadoutKind.STATES
+        all_nodes = registered(m, settings.layers * settings.nodes, "all_nodes")
         contradictory = registered(
             m,
             (settings.settle >= settings.samples_per_node)
+            | (rows > settings.samples_per_node)
+            | (scoring & (all_nodes > build.max_nodes))
             | (deep & (settings.nodes > build.max_deep_nodes))
             | ((settings.plant != PlantKind.LOOP) & registered(m, bad_window, "bad_window")),
             "contradictory",
@@ -147,6 +156,10 @@ class Dispatcher(wiring.Component):
                 (running, Fault.BUSY),
                 (header.argument >= settings.layers, Fault.BAD_VALUE),
             ],
+            Kind.WEIGHTS: [
+                (running, Fault.BUSY),
+                (header.length > build.weight_words, Fault.TOO_LONG),
+            ],
             Kind.START: [
                 (running | (in_use != 0), Fault.BUSY),
                 (contradictory, Fault.BAD_VALUE),
@@ -155,9 +168,15 @@ class Dispatcher(wiring.Component):
             Kind.RUN: [
                 (~running, Fault.NOT_RUNNING),
                 (in_use == RUN_BUFFERS, Fault.NO_ROOM),
-                (header.argument >= settings.layers, Fault.BAD_VALUE),
+                (header.argument >= Mux(scoring, 1, settings.layers), Fault.BAD_VALUE),
             ],
         }
+        # READ and STOP may have any number, so that a host can always start counting afresh.
+        due = Signal.like(header.sequence, name="due")
+        with m.If(self.i.verdict.ready & self.i.verdict.payload):
+            m.d.sync += due.eq(header.sequence + 1)
+        for kind in checks.keys() - {Kind.READ, Kind.STOP}:
+            checks[kind].insert(0, (header.sequence != due, Fault.OUT_OF_ORDER))
         refusal = Signal(FAULT_BITS)
         with m.If(self.i.opened), m.Switch(header.kind):
             for kind, conditions in checks.items():
@@ -179,6 +198,7 @@ class Dispatcher(wiring.Component):
             loader.first_row.eq(Mux(is_mask, layer * build.mask_stride, 0)),
             loader.to_masks.eq(is_mask & (refusal == Fault.NONE)),
             loader.to_inputs.eq(is_run & (refusal == Fault.NONE)),
+            loader.to_weights.eq((header.kind == Kind.WEIGHTS) & (refusal == Fault.NONE)),
             loader.buffer.eq(run.buffer),
         ]
         m.d.sync += run.rows.eq(rows_of(build, loader.width))
@@ -205,6 +225,7 @@ class Dispatcher(wiring.Component):
         _first_fault(
             m,
             fault,
+            (self.i.truncated, Fault.TRUNCATED),
             (~self.i.verdict.payload, Fault.BAD_CHECK),
             (refusal != Fault.NONE, refusal),
             ((kind == Kind.READ) & ~registers.exists, Fault.BAD_ADDRESS),

@@ -1,4 +1,4 @@
-"""Writes the payload of MASK and RUN requests to memory."""
+"""Writes the payload of MASK, RUN and WEIGHTS requests to memory."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from luxloop.hdl.layouts import row_write, unstoppable, up_to
+from luxloop.hdl.layouts import row_write, unstoppable, up_to, word_write
 from luxloop.spec.build import Build
 from luxloop.spec.formats import VALUE_BITS, VALUES_PER_WORD, WORD_BITS
 from luxloop.spec.messages import HEADER_FIELDS
@@ -19,8 +19,10 @@ class Loader(wiring.Component):
     -------
     start : In(1)
         Begins an upload of vectors of ``width`` values at ``first_row``.
-    to_masks, to_inputs : In(1)
-        Where the words go. With neither, they are only counted.
+    to_masks, to_inputs, to_weights : In(1)
+        Where the words go. With none, they are only counted.
+    weights, input_copy : Out(word_write)
+        For the readout, which takes words just as they come.
     vector_ends : Out(1)
         Pulses after each vector.
     partial : Out(1)
@@ -39,7 +41,10 @@ class Loader(wiring.Component):
                 "first_row": In(up_to(self._rows)),
                 "to_masks": In(1),
                 "to_inputs": In(1),
+                "to_weights": In(1),
                 "buffer": In(1),
+                "weights": Out(word_write(depth=build.weight_words)),
+                "input_copy": Out(word_write(depth=2 * build.input_words)),
                 "i": In(unstoppable(WORD_BITS)),
                 "masks": Out(row_write(lanes=build.lanes, depth=build.mask_rows)),
                 "inputs": Out(row_write(lanes=build.lanes, depth=2 * build.operand_rows)),
@@ -78,6 +83,17 @@ class Loader(wiring.Component):
             self.inputs.enable.eq(Mux(writing & self.to_inputs, enable, 0)),
             self.vector_ends.eq(0),
         ]
+
+        words = Signal(HEADER_FIELDS["length"])
+        m.d.sync += [
+            words.eq(Mux(self.start, 0, words + self.i.valid)),
+            self.weights.word.eq(self.i.payload),
+            self.weights.index.eq(words),
+            self.weights.enable.eq(self.i.valid & self.to_weights),
+            self.input_copy.index.eq(Cat(self.buffer, words)),
+            self.input_copy.enable.eq(writing & self.to_inputs),
+        ]
+        m.d.comb += self.input_copy.word.eq(self.weights.word)
 
         with m.If(self.start):
             m.d.sync += [row.eq(self.first_row), width.eq(self.width), values_left.eq(self.width)]

@@ -10,11 +10,13 @@ from luxloop.hdl.layouts import HEADER, unstoppable
 from luxloop.hdl.link.crc import CHECK_BITS, WordCrc
 from luxloop.spec.formats import WORD_BITS
 from luxloop.spec.messages import BLOCK_WORDS, MARKER
+from luxloop.spec.registers import REGISTER_BITS
 
 # header    : stable from `opened` until the verdict is taken
 # opened    : pulses once the header has passed its check
 # payload   : the payload's words, before anything is known of their check
 # verdict   : at the end of the message; 1 if it was intact
+# truncated : with a verdict of 0, if the message broke off
 # bad_header: pulses for a word between messages that is neither zero nor a sound header
 REQUESTS = wiring.Signature(
     {
@@ -22,6 +24,7 @@ REQUESTS = wiring.Signature(
         "opened": Out(1),
         "payload": Out(unstoppable(WORD_BITS)),
         "verdict": Out(stream.Signature(1)),
+        "truncated": Out(1),
         "bad_header": Out(1),
     }
 )
@@ -33,10 +36,21 @@ def words_after_header(length: Any) -> Any:
 
 
 class Receiver(wiring.Component):
-    """Takes a word a cycle within a message, and pauses after its header and at its end."""
+    """Takes a word a cycle within a message, and pauses after its header and at its end.
+
+    A message ends early once no word of it has come for ``timeout`` cycles. ``idle`` is high
+    between messages.
+    """
 
     def __init__(self) -> None:
-        super().__init__({"i": In(stream.Signature(WORD_BITS)), "o": Out(REQUESTS)})
+        super().__init__(
+            {
+                "i": In(stream.Signature(WORD_BITS)),
+                "o": Out(REQUESTS),
+                "timeout": In(REGISTER_BITS - 1),
+                "idle": Out(1),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -54,7 +68,7 @@ class Receiver(wiring.Component):
             crc.word.eq(Cat(word[:-CHECK_BITS], Mux(has_check, 0, word[-CHECK_BITS:]))),
             crc.valid.eq(present & consume),
             self.o.payload.payload.eq(word),
-            self.o.verdict.payload.eq(check == crc.crc),
+            self.o.verdict.payload.eq((check == crc.crc) & ~self.o.truncated),
         ]
         with m.If(crc.valid):
             m.d.sync += check.eq(word[-CHECK_BITS:])
@@ -62,9 +76,11 @@ class Receiver(wiring.Component):
         payload_left = Signal.like(header.length, name="payload_left")
         words_left = Signal(len(header.length) + 1)
         m.d.sync += [self.o.opened.eq(0), self.o.bad_header.eq(0)]
+        patience = Signal.like(self.timeout, name="patience")
+        m.d.sync += patience.eq(self.timeout)
         with m.FSM():
             with m.State("HUNT"):
-                m.d.comb += [consume.eq(1), has_check.eq(1), crc.restart.eq(1)]
+                m.d.comb += [self.idle.eq(1), consume.eq(1), has_check.eq(1), crc.restart.eq(1)]
                 with m.If(present & (HEADER(word).marker == int.from_bytes(MARKER, "little"))):
                     m.d.sync += header.eq(word)
                     m.next = "CHECK"
@@ -82,6 +98,7 @@ class Receiver(wiring.Component):
                     m.d.sync += self.o.bad_header.eq(1)
                     m.next = "HUNT"
             with m.State("OPEN"):
+                m.d.sync += self.o.truncated.eq(0)
                 m.next = "BODY"
             with m.State("BODY"):
                 m.d.comb += [consume.eq(1), has_check.eq(words_left == 1)]
@@ -92,6 +109,11 @@ class Receiver(wiring.Component):
                         m.d.sync += payload_left.eq(payload_left - 1)
                     with m.If(has_check):
                         m.next = "VERDICT"
+                with m.Elif(patience == 0):
+                    m.d.sync += self.o.truncated.eq(1)
+                    m.next = "VERDICT"
+                with m.Else():
+                    m.d.sync += patience.eq(patience - 1)
             with m.State("VERDICT"):
                 m.d.comb += self.o.verdict.valid.eq(1)
                 with m.If(self.o.verdict.ready):

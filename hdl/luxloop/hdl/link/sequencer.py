@@ -7,21 +7,29 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.fifo import SyncFIFO
 from amaranth.lib.wiring import In, Out
 
-from luxloop.hdl.layouts import failed, pass_layout, reply_layout, report_layout, run_layout
+from luxloop.hdl.layouts import (
+    FAULT_BITS,
+    failed,
+    pass_layout,
+    reply_layout,
+    report_layout,
+    run_layout,
+)
 from luxloop.hdl.link.dispatcher import rows_of
 from luxloop.hdl.link.register_file import register_signals
+from luxloop.hdl.pipeline import registered
 from luxloop.spec.build import RUN_BUFFERS, Build
 from luxloop.spec.cells import TAPS
-from luxloop.spec.messages import Fault, Kind
+from luxloop.spec.messages import Kind
 from luxloop.spec.registers import Access, PlantKind
 
 
 class Sequencer(wiring.Component):
     """Turns each run into one pass a layer, and then into a reply.
 
-    The first run after a start is preceded by a gap, in which the bench settles at its bias,
-    or in which a cellular array is set up.
-    Once ``running`` falls, each run that is left is answered with ``fault`` and no states.
+    The first run after a start is preceded by a gap, in which the bench settles at its bias
+    and the feedback's line fills, or in which a cellular array is set up.
+    Once ``running`` falls, each run that is left is answered with ``cause`` and no states.
     """
 
     def __init__(self, *, build: Build) -> None:
@@ -30,7 +38,8 @@ class Sequencer(wiring.Component):
             {
                 "settings": In(register_signals(build, Access.SETTING)),
                 "running": In(1),
-                "fault": In(range(len(Fault))),
+                "cause": In(FAULT_BITS),
+                "playing": Out(1),
                 "runs": In(stream.Signature(run_layout(build), always_ready=True)),
                 "passes": Out(stream.Signature(pass_layout(build))),
                 "reports": In(stream.Signature(report_layout(build))),
@@ -49,6 +58,7 @@ class Sequencer(wiring.Component):
         run = Signal.like(self.runs.payload, name="run")
         layer = Signal.like(self.settings.layers)
         settled = Signal()
+        gap = registered(m, self.settings.latency + self.settings.gap, "gap")
         reply, report = self.replies.payload, self.reports.payload
         receipt = Signal.like(reply.receipt, name="receipt")
         with m.If(self.replies.ready):
@@ -62,7 +72,7 @@ class Sequencer(wiring.Component):
                 with m.If(queue.r_rdy):
                     m.next = "PLAN"
             with m.State("PLAN"):
-                self._plan(m, run, layer, settled)
+                self._plan(m, run, layer, settled, gap)
                 m.next = "SEND"
             with m.State("SEND"):
                 m.d.comb += self.passes.valid.eq(1)
@@ -78,6 +88,7 @@ class Sequencer(wiring.Component):
                     m.d.sync += [
                         receipt.dac_clipped.eq(receipt.dac_clipped + report.dac_clipped),
                         receipt.adc_clipped.eq(receipt.adc_clipped + report.adc_clipped),
+                        receipt.limited.eq(receipt.limited + report.limited),
                         layer.eq(layer + settled),
                         settled.eq(1),
                     ]
@@ -86,8 +97,7 @@ class Sequencer(wiring.Component):
                     with m.Else():
                         m.next = "PLAN"
             with m.State("ABANDON"):
-                cause = Mux(self.fault != Fault.NONE, self.fault, Fault.NOT_RUNNING)
-                m.d.sync += [receipt.fault.eq(cause), run.states.eq(0)]
+                m.d.sync += [receipt.fault.eq(self.cause), run.states.eq(0), run.scores.eq(0)]
                 m.next = "REPLY"
             with m.State("REPLY"), m.If(~self.replies.valid):
                 m.d.sync += [
@@ -98,21 +108,32 @@ class Sequencer(wiring.Component):
                     reply.buffer.eq(run.buffer),
                     reply.holds_buffer.eq(1),
                     reply.states.eq(run.states),
+                    reply.scores.eq(run.scores),
+                    reply.frames.eq(run.frames),
                 ]
                 m.next = "IDLE"
         m.d.comb += self.reports.ready.eq(fsm.ongoing("PLAY"))
+        m.d.comb += self.playing.eq(fsm.ongoing("SEND") | fsm.ongoing("PLAY"))
         with m.If(~self.running):
             m.d.sync += settled.eq(0)
         return m
 
-    def _plan(self, m: Module, run: Any, layer: Any, settled: Any) -> None:
+    def _plan(self, m: Module, run: Any, layer: Any, settled: Any, gap: Any) -> None:
         build, settings, plan = self._build, self.settings, self.passes.payload
 
         def of_layer(name: str) -> Any:
             return Array(getattr(settings, f"{name}{n}") for n in range(build.max_layers))[layer]
 
         first = layer == run.first_layer
-        copied = ("nodes", "offset", "samples_per_node", "settle", "average_scale", "latency")
+        copied: tuple[str, ...] = (
+            "nodes",
+            "offset",
+            "samples_per_node",
+            "settle",
+            "average_scale",
+            "latency",
+        )
+        copied += ("dac_limit", "feedback_delay", "cancel", "chip_timeout")
         m.d.sync += [plan[name].eq(getattr(settings, name)) for name in copied]
         m.d.sync += [
             plan.frames.eq(Mux(settled, run.frames, 0)),
@@ -124,10 +145,12 @@ class Sequencer(wiring.Component):
             plan.parity.eq(layer[0]),
             plan.gain.eq(of_layer("gain")),
             plan.shift.eq(of_layer("shift")),
-            plan.tail.eq(settings.latency + settings.gap),
+            plan.tail.eq(gap + Mux(settled, 0, settings.feedback_delay)),
+            plan.taps[0].eq(settings.tap0),
+            plan.taps[1].eq(settings.tap1),
+            plan.feedback.eq(of_layer("feedback")),
             plan.cellular.eq(settings.plant != PlantKind.LOOP),
             plan.fabric.eq(settings.plant == PlantKind.FABRIC),
-            plan.chip_timeout.eq(settings.chip_timeout),
         ]
         setup = [
             settings.window_top,

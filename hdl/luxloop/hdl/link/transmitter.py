@@ -23,6 +23,8 @@ class Transmitter(wiring.Component):
     -------
     last : Out(1)
         Beside the last word of a message on ``o``.
+    sends_scores : Out(1)
+        The word on ``states`` must be the scorer's.
     released : Out(1)
         Pulses when a reply that holds a run buffer has no more need of it.
     """
@@ -34,6 +36,7 @@ class Transmitter(wiring.Component):
                 "states": Out(word_read(depth=2 * build.state_words)),
                 "o": Out(stream.Signature(WORD_BITS)),
                 "last": Out(1),
+                "sends_scores": Out(1),
                 "released": Out(1),
             }
         )
@@ -50,6 +53,7 @@ class Transmitter(wiring.Component):
         words_left = Signal(len(length) + 1)
         states_left = Signal.like(reply.states, name="states_left")
         m.d.comb += self.states.row.eq(Cat(reply.buffer, row))
+        m.d.comb += self.sends_scores.eq(reply.scores)
 
         # Stage 1 decides what each word is, and asks the memory for it.
         valid, is_header, is_receipt, is_last = Signal(), Signal(), Signal(), Signal()

@@ -4,18 +4,25 @@ import math
 import sys
 from collections.abc import Callable
 
-# Called with alpha before each job; it returns once the bench has that feedback gain.
+from luxloop.spec.errors import BoardError
+
+# Called with optical decibels before each job; it returns once they are set. Infinity means shut.
 Attenuator = Callable[[float], object]
 
 
 class ManualAttenuator:
-    """Asks the person at the bench to turn the knob, whenever alpha changes."""
+    """Asks the person at the bench to turn the knob, whenever the setting changes."""
 
     def __init__(self) -> None:
-        self._alpha = math.nan
+        self._request = ""
 
-    def __call__(self, alpha: float) -> None:
-        if alpha != self._alpha:
-            print(f"Set the attenuator for alpha = {alpha:g}, then press Enter.", file=sys.stderr)
-            input()
-            self._alpha = alpha
+    def __call__(self, decibels: float) -> None:
+        shut = math.isinf(decibels)
+        request = "Shut the attenuator" if shut else f"Set the attenuator to {decibels:.2f} dB"
+        if request != self._request:
+            print(f"{request}, then press Enter.", file=sys.stderr)
+            try:
+                input()
+            except EOFError:
+                raise BoardError("nobody is there to set the attenuator") from None
+            self._request = request

@@ -1,47 +1,40 @@
 """The one driver, for every board that speaks the protocol."""
 
-import warnings
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from luxloop.host.board import probe
 from luxloop.host.board.attenuator import Attenuator
+from luxloop.host.board.clipping import Clipping
 from luxloop.host.board.link import Link
-from luxloop.host.board.program import Program, compile_program
+from luxloop.host.board.player import Player
+from luxloop.host.board.program import Program, compile_program, scope_program
+from luxloop.host.board.scores import LinearReadout, Scores
 from luxloop.spec.arrays import Codes, Floats
 from luxloop.spec.bench import Bench
-from luxloop.spec.errors import BoardError, InputError, UtteranceError
+from luxloop.spec.errors import BoardError, DriftError, InputError, UtteranceError
 from luxloop.spec.experiment import Experiment
-from luxloop.spec.messages import Kind, Transport, pack_vectors
+from luxloop.spec.messages import Transport
+
+_ATTEMPTS = 4
+# Radians that the bias may move between two probes. The states then move by about their noise.
+_DRIFT_TOLERANCE = 0.01
+_FIRST_BATCH, _LARGEST_BATCH = 1 << 22, 1 << 26  # samples
 
 
-class ClippingWarning(UserWarning):
-    """Inputs or converters went past their range during a job."""
+@dataclass(frozen=True, eq=False)
+class _Job:
+    """``compile`` makes the program anew for a bench whose bias has moved."""
 
-
-@dataclass
-class Clipping:
-    """Counts over one job: input values, and node slots at each converter."""
-
-    inputs: int = 0
-    dac: int = 0
-    adc: int = 0
-    slots: int = 0
-
-    def warn(self, drive: str | None) -> None:
-        if self.inputs:
-            message = f"{self.inputs:,} input values were clipped: they dwarf the training data"
-            warnings.warn(message, ClippingWarning, stacklevel=3)
-        for name, count, cure in (
-            (drive, self.dac, "beta is too high for this input"),
-            ("ADC", self.adc, "there is too much light"),
-        ):
-            if name and count:
-                message = f"the {name} clipped in {count:,} of {self.slots:,} slots: {cure}"
-                warnings.warn(message, ClippingWarning, stacklevel=3)
+    program: Program
+    utterances: Sequence[Any]
+    seed: int
+    first_layer: int = 0
+    compile: Callable[[Bench], Program] | None = None
 
 
 class Driver:
@@ -50,12 +43,15 @@ class Driver:
     Parameters
     ----------
     bench : what is known of the bench, which turns radians and seconds into codes.
-    attenuator : sets alpha before each job.
+    attenuator : sets the decibels before each job.
     restart : on a simulated bench, puts it at rest with the job's seed.
+    watch : whether to probe the bench between batches of a job, and correct its bias. A batch's
+        results are held back until the probe after it has passed.
 
     Attributes
     ----------
     clipping : the counts of the latest job.
+    retries : how often a job has been started again after a fault on the link.
     """
 
     def __init__(
@@ -66,14 +62,18 @@ class Driver:
         bench: Bench,
         attenuator: Attenuator,
         restart: Callable[[int], None] | None = None,
+        watch: bool = True,
     ) -> None:
         self.name = name
         self.bench = bench
         self.link = Link(transport)
         self.clipping = Clipping()
+        self.retries = 0
+        self.watch = watch
+        self._player = Player(self.link)
         self._attenuator = attenuator
         self._restart = restart
-        self._job: object = None
+        self._job: _Job | None = None
 
     def __sklearn_clone__(self) -> "Driver":
         """Copies of an estimator share its board: there is only the one."""
@@ -87,7 +87,7 @@ class Driver:
         self, experiment: Experiment, utterances: Sequence[Floats], *, first_layer: int = 0
     ) -> None:
         """Raise `InputError` if the board cannot run this job. Nothing is sent."""
-        self._prepare(experiment, utterances, first_layer)
+        self._prepare(experiment, utterances, 0, first_layer)
 
     def run(
         self,
@@ -102,9 +102,8 @@ class Driver:
         With ``first_layer``, the utterances are the states of the layer before that one, and the
         result holds only the layers from there on.
         """
-        program = self._prepare(experiment, utterances, first_layer)
-        codes = self._play(program, utterances, seed, first_layer)
-        return (program.decode(states) for states in codes)
+        job = self._prepare(experiment, utterances, seed, first_layer)
+        return map(job.program.decode, self._play(job))
 
     def run_codes(
         self,
@@ -115,25 +114,61 @@ class Driver:
         first_layer: int = 0,
     ) -> Iterator[Codes]:
         """As `run`, but gives the state words just as the board sent them."""
-        program = self._prepare(experiment, utterances, first_layer)
-        return self._play(program, utterances, seed, first_layer)
+        return self._play(self._prepare(experiment, utterances, seed, first_layer))
+
+    def classify(
+        self,
+        experiment: Experiment,
+        readout: LinearReadout,
+        utterances: Sequence[Floats],
+        *,
+        seed: int,
+    ) -> Iterator[Scores]:
+        """As `run`, but the FPGA applies ``readout``, and sends back only the scores."""
+        return self._play(self._prepare(experiment, utterances, seed, 0, readout))
+
+    def capture(
+        self, codes: Codes, registers: dict[str, int], *, decibels: float, seed: int
+    ) -> Codes:
+        """Add ``codes`` to the DAC's offset, one a sample, and return the ADC's answer to each.
+
+        ``registers`` are as `loop_settings.resting` gives them.
+        """
+        program, frames = scope_program(codes, registers, self.link.build)
+        job = _Job(replace(program, decibels=decibels), [frames], seed)
+        self._check(job.program, job.utterances, 0)
+        (words,) = self._play(job)
+        return program.samples(words)[: len(codes)]
 
     def close(self) -> None:
         self._end_job()
         self.link.transport.close()
 
     def _prepare(
-        self, experiment: Experiment, utterances: Sequence[Floats], first_layer: int
-    ) -> Program:
-        build, layers, nodes = self.link.build, experiment.layers, experiment.nodes
-        self.check_size(inputs=experiment.inputs, layers=layers, nodes=nodes)
-        program = compile_program(experiment, self.bench)
+        self,
+        experiment: Experiment,
+        utterances: Sequence[Floats],
+        seed: int,
+        first_layer: int,
+        readout: LinearReadout | None = None,
+    ) -> _Job:
+        def for_bench(bench: Bench) -> Program:
+            return compile_program(experiment, bench, self.link.build, readout)
+
+        self.check_size(inputs=experiment.inputs, layers=experiment.layers, nodes=experiment.nodes)
+        program = for_bench(self.bench)
+        self._check(program, utterances, first_layer)
+        watched = self.watch and program.decibels is not None
+        return _Job(program, utterances, seed, first_layer, for_bench if watched else None)
+
+    def _check(self, program: Program, utterances: Sequence[Any], first_layer: int) -> None:
+        layers, nodes = len(program.masks), program.settings["nodes"]
         for name, value in program.settings.items():
             self.link.check(name, value)
         if not 0 <= first_layer < layers:
             raise InputError(f"first_layer must be from 0 to {layers - 1}, not {first_layer}")
-        width = experiment.masks[first_layer].shape[1]
-        longest = build.max_frames(width=width, layers=layers - first_layer, nodes=nodes)
+        width = program.masks[first_layer].shape[1]
+        longest = self.link.build.max_frames(width=width, layers=layers - first_layer, nodes=nodes)
         for index, frames in enumerate(utterances):
             if frames.shape[1:] != (width,):
                 raise UtteranceError(index, f"has shape {frames.shape}, not (frames, {width})")
@@ -143,59 +178,87 @@ class Driver:
                     f"has {len(frames)} frames, but the gateware takes at most {longest} "
                     f"with {width} channels and {layers} x {nodes} nodes",
                 )
-        return program
 
-    def _play(
-        self,
-        program: Program,
-        utterances: Sequence[Floats],
-        seed: int,
-        first_layer: int,
-    ) -> Iterator[Codes]:
-        self._job = job = object()
-        self.clipping = clipping = Clipping()
-        layers = len(program.masks) - first_layer
-        lengths: deque[int] = deque()
-        waiting = deque(utterances)
+    def _play(self, job: _Job) -> Iterator[Any]:
+        """Each result once, however often a fault on the link makes the job start again."""
+        self._job, self.clipping = job, Clipping()
+        done = failures = 0
         try:
-            self._start(program, seed)
-            while waiting or lengths:
-                if self._job is not job:
-                    raise BoardError("the board was closed, or given another job, during this one")
-                while waiting and len(lengths) < self.link.run_buffers:
-                    codes, clipped = program.encode(waiting.popleft(), first_layer)
-                    clipping.inputs += clipped
-                    lengths.append(len(codes))
-                    self.link.send(Kind.RUN, first_layer, pack_vectors(codes))
-                yield self._collect(layers, lengths.popleft(), program.settings["nodes"])
+            while done < len(job.utterances):
+                # A simulated bench goes back to the start, and so meets the same noise again.
+                first = 0 if self._restart else done
+                try:
+                    for index, (result, clipping) in enumerate(self._attempt(job, first), first):
+                        if index == done:
+                            clipping.check(job.program)
+                            self.clipping.add(clipping)
+                            done, failures = done + 1, 0
+                            yield result
+                            if self._job is not job:
+                                raise BoardError(
+                                    "the board was closed, or given another job, during this one"
+                                )
+                except BoardError as error:
+                    failures += 1
+                    retry = self._job is job and self._player.may_retry(error)
+                    if not retry or failures == _ATTEMPTS:
+                        raise
+                    self.retries += 1
         finally:
             if self._job is job:
                 self._end_job()
-        clipping.warn(program.drive)
+        self.clipping.warn(job.program)
 
-    def _start(self, program: Program, seed: int) -> None:
-        self.link.request(Kind.STOP)
-        if program.alpha is not None:
-            self._attenuator(program.alpha)
-        for name, value in program.settings.items():
-            self.link.write(name, value)
-        for layer, mask in enumerate(program.masks):
-            self.link.request(Kind.MASK, layer, pack_vectors(mask))
+    def _attempt(self, job: _Job, first: int) -> Iterator[tuple[Any, Clipping]]:
+        self._player.begin()
+        if job.program.decibels is not None:
+            self._attenuator(job.program.decibels)
         if self._restart is not None:
-            self._restart(seed)
-        self.link.request(Kind.START)
+            self._restart(job.seed)
+        if job.compile is None:
+            return self._player.play(job.program, job.utterances[first:], job.first_layer)
+        return self._watched(job, job.compile, first)
 
-    def _collect(self, layers: int, frames: int, nodes: int) -> Codes:
-        reply = self.link.receive()
-        self.clipping.dac += reply.receipt.dac_clipped
-        self.clipping.adc += reply.receipt.adc_clipped
-        self.clipping.slots += layers * frames * nodes
-        states = np.frombuffer(reply.data, "<i2", layers * frames * nodes)
-        return states.reshape(layers, frames, nodes).transpose(1, 0, 2).reshape(frames, -1)
+    def _watched(
+        self, job: _Job, compile_for: Callable[[Bench], Program], first: int
+    ) -> Iterator[tuple[Any, Clipping]]:
+        program, layers = job.program, len(job.program.masks) - job.first_layer
+        frame = program.settings["nodes"] * program.settings["samples_per_node"]
+        lengths = np.array([len(frames) for frames in job.utterances])
+        starts = np.cumsum([0, *(layers * (lengths * frame + program.settings["gap"]))])
+        bench, size = self.bench, float(_FIRST_BATCH)
+        moved = self._probe(bench, program)
+        while first < len(lengths):
+            bench = replace(bench, phase=bench.phase + moved)
+            program = compile_for(bench)
+            end = max(int(np.searchsorted(starts, starts[first] + size, "right")) - 1, first + 1)
+            results = list(self._player.play(program, job.utterances[first:end], job.first_layer))
+            moved = self._probe(bench, program)
+            growth = min(_DRIFT_TOLERANCE / (2 * abs(moved) + 1e-9), 4)
+            size = min(
+                max(starts[end] - starts[first], size * (growth > 1)) * growth, _LARGEST_BATCH
+            )
+            if abs(moved) <= _DRIFT_TOLERANCE:
+                yield from results
+                first = end
+            elif end == first + 1:
+                raise DriftError(
+                    f"the modulator's bias moved by {abs(moved):.3f} rad in the course of one "
+                    "utterance, which is too fast to correct"
+                )
+
+    def _probe(self, bench: Bench, of: Program) -> float:
+        offset = of.settings["offset"]
+        codes = probe.probe_codes(bench, offset)
+        program, frames = scope_program(codes, of.settings, self.link.build)
+        ((words, clipping),) = self._player.play(program, [frames], 0)
+        clipping.check(of)
+        alpha = bench.alpha_at(of.decibels or 0.0)
+        return probe.bias_error(bench, offset, alpha, program.samples(words)[: len(codes)])
 
     def _end_job(self) -> None:
         if self._job is not None:
             self._job = None
             # If the link is what failed, the error that is already on its way says more.
             with suppress(BoardError):
-                self.link.request(Kind.STOP)
+                self.link.stop()

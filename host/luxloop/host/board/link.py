@@ -1,15 +1,25 @@
 """Requests and replies over a transport, and registers by name."""
 
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, fields
 
 from luxloop.spec.build import Build
-from luxloop.spec.errors import BoardError, LimitError
+from luxloop.spec.errors import BoardError, LimitError, LinkError, WrongBitstreamError
 from luxloop.spec.formats import WORD_BYTES
-from luxloop.spec.messages import REPLY, Decoder, Fault, Kind, Message, Receipt, Transport
+from luxloop.spec.messages import (
+    REPLY,
+    SEQUENCES,
+    Decoder,
+    Fault,
+    Kind,
+    Message,
+    Receipt,
+    Transport,
+)
 from luxloop.spec.registers import ADDRESSES, IDENTITY, MAP_HASH, REGISTERS, Access, to_bits
 
-_SEQUENCES = 256
+_ATTEMPTS = 3
 
 
 class BoardFaultError(BoardError):
@@ -38,18 +48,26 @@ class Link:
         self._decoder = Decoder()
         self._sequence = 0
         self._awaited: deque[tuple[Kind, int]] = deque()
-        if self.read("identity") != IDENTITY:
-            raise BoardError("the board does not run luxloop gateware")
-        if (found := self.read("map_hash")) != MAP_HASH:
-            raise BoardError(
-                f"the gateware's register map ({found:08x}) is not this host's ({MAP_HASH:08x}): "
-                "build the gateware from the same version of luxloop"
-            )
+        self.stop()
+        self.check_gateware()
         self.build = Build(**{field.name: self.read(field.name) for field in fields(Build)})
         self.run_buffers = self.read("run_buffers")
 
+    def check_gateware(self) -> None:
+        if self.read("identity") != IDENTITY:
+            raise WrongBitstreamError("the board does not run luxloop gateware")
+        if (found := self.read("map_hash")) != MAP_HASH:
+            raise WrongBitstreamError(
+                f"the gateware's register map ({found:08x}) is not this host's ({MAP_HASH:08x}): "
+                "build the gateware from the same version of luxloop"
+            )
+
+    def stop(self) -> None:
+        """Stop the board, whatever state the link is in."""
+        self._insist(Kind.STOP, 0)
+
     def read(self, name: str) -> int:
-        bits = self.request(Kind.READ, ADDRESSES[name]).argument
+        bits = self._insist(Kind.READ, ADDRESSES[name]).argument
         signed = REGISTERS[ADDRESSES[name]].access is Access.SETTING
         return int.from_bytes(bits.to_bytes(4, "little"), "little", signed=signed)
 
@@ -70,7 +88,7 @@ class Link:
         return self.receive()
 
     def send(self, kind: Kind, argument: int = 0, payload: bytes = b"") -> None:
-        self._sequence = (self._sequence + 1) % _SEQUENCES
+        self._sequence = (self._sequence + 1) % SEQUENCES
         self._awaited.append((kind, self._sequence))
         self.transport.write(Message(kind, self._sequence, argument, payload).encode())
 
@@ -81,21 +99,28 @@ class Link:
         while kind != Kind.RUN and (message.kind, message.sequence) != (kind | REPLY, sequence):
             message = self._next_message(kind)  # left over from a job that was cut short
         if not message.intact:
-            raise BoardError(f"the reply to a {kind.name} request was corrupted on the link")
+            raise LinkError(f"the reply to a {kind.name} request was corrupted on the link")
         receipt = Receipt.decode(message.payload)
         if receipt.fault == Fault.NOT_RUNNING:
             raise BoardFaultError(kind, Fault(self.read("fault")) or receipt.fault)
         if receipt.fault:
             raise BoardFaultError(kind, receipt.fault)
         if (message.kind, message.sequence) != (kind | REPLY, sequence):
-            raise BoardError("a reply was lost or repeated on the link")
+            raise LinkError("a reply was lost or repeated on the link")
         return Reply(message.argument, receipt, message.payload[WORD_BYTES:])
+
+    def _insist(self, kind: Kind, argument: int) -> Reply:
+        """A request that does no harm if it is made again."""
+        for _ in range(_ATTEMPTS - 1):
+            with suppress(LinkError, BoardFaultError):
+                return self.request(kind, argument)
+        return self.request(kind, argument)
 
     def _next_message(self, kind: Kind) -> Message:
         while (message := self._decoder.next_message()) is None:
             data = self.transport.read(self._decoder.missing)
             if not data:
                 self._decoder = Decoder()
-                raise BoardError(f"the board did not answer a {kind.name} request")
+                raise LinkError(f"the board did not answer a {kind.name} request")
             self._decoder.feed(data)
         return message

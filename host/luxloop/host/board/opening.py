@@ -1,10 +1,13 @@
 """Opens boards by name. This is where the host reaches into `luxloop.sim`, and only when asked."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import Protocol
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol
 
 from luxloop.host.board.driver import Driver
+from luxloop.host.lab.calibration_file import Calibration
 from luxloop.spec.arrays import Floats
 from luxloop.spec.bench import Bench
 from luxloop.spec.build import Build
@@ -12,6 +15,7 @@ from luxloop.spec.errors import InputError
 from luxloop.spec.experiment import Experiment
 
 SIMULATED = ("twin", "rtl", "ideal", "chip")
+REAL = ("xdma:", "serial:")
 
 
 class Board(Protocol):
@@ -41,32 +45,46 @@ class Board(Protocol):
     def close(self) -> None: ...
 
 
-def open_board(name: str, bench: Bench | None = None) -> Board:
-    """Open ``twin``, ``rtl``, ``ideal`` or ``chip``, on the nominal bench unless one is given."""
+def open_board(
+    name: str,
+    bench: Bench | None = None,
+    calibration: Calibration | None = None,
+    *,
+    uncalibrated: bool = False,
+) -> Board:
+    """Open a board by its name.
+
+    Parameters
+    ----------
+    bench : the true values of a simulated bench; by default the calibration's, or else nominal.
+    calibration : what the driver knows of the bench. With none, a simulated board knows the truth.
+    uncalibrated : let a real board open with no calibration, in order to measure it.
+    """
+    if name.startswith(REAL):
+        if calibration is None and not uncalibrated:
+            raise InputError(
+                f"{name} is a real board, and needs a calibration: "
+                f"make one with `luxloop calibrate --board {name}`"
+            )
+        raise InputError(f"{name}: this release has no transport to a real board")
+    known = calibration.bench if calibration else None
     if name == "twin":
-        return open_twin(bench)
+        return open_twin(bench, known)
     if name == "rtl":
-        return open_rtl(bench)
+        return open_rtl(bench, known)
     if name == "ideal":
         from luxloop.sim.ideal import IdealBoard
 
-        return IdealBoard(bench)
+        return IdealBoard(bench or known)
     if name == "chip":
         from luxloop.sim.cells.board import ChipBoard
 
-        return ChipBoard(bench)
+        return ChipBoard(bench or known)
     raise InputError(f"there is no board {name!r}: choose {', '.join(SIMULATED)}")
 
 
 def board_name(board: str | Board) -> str:
     return board if isinstance(board, str) else board.name
-
-
-def bench_behind(board: str | Board, bench: Bench | None) -> Bench | None:
-    """The bench that ``board`` would run on, with the nominal one spelled out."""
-    if not isinstance(board, str):
-        return board.bench
-    return bench or (None if board == "ideal" else Bench())
 
 
 def is_shareable(board: str | Board) -> bool:
@@ -75,42 +93,62 @@ def is_shareable(board: str | Board) -> bool:
 
 
 @contextmanager
-def using_board(board: str | Board, bench: Bench | None = None) -> Iterator[Board]:
+def using_board(
+    board: str | Board, bench: Bench | None = None, calibration: Calibration | None = None
+) -> Iterator[Board]:
     """A board for the length of a block. One that the caller opened is left open."""
-    if not (bench is None or isinstance(bench, Bench)):
-        raise InputError(f"bench must be a Bench, not {bench!r}")
+    for name, value, kind in (("bench", bench, Bench), ("calibration", calibration, Calibration)):
+        if not (value is None or isinstance(value, kind)):
+            raise InputError(f"{name} must be a {kind.__name__}, not {value!r}")
     if isinstance(board, str):
-        with closing(open_board(board, bench)) as opened:
+        with closing(open_board(board, bench, calibration)) as opened:
             yield opened
-    elif bench not in (None, board.bench):
-        raise InputError("a board that is already open has its own bench: leave `bench` out")
+    elif (calibration.bench if calibration else bench) not in (None, board.bench):
+        raise InputError(
+            "a board that is already open has its own bench: leave `bench` and `calibration` out"
+        )
     else:
         yield board
 
 
-def open_twin(bench: Bench | None = None) -> Driver:
-    from luxloop.sim.cells.ace16k import Ace16k
-    from luxloop.sim.loop.optical import OpticalLoop
+def open_twin(bench: Bench | None = None, known: Bench | None = None) -> Driver:
     from luxloop.sim.twin.board import Twin
 
-    loop = OpticalLoop(bench or Bench())
-    twin = Twin(loop, Build(), Ace16k(loop.bench.chip))
-    return Driver(
-        twin, name="twin", bench=loop.bench, attenuator=loop.set_alpha, restart=twin.restart
-    )
+    return _simulated("twin", Twin, bench, known)
 
 
 def open_rtl(
-    bench: Bench | None = None, *, free_running: bool = False, stall_seed: int | None = None
+    bench: Bench | None = None,
+    known: Bench | None = None,
+    *,
+    free_running: bool = False,
+    stall_seed: int | None = None,
 ) -> Driver:
     """See `luxloop.sim.rtl.board.Rtl` for the options."""
-    from luxloop.sim.cells.ace16k import Ace16k
-    from luxloop.sim.loop.optical import OpticalLoop
     from luxloop.sim.rtl.board import Rtl
 
-    loop = OpticalLoop(bench or Bench())
-    rate, chip = loop.bench.sample_rate, Ace16k(loop.bench.chip)
-    rtl = Rtl(
-        loop, Build(), chip, sample_rate=rate, free_running=free_running, stall_seed=stall_seed
+    rate = (bench or known or Bench()).sample_rate
+    rtl = partial(Rtl, sample_rate=rate, free_running=free_running, stall_seed=stall_seed)
+    return _simulated("rtl", rtl, bench, known)
+
+
+def _simulated(
+    name: str, transport: Callable[..., Any], bench: Bench | None, known: Bench | None
+) -> Driver:
+    from luxloop.sim.cells.ace16k import Ace16k
+    from luxloop.sim.loop.optical import OpticalLoop
+
+    truth = bench or known or Bench()
+    known = known or truth
+    if known.sample_rate != truth.sample_rate:
+        raise InputError(
+            f"the calibration was made at {known.sample_rate:g} Hz, not {truth.sample_rate:g} Hz"
+        )
+    known = replace(known, dac_limit=min(known.dac_limit, truth.dac_limit))
+    loop = OpticalLoop(truth)
+    board = transport(loop, Build(), Ace16k(truth.chip))
+    # Probes would find nothing on a bench that is known exactly and cannot change.
+    watch = known != replace(truth, drift=0.0, fade=0.0, light=1.0) or known != truth
+    return Driver(
+        board, name=name, bench=known, attenuator=loop.attenuate, restart=board.restart, watch=watch
     )
-    return Driver(rtl, name="rtl", bench=loop.bench, attenuator=loop.set_alpha, restart=rtl.restart)

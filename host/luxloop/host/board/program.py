@@ -1,17 +1,20 @@
 """From an experiment in physical units to register values and codes, and back."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from luxloop.host.board.loop_settings import LoopSettings
+from luxloop.host.board.scores import HeldReadout, LinearReadout
 from luxloop.spec import formats
 from luxloop.spec.arrays import Codes, Floats
 from luxloop.spec.bench import Bench
+from luxloop.spec.build import Build
 from luxloop.spec.cells import ArraySetup
 from luxloop.spec.errors import InputError, LimitError
 from luxloop.spec.experiment import CellularExperiment, DelayExperiment, Experiment
-from luxloop.spec.registers import PlantKind
+from luxloop.spec.registers import PlantKind, ReadoutKind
 
 # Inputs are scaled to about unit variance, so this leaves room for 32 standard deviations.
 INPUT_CODES_PER_UNIT = 1024.0
@@ -21,7 +24,6 @@ CHIP_TIMEOUT = 1e-3  # seconds
 _LOW, _HIGH = formats.signed_range(formats.VALUE_BITS)
 _MAX_GAIN = formats.signed_range(formats.GAIN_BITS)[1]
 _MAX_SHIFT = (1 << formats.SHIFT_BITS) - 1
-_MAX_GAP = (1 << formats.GAP_BITS) - 1
 
 
 @dataclass(frozen=True)
@@ -30,15 +32,17 @@ class Program:
 
     Attributes
     ----------
-    alpha : what to set the attenuator to; None if the loop is not used.
+    decibels : what to set the attenuator to; None if the loop is not used.
     drive : what the masked input goes to, in a warning that it clipped; None if that is harmless.
     """
 
     settings: dict[str, int]
     masks: list[Codes]
     state_codes_per_unit: float
-    alpha: float | None
+    decibels: float | None
     drive: str | None
+    readout: HeldReadout | None = None
+    is_scope: bool = False
 
     def encode(self, frames: Floats, layer: int) -> tuple[Codes, int]:
         """The operands of ``layer`` as codes, and how many of them were clipped."""
@@ -52,40 +56,76 @@ class Program:
     def decode(self, codes: Codes) -> Floats:
         return codes / self.state_codes_per_unit
 
+    def samples(self, words: Codes) -> Codes:
+        """The ADC codes behind the state words of a scope program."""
+        return words.ravel() // formats.STATE_PER_ADC_CODE
 
-def compile_program(experiment: Experiment, bench: Bench) -> Program:
+
+def compile_program(
+    experiment: Experiment, bench: Bench, build: Build, readout: LinearReadout | None = None
+) -> Program:
     if isinstance(experiment, DelayExperiment):
-        return _loop_program(experiment, bench)
-    if isinstance(experiment, CellularExperiment):
-        return _cellular_program(experiment, bench)
-    raise InputError("the gateware runs only delay and cellular reservoirs")
+        program = _loop_program(experiment, bench, build)
+    elif isinstance(experiment, CellularExperiment):
+        program = _cellular_program(experiment, bench, build)
+    else:
+        raise InputError("the gateware runs only delay and cellular reservoirs")
+    if readout is None:
+        return program
+    states = experiment.layers * experiment.nodes
+    counts = states, experiment.inputs * experiment.readout_sees_input
+    scales = np.repeat([program.state_codes_per_unit, INPUT_CODES_PER_UNIT], counts)
+    held = HeldReadout.of(readout, scales, states)
+    return replace(program, settings=program.settings | held.registers, readout=held)
 
 
-def _loop_program(experiment: DelayExperiment, bench: Bench) -> Program:
-    kept = experiment.samples_per_node - experiment.settle
+def scope_program(codes: Codes, registers: dict[str, int], build: Build) -> tuple[Program, Floats]:
+    """A program that plays and records single samples, and ``codes`` as its one utterance.
+
+    It is an ordinary run: an identity mask, slots of one sample, and nothing to average.
+    """
+    if len(codes) > build.longest_capture:
+        raise LimitError(
+            f"the gateware records at most {build.longest_capture:,} samples, not {len(codes):,}"
+        )
+    width = build.capture_width
+    settings = registers | {
+        **dict.fromkeys(("inputs", "nodes"), width),
+        **dict.fromkeys(("layers", "samples_per_node"), 1),
+        **dict.fromkeys(("settle", "shift0", "feedback0", "readout"), 0),
+        "gain0": 2,
+        "average_scale": formats.STATE_PER_ADC_CODE << formats.AVERAGE_SHIFT,
+    }
+    identity = np.eye(width, dtype=np.int16) << formats.SUM_SHIFT
+    frames = np.pad(codes, (0, -len(codes) % width)).reshape(-1, width) / INPUT_CODES_PER_UNIT
+    return Program(settings, [identity], 1.0, None, "DAC", is_scope=True), frames
+
+
+def _loop_program(experiment: DelayExperiment, bench: Bench, build: Build) -> Program:
+    slot = experiment.samples_per_node
+    if not build.min_samples_per_node <= slot <= build.max_samples_per_node:
+        raise LimitError(
+            f"the gateware takes samples_per_node from {build.min_samples_per_node} to "
+            f"{build.max_samples_per_node}, not {slot}"
+        )
+    loop, kept = LoopSettings.of(experiment, bench, build), slot - experiment.settle
     average_scale = round((formats.STATE_PER_ADC_CODE << formats.AVERAGE_SHIFT) / kept)
     # What the rounded scale really gives, so that states carry no error from it.
     state_scale = bench.adc_codes_per_unit * kept * average_scale / (1 << formats.AVERAGE_SHIFT)
-    offset = math.remainder(experiment.bias - bench.phase, 2 * math.pi)
-    settings = {
-        "plant": PlantKind.LOOP,
-        "samples_per_node": experiment.samples_per_node,
-        "settle": experiment.settle,
-        "average_scale": average_scale,
-        "latency": bench.latency,
-        "gap": _gap_samples(experiment, bench),
-        "offset": round(offset * bench.dac_codes_per_radian),
-    }
+    state_scale *= loop.sign
+    settings = {f"feedback{layer}": 0 for layer in range(experiment.layers)} | loop.registers
+    settings |= {"samples_per_node": slot, "settle": experiment.settle}
+    settings["average_scale"] = average_scale
     masks = _add_masks(settings, experiment, bench.dac_codes_per_radian, state_scale)
-    return Program(settings, masks, state_scale, experiment.alpha, "DAC")
+    return Program(settings, masks, state_scale, loop.decibels, "DAC")
 
 
-def _cellular_program(experiment: CellularExperiment, bench: Bench) -> Program:
+def _cellular_program(experiment: CellularExperiment, bench: Bench, build: Build) -> Program:
     setup, state_scale = ArraySetup.of(experiment), float(-_LOW)
     settings = setup.registers() | {
         "plant": PlantKind[experiment.array.upper()],
         # Here a slot only paces the multiplier, which is faster than any array.
-        "samples_per_node": 4,
+        "samples_per_node": build.min_samples_per_node,
         "settle": 0,
         "offset": 0,
         "chip_timeout": math.ceil(CHIP_TIMEOUT * bench.sample_rate),
@@ -103,6 +143,7 @@ def _add_masks(
         "inputs": experiment.inputs,
         "layers": experiment.layers,
         "nodes": experiment.nodes,
+        "readout": ReadoutKind.STATES,
     }
     masks = []
     for layer, (mask, beta) in enumerate(zip(experiment.masks, experiment.betas, strict=True)):
@@ -130,17 +171,3 @@ def _gain(dac_codes_per_sum: float, layer: int) -> tuple[int, int]:
         f"beta times the mask of layer {layer + 1} is {abs(unshifted) / _MAX_GAIN:.3g} times "
         "the gateware's largest gain"
     )
-
-
-def _gap_samples(experiment: DelayExperiment, bench: Bench) -> int:
-    alpha = experiment.alpha
-    if abs(alpha) >= 1:
-        raise InputError(f"at alpha = {alpha:g} the loop would never empty between utterances")
-    seconds = bench.emptying_time(alpha) if experiment.gap is None else experiment.gap
-    if seconds * bench.sample_rate > _MAX_GAP:
-        cause = f" for the loop to empty at alpha = {alpha:g}" if experiment.gap is None else ""
-        raise LimitError(
-            f"the gateware's gap is at most {_MAX_GAP / bench.sample_rate:.3g} s, "
-            f"not {seconds:.3g} s{cause}"
-        )
-    return math.ceil(seconds * bench.sample_rate)

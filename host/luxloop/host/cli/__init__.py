@@ -2,9 +2,11 @@
 
 import click
 
+from luxloop.host.cli.calibrate import calibrate
 from luxloop.host.cli.doctor import doctor
 from luxloop.host.cli.output import Commands
 from luxloop.host.cli.predict import predict
+from luxloop.host.cli.scope import scope
 from luxloop.host.cli.train import train
 from luxloop.host.cli.tune import tune
 from luxloop.host.cli.verify import verify
@@ -12,7 +14,7 @@ from luxloop.host.cli.verify import verify
 
 @click.group(
     cls=Commands,
-    commands=[train, tune, predict, verify, doctor],
+    commands=[train, tune, predict, verify, calibrate, scope, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="luxloop")

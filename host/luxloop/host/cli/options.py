@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import re
+import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +16,11 @@ from click.core import ParameterSource
 from luxloop.host.learning import defaults
 from luxloop.spec.bench import Bench
 from luxloop.spec.errors import InputError
+from luxloop.spec.files import check_writable
 
 if TYPE_CHECKING:
     from luxloop.host.audio.noise import Noise
+    from luxloop.host.lab.calibration_file import Calibration
     from luxloop.host.learning.classifier import ReservoirClassifier
     from luxloop.host.learning.reservoirs import Reservoir
 
@@ -62,8 +66,9 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 
 # The options that each reservoir takes. Those that are left out keep the reservoir's own defaults.
 _COMMON = ("layers", "nodes", "beta", "masks")
+_HARDWARE = ("bench", "calibration", "sample_rate", "dac_limit")
 _TAKEN_BY = {
-    "delay": (*_COMMON, "alpha", "bias", "samples_per_node", "sample_rate"),
+    "delay": (*_COMMON, "alpha", "bias", "samples_per_node", "cancel", "optical_alpha"),
     "cellular": (*_COMMON, "window", "template", "array"),
     "esn": (*_COMMON, "alpha"),
     "none": (),
@@ -79,9 +84,11 @@ reservoir_options = _group(
     _defaulting("--nodes", int, "Nodes a layer.", f"{defaults.NODES}; others 64"),
     _defaulting(
         "--alpha",
-        float,
-        "Feedback gain, below 1; the spectral radius of an esn.",
+        str,
+        "Feedback gain below 1, for all layers or for each; the spectral radius of an esn.",
         f"{defaults.ALPHA}; esn {defaults.SPECTRAL_RADIUS}",
+        callback=_numbers,
+        metavar="A[,A...]",
     ),
     _defaulting(
         "--beta",
@@ -93,7 +100,12 @@ reservoir_options = _group(
     ),
     _defaulting("--bias", float, "Radians from quadrature.", defaults.BIAS),
     _defaulting("--samples-per-node", int, "Slot length.", defaults.SAMPLES_PER_NODE),
-    _defaulting("--sample-rate", float, "The clock.", "205e6", metavar="HZ"),
+    click.option(
+        "--cancel/--no-cancel",
+        default=None,
+        help="Cancel each pass's echoes, or wait for them.  [default: cancel]",
+    ),
+    _defaulting("--optical-alpha", float, "Hold the attenuator here.", "the strongest alpha"),
     _defaulting(
         "--window",
         str,
@@ -121,12 +133,24 @@ reservoir_options = _group(
     click.option("--seed", default=0, type=click.IntRange(0), help="Of masks and noise."),
 )
 
+board_option = click.option(
+    "--board", default="twin", metavar="twin|rtl|ideal|chip", help="What runs it."
+)
+calibration_option = click.option("--calibration", type=FILE, help="From `luxloop calibrate`.")
+bench_options = _group(
+    click.option("--bench", type=FILE, help="The simulated bench's true values, as TOML or JSON."),
+    _defaulting("--sample-rate", float, "The clock.", "205e6", metavar="HZ"),
+    _defaulting("--dac-limit", float, "The most of its full scale that the DAC may give.", 1),
+)
+
 model_options = _group(
     click.option("--reservoir", type=click.Choice(list(_TAKEN_BY)), default="delay"),
     reservoir_options,
     click.option("--readout", type=click.Choice(defaults.READOUTS), default="pooled"),
     click.option("--ridge", type=float, help="Ridge strength.  [default: cross-validated]"),
-    click.option("--board", default="twin", metavar="twin|rtl|ideal|chip", help="What runs it."),
+    board_option,
+    bench_options,
+    calibration_option,
 )
 
 data_options = _group(
@@ -154,7 +178,8 @@ output_options = _group(
 
 
 def reservoir(options: Options) -> Reservoir:
-    from luxloop.host.learning.mask_file import read_masks
+    from luxloop.host.learning.classifier import ReservoirClassifier
+    from luxloop.host.learning.mask_file import is_model, read_masks
     from luxloop.host.learning.reservoirs import KINDS, NoReservoir
 
     kind = options["reservoir"]
@@ -164,9 +189,19 @@ def reservoir(options: Options) -> Reservoir:
         raise InputError(f"--{unused[0].replace('_', '-')} has no effect with --reservoir {kind}")
     if kind == "none":
         return NoReservoir()
-    settings.pop("sample_rate", None)
     if kind == "cellular":
         settings = _with_window(settings)
+    masks = settings.get("masks", "random")
+    if masks not in ("random", "binary") and is_model(Path(masks)):
+        # Masks that were tuned suit the settings that they were tuned with.
+        saved: Any = ReservoirClassifier.load(masks).reservoir
+        if getattr(saved, "kind", None) == kind:
+            kept = saved.get_params()
+            if settings.get("layers", saved.size()[0]) != saved.size()[0]:
+                kept = {n: v for n, v in kept.items() if not isinstance(v, list | tuple)}
+            if "samples_per_node" in settings:
+                kept.pop("settle")
+            settings = kept | settings
     chosen = KINDS[kind](**settings)
     if chosen.masks not in ("random", "binary"):
         layers, drawn = chosen.size()[0], KINDS[kind]().masks
@@ -187,6 +222,8 @@ def _with_window(settings: Options) -> Options:
         if not 1 <= nodes <= CHIP_SIDE**2:
             raise InputError(f"nodes must be from 1 to {CHIP_SIDE**2:,}, not {nodes:,}")
         rows = max(n for n in range(1, math.isqrt(nodes) + 1) if nodes % n == 0)
+        if nodes // rows > CHIP_SIDE:
+            raise InputError(f"no window of just {nodes} cells fits on the chip: try {nodes + 1}")
         window = {"rows": rows, "columns": nodes // rows}
     return settings | window  # type: ignore[no-any-return]
 
@@ -195,10 +232,17 @@ def classifier(options: Options) -> ReservoirClassifier:
     from luxloop.host.learning.classifier import ReservoirClassifier
 
     kind = options["reservoir"]
-    if given("board") and (kind == "none" or (kind == "esn" and options["board"] != "ideal")):
-        raise InputError(f"--board has no effect with --reservoir {kind}")
+    idle = {"none": ("board", *_HARDWARE), "esn": _HARDWARE, "cellular": _HARDWARE[1:]}.get(
+        kind, ()
+    )
+    if unused := given(*idle, *["board"] * (kind == "esn" and options["board"] != "ideal")):
+        raise InputError(f"{unused[0]} has no effect with --reservoir {kind}")
+    if options["array"] == "fabric" and options["board"] == "chip":
+        raise InputError("--array fabric is in the FPGA, which --board chip leaves out")
     settings = {name: options[name] for name in ("readout", "ridge", "board", "seed")}
-    return ReservoirClassifier(reservoir(options), bench=bench(options), **settings)
+    return ReservoirClassifier(
+        reservoir(options), bench=bench(options), calibration=calibration(options), **settings
+    )
 
 
 def describe(model: ReservoirClassifier) -> tuple[str, str]:
@@ -215,7 +259,35 @@ def describe(model: ReservoirClassifier) -> tuple[str, str]:
 
 
 def bench(options: Options) -> Bench | None:
-    return None if options["sample_rate"] is None else Bench(sample_rate=options["sample_rate"])
+    from luxloop.host.lab.calibration_file import read_bench
+
+    changes = bench_changes(options)
+    if options["bench"] is not None:
+        return replace(read_bench(options["bench"]), **changes)
+    if changes and (measured := calibration(options)):
+        return replace(measured.bench, **changes)
+    return Bench(**changes) if changes else None
+
+
+def bench_changes(options: Options) -> Options:
+    return {n: options[n] for n in ("sample_rate", "dac_limit") if options[n] is not None}
+
+
+def calibration(options: Options) -> Calibration | None:
+    from luxloop.host.lab.calibration_file import Calibration
+
+    path = options.get("calibration")
+    return None if path is None else Calibration.load(path)
+
+
+def file_and_picture(options: Options, stem: str, suffix: str) -> tuple[Path, Path]:
+    """``--out``, or else a name that holds the time; and a picture's name beside it."""
+    out = options["out"] or Path(time.strftime(f"{stem}-%Y%m%d-%H%M%S{suffix}"))
+    if out.suffix.casefold() != suffix:
+        raise InputError(f"{out}: the name must end in {suffix}")
+    for path in (out, picture := out.with_suffix(".png")):
+        check_writable(path, keeping=[options["bench"], options.get("calibration")])
+    return out, picture
 
 
 def noise(options: Options) -> Noise | None:

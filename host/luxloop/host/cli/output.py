@@ -27,8 +27,8 @@ class Commands(click.Group):
         except (LuxloopError, OSError) as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(BAD_INPUT if isinstance(error, InputError | OSError) else FAILED)
-        except KeyboardInterrupt:
-            click.echo("Interrupted.", err=True)
+        except KeyboardInterrupt as interruption:
+            note("Interrupted.", *getattr(interruption, "__notes__", ()))
             ctx.exit(INTERRUPTED)
 
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.output import note, percent, print_json, print_table
+from luxloop.spec.bench import Bench
 from luxloop.spec.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,8 +25,12 @@ if TYPE_CHECKING:
 @click.argument("model_path", metavar="MODEL", type=shared.FILE)
 @click.argument("data", nargs=-1, required=True)
 @click.option("--board", metavar="twin|rtl|ideal|chip", help="[default: the one it was trained on]")
+@shared.bench_options
+@shared.calibration_option
 @shared.json_option
-def predict(model_path: Path, data: tuple[str, ...], board: str | None, as_json: bool) -> None:
+def predict(
+    model_path: Path, data: tuple[str, ...], board: str | None, as_json: bool, **options: Any
+) -> None:
     """Label each utterance in DATA, which are files or folders, with a saved MODEL.
 
     The margin is the winning score less the next. If DATA has labels, the error is reported too.
@@ -37,6 +43,12 @@ def predict(model_path: Path, data: tuple[str, ...], board: str | None, as_json:
 
     started = time.perf_counter()
     model = ReservoirClassifier.load(model_path, board=board)
+    if calibration := shared.calibration(options):
+        model.set_params(calibration=calibration, bench=None)
+    if options["bench"] is not None:
+        model.bench = shared.bench(options)
+    elif changes := shared.bench_changes(options):
+        model.bench = replace(model.bench or model.known_bench or Bench(), **changes)
     with show_progress():
         parts = [_load(model, source) for source in data]
         inputs = reduce(Dataset.joined, parts)

@@ -121,7 +121,9 @@ def check_outputs(options: shared.Options, *, sources: list[str | None]) -> None
 
     files = [options[name] for name in ("out", "export_states") if options[name]]
     for path in files:
-        check_writable(path, keeping=[*sources, options["noise"]])
+        check_writable(
+            path, keeping=[*sources, *map(options.get, ("noise", "bench", "calibration"))]
+        )
     if len({path.resolve() for path in files}) < len(files):
         raise InputError("--out and --export-states name the same file")
     if options["export_states"]:
@@ -146,7 +148,7 @@ def write_outputs(
         export_states(
             options["export_states"],
             [s.astype("f4") for part in parts.values() for s in model.stream_states(part.x)],
-            labels=None if model.readout_.kind == "step" else everything.y,
+            labels=everything.y,
             names=everything.names,
             speakers=everything.speakers,
             split=None if test is None else [name for name, part in parts.items() for _ in part.x],

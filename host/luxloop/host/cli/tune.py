@@ -30,7 +30,8 @@ from luxloop.host.learning import defaults
 @click.option(
     "--over",
     metavar="NAME[=LOW:HIGH],...",
-    help="Settings: alpha, beta, betas (one a layer), bias, samples-per-node, sample-rate; "
+    help="Settings: alpha, beta, alphas and betas (one a layer), bias, "
+    "samples-per-node, sample-rate; "
     "of cells: template, diagonal, lateral, self, and a limit on gain. "
     "Masks: input, interlayer, masks (all), mask0, mask1, ...  "
     "[default: alpha,beta; template; or interlayer]",
@@ -93,6 +94,9 @@ def tune(data: str, as_json: bool, **options: Any) -> None:
     ]
     rows.append(baseline_row(summary))
     print_table(("Reservoir", "Board", "Readout", "Error"), rows)
+    losses = summary["start_loss"], summary["loss"]
+    verdict = "" if losses[1] < losses[0] else ": nothing beat the start"
+    click.echo(f"Loss on training data {losses[0]:.5f} to {losses[1]:.5f}{verdict}")
     for repeat, settings in enumerate(summary["settings"]):
         if settings:
             click.echo(f"--seed {options['seed'] + repeat} {_flags(settings)}")

@@ -20,6 +20,7 @@ from luxloop.host.cli.output import FAILED, note, print_json, print_table
 )
 @click.option("--reservoir", type=click.Choice(["delay", "cellular"]), default="delay")
 @shared.reservoir_options
+@shared.bench_options
 @shared.json_option
 def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> None:
     """Play DATA through the twin and through the Verilog, and compare every state word.

@@ -1,10 +1,11 @@
 """The form that all data takes once it is read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from luxloop.host.data.wording import abridge
+from luxloop.host.learning.inputs import label_array
 from luxloop.spec.arrays import Floats, Indices, Labels
 from luxloop.spec.errors import InputError
 
@@ -26,11 +27,18 @@ class Dataset:
 
     x: list[Floats]
     y: Labels | None
-    names: list[str]
+    names: list[str] = field(default_factory=list)
     speakers: Labels | None = None
     folds: Indices | None = None
     channels: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "x", list(self.x))
+        if self.y is not None and not isinstance(self.y, np.ndarray):
+            object.__setattr__(self, "y", label_array(self.y))
+        if not len(self.names):
+            object.__setattr__(self, "names", [f"utterance {n}" for n in range(len(self.x))])
 
     def __len__(self) -> int:
         return len(self.x)

@@ -47,11 +47,19 @@ def export_states(
         raise InputError(f"{path}: states must be (frames, nodes) arrays with the same nodes")
     if split is not None:
         split = [parse_part(str(word), str(path)) for word in split]
-    given = {"y": labels, "names": names, "speakers": speakers, "split": split}
+    by_frame = labels is not None and len(labels) > 0 and isinstance(labels[0], np.ndarray)
+    given = {
+        "y": None if by_frame else labels,
+        "names": names,
+        "speakers": speakers,
+        "split": split,
+    }
     columns = {name: _column(values) for name, values in given.items() if values is not None}
     for name, column in columns.items():
         if column.shape != (len(states),):
             raise InputError(f"{path}: {column.size} values of {name} for {len(states)} utterances")
+    if by_frame and labels is not None:
+        columns["y"] = _column(np.concatenate(list(labels)))
     columns["lengths"] = np.array([len(state) for state in states])
     columns["format_version"] = np.array(FORMAT_VERSION)
     write = _write_mat if path.suffix.casefold() == ".mat" else _write_npz

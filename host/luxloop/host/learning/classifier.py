@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -14,6 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from luxloop.host.board.opening import Board, board_name, using_board
 from luxloop.host.data.labels import meaning
+from luxloop.host.lab.calibration_file import Calibration
+from luxloop.host.lab.resonance import ResonanceWarning, advice
 from luxloop.host.learning import diffusion, model_file
 from luxloop.host.learning.inputs import (
     check_labels,
@@ -40,7 +43,7 @@ from luxloop.spec.arrays import Floats, Labels
 from luxloop.spec.bench import Bench
 from luxloop.spec.checks import positive_number, whole_number
 from luxloop.spec.errors import InputError, LimitError, UtteranceError
-from luxloop.spec.experiment import Experiment
+from luxloop.spec.experiment import DelayExperiment, Experiment
 
 if TYPE_CHECKING:
     from luxloop.host.audio.front_end import FrontEnd
@@ -48,6 +51,7 @@ if TYPE_CHECKING:
 # Beyond this, a readout's Gram matrices take gigabytes, unless it has few rows to work in.
 _MOST_NODES = 4000
 _FEW_UTTERANCES = 1000
+_SAME_DELAY = 0.5  # samples
 
 
 class ReservoirClassifier(ClassifierMixin, BaseEstimator):
@@ -63,13 +67,15 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
     readout : ``"pooled"``, ``"mean"``, ``"vote"``, or on the chip board ``"diffusion"``.
     ridge : the ridge strength; by default it is cross-validated on the training data.
     board : ``"twin"``, ``"rtl"``, ``"ideal"``, ``"chip"``, or a board that is already open.
-    bench : the bench behind a board that is given by name; by default the nominal one.
+    bench : the true values of a simulated bench; by default the calibration's, or else nominal.
+    calibration : what `calibrate` measured. A real board needs it.
     seed : of the masks and the simulated noise.
 
     Attributes
     ----------
     classes_, scaler_, readout_ : what training found.
     experiment_ : the masks and settings that run on the board; None with no reservoir.
+    bench_ : the bench that it was trained on, as far as that was known.
     front_end_ : what made the training data from recordings, if anything.
     provenance_ : the data, board, versions and time of training.
     """
@@ -82,6 +88,7 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
         ridge: float | None = None,
         board: str | Board = "twin",
         bench: Bench | None = None,
+        calibration: Calibration | None = None,
         seed: int = 0,
     ) -> None:
         self.reservoir = reservoir
@@ -89,6 +96,7 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
         self.ridge = ridge
         self.board = board
         self.bench = bench
+        self.calibration = calibration
         self.seed = seed
 
     def fit(self, x: Any, y: Any, channels: Sequence[str] = ()) -> Self:
@@ -99,6 +107,7 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
         kind = check_kind(self.readout, targets)
         ridge = None if self.ridge is None else positive_number("ridge", self.ridge)
         experiment = self.check(utterances)
+        self._warn_of_resonance(experiment)
         scaler = Scaler.fit(utterances)
         inputs = scaler.apply(utterances)
         # On matrices this small, more threads gain little, and on a busy machine lose tenfold.
@@ -110,6 +119,7 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
             regression = gather(kind, readout_rows(experiment, kind, states, inputs), targets)
             self.readout_ = Readout(kind, regression.solve(strengths_to_try(ridge), cost))
         self.classes_, self.scaler_, self.experiment_ = classes, scaler, experiment
+        self.bench_ = self.known_bench
         self.front_end_, self.channels_ = front_end, tuple(channels)
         self.provenance_: dict[str, Any] = provenance() | {
             "board": board_name(self.board_in_use),
@@ -123,6 +133,18 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
         """``board``; but an ordinary reservoir has no hardware, and runs on ``ideal``."""
         return "ideal" if isinstance(self.reservoir, EchoStateReservoir) else self.board
 
+    @property
+    def known_bench(self) -> Bench | None:
+        """What the driver takes the bench to be, with the nominal one spelled out."""
+        board = self.board_in_use
+        if not isinstance(board, str):
+            return board.bench
+        known = self.calibration.bench if self.calibration else self.bench
+        return known or (None if board == "ideal" else Bench())
+
+    def opened_board(self) -> AbstractContextManager[Board]:
+        return using_board(self.board_in_use, self.bench, self.calibration)
+
     def check(self, x: Any) -> Experiment | None:
         """Raise `InputError` unless the board could run ``x``; return what it would run."""
         utterances = check_utterances(x)
@@ -135,7 +157,7 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(reservoir, DrivenReservoir):
             names = ", ".join(each.__name__ for each in KINDS.values())
             raise InputError(f"reservoir must be a {names} or NoReservoir, not {reservoir!r}")
-        with using_board(self.board_in_use, self.bench) as board:
+        with self.opened_board() as board:
             (layers, nodes), inputs = reservoir.size(), utterances[0].shape[1]
             board.check_size(inputs=inputs, layers=layers, nodes=nodes)
             few_rows = self.readout == "pooled" and len(utterances) <= _FEW_UTTERANCES
@@ -156,21 +178,28 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
         """As `states`, but one utterance at a time."""
         return self._stream(self._scaled(x))
 
-    def class_scores(self, x: Any) -> Any:
+    def class_scores(self, x: Any, *, on_host: bool = False) -> Any:
         """An ``(utterances, classes)`` array; the highest score in each row wins.
 
-        A model that labels frames gives a list of ``(frames, classes)`` arrays.
+        The FPGA computes them if it can, unless ``on_host`` asks for floating point. A model that
+        labels frames gives a list of ``(frames, classes)`` arrays.
         """
         inputs = self._scaled(x)
         readout, experiment = self.readout_, self.experiment_
         if readout.kind == "diffusion":
             diffusion.check_board(self.reservoir, self.board)
-            with self._opened(experiment) as board:
-                states = self._run(board, experiment, inputs, "Running")
-                seed = job_seed(self.seed, inputs)
+        with self._opened(experiment) as board:
+            seed, held = job_seed(self.seed, inputs), readout.for_fpga(board)
+            if held is not None and not on_host:
+                results = board.classify(experiment, held, inputs, seed=seed)
+                shown = track(results, f"Running on {board.name}", len(inputs))
+                return np.array([readout.combine(r.outputs, r.votes) for r in shown])
+            states = self._run(board, experiment, inputs, "Running")
+            if readout.kind == "diffusion" and not on_host:
                 return diffusion.scores(board, experiment, states, readout, seed)
-        rows = readout_rows(experiment, readout.kind, self._stream(inputs), inputs)
-        scores = [readout.scores(each) for each in rows]
+            scores = [
+                readout.scores(r) for r in readout_rows(experiment, readout.kind, states, inputs)
+            ]
         return scores if readout.kind == STEP else np.array(scores)
 
     def decision_function(self, x: Any) -> Any:
@@ -236,10 +265,24 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
                 f"a model trained on the {trained_on} board cannot run on the {asked} board, "
                 "whose states differ: train it again there"
             )
+        was, now = self.bench_, self.known_bench
+        is_loop = isinstance(self.experiment_, DelayExperiment)
+        if is_loop and was and now and abs(was.delay_samples - now.delay_samples) > _SAME_DELAY:
+            raise InputError(
+                f"this model was trained with a delay of {was.delay_samples:.1f} samples, and this "
+                f"bench has {now.delay_samples:.1f}: train it again with this bench's calibration"
+            )
         return self.scaler_.apply(utterances)
 
+    def _warn_of_resonance(self, experiment: Experiment | None) -> None:
+        bench = self.known_bench
+        if not (isinstance(experiment, DelayExperiment) and bench and any(experiment.alphas)):
+            return
+        if text := advice(bench, experiment.samples_per_node, experiment.nodes):
+            warnings.warn(text, ResonanceWarning, stacklevel=3)
+
     def _opened(self, experiment: Experiment | None) -> AbstractContextManager[Any]:
-        return nullcontext() if experiment is None else using_board(self.board_in_use, self.bench)
+        return nullcontext() if experiment is None else self.opened_board()
 
     def _stream(self, inputs: list[Floats]) -> Iterator[Floats]:
         with self._opened(self.experiment_) as board:

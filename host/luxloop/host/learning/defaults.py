@@ -15,5 +15,5 @@ TEMPLATE = (0.0, 0.25, 0.0)
 ARRAYS = ("chip", "fabric")
 SPECTRAL_RADIUS = 0.9
 
-READOUTS = ("pooled", "mean", "vote", "diffusion")
+READOUTS = ("pooled", "mean", "vote", "diffusion", "step")
 METHODS = ("bayes", "random", "csa", "sweep", "cma", "gradient")

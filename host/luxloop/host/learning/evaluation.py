@@ -132,6 +132,8 @@ def _held_out(
 def check_data(model: ReservoirClassifier, train: Dataset, test: Dataset | None) -> Labels:
     """Refuse, before anything runs, data that would fail later. Returns the labels to test."""
     for part in (train,) if test is None else (train, test):
+        if not isinstance(part, Dataset):
+            raise InputError(f"data must be a Dataset(x, y), not a {type(part).__name__}")
         if part.y is None:
             raise InputError("the data has no labels")
         with naming(part):

@@ -25,3 +25,11 @@ def read_masks(path: Path, *, layers: int, otherwise: str = "random") -> list[st
         held = ", ".join(found) or "none of them"
         raise InputError(f"{path}: {layers} layers take mask0 to {names[-1]}, but it holds {held}")
     return [found.get(name, otherwise) for name in names]
+
+
+def is_model(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return "header.npy" in archive.namelist()
+    except (OSError, zipfile.BadZipFile):
+        return False

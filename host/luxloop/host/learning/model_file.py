@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from luxloop.host.board.opening import bench_behind
+from luxloop.host.lab.calibration_file import Calibration
 from luxloop.host.learning.readout import Readout, check_kind
 from luxloop.host.learning.reservoirs import KINDS, NoReservoir
 from luxloop.host.learning.ridge import RidgeFit
@@ -37,7 +37,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeE
 def write_model(path: Path, model: ReservoirClassifier) -> None:
     fit, experiment = model.readout_.fit, model.experiment_
     # The nominal bench is spelled out, so that the model keeps it if the defaults ever change.
-    bench = bench_behind(model.board_in_use, model.bench)
+    bench = model.bench if model.calibration else model.bench_
     arrays: dict[str, Any] = {
         "mean": model.scaler_.mean,
         "spread": model.scaler_.spread,
@@ -50,6 +50,7 @@ def write_model(path: Path, model: ReservoirClassifier) -> None:
         "version": VERSION,
         "seed": model.seed,
         "bench": bench and asdict(bench),
+        "calibration": model.calibration and model.calibration.as_stored(),
         "front_end": model.front_end_ and asdict(model.front_end_),
         "channels": model.channels_,
         "readout": {
@@ -107,8 +108,10 @@ def _restore(model: ReservoirClassifier, header: dict[str, Any], arrays: Mapping
         ridge=readout["ridge"] if readout["ridge_was_given"] else None,
         board=header["provenance"]["board"],
         bench=header["bench"] and Bench.from_fields(header["bench"]),
+        calibration=header.get("calibration") and Calibration.from_stored(header["calibration"]),
         seed=header["seed"],
     )
+    model.bench_ = model.known_bench
     model.experiment_ = None
     if reservoir["kind"] != "none":
         kind, stored = KINDS[reservoir["kind"]], reservoir["settings"]

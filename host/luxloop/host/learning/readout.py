@@ -6,14 +6,17 @@ from functools import lru_cache
 
 import numpy as np
 
+from luxloop.host.board.driver import Driver
+from luxloop.host.board.scores import LinearReadout
 from luxloop.host.learning.defaults import READOUTS
 from luxloop.host.learning.ridge import STRENGTHS, FoldedRidge, RidgeFit
 from luxloop.spec.arrays import Floats, Indices
 from luxloop.spec.errors import InputError
+from luxloop.spec.formats import POOLS
+from luxloop.spec.registers import ReadoutKind
 
 STEP = "step"  # the readout of data with a label for every frame
 FOLDS = 5
-POOLS = 3
 # Small enough that it only ever settles a tied vote.
 _TIE_BREAK = 1e-6
 
@@ -42,7 +45,19 @@ class Readout:
         if self.kind != "vote":
             return mean
         wins = np.bincount(outputs.argmax(axis=1), minlength=len(mean))
-        return wins / len(outputs) + _TIE_BREAK * np.tanh(mean)
+        return self.combine(mean, wins / len(outputs))
+
+    def combine(self, mean: Floats, votes: Floats) -> Floats:
+        """The scores, from each class's mean output and the share of frames that it won."""
+        return votes + _TIE_BREAK * np.tanh(mean) if self.kind == "vote" else mean
+
+    def for_fpga(self, board: object) -> LinearReadout | None:
+        """This readout for ``board``'s gateware; None if there is none, or it cannot hold it."""
+        kind = ReadoutKind.__members__.get(self.kind.upper())
+        if kind is None or not isinstance(board, Driver):
+            return None
+        fits = len(self.fit.bias) <= board.link.build.max_classes
+        return LinearReadout(kind, self.fit.weights, self.fit.bias) if fits else None
 
     def loss(self, states: Sequence[Floats], targets: Indices) -> float:
         """The mean squared error on other utterances, as `RidgeFit.loss` measures it."""
@@ -56,7 +71,7 @@ class Readout:
 
 def check_kind(kind: object, targets: Indices | None = None) -> str:
     """The readout to train: that asked for, unless ``targets`` label every frame."""
-    if not isinstance(kind, str) or kind not in (*READOUTS, STEP):
+    if not isinstance(kind, str) or kind not in READOUTS:
         raise InputError(f"there is no readout {kind!r}: choose {', '.join(READOUTS)}")
     if targets is None:
         return kind

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from luxloop.host.board.opening import bench_behind, board_name
+from luxloop.host.board.opening import board_name
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.readout import features, pooling, signs
 from luxloop.host.search.masks import EarlyStop, MaskSearch, MaskSpace, check_budget
@@ -73,8 +73,8 @@ def _descend(problem: Problem, leg: _Leg) -> dict[str, Any]:
     start, random = problem.start, leg.random
     experiment = problem.experiment(start)
     assert isinstance(experiment, DelayExperiment)
-    bench = bench_behind(start.board, start.bench)
-    loop = SmoothLoop.of(experiment, bench, ideal=board_name(start.board) == "ideal")
+    bench, ideal = start.known_bench, board_name(start.board) == "ideal"
+    loop = SmoothLoop.of(experiment, bench, ideal=ideal)
     targets = signs(problem.targets)
     weights, mean, square, steps = (leg.adam[k] for k in ("weights", "mean", "square", "steps"))
     for _ in range(_STEPS_A_CHECK):
@@ -117,15 +117,15 @@ class Batch:
     ) -> tuple[float, dict[int, Floats]]:
         """The mean squared error, and its gradient with respect to each layer's mask."""
         operands, slopes = [self._inputs], []
-        for mask, beta in zip(masks, betas, strict=True):
-            states, slope = loop.forward(operands[-1] @ (beta * mask.T), self._starts)
+        for layer, (mask, beta) in enumerate(zip(masks, betas, strict=True)):
+            states, slope = loop.forward(layer, operands[-1] @ (beta * mask.T), self._starts)
             operands.append(states)
             slopes.append(slope)
         loss, by_states = self._through_readout(np.hstack(operands[1:]))
 
         gradients, from_above = {}, np.zeros(())
         for layer, direct in reversed(list(enumerate(np.hsplit(by_states, len(masks))))):
-            by_drive = loop.backward(direct + from_above, slopes[layer], self._starts)
+            by_drive = loop.backward(layer, direct + from_above, slopes[layer], self._starts)
             gradients[layer] = betas[layer] * by_drive.T @ operands[layer]
             from_above = by_drive @ (betas[layer] * masks[layer])
         return loss, gradients

@@ -10,15 +10,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from luxloop.host.board.driver import ClippingWarning
-from luxloop.host.board.opening import using_board
+from luxloop.host.board.clipping import ClippingWarning
 from luxloop.host.learning.classifier import ReservoirClassifier, readout_rows
 from luxloop.host.learning.readout import FOLDS, Readout, check_kind, deal, gather, strengths_to_try
 from luxloop.host.learning.reservoirs import CellularReservoir
 from luxloop.host.provenance import versions
 from luxloop.spec.arrays import Floats, Indices
 from luxloop.spec.bench import Bench
-from luxloop.spec.experiment import Experiment
+from luxloop.spec.experiment import DelayExperiment, Experiment
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +122,9 @@ def run_fixed_layers(problem: Problem, noise_seed: int) -> list[Floats]:
     model, layers = problem.start, problem.first_layer
     whole = problem.experiment(model)
     part = replace(whole, masks=whole.masks[:layers], betas=whole.betas[:layers])
-    with using_board(model.board_in_use, model.bench) as board:
+    if isinstance(part, DelayExperiment):
+        part = replace(part, alpha=part.alphas[:layers], optical_alpha=part.attenuator_alpha)
+    with model.opened_board() as board:
         return [s.astype(np.float32) for s in board.run(part, problem.inputs, seed=noise_seed)]
 
 
@@ -134,7 +135,7 @@ def _states(
     count: int,
     noise_seed: int,
 ) -> Iterator[Floats]:
-    with using_board(model.board_in_use, model.bench) as board:
+    with model.opened_board() as board:
         if problem.fixed is None:
             yield from board.run(experiment, problem.inputs[:count], seed=noise_seed)
             return

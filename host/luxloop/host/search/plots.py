@@ -20,7 +20,7 @@ _PANELS_A_ROW = 3
 def plot_search(folder: Path, records: list[Record], method: object, board: str) -> None:
     seeds = [list(group) for _, group in groupby(records, key=lambda record: record["seed"])]
     if isinstance(method, Sweep) and len(method.space.axes) in (2, 3):
-        landscape = sweep_maps(seeds[0], method.space.axes, method.steps)
+        landscape = sweep_maps(seeds[0][1:], method.space.axes, method.steps)
     elif isinstance(method, SettingSearch):
         landscape = _setting_landscape(seeds[0], method.space.axes)
     else:
@@ -58,7 +58,7 @@ def _convergence(seeds: list[list[Record]], board: str) -> Figure:
             axes.plot(runs, held_out, "C1", label=named("Held out"), **weight)
             kept = held_out.argmin()
             axes.plot(runs[kept], held_out[kept], "C3*", ms=11, label=named("Kept"), **weight)
-    others = f"; faint lines are the {len(seeds) - 1} other seeds" if len(seeds) > 1 else ""
+    others = "; faint lines are other seeds" if len(seeds) > 1 else ""
     axes.set(xlabel="Runs of the board", ylabel=_LOSS, title=f"On training data ({board}){others}")
     axes.legend()
     return figure

@@ -85,28 +85,30 @@ class RandomSearch(SettingSearch):
 
 
 class Sweep(SettingSearch):
-    """Every point of the finest even grid that the budget allows."""
+    """The start, and every point of the finest even grid that the budget allows."""
 
     counts_errors = True
-    usual_budget = 9**3
+    usual_budget = 1 + 9**3
     usual_template = tuple(SYMMETRIC)
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         axes = len(self.space.axes)
-        self.steps = int(self.budget ** (1 / axes) + 1e-9)
+        self.steps = int((self.budget - 1) ** (1 / axes) + 1e-9)
         if self.steps < 2:
-            raise InputError(f"a sweep over {axes} settings needs a budget of at least {2**axes}")
+            raise InputError(
+                f"a sweep over {axes} settings needs a budget of at least {1 + 2**axes}"
+            )
         if not options["budget"]:
             self.steps = min(self.steps, 9)
-        self.budget = self.steps**axes
+        self.budget = 1 + self.steps**axes
 
     def _batch_size(self, done: int) -> int:
         return self.budget
 
     def _propose(self, trials: Trials, history: History, count: int) -> list[Candidate]:
         points = product(np.linspace(0, 1, self.steps).tolist(), repeat=len(self.space.axes))
-        return [self.space.candidate(point) for point in points]
+        return [self.space.start, *map(self.space.candidate, points)]
 
 
 class BayesianSearch(SettingSearch):

@@ -59,7 +59,7 @@ def held_out_last(targets: Indices) -> tuple[Indices, int]:
     if not len(held):
         raise InputError(
             f"the search may see only {len(targets)} utterances; to hold some out and know when "
-            f"to stop, it needs {_HELD_OUT} of a class"
+            f"to stop, it needs {_HELD_OUT} of a class, or {_HELD_OUT * _RESERVED} with no test set"
         )
     rest = np.setdiff1d(np.arange(len(targets)), held)
     return np.concatenate([rest, held]), len(rest)

@@ -24,7 +24,7 @@ class SmoothLoop:
     mean = light + kept * (mean - light)
     """
 
-    alpha: float
+    alphas: tuple[float, ...]
     bias: float
     delay: int
     older_share: float = 0.0
@@ -34,7 +34,7 @@ class SmoothLoop:
 
     @classmethod
     def of(cls, experiment: DelayExperiment, bench: Bench | None, *, ideal: bool) -> "SmoothLoop":
-        alpha, bias, slot = experiment.alpha, experiment.bias, experiment.samples_per_node
+        alpha, bias, slot = experiment.alphas, experiment.bias, experiment.samples_per_node
         if bench is None:
             return cls(alpha, bias, experiment.nodes + 1)
         delay, late = divmod(round(bench.delay_samples, 9), slot)
@@ -52,25 +52,24 @@ class SmoothLoop:
             passed=float(np.mean(decay ** np.arange(experiment.settle + 1, slot + 1))),
         )
 
-    def forward(self, drive: Floats, starts: Indices) -> tuple[Floats, Floats]:
+    def forward(self, layer: int, drive: Floats, starts: Indices) -> tuple[Floats, Floats]:
         """The states, and the slope of the light at each, for a ``(frames, nodes)`` drive.
 
         Utterance ``u`` is frames ``starts[u]`` to ``starts[u + 1]``, and begins at rest.
         """
-        states, slopes = _forward(drive.ravel(), starts * drive.shape[1], *self._constants)
+        states, slopes = _forward(drive.ravel(), starts * drive.shape[1], *self._constants(layer))
         return states.reshape(drive.shape), slopes.reshape(drive.shape)
 
-    def backward(self, by_state: Floats, slopes: Floats, starts: Indices) -> Floats:
+    def backward(self, layer: int, by_state: Floats, slopes: Floats, starts: Indices) -> Floats:
         """From a loss's gradient with respect to the states, that with respect to the drive."""
         bounds = starts * slopes.shape[1]
-        return _backward(by_state.ravel(), slopes.ravel(), bounds, *self._constants).reshape(
+        return _backward(by_state.ravel(), slopes.ravel(), bounds, *self._constants(layer)).reshape(
             slopes.shape
         )
 
-    @property
-    def _constants(self) -> tuple[float, int, float, float, float, float, float]:
-        older = self.alpha * self.older_share
-        newer = self.alpha - older
+    def _constants(self, layer: int) -> tuple[float, int, float, float, float, float, float]:
+        older = self.alphas[layer] * self.older_share
+        newer = self.alphas[layer] - older
         return self.bias, self.delay, newer, older, self.visibility, self.kept, self.passed
 
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from luxloop.host.board.opening import bench_behind
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.reservoirs.cellular import SYMMETRIC, spatial_gain
 from luxloop.host.search.objective import Candidate
@@ -66,7 +65,7 @@ class SettingSpace:
         experiment: Experiment,
     ) -> None:
         self._layers = experiment.layers
-        bench = bench_behind(start.board, start.bench) or Bench()
+        bench = start.known_bench or Bench()
         self._start, self._known = _settings_and_axes(experiment, bench)
         named = [axis for text in over or () for axis in self._parse(text)]
         self._gain = next((axis for axis in named if axis.name == "gain"), None)
@@ -75,19 +74,19 @@ class SettingSpace:
 
         taken = [(a.setting, n) for a in self.axes for n in a.entries or range(self._layers)]
         if len(set(taken)) < len(taken):
-            raise InputError(f"{', '.join(over or ())}: a setting is named twice")
+            raise InputError(f"{', '.join(over or ())}: two of these set the same thing")
         searched = {axis.setting for axis in self.axes}
         if self._gain and "template" not in searched:
             raise InputError("gain narrows a search over the template: name that too")
-        if "sample_rate" in searched and not isinstance(start.board, str):
-            raise InputError("the sample rate of a board that is already open cannot be searched")
+        if "sample_rate" in searched and (start.calibration or not isinstance(start.board, str)):
+            raise InputError("the sample rate of an open or calibrated board cannot be searched")
         clocks = {"sample_rate", "samples_per_node"} & searched
         if clocks and start.board == "ideal" and start.bench is None:
             raise InputError(f"{clocks.pop()} has no effect on the ideal board: use the twin")
 
     @property
     def first_layer(self) -> int:
-        return min(a.entries[0] if a.setting == "beta" and a.entries else 0 for a in self.axes)
+        return min(a.entries[0] if a.setting != "template" and a.entries else 0 for a in self.axes)
 
     @property
     def start(self) -> Candidate:
@@ -129,8 +128,11 @@ class SettingSpace:
         name, has_range, limits = text.partition("=")
         name = name.strip().replace("-", "_")
         if name not in self._known:
-            choices = ", ".join(self._known)
-            raise InputError(f"this method cannot search {name!r}: choose among {choices}")
+            choices = ", ".join(self._known).replace("_", "-")
+            raise InputError(
+                f"this method cannot search {name!r}: choose among {choices}; "
+                "cma and gradient search masks"
+            )
         return [_limited(axis, limits) if has_range else axis for axis in self._known[name]]
 
 
@@ -148,12 +150,16 @@ def _settings_and_axes(
         axes = [replace(weight, name=name, entries=places) for name, places in SYMMETRIC.items()]
         axes += [beta, Axis("gain", 0.5, 1.0)]
     else:
-        settings["alpha"] = experiment.alpha
+        alpha = experiment.alpha
+        settings["alpha"] = list(alpha) if isinstance(alpha, tuple) else alpha
         groups = {
             "betas": [replace(beta, name=f"beta{n}", entries=(n,)) for n in range(len(betas))]
         }
         axes = [Axis("alpha", 0.0, 0.95), beta]
     if isinstance(experiment, DelayExperiment):
+        groups["alphas"] = [
+            replace(axes[0], name=f"alpha{n}", entries=(n,)) for n in range(len(betas))
+        ]
         slot = experiment.samples_per_node
         settings |= {"bias": experiment.bias, "samples_per_node": slot, "sample_rate": rate}
         axes += [
@@ -161,7 +167,7 @@ def _settings_and_axes(
             Axis("samples_per_node", 4, 64, logarithmic=True, whole=True),
             Axis("sample_rate", rate / 2, rate),
         ]
-    (members,) = groups.values()
+    members = [axis for group in groups.values() for axis in group]
     return settings, groups | {axis.name: [axis] for axis in (*axes, *members)}
 
 

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from sklearn.base import clone
 
-from luxloop.host.board.opening import bench_behind, board_name, is_shareable
+from luxloop.host.board.opening import board_name, is_shareable
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.evaluation import assign_folds, check_data, evaluate
@@ -152,13 +152,19 @@ def tune(
         one_thread(),
     ):
         if folder.result is None or not (path / "model.npz").exists():
-            best = _search(chosen, problems, folder, search["search_data_sha256"], pool)
-            _conclude(chosen, starts, best, shares, folds, folder, pool)
+            try:
+                best = _search(chosen, problems, folder, search["search_data_sha256"], pool)
+                _conclude(chosen, starts, best, shares, folds, folder, pool)
+            except KeyboardInterrupt as interruption:
+                interruption.add_note(f"The same search resumes from {path}.")
+                raise
         result = ReservoirClassifier.load(path / "model.npz", board=start.board)
         return Tuning(result, folder.result or {}, folder.evaluations, path)
 
 
 def _starting_model(model: ReservoirClassifier) -> ReservoirClassifier:
+    if not isinstance(model, ReservoirClassifier):
+        raise InputError(f"tune starts from a ReservoirClassifier, not a {type(model).__name__}")
     start: ReservoirClassifier = clone(model)
     if start.reservoir is None:
         start.reservoir = DelayReservoir()
@@ -238,7 +244,7 @@ def _describe(
     start = starts[0]
     experiment: Any = start.check(shares.tuning.x[:1])
     reservoir = {"layers": experiment.layers, "nodes": experiment.nodes} | vars(experiment)
-    bench = bench_behind(start.board_in_use, start.bench)
+    bench = start.known_bench
     masks = [*reservoir.pop("masks"), *reservoir.pop("recurrent", ())]
     tested = [shares.train] if shares.test is None else [shares.train, shares.test]
     description = {
@@ -253,6 +259,7 @@ def _describe(
         "ridge": start.ridge,
         "board": board_name(start.board_in_use),
         "bench": bench and asdict(bench),
+        "true_bench": start.calibration and start.bench and asdict(start.bench),
         "folds": folds,
         "search_data_sha256": _data_hash(shares.tuning),
         "test_data_sha256": _data_hash(*tested),
@@ -282,8 +289,8 @@ def _search(
         def report(record: Record) -> None:
             if key in record:
                 losses.setdefault(record["seed"], []).append(record[key])
-            first, best = np.mean([(seen[0], min(seen)) for seen in losses.values()], axis=0)
-            advance(f"Best {words} {best:.5f}, from {first:.5f}")
+            seen = losses[record["seed"]]
+            advance(f"Seed {record['seed']}: best {words} {min(seen):.5f}, from {seen[0]:.5f}")
 
         searches = [method.search(Trials(p, folder, data_hash, report)) for p in problems]
         return run_together(searches, workers)
@@ -310,11 +317,16 @@ def _conclude(
         (test.model or model.fit(data.x, data.y, data.channels)).save(folder.path / name)
     plot_search(folder.path, folder.evaluations, method, board_name(starts[0].board_in_use))
     errors, start_errors = [t.error for t in after], [t.error for t in before]
+    key = "held_out_loss" if method.holds_out else "loss"
+    scored = [record for record in folder.evaluations if key in record]
+    losses = [[r[key] for r in scored if r["seed"] == start.seed] for start in starts]
     folder.finish(
         {
             "error": float(np.mean(errors)),
             "start_error": float(np.mean(start_errors)),
             "baseline_error": after[0].baseline_error,
+            "loss": float(np.mean([min(seen) for seen in losses])),
+            "start_loss": float(np.mean([seen[0] for seen in losses])),
             "errors": errors,
             "start_errors": start_errors,
             "test_count": len(after[0].labels),

@@ -44,7 +44,9 @@ LOOP = np.dtype(
         ("delay", np.int64),
         ("newer_gain", np.float32),  # feedback from the two samples around the true delay
         ("older_gain", np.float32),
-        ("visibility", np.float32),
+        ("swing", np.float64),  # of the light
+        ("fade", np.float64),
+        ("adc_codes", np.float32),  # for a unit of the detector's signal
         ("low_pass", POLE),
         ("high_pass", POLE),
         ("noise", np.float32),
@@ -130,7 +132,7 @@ def propagate(
     detector = np.empty(len(dac), np.float32)
     loop = record[0]
     light, light_near, smooth, smooth_near = stages[0], stages[1], stages[2], stages[3]
-    scale, visibility, noise_scale = loop.turns_per_code, loop.visibility, loop.noise
+    scale, noise_scale = loop.turns_per_code, loop.noise
     delay, newer_gain, older_gain = loop.delay, loop.newer_gain, loop.older_gain
 
     done = 0
@@ -147,10 +149,11 @@ def propagate(
         newer, older = fibre[loop.position - delay :], fibre[loop.position - delay - 1 :]
 
         phase = np.float32((loop.phase + loop.drift * (segment * SEGMENT)) % 1.0)
+        swing = np.float32(loop.swing * max(1 - loop.fade * (segment * SEGMENT), 0.0))
         for n in range(count):
             turns = _fused(np.float32(codes[n]), scale, phase)
             turns = _fused(newer_gain, newer[n], _fused(older_gain, older[n], turns))
-            light[n + REACH] = _fused(visibility, _sine(turns), _FLOOR)
+            light[n + REACH] = _fused(swing, _sine(turns), _FLOOR)
 
         _filter(loop.low_pass, light, light_near, smooth, count)
         _filter(loop.high_pass, smooth, smooth_near, mean, count)
@@ -172,10 +175,9 @@ def propagate(
 
 
 @njit(cache=True, nogil=True)
-def digitise(detector: Samples, codes_per_unit: float) -> NDArray[np.int16]:
-    """The ADC: to the nearest code, and no further than its rails."""
-    codes = np.empty(len(detector), np.int16)
-    scale = np.float32(codes_per_unit)
+def step(arrays: tuple[Any, ...], dac: NDArray[Any], adc: NDArray[np.int16]) -> None:
+    """`propagate` with its ``arrays``, then the ADC: to the nearest code, within its rails."""
+    detector = propagate(dac, *arrays)
+    scale = arrays[0][0].adc_codes
     for n in range(len(detector)):
-        codes[n] = np.int32(min(max(np.rint(detector[n] * scale), _ADC_LOW), _ADC_HIGH))
-    return codes
+        adc[n] = np.int32(min(max(np.rint(detector[n] * scale), _ADC_LOW), _ADC_HIGH))

@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 from luxloop.sim.loop import kernel
 from luxloop.sim.noise import noise_key, noise_table
 from luxloop.spec.arrays import Codes
-from luxloop.spec.bench import Bench
+from luxloop.spec.bench import NOISE_SAMPLES, Bench
 
-# `Bench.noise` is what remains after averaging this many samples: 8 a node, less 2 to settle.
-_SAMPLES_IN_NOISE_FIGURE = 6
 _TURN = 2 * math.pi
 
 
@@ -32,10 +30,12 @@ class OpticalLoop:
         loop["phase"] = bench.phase / _TURN
         loop["drift"] = bench.drift / (_TURN * bench.sample_rate)
         loop["delay"] = delay
-        loop["visibility"] = bench.visibility
+        loop["fade"] = bench.fade / bench.sample_rate
+        loop["adc_codes"] = bench.adc_codes_per_unit
         loop["low_pass"] = pole(bench.bandwidth or math.inf)
         loop["high_pass"] = pole(bench.coupling or 0.0)
-        loop["noise"] = bench.noise * math.sqrt(_SAMPLES_IN_NOISE_FIGURE)
+        loop["noise"] = bench.noise * math.sqrt(NOISE_SAMPLES)
+        self.set_light(bench.light)
         self.set_alpha(alpha)
         self.restart(seed)
 
@@ -43,28 +43,39 @@ class OpticalLoop:
     def latency(self) -> int:
         return self.bench.latency
 
-    def set_alpha(self, alpha: float) -> None:
+    def set_light(self, share: float) -> None:
+        """Turn the simulated laser up or down."""
+        self._record["swing"] = share * self.bench.visibility
+
+    def attenuate(self, decibels: float) -> None:
         """Turn the simulated attenuator."""
+        self.set_alpha(self.bench.alpha_at(decibels))
+
+    def set_alpha(self, alpha: float) -> None:
         self._record["newer_gain"] = alpha / _TURN * (1 - self._delay_fraction)
         self._record["older_gain"] = alpha / _TURN * self._delay_fraction
 
     def restart(self, seed: int) -> None:
         """Empty the fibre, and settle the filters on the light that a muted DAC lets through."""
         loop = self._record
-        light = loop["visibility"][0] * math.sin(self.bench.phase)
+        light = loop["swing"][0] * math.sin(self.bench.phase)
         length = kernel.REACH + kernel.SEGMENT
-        self._memory = (
+        self.arrays = (
+            loop,
             np.zeros(3 * (loop["delay"][0] + 1) + 8 * kernel.SEGMENT, np.float32),
             np.full((4, length), light, np.float32),
             # A slow pole needs double precision.
             np.full(length, 0.0 if self.bench.coupling is None else light, np.float64),
+            noise_table(),
         )
         loop["noise_key"] = noise_key(seed)
         loop["clock"], loop["position"] = 0, loop["delay"] + 1
 
     def respond(self, dac: NDArray[Any]) -> kernel.Samples:
         """The detector signal, in state units, with no quantisation: ``dac`` may be fractional."""
-        return kernel.propagate(dac, self._record, *self._memory, noise_table())
+        return kernel.propagate(dac, *self.arrays)
 
     def step(self, dac: Codes) -> Codes:
-        return kernel.digitise(self.respond(dac), self.bench.adc_codes_per_unit)
+        adc = np.empty(len(dac), np.int16)
+        kernel.step(self.arrays, dac, adc)
+        return adc

@@ -40,6 +40,8 @@ class _Shared(ctypes.Structure):
         ("answer_count", c_int64),
         ("answers_given", c_int64),
         ("answers", POINTER(c_int16)),
+        *((name, c_int64) for name in ("patience", "link_reset", "sample_reset", "dac_now")),
+        *((name, c_int64) for name in ("offered", "taken", "sending", "given")),
     )
 
 
@@ -75,12 +77,13 @@ class Rtl:
         free_running: bool = False,
         stall_seed: int | None = None,
     ) -> None:
-        self._plant = plant
+        self.plant = plant
         self._library = _load(build)
         self._absences = None if stall_seed is None else np.random.default_rng(stall_seed)
         # The plant's answer to one block of `latency` samples is not due until the next block.
         self._dac = np.zeros(plant.latency, np.int16)
         self._adc = np.zeros(plant.latency, np.int16)
+        self.patience = 20_000 if stall_seed is None else 4 * _LONGEST_ABSENCE
         self._port = None if chip is None else ChipPort(chip)
         self._commands = np.zeros(2 * build.max_nodes + 32, np.int16)
         self._answers = np.zeros(build.max_nodes, np.int16)
@@ -92,6 +95,7 @@ class Rtl:
             block_size=plant.latency,
             dac=self._dac.ctypes.data_as(POINTER(c_int16)),
             adc=self._adc.ctypes.data_as(POINTER(c_int16)),
+            patience=self.patience,
             step_op=-1 if chip is None else Op.STEP,
             command_room=len(self._commands),
             commands=self._commands.ctypes.data_as(POINTER(c_int16)),
@@ -105,9 +109,28 @@ class Rtl:
         """Cycles of the sample clock so far."""
         return int(self._shared.cycles)
 
+    @property
+    def dac(self) -> int:
+        """The code on the DAC port now."""
+        return int(self._shared.dac_now)
+
+    def link_use(self) -> tuple[float, float]:
+        """The share of cycles that moved a word: of those with one offered, and within replies."""
+        shared = self._shared
+        return shared.taken / shared.offered, shared.given / shared.sending
+
+    def reset(self, *, link: bool, sample: bool) -> None:
+        """Hold these clocks' resets for the next few cycles."""
+        self._shared.link_reset, self._shared.sample_reset = 8 * link, 8 * sample
+
+    def wait(self, cycles: int) -> None:
+        """Let the host be away for so many link cycles."""
+        self._shared.idle_cycles = cycles
+        self._advance(0)
+
     def restart(self, seed: int) -> None:
         """Start the bench from rest. The board must be stopped."""
-        self._plant.restart(seed)
+        self.plant.restart(seed)
         self._adc[:] = 0
         self._shared.block_filled = self._shared.command_count = 0
         if self._port is not None:
@@ -120,17 +143,20 @@ class Rtl:
     def read(self, count: int) -> bytes:
         if self._absences is not None and self._absences.random() < 0.2:
             self._shared.idle_cycles = int(self._absences.integers(_LONGEST_ABSENCE))
+        return self._advance(count)
+
+    def close(self) -> None:
+        self._finalizer()
+
+    def _advance(self, count: int) -> bytes:
         handle, data = self._open_handle(), ctypes.create_string_buffer(count)
         while (received := self._library.board_read(handle, data, count)) < 0:
             if received == _BLOCK_FULL:
-                self._adc[:] = self._plant.step(self._dac)
+                self._adc[:] = self.plant.step(self._dac)
                 self._shared.block_filled = 0
             else:
                 self._serve_chip()
         return data.raw[:received]
-
-    def close(self) -> None:
-        self._finalizer()
 
     def _serve_chip(self) -> None:
         assert self._port is not None

@@ -15,8 +15,6 @@ namespace {
 
 constexpr size_t WORD_BYTES = 16;
 constexpr unsigned ADC_MASK = (1u << 14) - 1;
-// Link cycles with no transfer and no light after which the board counts as silent.
-constexpr int64_t PATIENCE = 20000;
 constexpr int64_t BLOCK_FULL = -1, FRAME_ENDED = -2;
 
 // Shared with Python; the fields are those of `_Shared` in board.py.
@@ -34,6 +32,11 @@ struct Shared {
     int16_t* commands;
     int64_t answer_count, answers_given;
     int16_t* answers;
+    int64_t patience;                    // idle link cycles after which the board counts as silent
+    int64_t link_reset, sample_reset;    // cycles of each clock for which its reset is still held
+    int64_t dac_now;
+    int64_t offered, taken;              // link cycles with a word for the board; those that took it
+    int64_t sending, given;              // link cycles within a reply; those that gave a word
 };
 
 struct Board {
@@ -44,7 +47,7 @@ struct Board {
     std::vector<uint8_t> to_board, to_host;
     size_t sent = 0;
     int64_t next_link = 0, next_sample = 1, quiet = 0;
-    bool frame_ended = false;
+    bool frame_ended = false, in_reply = false;
 
     // Lowering one clock in the evaluation that raises the other nearly halves the evaluations.
     void rise(CData& clock, CData& other) {
@@ -76,12 +79,20 @@ struct Board {
             const auto* word = reinterpret_cast<const uint8_t*>(top.c2h_tdata.data());
             to_host.insert(to_host.end(), word, word + WORD_BYTES);
         }
+        shared->offered += top.h2c_tvalid;
+        shared->taken += takes;
+        shared->sending += in_reply || gives;
+        shared->given += gives;
+        if (gives) in_reply = !top.c2h_tlast;
+        top.link_rst = shared->link_reset > 0;
+        shared->link_reset -= top.link_rst;
         rise(top.link_clk, top.sample_clk);
         if (takes) {
             sent += WORD_BYTES;
             top.h2c_tvalid = 0;
         }
-        quiet = takes || gives || top.active || top.stepping || shared->idle_cycles ? 0 : quiet + 1;
+        const bool working = top.active || top.stepping || top.scoring;
+        quiet = takes || gives || working || shared->idle_cycles ? 0 : quiet + 1;
         if (shared->idle_cycles) --shared->idle_cycles;
         next_link += shared->link_period;
     }
@@ -105,7 +116,10 @@ struct Board {
             shared->dac[n] = int16_t(top.dac);
             top.adc = unsigned(shared->adc[n]) & ADC_MASK;
         }
+        top.sample_rst = shared->sample_reset > 0;
+        shared->sample_reset -= top.sample_rst;
         rise(top.sample_clk, top.link_clk);
+        shared->dac_now = int16_t(top.dac);
         ++shared->cycles;
         next_sample += shared->sample_period;
     }
@@ -119,6 +133,7 @@ Board* board_open(Shared* shared, uint32_t seed) {
     auto* board = new Board{shared};
     board->random.seed(seed + 1);
     auto& top = board->top;
+    top.lockstep = !shared->free_running;
     top.link_rst = top.sample_rst = 1;
     for (int cycle = 0; cycle < 8; ++cycle) {
         board->rise(top.link_clk, top.sample_clk);
@@ -143,10 +158,12 @@ void board_write(Board* board, const uint8_t* data, size_t size) {
 }
 
 // Runs until `size` bytes have come or the board falls silent, and returns how many there are.
+// With a `size` of 0, it runs until the host's `idle_cycles` are over.
 // Returns BLOCK_FULL or FRAME_ENDED instead when the loop or the chip must be stepped first.
 int64_t board_read(Board* board, uint8_t* data, size_t size) {
     auto& queue = board->to_host;
-    while (queue.size() < size && board->quiet < PATIENCE) {
+    while (size ? queue.size() < size && board->quiet < board->shared->patience
+                : board->shared->idle_cycles > 0) {
         if (board->shared->block_filled == board->shared->block_size) return BLOCK_FULL;
         if (std::exchange(board->frame_ended, false)) return FRAME_ENDED;
         if (board->next_link < board->next_sample) {

@@ -10,6 +10,7 @@ from luxloop.spec import formats
 from luxloop.spec.arrays import Codes
 
 _SUM_SHIFT, _AVERAGE_SHIFT = formats.SUM_SHIFT, formats.AVERAGE_SHIFT
+_ECHO_SHIFT, _FEEDBACK_SHIFT = formats.ECHO_SHIFT, formats.FEEDBACK_SHIFT
 _ADC_LOW, _ADC_HIGH = formats.signed_range(formats.ADC_BITS)
 _STATE_LOW, _STATE_HIGH = formats.signed_range(formats.VALUE_BITS)
 # The compiler vectorises a loop over slots only if it knows their length, so this one has its own.
@@ -54,6 +55,31 @@ def _hold(codes: Codes, slot: int, offset: int, tail: int) -> Codes:
             samples[np.uintp(n * slot + position)] = codes[n]
     samples[len(codes) * slot :] = offset
     return samples
+
+
+@njit(cache=True, nogil=True)
+def add_feedback(dac: Codes, heard: Codes, tap0: int, tap1: int, gain: int, limit: int) -> int:
+    """Change held codes to what the DAC gives. Returns how many the limit changed.
+
+    ``heard`` are the ADC's samples, from the older one that the first code's echo is made of.
+    """
+    limited, high = np.int32(0), np.int32(limit)
+    if gain == 0:
+        for n in range(len(dac)):
+            code = min(max(np.int32(dac[n]), np.int32(-high)), high)
+            limited = np.int32(limited + np.int32(code != dac[n]))
+            dac[n] = code
+        return int(limited)
+    newer, older, factor = np.int32(tap0), np.int32(tap1), np.float64(gain) / (1 << _FEEDBACK_SHIFT)
+    for n in range(len(dac)):
+        total = np.int32(np.int32(newer * heard[n + 1]) + np.int32(older * heard[n]))
+        echo = np.int32(np.int32(total + (1 << (_ECHO_SHIFT - 1))) >> _ECHO_SHIFT)
+        # Doubles hold this product exactly, and unlike 64-bit integers they vectorise.
+        exact = np.int32(np.floor(echo * factor + 0.5) + dac[n])
+        code = min(max(exact, np.int32(-high)), high)
+        limited = np.int32(limited + np.int32(code != exact))
+        dac[n] = code
+    return int(limited)
 
 
 @njit(cache=True, nogil=True)

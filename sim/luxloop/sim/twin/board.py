@@ -8,13 +8,25 @@ from luxloop.sim.cells.ace16k import Ace16k
 from luxloop.sim.plant import CellPlant, Plant
 from luxloop.sim.twin.cell_core import CellCore
 from luxloop.sim.twin.core import LoopCore
+from luxloop.sim.twin.scorer import Scorer
 from luxloop.spec.arrays import Codes
 from luxloop.spec.bench import PERFECT_CHIP
 from luxloop.spec.build import RUN_BUFFERS, Build
 from luxloop.spec.cells import ArraySetup
 from luxloop.spec.formats import VALUES_PER_WORD, WORD_BYTES, ceil_div
-from luxloop.spec.messages import REPLY, Decoder, Fault, Kind, Message, Receipt, whole_words
-from luxloop.spec.registers import REGISTERS, Access, PlantKind, constants, to_bits
+from luxloop.spec.messages import (
+    REPLY,
+    SEQUENCES,
+    Decoder,
+    Fault,
+    Kind,
+    Message,
+    Receipt,
+    whole_words,
+)
+from luxloop.spec.registers import REGISTERS, Access, PlantKind, ReadoutKind, constants, to_bits
+
+_ORDERED = frozenset(Kind) - {Kind.READ, Kind.STOP}
 
 
 class _RefusedError(Exception):
@@ -30,17 +42,25 @@ def _require(condition: object, fault: Fault) -> None:
 class Twin:
     """A transport that answers as the gateware would, closed around ``plant`` and any ``chip``.
 
-    It takes no time: a run is over when `write` returns. Its clock never stops.
+    It takes no time: a run is over when `write` returns. Its clock never stops. Only a
+    `read` that finds too little lets time pass, which may run the board's time-outs down.
     """
 
+    patience = 20_000
+
     def __init__(self, plant: Plant, build: Build, chip: CellPlant | None = None) -> None:
-        self._plant = plant
+        self.plant = plant
         self._chip = chip
         self._build = build
         self._registers = {register.name: register.initial(build) for register in REGISTERS}
         self._registers |= constants(build) | {"clock_alive": 1}
         self._mask_memory = np.zeros((build.mask_rows, build.lanes), np.int16)
         self._core: LoopCore | CellCore | None = None
+        self._weight_memory = np.zeros((build.weight_words, VALUES_PER_WORD), np.int16)
+        self._scorer: Scorer | None = None
+        self._in_flight = np.zeros(plant.latency, np.int16)
+        self._due = 0
+        self._silence = 0
         self._decoder = Decoder()
         self._outbox = bytearray()
         self._bytes_read = 0
@@ -49,12 +69,13 @@ class Twin:
 
     def restart(self, seed: int) -> None:
         """Start the bench from rest. The board must be stopped."""
-        self._plant.restart(seed)
+        self.plant.restart(seed)
+        self._in_flight[:] = 0
         if self._chip is not None:
             self._chip.restart(seed)
 
     def write(self, data: bytes) -> None:
-        decoder = self._decoder
+        decoder, self._silence = self._decoder, 0
         decoder.feed(whole_words(data))
         while True:
             skipped = decoder.skipped
@@ -66,6 +87,8 @@ class Twin:
             self._answer(request)
 
     def read(self, count: int) -> bytes:
+        if count > len(self._outbox):
+            self.wait(self.patience)
         data = bytes(self._outbox[:count])
         del self._outbox[:count]
         self._bytes_read += len(data)
@@ -73,13 +96,24 @@ class Twin:
             self._buffer_ends.popleft()
         return data
 
+    def wait(self, cycles: int) -> None:
+        """Let the host be away for so many link cycles."""
+        self._silence += cycles
+        if self._silence > self._registers["timeout"]:
+            if self._core is not None:
+                self._fail(Fault.HOST_LOST)
+            if broken := self._decoder.abandon():
+                self._answer(broken, Fault.TRUNCATED)
+
     def close(self) -> None:
         self._stop()
 
-    def _answer(self, request: Message) -> None:
+    def _answer(self, request: Message, damage: Fault = Fault.BAD_CHECK) -> None:
         argument, receipt, states = 0, Receipt(), b""
         try:
-            _require(request.intact, Fault.BAD_CHECK)
+            _require(request.intact, damage)
+            due, self._due = self._due, (request.sequence + 1) % SEQUENCES
+            _require(request.sequence == due or request.kind not in _ORDERED, Fault.OUT_OF_ORDER)
             match request.kind:
                 case Kind.READ:
                     _require(request.argument < len(REGISTERS), Fault.BAD_ADDRESS)
@@ -91,7 +125,9 @@ class Twin:
                 case Kind.START:
                     self._start()
                 case Kind.RUN:
-                    receipt, states = self._run(request)
+                    argument, receipt, states = self._run(request)
+                case Kind.WEIGHTS:
+                    self._load_weights(request)
                 case Kind.STOP:
                     self._stop()
                 case _:
@@ -123,15 +159,27 @@ class Twin:
         mask[:] = 0
         mask[:, : vectors.shape[1]] = vectors
 
+    def _load_weights(self, request: Message) -> None:
+        _require(self._core is None, Fault.BUSY)
+        words = np.frombuffer(request.payload, "<i2").reshape(-1, VALUES_PER_WORD)
+        _require(len(words) <= len(self._weight_memory), Fault.TOO_LONG)
+        self._weight_memory[: len(words)] = words
+
     def _start(self) -> None:
         registers = self._registers
         _require(self._core is None and not self._buffer_ends, Fault.BUSY)
         _require(registers["settle"] < registers["samples_per_node"], Fault.BAD_VALUE)
         fits = registers["layers"] == 1 or registers["nodes"] <= self._build.max_deep_nodes
         _require(fits, Fault.BAD_VALUE)
+        widest = max(map(self._width, range(registers["layers"])))
+        _require(self._build.rows(widest) <= registers["samples_per_node"], Fault.BAD_VALUE)
+        scoring = registers["readout"] != ReadoutKind.STATES
+        fits = not scoring or registers["layers"] * registers["nodes"] <= self._build.max_nodes
+        _require(fits, Fault.BAD_VALUE)
+        self._scorer = Scorer(registers, self._weight_memory) if scoring else None
         masks = [self._mask_of(layer) for layer in range(registers["layers"])]
         if registers["plant"] == PlantKind.LOOP:
-            self._core = LoopCore(self._plant, registers, masks)
+            self._core = LoopCore(self.plant, registers, masks, self._in_flight)
         else:
             window = ArraySetup.from_registers(registers)
             _require(len(masks) == 1 and window.cells == registers["nodes"], Fault.BAD_VALUE)
@@ -141,11 +189,12 @@ class Twin:
             self._core = CellCore(array, registers, masks[0])
         registers |= {"running": 1, "fault": Fault.NONE}
 
-    def _run(self, request: Message) -> tuple[Receipt, bytes]:
+    def _run(self, request: Message) -> tuple[int, Receipt, bytes]:
         core = self._core
         if core is None:
             raise _RefusedError(Fault.NOT_RUNNING)
         _require(len(self._buffer_ends) < RUN_BUFFERS, Fault.NO_ROOM)
+        _require(self._scorer is None or request.argument == 0, Fault.BAD_VALUE)
         frames = self._vectors(request)
         _require(len(frames), Fault.BAD_LENGTH)
         longest = self._build.max_frames(
@@ -158,7 +207,10 @@ class Twin:
         receipt, states = core.run(frames, request.argument)
         _require(not receipt.fault, receipt.fault)
         self.samples += core.samples - before
-        return receipt, states
+        if self._scorer is None:
+            return 0, receipt, states.astype("<i2", copy=False).tobytes()
+        winner, scores = self._scorer.score(states, frames)
+        return winner, receipt, scores
 
     def _stop(self) -> None:
         self._core = None

@@ -22,11 +22,11 @@ class CellCore:
         if array is not None:
             array.set_up(ArraySetup.from_registers(settings))
 
-    def run(self, operands: Codes, first_layer: int) -> tuple[Receipt, bytes]:
+    def run(self, operands: Codes, first_layer: int) -> tuple[Receipt, Codes]:
         if self._array is None:
-            return Receipt(Fault.NO_CHIP), b""
+            return Receipt(Fault.NO_CHIP), operands[:0]
         totals = arithmetic.multiply(operands, self._mask[:, : operands.shape[1]])
         pixels, clipped = arithmetic.drive(totals.ravel(), *self._scaling)
         self._array.clear()
         states = self._array.step(pixels.reshape(totals.shape)) << (VALUE_BITS - CODE_BITS)
-        return Receipt(dac_clipped=clipped), states.astype("<i2", copy=False).tobytes()
+        return Receipt(dac_clipped=clipped), states[None]

@@ -1,62 +1,137 @@
 """The twin's sequencer and core: from an utterance's codes to the states of all its layers."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from numba import njit
+from numba.extending import overload
+from numpy.typing import NDArray
 
+from luxloop.sim.loop import kernel
+from luxloop.sim.loop.optical import OpticalLoop
 from luxloop.sim.plant import Plant
-from luxloop.sim.twin import arithmetic
+from luxloop.sim.twin.arithmetic import add_feedback, average, drive, hold
 from luxloop.spec.arrays import Codes
+from luxloop.spec.build import LAYER_REGISTERS
 from luxloop.spec.formats import DAC_BITS
-from luxloop.spec.messages import Receipt
+from luxloop.spec.messages import Fault, Receipt
+
+_SETTINGS = (
+    *("samples_per_node", "settle", "average_scale", "latency", "gap", "offset"),
+    *("dac_limit", "feedback_delay", "tap0", "tap1", "cancel"),
+)
+_BY_LAYER = ("gain", "shift", "feedback")
+_CORE = np.dtype(
+    [(name, np.int64) for name in ("samples", *_SETTINGS)]
+    + [(name, np.int64, LAYER_REGISTERS) for name in _BY_LAYER]
+)
 
 
 class LoopCore:
     """The board from a START to the next stop, during which settings and masks cannot change.
 
-    ``masks`` are as the memory holds them: as wide as whole rows.
+    ``masks`` are as the memory holds them: as wide as whole rows. ``in_flight`` are the plant's
+    answers that have yet to reach the ADC port; they outlast a stop.
     """
 
-    def __init__(self, plant: Plant, settings: Mapping[str, int], masks: Sequence[Codes]) -> None:
+    def __init__(
+        self, plant: Plant, settings: Mapping[str, int], masks: Sequence[Codes], in_flight: Codes
+    ) -> None:
         self._plant = plant
-        self._settings = settings
-        self._masks = [np.asfortranarray(mask, np.float64) for mask in masks]
-        self._in_flight = np.zeros(plant.latency, np.int16)
-        self._settled = False
-        self.samples = 0
+        self._record = np.zeros(1, _CORE)
+        for name in _SETTINGS:
+            self._record[name] = settings[name]
+        for name in _BY_LAYER:
+            self._record[name] = [settings[f"{name}{n}"] for n in range(LAYER_REGISTERS)]
+        self._masks = np.zeros((len(masks), max(m.shape[1] for m in masks), len(masks[0])))
+        for padded, mask in zip(self._masks, masks, strict=True):
+            padded[: mask.shape[1]] = mask.T
+        self._heard = np.zeros(settings["feedback_delay"] + 1, np.int16), in_flight
 
-    def run(self, operands: Codes, first_layer: int) -> tuple[Receipt, bytes]:
-        settings = self._settings
-        if not self._settled:
-            self._play(np.empty(0, np.int16))
-            self._settled = True
-        layers = []
-        dac_clipped = adc_clipped = 0
-        for layer in range(first_layer, len(self._masks)):
-            totals = arithmetic.multiply(operands, self._masks[layer][:, : operands.shape[1]])
-            gain, shift = settings[f"gain{layer}"], settings[f"shift{layer}"]
-            codes, saturated = arithmetic.drive(
-                totals.ravel(), gain, shift, settings["offset"], DAC_BITS
-            )
-            states, at_rail = arithmetic.average(
-                self._play(codes),
-                settings["samples_per_node"],
-                settings["settle"],
-                settings["average_scale"],
-            )
+    @property
+    def samples(self) -> int:
+        return int(self._record["samples"][0])
+
+    def run(self, operands: Codes, first_layer: int) -> tuple[Receipt, Codes]:
+        """The receipt, and the ``(layers, frames, nodes)`` states."""
+        # The optical loop is stepped from compiled code, and any other plant from the same source.
+        plant = self._plant
+        run, stepped = (_run, plant.arrays) if type(plant) is OpticalLoop else (_run.py_func, plant)
+        arguments = self._record, self._masks, *self._heard, operands, first_layer
+        states, *counts = run(stepped, *arguments)
+        return Receipt(Fault.NONE, *counts), states
+
+
+def _step(plant: Any, dac: Codes, adc: Codes) -> None:
+    adc[:] = plant.step(dac)
+
+
+def _compiled_step(plant: Any, dac: Any, adc: Any) -> Any:
+    return lambda plant, dac, adc: kernel.step(plant, dac, adc)
+
+
+overload(_step, strict=False)(_compiled_step)
+
+
+@njit(cache=True, nogil=True)
+def _run(
+    plant: Any,
+    record: NDArray[Any],
+    masks: NDArray[np.float64],
+    past: Codes,
+    in_flight: Codes,
+    operands: Codes,
+    first_layer: int,
+) -> tuple[Codes, int, int, int]:
+    core = record[0]
+    slot, latency, delay = core["samples_per_node"], core["latency"], core["feedback_delay"]
+    states = np.empty((len(masks) - first_layer, len(operands), masks.shape[2]), np.int16)
+    values, known = operands.astype(np.float64), len(past) + len(in_flight)
+    dac_clipped = adc_clipped = limited = 0
+    # The first run of all is preceded by a pass of no frames.
+    for layer in range(first_layer - (core["samples"] == 0), len(masks)):
+        codes, tail = np.empty(0, np.int16), latency + core["gap"]
+        if layer < first_layer:
+            tail += delay
+        else:
+            totals = np.dot(values, masks[layer, : values.shape[1]]).ravel()
+            gain, shift = core["gain"][layer], core["shift"][layer]
+            codes, saturated = drive(totals, gain, shift, core["offset"], DAC_BITS)
             dac_clipped += saturated
-            adc_clipped += at_rail
-            layers.append(states)
-            operands = states.reshape(totals.shape)
-        receipt = Receipt(dac_clipped=dac_clipped, adc_clipped=adc_clipped)
-        return receipt, np.concatenate(layers).astype("<i2", copy=False).tobytes()
+        dac, playing = hold(codes, slot, core["offset"], tail), len(codes) * slot
+        port = np.empty(known + len(dac), np.int16)
+        _copy(past, port)
+        _copy(in_flight, port[len(past) :])
 
-    def _play(self, codes: Codes) -> Codes:
-        """Play a pass and its gap. Returns the ADC samples that the sampler takes for the pass."""
-        settings = self._settings
-        slot, latency = settings["samples_per_node"], settings["latency"]
-        dac = arithmetic.hold(codes, slot, settings["offset"], latency + settings["gap"])
-        adc = np.concatenate([self._in_flight, self._plant.step(dac)])
-        self._in_flight = adc[len(dac) :]
-        self.samples += len(dac)
-        return adc[latency : latency + len(codes) * slot]
+        done = 0
+        while done < len(dac):
+            end, feedback = len(dac), core["cancel"]
+            if delay + latency <= done < playing:
+                end, feedback = playing, core["feedback"][layer]
+            elif done < delay + latency < playing:
+                end = delay + latency
+            if feedback != 0:
+                end = min(end, done + known - 1)
+            block, taps = dac[done:end], (core["tap0"], core["tap1"])
+            limited += add_feedback(block, port[done:], *taps, feedback, core["dac_limit"])
+            _step(plant, block, port[known + done : known + end])
+            done = end
+
+        _copy(port[len(dac) : len(dac) + len(past)], past)
+        _copy(port[len(dac) + len(past) :], in_flight)
+        core["samples"] += len(dac)
+        if layer >= first_layer:
+            taken = port[len(past) + latency : len(past) + latency + playing]
+            flat, at_rail = average(taken, slot, core["settle"], core["average_scale"])
+            adc_clipped += at_rail
+            _copy(flat, states[layer - first_layer].reshape(-1))
+            values = states[layer - first_layer].astype(np.float64)
+    return states, dac_clipped, adc_clipped, limited
+
+
+@njit(cache=True, nogil=True)
+def _copy(source: Codes, target: Codes) -> None:
+    """Far quicker than numba's assignment to a slice."""
+    for n in range(len(source)):
+        target[n] = source[n]

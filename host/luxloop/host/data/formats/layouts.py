@@ -77,7 +77,7 @@ def _read_part(arrays: Arrays, suffix: str, need_labels: bool) -> Dataset:
     guess = f"{place}: read as {len(x)} sequences of frames by {x[0].shape[1]} channels"
     return Dataset(
         x=x,
-        y=_one_each(arrays, f"y{suffix}", len(x)),
+        y=_labels(arrays, f"y{suffix}", [len(frames) for frames in x]),
         names=[
             _place(arrays, suffix, index) if names is None else str(names[index])
             for index in range(len(x))
@@ -140,6 +140,19 @@ def _read_lengths(arrays: Arrays, name: str) -> Indices | None:
             "each needs a whole number of frames, at least one"
         )
     return lengths.astype(np.intp)
+
+
+def _labels(arrays: Arrays, name: str, lengths: list[int]) -> Labels | None:
+    """A label for each sequence; or one for each frame, sequence after sequence."""
+    if name not in arrays or not len(lengths) < sum(lengths) == max(arrays[name].shape, default=0):
+        return _one_each(arrays, name, len(lengths))
+    flat = _one_each(arrays, name, sum(lengths))
+    assert flat is not None
+    parts = np.split(flat, np.cumsum(lengths)[:-1])
+    # A sequence's one label, written out for each of its frames, is still one label.
+    if all(len(np.unique(part)) == 1 for part in parts):
+        return np.array([part[0] for part in parts])
+    return np.fromiter(parts, object, len(parts))
 
 
 def _one_each(arrays: Arrays, name: str, count: int) -> Labels | None:

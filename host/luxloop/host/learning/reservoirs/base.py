@@ -47,15 +47,15 @@ class DrivenReservoir(BaseEstimator):
 
     def _drive(self, inputs: int, seed: int) -> dict[str, Any]:
         layers, nodes = self.size()
-        sources = enumerate(_for_each_layer("masks", self.masks, layers))
-        betas = _for_each_layer("beta", self.beta, layers)
+        sources = enumerate(for_each_layer("masks", self.masks, layers))
+        betas = for_each_layer("beta", self.beta, layers)
         return {
             "masks": tuple(_mask(s, (nodes, nodes if n else inputs), seed, n) for n, s in sources),
             "betas": tuple(finite_number("beta", beta) for beta in betas),
         }
 
 
-def _for_each_layer(name: str, value: object, layers: int) -> list[object]:
+def for_each_layer(name: str, value: object, layers: int) -> list[object]:
     if isinstance(value, str | Real):
         return [value] * layers
     if not isinstance(value, Sequence | np.ndarray) or len(value) != layers:
@@ -71,13 +71,13 @@ def _mask(source: object, shape: tuple[int, int], seed: int, layer: int) -> Floa
         if source == "binary":
             return random.choice([-1.0, 1.0], shape)
         raise InputError(f"a mask is 'random', 'binary' or an array, not {source!r}")
-    name = f"the mask of layer {layer + 1}"
+    name = f"mask{layer}"
     try:
         mask = np.asarray(source).astype(np.float64, casting="same_kind")
     except (TypeError, ValueError):
         raise InputError(f"{name} is not a rectangular array of real numbers") from None
     if mask.shape != shape:
-        raise InputError(f"{name} must have shape {shape}, not {mask.shape}")
+        raise InputError(f"{name} must have shape {shape}, not {mask.shape}: rows are nodes")
     if not np.isfinite(mask).all():
         raise InputError(f"{name} holds NaN or infinity")
     return mask

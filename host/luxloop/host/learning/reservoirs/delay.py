@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from numpy.typing import ArrayLike
 
 from luxloop.host.learning import defaults
-from luxloop.host.learning.reservoirs.base import DrivenReservoir
+from luxloop.host.learning.reservoirs.base import DrivenReservoir, for_each_layer
 from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError
 from luxloop.spec.experiment import DelayExperiment
@@ -16,7 +16,7 @@ class DelayReservoir(DrivenReservoir):
 
     Parameters
     ----------
-    alpha : the feedback gain. Its size must be below 1, or the loop never empties.
+    alpha : the feedback gain, below 1 in size; one number, or one for each layer.
     beta : radians of phase for a unit of masked input; one number, or one for each layer.
     bias : the modulator's operating point, in radians from quadrature.
     masks : ``"random"`` (uniform on [-1, 1]), ``"binary"`` (-1 or 1), or a list with one of these
@@ -25,6 +25,9 @@ class DelayReservoir(DrivenReservoir):
     settle : samples dropped at the start of each node; by default a quarter of them.
     gap : seconds between passes; by default as long as the loop takes to empty. A shorter gap
         lets each utterance leak into the next.
+    cancel : whether the FPGA cancels each pass's echoes, or waits for them to die away.
+    optical_alpha : the feedback that the attenuator is set to; digital feedback makes up the rest.
+        By default, the strongest ``alpha``.
     """
 
     kind, experiment_type = "delay", DelayExperiment
@@ -34,13 +37,15 @@ class DelayReservoir(DrivenReservoir):
         layers: int = defaults.LAYERS,
         nodes: int = defaults.NODES,
         *,
-        alpha: float = defaults.ALPHA,
+        alpha: float | Sequence[float] = defaults.ALPHA,
         beta: float | Sequence[float] = defaults.BETA,
         bias: float = defaults.BIAS,
         masks: str | Sequence[str | ArrayLike] = "random",
         samples_per_node: int = defaults.SAMPLES_PER_NODE,
         settle: int | None = None,
         gap: float | None = None,
+        cancel: bool = True,
+        optical_alpha: float | None = None,
     ) -> None:
         self.layers = layers
         self.nodes = nodes
@@ -51,23 +56,34 @@ class DelayReservoir(DrivenReservoir):
         self.samples_per_node = samples_per_node
         self.settle = settle
         self.gap = gap
+        self.cancel = cancel
+        self.optical_alpha = optical_alpha
 
     def draw(self, inputs: int, seed: int) -> DelayExperiment:
-        alpha = finite_number("alpha", self.alpha)
-        if abs(alpha) >= 1:
-            raise InputError(
-                f"at alpha = {alpha:g} the loop would never empty between utterances: "
-                "it must lie strictly between -1 and 1"
-            )
+        alphas = tuple(
+            _gain("alpha", a) for a in for_each_layer("alpha", self.alpha, self.size()[0])
+        )
+        optical = None if self.optical_alpha is None else _gain("optical_alpha", self.optical_alpha)
         slot = whole_number("samples_per_node", self.samples_per_node, least=1)
         settle = slot // 4 if self.settle is None else whole_number("settle", self.settle, least=0)
         if settle >= slot:
             raise InputError(f"settle = {settle} would drop all {slot} samples of a node")
         return DelayExperiment(
             **self._drive(inputs, seed),
-            alpha=alpha,
+            alpha=alphas[0] if len(set(alphas)) == 1 else alphas,
+            cancel=bool(self.cancel),
+            optical_alpha=optical,
             bias=finite_number("bias", self.bias),
             samples_per_node=slot,
             settle=settle,
             gap=None if self.gap is None else finite_number("gap", self.gap, least=0),
         )
+
+
+def _gain(name: str, value: object) -> float:
+    if abs(gain := finite_number(name, value)) >= 1:
+        raise InputError(
+            f"at {name} = {gain:g} the loop would never empty between utterances: "
+            "it must lie strictly between -1 and 1"
+        )
+    return gain

@@ -1,0 +1,61 @@
+"""A delayed and filtered copy of the ADC's signal, for the DAC."""
+
+from typing import Any
+
+from amaranth import EnableInserter, Module, Mux, Signal, signed
+from amaranth.lib import wiring
+from amaranth.lib.memory import Memory
+from amaranth.lib.wiring import In, Out
+
+from luxloop.hdl.layouts import unstoppable
+from luxloop.hdl.pipeline import rounded
+from luxloop.spec.formats import ADC_BITS, ECHO_BITS, ECHO_SHIFT, TAP_BITS
+
+
+class EchoLine(wiring.Component):
+    """``echo[n] = (taps[0] * adc[n - delay] + taps[1] * adc[n - delay - 1]) / 2**12``, rounded.
+
+    ``n`` counts the cycles with ``advance`` since reset, and samples from before reset are 0.
+    ``i`` brings the same samples, and may lag ``advance`` by up to ``delay - lead - 1`` of them.
+    """
+
+    lead = 4
+
+    def __init__(self, *, depth: int) -> None:
+        self._depth = depth
+        super().__init__(
+            {
+                "delay": In(range(depth)),
+                "taps": In(signed(TAP_BITS)).array(2),
+                "i": In(unstoppable(signed(ADC_BITS))),
+                "advance": In(1),
+                "echo": Out(signed(ECHO_BITS)),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.line = line = Memory(shape=signed(ADC_BITS), depth=self._depth, init=[])
+        write, read = line.write_port(), line.read_port()
+        m.d.comb += [write.data.eq(self.i.payload), write.en.eq(self.i.valid)]
+        m.d.comb += read.en.eq(self.advance)
+        m.d.sync += write.addr.eq(write.addr + self.i.valid)
+
+        # Reading runs `lead` samples ahead, so that each echo is ready when its sample comes.
+        reader = Module()
+        waited = Signal.like(self.delay, init=self.lead)
+        filled, is_read = waited == self.delay, Signal()
+        newer, older = Signal.like(read.data), Signal.like(read.data)
+        products = [Signal(signed(ADC_BITS + TAP_BITS), name=f"product{n}") for n in range(2)]
+        reader.d.sync += [
+            waited.eq(waited + ~filled),
+            read.addr.eq(read.addr + filled),
+            is_read.eq(filled),
+            newer.eq(Mux(is_read, read.data, 0)),
+            older.eq(newer),
+            products[0].eq(newer * self.taps[0]),
+            products[1].eq(older * self.taps[1]),
+            self.echo.eq(rounded(products[0] + products[1], ECHO_SHIFT)),
+        ]
+        m.submodules.reader = EnableInserter(self.advance)(reader)
+        return m

@@ -1,0 +1,83 @@
+"""The registers that suit the delay loop to a bench: bias, gap and digital feedback."""
+
+import math
+from dataclasses import dataclass
+
+from luxloop.spec import formats
+from luxloop.spec.bench import Bench
+from luxloop.spec.build import Build
+from luxloop.spec.errors import InputError, LimitError
+from luxloop.spec.experiment import DelayExperiment
+from luxloop.spec.registers import PlantKind
+
+_MAX_GAP = (1 << formats.GAP_BITS) - 1
+
+
+@dataclass(frozen=True)
+class LoopSettings:
+    """``sign`` is -1 if the modulator works on its falling slope, which turns the states over.
+
+    That is how a loop of either polarity gives an alpha of either sign.
+    """
+
+    registers: dict[str, int]
+    decibels: float
+    sign: int
+
+    @classmethod
+    def of(cls, experiment: DelayExperiment, bench: Bench, build: Build) -> "LoopSettings":
+        optical = experiment.attenuator_alpha
+        if abs(optical) >= 1:
+            raise InputError(
+                f"at alpha = {optical:g} the loop would never empty between utterances"
+            )
+        sign = -1 if optical * bench.loop_gain < 0 else 1
+        registers = resting(bench, experiment.bias + (math.pi if sign < 0 else 0))
+
+        whole, fraction = divmod(round(bench.delay_samples, 9), 1)
+        delay = int(whole) - bench.latency
+        can_feed_back = formats.SHORTEST_FEEDBACK <= delay <= build.longest_feedback
+        added = [alpha - optical for alpha in experiment.alphas]
+        if any(added) and not can_feed_back:
+            raise LimitError(
+                f"an alpha for each layer needs digital feedback, and so a delay that is "
+                f"{formats.SHORTEST_FEEDBACK} to {build.longest_feedback} samples more than the "
+                f"converters' latency, not {delay}"
+            )
+        cancels = experiment.cancel and can_feed_back
+        if can_feed_back:
+            unit = formats.FEEDBACK_UNIT
+            per_alpha = sign * unit * bench.dac_codes_per_radian / bench.adc_codes_per_unit
+            older = round(fraction * unit)
+            registers |= {"feedback_delay": delay, "tap0": unit - older, "tap1": older}
+            registers |= {f"feedback{n}": round(per_alpha * each) for n, each in enumerate(added)}
+            registers["cancel"] = round(-per_alpha * optical) if cancels else 0
+
+        seconds = experiment.gap
+        if seconds is None:
+            seconds = bench.cancelling_time(optical) if cancels else bench.emptying_time(optical)
+        if seconds * bench.sample_rate > _MAX_GAP:
+            cause = f" for the loop to empty at alpha = {optical:g}"
+            raise LimitError(
+                f"the gateware's gap is at most {_MAX_GAP / bench.sample_rate:.3g} s, "
+                f"not {seconds:.3g} s{cause if experiment.gap is None else ''}"
+            )
+        registers["gap"] = math.ceil(seconds * bench.sample_rate)
+        return cls(registers, bench.attenuation(optical), sign)
+
+
+def resting(bench: Bench, bias: float) -> dict[str, int]:
+    """The registers of a loop that is held at ``bias``, with no digital feedback and no gap."""
+    offset = round(math.remainder(bias - bench.phase, 2 * math.pi) * bench.dac_codes_per_radian)
+    if abs(offset) > bench.dac_limit_code:
+        raise LimitError(
+            f"the bias needs DAC code {offset}, but the DAC's limit is {bench.dac_limit_code}"
+        )
+    return {
+        "plant": PlantKind.LOOP,
+        "offset": offset,
+        "latency": bench.latency,
+        "dac_limit": bench.dac_limit_code,
+        "feedback_delay": formats.SHORTEST_FEEDBACK,
+        **dict.fromkeys(("gap", "cancel", "feedback0"), 0),
+    }

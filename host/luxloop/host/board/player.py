@@ -1,0 +1,91 @@
+"""Loads a program, and keeps the board's run buffers full until its utterances are played."""
+
+import secrets
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from luxloop.host.board.clipping import Clipping
+from luxloop.host.board.link import BoardFaultError, Link, Reply
+from luxloop.host.board.program import Program
+from luxloop.spec.errors import BoardError, BoardResetError, LinkError
+from luxloop.spec.messages import Fault, Kind, pack_vectors
+
+# NOT_RUNNING with no fault behind it comes of a STOP that was repeated on the link.
+_LINK_FAULTS = {
+    *(Fault.BAD_HEADER, Fault.BAD_CHECK, Fault.TRUNCATED, Fault.OUT_OF_ORDER, Fault.NOT_RUNNING)
+}
+
+
+class Player:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._token: int | None = None
+
+    def begin(self) -> None:
+        """Stop the board, and mark it so that a reset will show."""
+        link, self._token, token = self._link, None, 1 + secrets.randbelow(1 << 30)
+        link.stop()
+        link.check_gateware()
+        link.write("token", token)
+        self._token = token
+        link.write("timeout", link.transport.patience // 2)
+
+    def may_retry(self, error: BoardError) -> bool:
+        """Whether ``error`` came of a damaged message. Raises an error if it came of a reset."""
+        of_link = isinstance(error, LinkError)
+        if not of_link and not isinstance(error, BoardFaultError):
+            return False
+        self._link.stop()
+        try:
+            self._check_token()
+        except LinkError:
+            return True
+        return of_link or getattr(error, "fault", None) in _LINK_FAULTS
+
+    def play(
+        self, program: Program, utterances: Sequence[Any], first_layer: int
+    ) -> Iterator[tuple[Any, Clipping]]:
+        """The state words or the scores of each utterance, and what clipped in its run."""
+        link, waiting = self._link, deque(utterances)
+        self._start(program)
+        layers, nodes = len(program.masks) - first_layer, program.settings["nodes"]
+        sent: deque[tuple[int, int]] = deque()
+        while waiting or sent:
+            while waiting and len(sent) < link.run_buffers:
+                codes, clipped = program.encode(waiting.popleft(), first_layer)
+                sent.append((len(codes), clipped))
+                link.send(Kind.RUN, first_layer, pack_vectors(codes))
+            reply, (frames, clipped) = link.receive(), sent.popleft()
+            receipt, slots = reply.receipt, layers * frames * nodes
+            yield (
+                _result(program, reply, layers, frames, nodes),
+                Clipping(clipped, receipt.dac_clipped, receipt.adc_clipped, slots, receipt.limited),
+            )
+
+    def _start(self, program: Program) -> None:
+        link = self._link
+        link.request(Kind.STOP)
+        for name, value in program.settings.items():
+            link.write(name, value)
+        for layer, mask in enumerate(program.masks):
+            link.request(Kind.MASK, layer, pack_vectors(mask))
+        if program.readout is not None:
+            link.request(Kind.WEIGHTS, 0, program.readout.payload)
+        link.request(Kind.START)
+        self._check_token()
+
+    def _check_token(self) -> None:
+        if self._token is not None:
+            self._link.check_gateware()
+            if self._link.read("token") != self._token:
+                raise BoardResetError("the board was reset in the course of the job")
+
+
+def _result(program: Program, reply: Reply, layers: int, frames: int, nodes: int) -> Any:
+    if program.readout is not None:
+        return program.readout.decode(reply.argument, reply.data, frames)
+    states = np.frombuffer(reply.data, "<i2", layers * frames * nodes)
+    return states.reshape(layers, frames, nodes).transpose(1, 0, 2).reshape(frames, -1)

@@ -1,0 +1,82 @@
+"""`luxloop calibrate`."""
+
+import math
+import time
+from contextlib import closing
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from luxloop.host.cli import options as shared
+from luxloop.host.cli.output import note, print_json, print_table
+from luxloop.host.learning import defaults
+
+
+@click.command()
+@shared.board_option
+@shared.bench_options
+@click.option("--nodes", default=defaults.NODES, help="Check the delay against this layer size.")
+@click.option(
+    "--samples-per-node",
+    default=defaults.SAMPLES_PER_NODE,
+    type=click.IntRange(1),
+    help="Likewise.",
+)
+@click.option("--seed", default=0, type=click.IntRange(0), help="Of the test signals.")
+@click.option("--out", type=shared.FILE, help="[default: calibration-DATE-TIME.json]")
+@shared.json_option
+def calibrate(as_json: bool, **options: Any) -> None:
+    """Measure the bench through the board, and save what train, tune and predict need of it.
+
+    The plots go beside the file, as a .png.
+    """
+    from luxloop.host.board.opening import open_board
+    from luxloop.host.lab import resonance
+    from luxloop.host.lab.calibration import measure
+    from luxloop.host.lab.plots import calibration_figure
+    from luxloop.host.plots import save_figure
+    from luxloop.host.progress import show_progress
+
+    started = time.perf_counter()
+    out, picture = shared.file_and_picture(options, "calibration", ".json")
+    board = open_board(options["board"], shared.bench(options), uncalibrated=True)
+    with closing(board), show_progress():
+        result, recordings = measure(board, seed=options["seed"])
+    result.save(out)
+    save_figure(picture, calibration_figure(result, recordings))
+
+    bench, slot = result.bench, options["samples_per_node"]
+    avoid = resonance.bad_node_counts(bench, slot)
+    advice = resonance.advice(bench, slot, options["nodes"])
+    alphas = [a / 10 for a in range(1, 10) if a / 10 <= abs(bench.loop_gain)]
+    if as_json:
+        derived = {
+            "delay_samples": bench.delay_samples,
+            "v_pi_codes": math.pi * bench.dac_codes_per_radian,
+            "decibels": {str(alpha): bench.attenuation(alpha) for alpha in alphas},
+            "bad_node_counts": avoid,
+            "advice": advice,
+            "board": board.name,
+            "files": [str(out), str(picture)],
+            "seconds": time.perf_counter() - started,
+        }
+        print_json(asdict(bench) | derived)
+        return
+    rows = {
+        "Converter latency": f"{bench.latency} samples",
+        "V-pi": f"{math.pi * bench.dac_codes_per_radian:.0f} DAC codes",
+        "Bias at code 0": f"{bench.phase:+.3f} rad from quadrature",
+        "Swing of the light": f"±{bench.adc_codes_per_unit:.0f} ADC codes",
+        "Loop gain at 0 dB": f"{bench.loop_gain:+.3f}",
+        "Delay": f"{bench.delay_samples:.2f} samples, {1e6 * bench.delay:.4f} µs",
+        "Coupling corner": f"{bench.coupling / 1e3:.4g} kHz" if bench.coupling else "DC",
+        "State noise": f"{bench.noise:.2g} rms",
+        "Nodes a layer to avoid": ", ".join(map(str, avoid)) or "none",
+    }
+    print_table((f"Measured on {board.name}", ""), rows.items())
+    click.echo()
+    print_table(
+        ("Alpha", *map(str, alphas)), [("dB", *(f"{bench.attenuation(a):.2f}" for a in alphas))]
+    )
+    note(*([f"Warning: {advice}"] if advice else []), *(f"Wrote {p}" for p in (out, picture)))

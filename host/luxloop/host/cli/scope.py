@@ -1,0 +1,87 @@
+"""`luxloop scope`."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from luxloop.host.cli import options as shared
+from luxloop.host.cli.output import note, print_json
+from luxloop.spec.errors import InputError
+
+_MOST_ALPHAS = 1000
+_MOST_SAMPLES = 1 << 20
+
+
+def _alphas(context: click.Context, parameter: click.Parameter, text: str) -> list[float]:
+    numbers = [click.FLOAT(part, parameter, context) for part in text.split(":")]
+    if len(numbers) == 1:
+        return numbers
+    if len(numbers) != 3 or numbers[2] not in range(2, _MOST_ALPHAS + 1):
+        raise click.BadParameter(
+            f"give one alpha, or LOW:HIGH:STEPS with 2 to {_MOST_ALPHAS} steps"
+        )
+    low, high, steps = numbers
+    return [low + (high - low) * step / (steps - 1) for step in range(int(steps))]
+
+
+@click.command()
+@click.option(
+    "--waveform",
+    metavar="SHAPE|FILE",
+    help="pulse, square, sine, ramp, noise or zero; or a .npy or text file of radians.  "
+    "[default: pulse; zero for several alphas]",
+)
+@click.option("--amplitude", default=0.5, help="Of a shape, in radians.")
+@click.option("--period", default=64, type=click.IntRange(1), help="Of a shape, in samples.")
+@click.option("--samples", default=8192, type=click.IntRange(1, _MOST_SAMPLES), help="Of a shape.")
+@click.option(
+    "--alpha",
+    default="0.5",
+    callback=_alphas,
+    metavar="A|LOW:HIGH:STEPS",
+    help="Feedback gain, of any size. Several give a bifurcation diagram.",
+)
+@click.option("--bias", default=0.0, help="Radians from quadrature.")
+@click.option("--warm-up", default=200, type=click.IntRange(0), help="Round trips before it plays.")
+@shared.board_option
+@shared.bench_options
+@shared.calibration_option
+@click.option("--seed", default=0, type=click.IntRange(0), help="Of the simulated noise.")
+@click.option("--out", type=shared.FILE, help="[default: scope-DATE-TIME.npz]")
+@shared.json_option
+def scope(as_json: bool, **options: Any) -> None:
+    """Play a waveform into the loop, and record the detector at sample rate.
+
+    The plot goes beside the file, as a .png.
+    """
+    from luxloop.host.board.opening import open_board
+    from luxloop.host.lab import scope as lab
+    from luxloop.host.lab.plots import trace_figure
+    from luxloop.host.plots import save_figure
+    from luxloop.host.progress import show_progress
+
+    started = time.perf_counter()
+    out, picture = shared.file_and_picture(options, "scope", ".npz")
+    waveform = options["waveform"] or ("pulse" if len(options["alpha"]) == 1 else "zero")
+    if waveform in lab.SHAPES:
+        drive = options["amplitude"] * lab.shaped(waveform, options["samples"], options["period"])
+    elif unused := shared.given("amplitude", "period", "samples"):
+        raise InputError(f"{unused[0]} is for a shape, and has no effect on a file")
+    else:
+        drive = lab.read_waveform(Path(waveform))
+    bench, calibration = shared.bench(options), shared.calibration(options)
+    board = open_board(options["board"], bench, calibration, uncalibrated=calibration is None)
+    with closing(board), show_progress():
+        settings = {name: options[name] for name in ("alpha", "bias", "warm_up", "seed")}
+        trace = lab.scope(board, drive, **settings)
+    trace.save(out)
+    save_figure(picture, trace_figure(trace))
+    if as_json:
+        recorded = {"samples": len(drive), "alphas": options["alpha"], "board": board.name}
+        files = [str(out), str(picture)]
+        print_json(recorded | {"files": files, "seconds": time.perf_counter() - started})
+    else:
+        note(f"Wrote {out}", f"Wrote {picture}")

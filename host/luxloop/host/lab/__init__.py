@@ -1,0 +1,1 @@
+"""Work at the bench: the scope, and calibration."""

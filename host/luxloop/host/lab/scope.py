@@ -1,0 +1,118 @@
+"""Plays any waveform into the loop, and records the detector at sample rate."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from luxloop.host.board.driver import Driver
+from luxloop.host.board.loop_settings import resting
+from luxloop.host.board.opening import Board
+from luxloop.host.progress import track
+from luxloop.spec.arrays import Floats
+from luxloop.spec.checks import finite_number, whole_number
+from luxloop.spec.errors import InputError, LimitError
+from luxloop.spec.files import write_atomically
+from luxloop.spec.formats import DAC_BITS, signed_range
+
+FORMAT_VERSION = 1
+SHAPES = ("pulse", "square", "sine", "ramp", "noise", "zero")
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """What `scope` recorded.
+
+    Attributes
+    ----------
+    drive : radians from the bias, for each sample.
+    alphas : the loop's gain at each recording.
+    detector : ``(alphas, samples)``, in state units, with the converters' latency taken out.
+    """
+
+    board: str
+    sample_rate: float
+    bias: float
+    drive: Floats
+    alphas: Floats
+    detector: Floats
+
+    @property
+    def time(self) -> Floats:
+        return np.arange(len(self.drive)) / self.sample_rate
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        with write_atomically(Path(path)) as file:
+            np.savez(file, format_version=FORMAT_VERSION, time=self.time, **vars(self))
+
+
+def scope(
+    board: Board,
+    drive: ArrayLike,
+    *,
+    alpha: float | Sequence[float] = 0.0,
+    bias: float = 0.0,
+    warm_up: int = 0,
+    seed: int = 0,
+) -> Trace:
+    """Play ``drive``, in radians, once at each ``alpha``, which may be of any size.
+
+    The loop first runs for ``warm_up`` round trips at ``bias``. Nothing is cancelled.
+    """
+    if not isinstance(board, Driver):
+        raise InputError(f"the {board.name} board has no converters to record: use the twin")
+    bench, radians = board.bench, np.asarray(drive, np.float64)
+    if radians.ndim != 1 or not radians.size or not np.isfinite(radians).all():
+        raise InputError("the waveform must be one row of finite numbers")
+    codes = np.rint(radians * bench.dac_codes_per_radian)
+    if np.abs(codes).max() > signed_range(DAC_BITS)[1]:
+        most = signed_range(DAC_BITS)[1] / bench.dac_codes_per_radian
+        raise LimitError(f"the DAC spans ±{most:.2f} rad, not ±{np.abs(radians).max():.3g}")
+    alphas = [finite_number("alpha", each) for each in np.ravel(alpha).tolist()]
+    decibels = [bench.attenuation(each) for each in alphas]
+    # Even with no warm-up, the step from mute to the bias must die away.
+    rest = max(whole_number("warm_up", warm_up, least=0) * bench.delay, bench.emptying_time(0))
+    rows = []
+    for each, setting in track(zip(alphas, decibels, strict=True), "Recording", len(alphas)):
+        sign = -1 if each * bench.loop_gain < 0 else 1
+        registers = resting(bench, finite_number("bias", bias) + (math.pi if sign < 0 else 0))
+        registers["gap"] = math.ceil(rest * bench.sample_rate)
+        adc = board.capture(codes.astype(np.int16), registers, decibels=setting, seed=seed)
+        rows.append(adc * (sign / bench.adc_codes_per_unit))
+    return Trace(board.name, bench.sample_rate, bias, radians, np.array(alphas), np.array(rows))
+
+
+def shaped(shape: str, samples: int, period: int) -> Floats:
+    """One of `SHAPES`, with a peak of 1. A pulse is one period long."""
+    steps = np.arange(samples)
+    turn = steps % period / period
+    shapes = {
+        "pulse": steps < period,
+        "square": np.where(turn < 0.5, 1, -1),
+        "sine": np.sin(2 * np.pi * turn),
+        "ramp": 2 * turn - 1,
+        "noise": np.random.default_rng(0).uniform(-1, 1, samples)[steps // period],
+        "zero": 0 * steps,
+    }
+    return np.asarray(shapes[shape], np.float64)
+
+
+def read_waveform(path: Path) -> Floats:
+    """Radians, from a `.npy` file or from text with one number a line."""
+    try:
+        if path.suffix.casefold() == ".npy":
+            values = np.load(path, allow_pickle=False).astype(np.float64, casting="same_kind")
+        else:
+            lines = path.read_text("utf-8-sig").splitlines()
+            values = np.array([float(line) for line in lines if line.strip()])
+    except OSError as error:
+        raise InputError(
+            f"{path}: {error.strerror}; a waveform is a file or {', '.join(SHAPES)}"
+        ) from None
+    except (ValueError, TypeError, EOFError, AttributeError) as error:
+        raise InputError(f"{path}: not a list of numbers, one a line ({error})") from None
+    return np.atleast_1d(np.squeeze(values))
