@@ -50,6 +50,7 @@ def random_cells(random, *, inputs, rows, columns, reach=0.5, **settings):
         "top": int(random.integers(129 - rows)),
         "left": int(random.integers(129 - columns)),
         "array": "chip",
+        "bias": 0.05,
     }
     return CellularExperiment(rows=rows, columns=columns, **(values | settings))
 

@@ -55,7 +55,7 @@ class Saboteur:
             raise KeyboardInterrupt
         while len(self.inbox) < count and (data := self.rtl.read(self.decoder.missing)):
             self.decoder.feed(data)
-            if message := self.decoder.next_message():
+            for message in iter(self.decoder.next_message, None):
                 other_map = self.struck and self.fault == "wrong bitstream"
                 if other_map and (message.kind, message.argument) == (Kind.READ | REPLY, MAP_HASH):
                     message = replace(message, argument=1)

@@ -33,6 +33,7 @@ def by_the_equation(experiment, frames):
     state = np.zeros((experiment.rows, experiment.columns))
     for frame in frames:
         drive = (experiment.betas[0] * experiment.masks[0] @ frame).reshape(state.shape)
+        drive += experiment.bias
         state = np.clip(
             correlate2d(state, np.reshape(experiment.template, (3, 3)), "same") + drive, -1, 1
         )
@@ -44,7 +45,7 @@ def by_the_equation(experiment, frames):
 )
 def test_each_board_follows_the_equation(board, tolerance):
     random = np.random.default_rng(0)
-    experiment = random_cells(random, inputs=5, rows=4, columns=7, reach=0.3)
+    experiment = random_cells(random, inputs=5, rows=4, columns=7, reach=0.3, bias=-0.2)
     utterances = random_utterances(random, 5, [30, 9])
     expected = [state for frames in utterances for state in by_the_equation(experiment, frames)]
     assert np.sqrt(np.mean((states(board, experiment, utterances) - expected) ** 2)) < tolerance

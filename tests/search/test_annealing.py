@@ -47,7 +47,7 @@ def test_the_worst_annealer_is_likeliest_to_go_uphill():
 def test_probes_stay_in_the_cube_and_small_steps_stay_near():
     annealers, _ = start(0, dimensions=1000)
     assert abs(annealers.ask()).max() <= 1
-    annealers.iteration = 10 * 999
+    annealers.iteration = 20 * 999
     assert np.median(abs(annealers.ask() - annealers.points)) == pytest.approx(1e-3, rel=0.1)
 
 

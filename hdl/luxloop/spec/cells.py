@@ -69,7 +69,7 @@ class ArraySetup:
             raise LimitError(f"an array takes template weights up to {most}, not {largest:g}")
         codes = np.rint(np.ldexp(experiment.template, UNIT_SHIFT - weight_shift))
         rms = abs(experiment.betas[0]) * np.linalg.norm(experiment.masks[0], axis=1).max()
-        reach = min(_PIXEL_HEADROOM * rms, experiment.saturating_input)
+        reach = min(_PIXEL_HEADROOM * rms + abs(experiment.bias), experiment.saturating_input)
         image_shift = _doublings(reach, least=2.0 ** (PIXEL_SHIFT - UNIT_SHIFT))
         return cls(
             experiment.top,

@@ -72,7 +72,7 @@ class DelayExperiment(Experiment):
 
 @dataclass(frozen=True, eq=False)
 class CellularExperiment(Experiment):
-    """One layer of cells, numbered row by row: ``x = clip(template * x + drive, -1, 1)``.
+    """One layer of cells, numbered row by row: ``x = clip(template * x + drive + bias, -1, 1)``.
 
     Attributes
     ----------
@@ -87,6 +87,7 @@ class CellularExperiment(Experiment):
     top: int
     left: int
     array: str
+    bias: float = 0.0
 
     @property
     def saturating_input(self) -> float:

@@ -64,7 +64,7 @@ class IdealBoard:
 
     def _respond(self, experiment: Experiment, layer: int, drive: Floats) -> Floats:
         if isinstance(experiment, CellularExperiment):
-            images = drive.reshape(-1, experiment.rows, experiment.columns)
+            images = drive.reshape(-1, experiment.rows, experiment.columns) + experiment.bias
             return run_lattice(images, np.array(experiment.template).reshape(3, 3))
         if isinstance(experiment, EchoStateExperiment):
             return _echo(drive, experiment.recurrent[layer], experiment.alpha)

@@ -127,7 +127,7 @@ def _cellular_program(experiment: CellularExperiment, bench: Bench, build: Build
         # Here a slot only paces the multiplier, which is faster than any array.
         "samples_per_node": build.min_samples_per_node,
         "settle": 0,
-        "offset": 0,
+        "offset": round(experiment.bias * setup.pixel_codes_per_unit),
         "chip_timeout": math.ceil(CHIP_TIMEOUT * bench.sample_rate),
     }
     masks = _add_masks(settings, experiment, setup.pixel_codes_per_unit, state_scale)

@@ -69,7 +69,7 @@ _COMMON = ("layers", "nodes", "beta", "masks")
 _HARDWARE = ("bench", "calibration", "sample_rate", "dac_limit")
 _TAKEN_BY = {
     "delay": (*_COMMON, "alpha", "bias", "samples_per_node", "cancel", "optical_alpha"),
-    "cellular": (*_COMMON, "window", "template", "array"),
+    "cellular": (*_COMMON, "bias", "window", "template", "array"),
     "esn": (*_COMMON, "alpha"),
     "none": (),
 }
@@ -98,7 +98,7 @@ reservoir_options = _group(
         callback=_numbers,
         metavar="B[,B...]",
     ),
-    _defaulting("--bias", float, "Radians from quadrature.", defaults.BIAS),
+    _defaulting("--bias", float, "Radians from quadrature; of cells, a constant input.", f"{defaults.BIAS}; cells 0"),
     _defaulting("--samples-per-node", int, "Slot length.", defaults.SAMPLES_PER_NODE),
     click.option(
         "--cancel/--no-cancel",

@@ -12,7 +12,7 @@ from luxloop.spec.errors import InputError
 
 _TARGET_SHARE = 0.99  # of the largest variance that acceptance probabilities can have
 _CONTROL_RATE = 0.05
-_ITERATIONS_A_CYCLE = 10
+_ITERATIONS_A_CYCLE = 20
 
 
 class CoupledAnnealers:

@@ -144,11 +144,11 @@ def _settings_and_axes(
     settings = {"beta": betas[0] if len(set(betas)) == 1 else list(betas)}
     beta = Axis("beta", 0.02, 1.5, logarithmic=True)
     if isinstance(experiment, CellularExperiment):
-        settings["template"] = list(experiment.template)
+        settings |= {"template": list(experiment.template), "bias": experiment.bias}
         weight = Axis("template", -1.0, 1.0)
         groups = {"template": [replace(weight, name=f"weight{n}", entries=(n,)) for n in range(9)]}
         axes = [replace(weight, name=name, entries=places) for name, places in SYMMETRIC.items()]
-        axes += [beta, Axis("gain", 0.5, 1.0)]
+        axes += [beta, Axis("bias", 0.0, 1.0), Axis("gain", 0.5, 1.0)]
     else:
         alpha = experiment.alpha
         settings["alpha"] = list(alpha) if isinstance(alpha, tuple) else alpha

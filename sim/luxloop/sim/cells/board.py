@@ -43,8 +43,9 @@ class ChipBoard:
     ) -> Iterator[Floats]:
         array, setup = self._array(experiment, seed)
         mask = experiment.betas[0] * setup.pixel_codes_per_unit * experiment.masks[0].T
+        offset = round(experiment.bias * setup.pixel_codes_per_unit)
         for frames in utterances:
-            pixels = np.clip(np.rint(frames @ mask), -_UNIT, HIGHEST).astype(np.int16)
+            pixels = np.clip(np.rint(frames @ mask) + offset, -_UNIT, HIGHEST).astype(np.int16)
             array.clear()
             yield array.step(pixels) / _UNIT
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from luxloop.host.learning import defaults
 from luxloop.host.learning.reservoirs.base import DrivenReservoir
 from luxloop.spec.cells import CHIP_SIDE
-from luxloop.spec.checks import whole_number
+from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError
 from luxloop.spec.experiment import CellularExperiment
 
@@ -26,6 +26,7 @@ class CellularReservoir(DrivenReservoir):
     template : 3 x 3 weights, of which ``[0][0]`` is that of the neighbour above and to the left;
         those nine in a row; or the diagonal, lateral and self weights of a symmetric one.
     beta : the size of the input weights.
+    bias : added to every cell's input. The paper has none.
     masks : ``"binary"`` (-1 or 1), ``"random"`` (uniform on [-1, 1]), or a list of one
         ``(cells, channels)`` array, with the cells row by row.
     top, left : the window's place on the 128 x 128 chip; by default the centre.
@@ -41,6 +42,7 @@ class CellularReservoir(DrivenReservoir):
         *,
         template: ArrayLike = defaults.TEMPLATE,
         beta: float = defaults.INPUT_WEIGHT,
+        bias: float = 0.0,
         masks: str | Sequence[str | ArrayLike] = "binary",
         top: int | None = None,
         left: int | None = None,
@@ -50,6 +52,7 @@ class CellularReservoir(DrivenReservoir):
         self.columns = columns
         self.template = template
         self.beta = beta
+        self.bias = bias
         self.masks = masks
         self.top = top
         self.left = left
@@ -71,6 +74,7 @@ class CellularReservoir(DrivenReservoir):
             top=_start("rows", self.rows, "top", self.top),
             left=_start("columns", self.columns, "left", self.left),
             array=self.array,
+            bias=finite_number("bias", self.bias),
         )
 
 
