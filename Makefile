@@ -5,7 +5,7 @@ BIN := .venv/bin
 UV := .uv/bin/uv
 READY := .venv/.ready
 
-.PHONY: demo test lint synth bench setup clean
+.PHONY: demo test lint faults synth bench setup clean
 
 demo: $(READY)
 	$(BIN)/luxloop train vowels --layers 6 --nodes 50 --readout vote
@@ -21,12 +21,17 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+faults: $(READY)
+	LUXLOOP_INJECTIONS=1000 $(BIN)/pytest --numprocesses 2 -rP tests/boards/test_faults.py
+
 synth: $(READY)
 	$(BIN)/python -m luxloop.boards.synthesis
 
 bench: $(READY)
 	$(BIN)/python benchmarks/boards.py
 	$(BIN)/python benchmarks/ear.py
+	$(BIN)/python benchmarks/inference.py
+	$(BIN)/python benchmarks/searches.py
 
 setup: $(READY)
 

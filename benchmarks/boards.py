@@ -1,10 +1,12 @@
 """Speed of the simulated boards on one core, beside a NumPy loop: `python benchmarks/boards.py`.
 
-Both boards run `vowels` at 6 x 50 through the driver, with every effect of the bench on.
+They run through the driver, with every effect of the bench on: `vowels` at 6 x 50, and input of the
+size of spoken digits at 6 x 100.
 """
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.signal import lfilter
@@ -45,11 +47,12 @@ def rate(work: Callable[[], int]) -> float:
 
 def main() -> None:
     train, test = load_dataset("vowels")
-    inputs = Scaler.fit(train.x).apply(train.x + test.x)
-    experiment = DelayReservoir(layers=6, nodes=50).draw(12, seed=0)
+    vowels = Scaler.fit(train.x).apply(train.x + test.x)
+    words = list(0.4 * np.random.default_rng(0).standard_normal((300, 24, 86)))
     twin, rtl = open_twin(BENCH), open_rtl(BENCH)
 
-    def job(board, counter: str, utterances) -> int:
+    def job(board, counter: str, nodes: int, utterances) -> int:
+        experiment = DelayReservoir(layers=6, nodes=nodes).draw(utterances[0].shape[1], seed=0)
         before = getattr(board.link.transport, counter)
         for _ in board.run(experiment, utterances, seed=0):
             pass
@@ -57,15 +60,17 @@ def main() -> None:
 
     with threadpool_limits(1):
         peer = rate(numpy_loop)
-        samples = rate(lambda: job(twin, "samples", inputs))
-        cycles = rate(lambda: job(rtl, "cycles", inputs[:20]))
-    print(f"NumPy loop {peer / 1e6:7.1f} million samples a second")
-    print(
-        f"twin       {samples / 1e6:7.1f} million samples a second: {samples / peer:.1f} times the "
-        f"NumPy loop, {samples / BENCH.sample_rate:.2f} times the real bench"
-    )
+        print(f"NumPy loop     {peer / 1e6:7.1f} million samples a second")
+        for nodes, utterances in ((50, vowels), (100, words)):
+            samples = rate(partial(job, twin, "samples", nodes, utterances))
+            print(
+                f"twin, 6 x {nodes:<4} {samples / 1e6:7.1f} million samples a second: "
+                f"{samples / peer:.1f} times the NumPy loop, "
+                f"{samples / BENCH.sample_rate:.2f} times the real bench"
+            )
+        cycles = rate(partial(job, rtl, "cycles", 50, vowels[:20]))
     share = f"1/{samples / cycles:.0f} of the twin"
-    print(f"rtl        {cycles / 1e6:7.2f} million cycles a second: {share}")
+    print(f"rtl            {cycles / 1e6:7.2f} million cycles a second: {share}")
 
 
 if __name__ == "__main__":

@@ -49,7 +49,8 @@ def reply_to(transport, request):
     transport.write(request)
     decoder = Decoder()
     while not (message := decoder.next_message()):
-        assert (data := transport.read(decoder.missing))
+        data = transport.read(decoder.missing)
+        assert data
         decoder.feed(data)
     return message
 

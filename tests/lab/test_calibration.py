@@ -140,7 +140,11 @@ def test_drift_that_cannot_be_corrected_stops_the_job(vowels, change, error, mes
         drifting(vowels, **change)
 
 
-@pytest.mark.parametrize("change", [{"latency": 97}, {"v_pi": 3.5}, {"delay": 6e-6}, {"delay": 7.95e-6}, {"loop_gain": 4.0}], ids=str)
+@pytest.mark.parametrize(
+    "change",
+    [{"latency": 97}, {"v_pi": 3.5}, {"delay": 6e-6}, {"delay": 7.95e-6}, {"loop_gain": 4.0}],
+    ids=str,
+)
 def test_another_benchs_calibration_is_noticed(change):
     model = ReservoirClassifier(bench=Bench(**change), calibration=calibrate(open_twin()))
     with pytest.raises(DriftError, match="calibrat"):

@@ -24,7 +24,14 @@ def scratch(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/python.md", "docs/loop-model.md", "docs/tuning.md", "docs/cellular.md"],
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/loop-model.md",
+        "docs/tuning.md",
+        "docs/cellular.md",
+        "docs/bench.md",
+    ],
 )
 def test_the_python_on_a_page_runs(page, capsys):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

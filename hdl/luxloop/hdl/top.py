@@ -37,6 +37,7 @@ class Top(wiring.Component):
 
     def __init__(self, *, build: Build) -> None:
         self._build = build
+        self.controller = Controller(build=build)
         beat = {"tdata": WORD_BITS, "tkeep": WORD_BYTES, "tlast": 1, "tvalid": 1}
         super().__init__(
             {
@@ -56,8 +57,7 @@ class Top(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        build = self._build
-        controller = Controller(build=build)
+        build, controller = self._build, self.controller
         core = Core(build=build)
         states = StateMemory(depth=2 * build.state_words, write_domain="sample")
         m.submodules.crossing = crossing = Crossing(build=build)

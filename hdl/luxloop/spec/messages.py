@@ -29,6 +29,7 @@ def _packing(fields: dict[str, int]) -> struct.Struct:
 
 _HEADER = _packing(HEADER_FIELDS)
 _RECEIPT = _packing(RECEIPT_FIELDS)
+_MARKER_VALUE = int.from_bytes(MARKER, "little")
 _NO_CHECK = bytes(CHECK_BYTES)
 
 
@@ -91,7 +92,7 @@ class Transport(Protocol):
         """Let go of the board."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Message:
     kind: int
     sequence: int
@@ -101,14 +102,13 @@ class Message:
 
     def encode(self) -> bytes:
         length = ceil_div(len(self.payload), WORD_BYTES)
-        marker = int.from_bytes(MARKER, "little")
-        header = _HEADER.pack(marker, self.kind, self.sequence, length, self.argument, 0)
+        header = _HEADER.pack(_MARKER_VALUE, self.kind, self.sequence, length, self.argument, 0)
         body = self.payload.ljust(message_bytes(length) - WORD_BYTES, b"\0")
         header_check = zlib.crc32(header)
         return _seal(header, header_check) + _seal(body, zlib.crc32(body, header_check))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Receipt:
     """The first payload word of every reply. It counts one run's mishaps.
 
@@ -126,7 +126,7 @@ class Receipt:
     @classmethod
     def decode(cls, payload: bytes) -> "Receipt":
         fault, *counts = _RECEIPT.unpack_from(payload)
-        return cls(Fault(fault), *counts)
+        return cls(Fault(fault) if fault else Fault.NONE, *counts)
 
 
 class Decoder:
@@ -156,6 +156,7 @@ class Decoder:
                 return None
             body = bytes(buffer[WORD_BYTES:size])
             del buffer[:size]
+            self.missing = BLOCK_BYTES
             intact = int.from_bytes(body[-CHECK_BYTES:], "little") == _check_of(body, check)
             return Message(kind, sequence, argument, body[: length * WORD_BYTES], intact)
         self.missing = BLOCK_BYTES - len(buffer)
@@ -178,7 +179,7 @@ class Decoder:
 
 def message_bytes(length: int) -> int:
     """The size on the link of a message with ``length`` payload words."""
-    return ceil_div(length + 2, BLOCK_WORDS) * BLOCK_BYTES
+    return ((length + 1) // BLOCK_WORDS + 1) * BLOCK_BYTES
 
 
 def whole_words(data: bytes) -> bytes:

@@ -30,6 +30,7 @@ class Controller(wiring.Component):
         self._sequencer = Sequencer(build=build)
         self._scorer = Scorer(build=build)
         self._transmitter = Transmitter(build=build)
+        self.settings, self.status = self._dispatcher.settings, self._dispatcher.status
         self._exposed: dict[str, Any] = {
             "i": self._receiver,
             "o": self._transmitter,

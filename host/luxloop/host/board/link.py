@@ -1,7 +1,6 @@
 """Requests and replies over a transport, and registers by name."""
 
 from collections import deque
-from contextlib import suppress
 from dataclasses import dataclass, fields
 
 from luxloop.spec.build import Build
@@ -33,7 +32,7 @@ class BoardFaultError(BoardError):
         return f"the board failed a {self.kind.name} request: {self.fault.meaning}"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Reply:
     argument: int
     receipt: Receipt
@@ -45,6 +44,7 @@ class Link:
 
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
+        self.repeats = 0  # of requests that went astray
         self._decoder = Decoder()
         self._sequence = 0
         self._awaited: deque[tuple[Kind, int]] = deque()
@@ -112,8 +112,10 @@ class Link:
     def _insist(self, kind: Kind, argument: int) -> Reply:
         """A request that does no harm if it is made again."""
         for _ in range(_ATTEMPTS - 1):
-            with suppress(LinkError, BoardFaultError):
+            try:
                 return self.request(kind, argument)
+            except (LinkError, BoardFaultError):
+                self.repeats += 1
         return self.request(kind, argument)
 
     def _next_message(self, kind: Kind) -> Message:

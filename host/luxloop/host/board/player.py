@@ -23,6 +23,7 @@ class Player:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._token: int | None = None
+        self._repeats = 0
 
     def begin(self) -> None:
         """Stop the board, and mark it so that a reset will show."""
@@ -30,7 +31,7 @@ class Player:
         link.stop()
         link.check_gateware()
         link.write("token", token)
-        self._token = token
+        self._token, self._repeats = token, link.repeats
         link.write("timeout", link.transport.patience // 2)
 
     def may_retry(self, error: BoardError) -> bool:
@@ -38,12 +39,14 @@ class Player:
         of_link = isinstance(error, LinkError)
         if not of_link and not isinstance(error, BoardFaultError):
             return False
+        # While the host waits in vain for a reply, the board may give up waiting for the host.
+        fault, waited = getattr(error, "fault", None), self._link.repeats > self._repeats
         self._link.stop()
         try:
             self._check_token()
         except LinkError:
             return True
-        return of_link or getattr(error, "fault", None) in _LINK_FAULTS
+        return of_link or fault in _LINK_FAULTS or (fault == Fault.HOST_LOST and waited)
 
     def play(
         self, program: Program, utterances: Sequence[Any], first_layer: int

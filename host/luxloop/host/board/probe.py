@@ -21,7 +21,7 @@ def probe_codes(bench: Bench, offset: int) -> Codes:
     count = min(int(bench.delay_samples) + _ECHO_SAMPLES, _LONGEST)
     levels = np.array([-3, -1, 1, 3]) * min(math.pi / 4, 0.2 * room)
     radians = levels[np.random.RandomState(0).randint(4, size=count)]
-    return np.rint(radians * bench.dac_codes_per_radian).astype(np.int16)
+    return np.array(np.rint(radians * bench.dac_codes_per_radian), np.int16)
 
 
 def bias_error(bench: Bench, offset: int, alpha: float, adc: Codes) -> float:

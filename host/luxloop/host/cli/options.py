@@ -98,7 +98,12 @@ reservoir_options = _group(
         callback=_numbers,
         metavar="B[,B...]",
     ),
-    _defaulting("--bias", float, "Radians from quadrature; of cells, a constant input.", f"{defaults.BIAS}; cells 0"),
+    _defaulting(
+        "--bias",
+        float,
+        "Radians from quadrature; of cells, a constant input.",
+        f"{defaults.BIAS}; cells 0",
+    ),
     _defaulting("--samples-per-node", int, "Slot length.", defaults.SAMPLES_PER_NODE),
     click.option(
         "--cancel/--no-cancel",

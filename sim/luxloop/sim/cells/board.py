@@ -42,6 +42,7 @@ class ChipBoard:
         first_layer: int = 0,
     ) -> Iterator[Floats]:
         array, setup = self._array(experiment, seed)
+        assert isinstance(experiment, CellularExperiment)
         mask = experiment.betas[0] * setup.pixel_codes_per_unit * experiment.masks[0].T
         offset = round(experiment.bias * setup.pixel_codes_per_unit)
         for frames in utterances:

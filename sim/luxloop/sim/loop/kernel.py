@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 from numba import njit
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from luxloop.sim.compiled import fused, use_widest_vectors
 from luxloop.sim.noise import noise_start
 from luxloop.spec.formats import ADC_BITS, signed_range
 
@@ -66,22 +66,14 @@ def unrolled_pole(keep: float) -> tuple[NDArray[np.float64], NDArray[np.float64]
     return near / near.sum(), far / far.sum(), powers[REACH]
 
 
-def _type_fused(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
-    """``a * b + c`` with one rounding. It is the same on every processor."""
-    return a(a, a, a), lambda context, builder, signature, values: builder.fma(*values)
-
-
-_fused: Any = intrinsic(_type_fused)
-
-
 @njit(inline="always")
 def _sine(turns: np.float32) -> Any:
     wrapped = turns - np.rint(turns)
     size = abs(wrapped)
     x = np.copysign(min(size, _HALF - size), wrapped) * _TURN
     x2 = x * x
-    high = _fused(x2, _fused(x2, _C11, _C9), _C7)
-    return x * _fused(x2, _fused(x2, _fused(x2, high, _C5), _C3), _ONE)
+    high = fused(x2, fused(x2, _C11, _C9), _C7)
+    return x * fused(x2, fused(x2, fused(x2, high, _C5), _C3), _ONE)
 
 
 @njit(inline="always")
@@ -93,9 +85,9 @@ def _taps(weights: Samples) -> Any:
 def _average(taps: Any, stage: Samples, n: int, spacing: int) -> Any:
     """The weighted mean of sample ``n`` of a block and three before it."""
     total = taps[3] * stage[n + (REACH - 3 * spacing)]
-    total = _fused(taps[2], stage[n + (REACH - 2 * spacing)], total)
-    total = _fused(taps[1], stage[n + (REACH - spacing)], total)
-    return _fused(taps[0], stage[n + REACH], total)
+    total = fused(taps[2], stage[n + (REACH - 2 * spacing)], total)
+    total = fused(taps[1], stage[n + (REACH - spacing)], total)
+    return fused(taps[0], stage[n + REACH], total)
 
 
 @njit(inline="always")
@@ -106,7 +98,7 @@ def _filter(pole: Any, source: Samples, near: Samples, output: NDArray[Any], cou
     taps = _taps(pole.far)
     keep, take = output.dtype.type(pole.keep), output.dtype.type(1 - pole.keep)
     for n in range(count):
-        output[n + REACH] = _fused(keep, output[n], take * _average(taps, near, n, 4))
+        output[n + REACH] = fused(keep, output[n], take * _average(taps, near, n, 4))
 
 
 @njit(inline="always")
@@ -129,12 +121,15 @@ def propagate(
     ``record`` is one `LOOP`. The four rows of ``stages``, and ``mean``, which coupling removes,
     hold the last `REACH` values at each point of the filters, and then room for a segment.
     """
+    use_widest_vectors()
     detector = np.empty(len(dac), np.float32)
     loop = record[0]
     light, light_near, smooth, smooth_near = stages[0], stages[1], stages[2], stages[3]
     scale, noise_scale = loop.turns_per_code, loop.noise
     delay, newer_gain, older_gain = loop.delay, loop.newer_gain, loop.older_gain
 
+    # Four taps hold all of a wide detector's response that a float can tell.
+    is_fast = loop.low_pass.far[1] < 3e-7
     done = 0
     while done < len(dac):
         # No sample of a block shorter than the delay depends on another, but through the filters.
@@ -151,17 +146,22 @@ def propagate(
         phase = np.float32((loop.phase + loop.drift * (segment * SEGMENT)) % 1.0)
         swing = np.float32(loop.swing * max(1 - loop.fade * (segment * SEGMENT), 0.0))
         for n in range(count):
-            turns = _fused(np.float32(codes[n]), scale, phase)
-            turns = _fused(newer_gain, newer[n], _fused(older_gain, older[n], turns))
-            light[n + REACH] = _fused(swing, _sine(turns), _FLOOR)
+            turns = fused(np.float32(codes[n]), scale, phase)
+            turns = fused(newer_gain, newer[n], fused(older_gain, older[n], turns))
+            light[n + REACH] = fused(swing, _sine(turns), _FLOOR)
 
-        _filter(loop.low_pass, light, light_near, smooth, count)
+        if is_fast:
+            taps = _taps(loop.low_pass.near)
+            for n in range(count):
+                smooth[n + REACH] = _average(taps, light, n, 1)
+        else:
+            _filter(loop.low_pass, light, light_near, smooth, count)
         _filter(loop.high_pass, smooth, smooth_near, mean, count)
 
         draws = noise[noise_start(loop.noise_key, segment) + within :]
         entering = fibre[loop.position :]
         for n in range(count):
-            sample = _fused(noise_scale, draws[n], smooth[n + REACH] - np.float32(mean[n + REACH]))
+            sample = fused(noise_scale, draws[n], smooth[n + REACH] - np.float32(mean[n + REACH]))
             block[n] = sample
             entering[n] = sample
 
@@ -177,6 +177,7 @@ def propagate(
 @njit(cache=True, nogil=True)
 def step(arrays: tuple[Any, ...], dac: NDArray[Any], adc: NDArray[np.int16]) -> None:
     """`propagate` with its ``arrays``, then the ADC: to the nearest code, within its rails."""
+    use_widest_vectors()
     detector = propagate(dac, *arrays)
     scale = arrays[0][0].adc_codes
     for n in range(len(detector)):

@@ -63,9 +63,9 @@ class OpticalLoop:
         self.arrays = (
             loop,
             np.zeros(3 * (loop["delay"][0] + 1) + 8 * kernel.SEGMENT, np.float32),
-            np.full((4, length), light, np.float32),
+            _aligned(np.full((4, length), light, np.float32)),
             # A slow pole needs double precision.
-            np.full(length, 0.0 if self.bench.coupling is None else light, np.float64),
+            _aligned(np.full(length, 0.0 if self.bench.coupling is None else light, np.float64)),
             noise_table(),
         )
         loop["noise_key"] = noise_key(seed)
@@ -79,3 +79,11 @@ class OpticalLoop:
         adc = np.empty(len(dac), np.int16)
         kernel.step(self.arrays, dac, adc)
         return adc
+
+
+def _aligned(array: NDArray[Any]) -> NDArray[Any]:
+    """A copy that starts on a cache line, so that the kernel's stores do not straddle two."""
+    room = np.empty(array.nbytes + 64, np.uint8)
+    copy = room[-room.ctypes.data % 64 :][: array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy

@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from luxloop.sim.compiled import use_widest_vectors
 from luxloop.spec import formats
 from luxloop.spec.arrays import Codes
 
@@ -27,6 +28,7 @@ def drive(
     totals: NDArray[Any], gain: int, shift: int, offset: int, bits: int = formats.DAC_BITS
 ) -> tuple[Codes, int]:
     """The DAC code or the pixel for each sum, and how many of them saturated."""
+    use_widest_vectors()
     high = (1 << (bits - 1)) - 1
     codes = np.empty(len(totals), np.int16)
     clipped = 0
@@ -42,6 +44,7 @@ def drive(
 @njit(cache=True, nogil=True)
 def hold(codes: Codes, samples_per_node: int, offset: int, tail: int) -> Codes:
     """The DAC's samples: each code for a slot, then the offset."""
+    use_widest_vectors()
     if samples_per_node == _USUAL_SLOT:
         return _hold(codes, _USUAL_SLOT, offset, tail)
     return _hold(codes, samples_per_node, offset, tail)
@@ -63,6 +66,7 @@ def add_feedback(dac: Codes, heard: Codes, tap0: int, tap1: int, gain: int, limi
 
     ``heard`` are the ADC's samples, from the older one that the first code's echo is made of.
     """
+    use_widest_vectors()
     limited, high = np.int32(0), np.int32(limit)
     if gain == 0:
         for n in range(len(dac)):
@@ -85,6 +89,7 @@ def add_feedback(dac: Codes, heard: Codes, tap0: int, tap1: int, gain: int, limi
 @njit(cache=True, nogil=True)
 def average(samples: Codes, samples_per_node: int, settle: int, scale: int) -> tuple[Codes, int]:
     """The state of each slot, and how many slots kept a sample at a rail of the ADC."""
+    use_widest_vectors()
     if samples_per_node == _USUAL_SLOT:
         return _average(samples, _USUAL_SLOT, settle, scale)
     return _average(samples, samples_per_node, settle, scale)

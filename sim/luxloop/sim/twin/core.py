@@ -1,6 +1,8 @@
 """The twin's sequencer and core: from an utterance's codes to the states of all its layers."""
 
+import zlib
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,15 +10,20 @@ from numba import njit
 from numba.extending import overload
 from numpy.typing import NDArray
 
+from luxloop.sim import compiled, noise
+from luxloop.sim.compiled import use_widest_vectors
 from luxloop.sim.loop import kernel
 from luxloop.sim.loop.optical import OpticalLoop
 from luxloop.sim.plant import Plant
+from luxloop.sim.twin import arithmetic
 from luxloop.sim.twin.arithmetic import add_feedback, average, drive, hold
+from luxloop.spec import formats
 from luxloop.spec.arrays import Codes
 from luxloop.spec.build import LAYER_REGISTERS
 from luxloop.spec.formats import DAC_BITS
 from luxloop.spec.messages import Fault, Receipt
 
+_TAKEN_IN = (arithmetic, compiled, formats, kernel, noise)
 _SETTINGS = (
     *("samples_per_node", "settle", "average_scale", "latency", "gap", "offset"),
     *("dac_limit", "feedback_delay", "tap0", "tap1", "cancel"),
@@ -57,7 +64,9 @@ class LoopCore:
         """The receipt, and the ``(layers, frames, nodes)`` states."""
         # The optical loop is stepped from compiled code, and any other plant from the same source.
         plant = self._plant
-        run, stepped = (_run, plant.arrays) if type(plant) is OpticalLoop else (_run.py_func, plant)
+        run, stepped = (
+            (_cached_run, plant.arrays) if type(plant) is OpticalLoop else (_run.py_func, plant)
+        )
         arguments = self._record, self._masks, *self._heard, operands, first_layer
         states, *counts = run(stepped, *arguments)
         return Receipt(Fault.NONE, *counts), states
@@ -74,7 +83,7 @@ def _compiled_step(plant: Any, dac: Any, adc: Any) -> Any:
 overload(_step, strict=False)(_compiled_step)
 
 
-@njit(cache=True, nogil=True)
+@njit(nogil=True)
 def _run(
     plant: Any,
     record: NDArray[Any],
@@ -84,6 +93,7 @@ def _run(
     operands: Codes,
     first_layer: int,
 ) -> tuple[Codes, int, int, int]:
+    use_widest_vectors()
     core = record[0]
     slot, latency, delay = core["samples_per_node"], core["latency"], core["feedback_delay"]
     states = np.empty((len(masks) - first_layer, len(operands), masks.shape[2]), np.int16)
@@ -130,7 +140,24 @@ def _run(
     return states, dac_clipped, adc_clipped, limited
 
 
-@njit(cache=True, nogil=True)
+def _cached(sources: int) -> Any:
+    """numba notices a change to this file alone, or to a closure; `_run` takes in other files."""
+
+    def run(
+        plant: Any, record: Any, masks: Any, past: Any, due: Any, codes: Any, layer: Any
+    ) -> Any:
+        assert sources >= 0
+        return _run(plant, record, masks, past, due, codes, layer)
+
+    return njit(cache=True, nogil=True)(run)
+
+
+_cached_run = _cached(
+    zlib.crc32(b"".join(Path(each.__file__ or "").read_bytes() for each in _TAKEN_IN))
+)
+
+
+@njit(nogil=True)
 def _copy(source: Codes, target: Codes) -> None:
     """Far quicker than numba's assignment to a slice."""
     for n in range(len(source)):
