@@ -91,7 +91,9 @@ def test_a_second_job_ends_the_first_with_an_error_not_with_its_states():
 def test_a_manual_attenuator_asks_only_when_alpha_changes(monkeypatch, capsys):
     monkeypatch.setattr("builtins.input", lambda: "")
     twin = Twin(OpticalLoop(QUICK_BENCH), Build())
-    board = Driver(twin, name="bench", bench=QUICK_BENCH, attenuator=ManualAttenuator())
+    board = Driver(
+        twin, name="bench", bench=QUICK_BENCH, attenuator=ManualAttenuator(), watch=False
+    )
     for alpha in (0.4, 0.4, 0.5):
         states_of(board, replace(EXPERIMENT, alpha=alpha))
     asked = capsys.readouterr().err.splitlines()

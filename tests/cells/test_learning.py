@@ -68,12 +68,11 @@ def test_the_ordinary_reservoir_follows_its_equation():
     np.testing.assert_allclose(model.states(x[:1])[0], np.hstack(expected), atol=1e-12)
 
 
-def test_the_readout_on_the_chip_is_near_the_hosts_only_with_its_own_ridge(vowels):
+def test_the_readout_on_the_chip_is_near_the_hosts(vowels):
     host = ReservoirClassifier(CellularReservoir(beta=0.3), readout="mean", board="chip")
     chip = clone(host).set_params(readout="diffusion")
-    weak = clone(chip).set_params(ridge=1e-8)
-    on_host, on_chip, too_weak = (evaluate(model, *vowels) for model in (host, chip, weak))
-    assert on_chip.error < 1.5 * on_host.error < too_weak.error
+    on_host, on_chip = (evaluate(model, *vowels) for model in (host, chip))
+    assert on_chip.error < 1.5 * on_host.error
     model = on_chip.model
     exact = [model.readout_.scores(states).argmax() for states in model.states(vowels[1].x)]
     assert 0.9 < np.mean(model.classes_[exact] == on_chip.predictions[0]) < 1
@@ -116,7 +115,7 @@ def test_a_short_annealing_gets_far_on_the_waveform_task(board):
 
 @pytest.mark.parametrize("name", ["states.npz", "states.mat"])
 def test_exported_states_keep_a_label_for_each_frame(name):
-    template = ("--template", "-0.25,0,0.25", "--nodes", 16)
+    template = ("--template", "-0.25,0,0.25", "--board", "ideal")
     trained = luxloop_json("train", "waveform", *CELLS, *template, "--export-states", name)
     again = luxloop_json("train", name, "--reservoir", "none")
     assert (again["readout"], again["test_count"]) == ("step", 30_000)

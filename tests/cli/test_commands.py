@@ -105,7 +105,7 @@ def test_masks_come_from_a_file():
         ("train vowels --alpha nan", "alpha must be a finite number"),
         ("train vowels --layers 7 --nodes 100", "at most 600 nodes in all"),
         ("train vowels --beta 0.1,x", "not a valid float"),
-        ("train vowels --board xdma:0", "no board 'xdma:0'"),
+        ("train vowels --board fpga", "no board 'fpga'"),
         ("train vowels --reservoir none --nodes 9", "--nodes has no effect"),
         ("train vowels --test vowels --folds 3", "not both"),
         ("train vowels --noise a.csv", "needs --snr"),

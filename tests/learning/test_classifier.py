@@ -141,7 +141,7 @@ def changed(index, frames):
     ],
 )
 def test_bad_input_is_named_before_anything_runs(x, y, settings, message, monkeypatch):
-    monkeypatch.setattr(Driver, "_start", lambda *_: pytest.fail("a job was started"))
+    monkeypatch.setattr(Driver, "_play", lambda *_: pytest.fail("a job was started"))
     with pytest.raises(InputError, match=message):
         small().set_params(**settings).fit(x, y)
 
@@ -169,7 +169,7 @@ def test_test_data_decides_nothing():
 
 
 def test_a_fault_in_the_test_data_is_named_before_training(monkeypatch):
-    monkeypatch.setattr(Driver, "_start", lambda *_: pytest.fail("a job was started"))
+    monkeypatch.setattr(Driver, "_play", lambda *_: pytest.fail("a job was started"))
     with pytest.raises(InputError, match="take7: has 5000 frames"):
         evaluate(small(), dataset(X, Y), dataset(changed(7, np.ones((5000, 2))), Y))
 

@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from luxloop.host.audio.cochleagram import Cochleagram
-from luxloop.host.learning.readout import Readout, deal, features, train_readout
+from luxloop.host.learning.readout import Readout, deal, features, gather
 from luxloop.host.learning.ridge import FoldedRidge, RidgeFit
 from luxloop.host.learning.scaling import Scaler
 
@@ -39,7 +39,7 @@ def test_frames_of_one_utterance_are_held_out_together():
     """Each utterance has its own fingerprint and a random label, so nothing can be predicted."""
     random = np.random.default_rng(0)
     states = [np.tile(random.normal(size=60), (20, 1)) for _ in range(40)]
-    assert train_readout("vote", states, np.arange(40) % 2).fit.loss > 0.8
+    assert gather("vote", states, np.arange(40) % 2).solve().loss > 0.8
 
 
 def test_the_three_decisions():

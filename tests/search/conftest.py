@@ -14,7 +14,7 @@ def search():
     """A quick search on noisy tones, in this process unless told otherwise."""
 
     def run(method="bayes", *, layers=2, train=None, test=None, model=None, **options):
-        start = ReservoirClassifier(DelayReservoir(layers, 8), readout="mean", bench=QUICK_BENCH)
+        start = ReservoirClassifier(DelayReservoir(layers, 7), readout="mean", bench=QUICK_BENCH)
         train = train or tone_data(40, seed=1, noise=0.3)
         test = tone_data(10, seed=2, noise=0.3) if test is None else test or None
         budget = {"bayes": 10, "random": 6, "csa": 15, "sweep": 10, "cma": 40, "gradient": 4}.get(

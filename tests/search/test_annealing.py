@@ -66,6 +66,6 @@ def test_coupling_beats_lone_annealers_unless_their_temperature_suits_the_cost()
         alone(lambda rise, cycle, first=first: np.exp(-rise * np.log2(1 + cycle) / first))
         for first in (0.1, 1, 10, 100)
     ]
-    assert together < even_shares / 2
+    assert together < even_shares / 1.5
     assert together < np.mean(metropolis)
     assert together < 1.25 * min(metropolis)

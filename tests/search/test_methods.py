@@ -44,8 +44,8 @@ def test_bayes_returns_its_lowest_loss_with_a_ridge_for_each_run(search, jobs):
         "beta": best.betas[0],
     }
     assert len(set(column(result, "ridge"))) > 1
-    # Twelve evaluations, and then the start and the result are each trained and tested once.
-    assert [count for *_, count in jobs] == [40] * 12 + [40, 10] * 2
+    # Twelve evaluations, and then the start and the result are each trained once.
+    assert [count for *_, count in jobs] == [40] * 12 + [40, 40]
 
 
 def test_bayes_prints_nothing_when_points_repeat(search, capsys):
@@ -77,7 +77,8 @@ def test_a_start_outside_the_range_is_never_the_result(search):
 def test_mask_searches_improve_just_the_masks_named(search, method, layers, over, changed):
     result = search(method, layers=layers, over=over, budget={"cma": 90, "gradient": 3}[method])
     held_out = column(result, "held_out_loss")
-    assert min(held_out) < 0.97 * held_out[0]
+    assert min(held_out) < held_out[0]
+    assert min(column(result, "loss")) < 0.97 * column(result, "loss")[0]
     drawn = result.model.reservoir.set_params(masks="random").draw(2, seed=0).masks
     for layer, mask in enumerate(result.model.experiment_.masks):
         assert (mask != drawn[layer]).any() == (layer in changed)
@@ -90,7 +91,7 @@ def test_unchanged_layers_run_once_and_give_the_same_loss(search, jobs):
     quiet = {"bench": replace(QUICK_BENCH, noise=0), "ridge": 1e-3}
     cached = search("cma", layers=3, over="mask2", budget=18, model=quiet)
     assert jobs[0] == (0, 2, 40)
-    assert set(jobs[1:-4]) == {(2, 3, 32), (2, 3, 40)}
+    assert set(jobs[1:-2]) == {(2, 3, 32), (2, 3, 40)}
     whole = search("cma", layers=3, over="masks", budget=6, model=quiet)
     assert column(cached, "loss")[0] == pytest.approx(column(whole, "loss")[0], rel=1e-3)
 

@@ -4,6 +4,7 @@
 """
 
 import json
+import re
 import tempfile
 from collections import Counter
 from dataclasses import dataclass
@@ -50,7 +51,9 @@ def synthesise(component: Any) -> list[Cell]:
 
 def array_slices(cells: list[Cell]) -> list[Cell]:
     """The DSP48E1 slices of the multiply-accumulate array."""
-    return [cell for cell in cells if cell.kind == "DSP48E1" and "masker.array." in cell.name]
+    return [
+        cell for cell in cells if cell.kind == "DSP48E1" and re.search("masker.*array", cell.name)
+    ]
 
 
 def main() -> None:

@@ -113,11 +113,8 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
         # On matrices this small, more threads gain little, and on a busy machine lose tenfold.
         with one_thread(), self._opened(experiment) as board:
             states = self._run(board, experiment, inputs, "Training")
-            cost = None
-            if kind == "diffusion":
-                states, cost = diffusion.with_cost(board, experiment, states, self.seed)
             regression = gather(kind, readout_rows(experiment, kind, states, inputs), targets)
-            self.readout_ = Readout(kind, regression.solve(strengths_to_try(ridge), cost))
+            self.readout_ = Readout(kind, regression.solve(strengths_to_try(ridge)))
         self.classes_, self.scaler_, self.experiment_ = classes, scaler, experiment
         self.bench_ = self.known_bench
         self.front_end_, self.channels_ = front_end, tuple(channels)

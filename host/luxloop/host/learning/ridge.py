@@ -1,7 +1,6 @@
 """Ridge regression from running sums, with its strength chosen by cross-validation."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -45,17 +44,9 @@ class FoldedRidge:
         if self._pending_rows[fold] >= _BLOCK_ROWS:
             self._flush(fold)
 
-    def solve(
-        self, strengths: Floats = STRENGTHS, cost: Callable[[Floats], float] | None = None
-    ) -> RidgeFit:
-        """Fit all the rows, at whichever of ``strengths`` predicts held-out folds best.
-
-        ``cost`` gives any mean squared error that a set of weights would add to that.
-        """
-        losses = self.losses(strengths)
-        path = _Path(self._total, self._outputs)
-        if cost is not None:
-            losses += [cost(self._in_full(*path.coefficients(each))[0]) for each in strengths]
+    def solve(self, strengths: Floats = STRENGTHS) -> RidgeFit:
+        """Fit all the rows, at whichever of ``strengths`` predicts held-out folds best."""
+        losses, path = self.losses(strengths), _Path(self._total, self._outputs)
         best = int(np.argmin(losses))
         weights, bias = self._in_full(*path.coefficients(strengths[best]))
         return RidgeFit(weights, bias, float(strengths[best]), float(losses[best]))

@@ -11,7 +11,6 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 from luxloop.sim import compiled, noise
-from luxloop.sim.compiled import use_widest_vectors
 from luxloop.sim.loop import kernel
 from luxloop.sim.loop.optical import OpticalLoop
 from luxloop.sim.plant import Plant
@@ -93,7 +92,6 @@ def _run(
     operands: Codes,
     first_layer: int,
 ) -> tuple[Codes, int, int, int]:
-    use_widest_vectors()
     core = record[0]
     slot, latency, delay = core["samples_per_node"], core["latency"], core["feedback_delay"]
     states = np.empty((len(masks) - first_layer, len(operands), masks.shape[2]), np.int16)
