@@ -32,6 +32,7 @@ def blind(truth, opened=open_twin):
     return opened(truth, Bench())
 
 
+@pytest.mark.filterwarnings("ignore:the delay of")
 @pytest.mark.parametrize("seed", range(20))
 def test_random_benches(seed, vowels):
     truth, alpha = random_bench(seed)
@@ -45,11 +46,15 @@ def test_random_benches(seed, vowels):
     )
     assert abs(math.remainder(found.phase - truth.phase, 2 * math.pi)) < 0.005
     assert (found.coupling, found.noise) == pytest.approx((truth.coupling, truth.noise), rel=0.05)
-    if seed < 4:
-        model = ReservoirClassifier(DelayReservoir(alpha=alpha))
-        nominal = evaluate(model, *vowels).error
-        model.set_params(bench=truth, calibration=calibration)
-        assert evaluate(model, *vowels).error <= nominal + 0.01
+    model = ReservoirClassifier(DelayReservoir(alpha=alpha))
+    nominal = evaluate(model, *vowels).error
+    error = evaluate(model.set_params(bench=truth, calibration=calibration), *vowels).error
+    print(
+        f"delay {found.delay_samples - truth.delay_samples:+.4f} samples, "
+        f"V-pi {found.v_pi / truth.v_pi - 1:+.3%}, gain {found.loop_gain / truth.loop_gain - 1:+.2%}, "
+        f"error {error - nominal:+.2%} against nominal"
+    )
+    assert abs(error - nominal) <= 0.01
 
 
 @pytest.mark.parametrize(
@@ -63,6 +68,8 @@ def test_random_benches(seed, vowels):
         {"noise": 0},
         {"loop_gain": 0.5},
         {"loop_gain": -30.0},
+        {"loop_gain": 45.0},
+        {"loop_gain": 400.0},
         {"v_pi": 1.5},
         {"dac_limit": 0.2},
         {"latency": 1000, "delay": 1e-6},
@@ -85,6 +92,7 @@ def test_unusual_benches(change):
         ({"light": 0}, NoLightError, "check laser"),
         ({"light": 4}, AdcClippingError, "lower the light"),
         ({"loop_gain": 1e-6}, BoardError, "no echo"),
+        ({"dac_limit": 0.05}, InputError, "too little"),
         ({"drift": 3e4}, BoardError, "unexplained"),
     ],
 )
@@ -151,6 +159,29 @@ def test_another_benchs_calibration_is_noticed(change):
         model.fit(*tones())
 
 
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"coupling": None}, "coupling corner"),
+        ({"bandwidth": 20e6}, "bandwidth"),
+        ({"noise": 0.01}, "noise"),
+        ({"dac_limit": 0.12}, "DAC limit"),
+        ({"v_pi": 5.5, "phase": 2.0, "latency": 30, "loop_gain": -2.0, "dac_limit": 0.9}, None),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:the DAC was held")
+def test_a_model_moves_only_to_a_bench_that_gives_like_states(change, named):
+    x, y = tones()
+    model = ReservoirClassifier(DelayReservoir(2, 20, beta=0.5)).fit(x, y)
+    truth = Bench(**change)
+    model.set_params(bench=truth, calibration=calibrate(blind(truth)))
+    if named is None:
+        assert model.score(x, y) == 1
+        return
+    with pytest.raises(InputError, match=f"{named}.*train it again"):
+        model.predict(x)
+
+
 def test_from_bench_file_to_prediction():
     Path("lab.toml").write_text("delay = 3.9e-6\nloop_gain = -2\nphase = 2\nbandwidth = false\n")
     measured = luxloop_json("calibrate", "--bench", "lab.toml", "--out", "lab.json")
@@ -202,7 +233,12 @@ def test_a_version_1_calibration_opens_and_a_newer_or_damaged_one_is_named():
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("dealy = 1e-6", "no value 'dealy'"), ("delay = 7.94", "in seconds"), ("delay 5", "line 1")],
+    [
+        ("dealy = 1e-6", "no value 'dealy'"),
+        ("delay = 7.94", "in seconds"),
+        ("delay 5", "line 1"),
+        ("", "no values"),
+    ],
 )
 def test_a_bad_bench_file_is_named(text, cause):
     Path("lab.toml").write_text(text)

@@ -51,7 +51,7 @@ def test_a_waveform_comes_from_text_or_npy_and_the_result_gets_a_name():
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("--samples 70000", "at most 65,536"),
+        ("--waveform long.npy", "at most 65,536"),
         ("--amplitude 20", "DAC spans"),
         ("--alpha 6", "out of reach"),
         ("--alpha 0:1", "LOW:HIGH:STEPS"),
@@ -63,5 +63,6 @@ def test_a_waveform_comes_from_text_or_npy_and_the_result_gets_a_name():
 )
 def test_bad_requests_are_named(arguments, cause):
     Path("two.csv").write_text("0,5\n")
+    np.save("long.npy", np.zeros(70_000))
     result = luxloop("scope", *arguments.split())
     assert (result.exit_code, cause in result.stderr) == (2, True), result.stderr

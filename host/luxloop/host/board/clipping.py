@@ -49,7 +49,7 @@ class Clipping:
             ),
             (
                 self.limited if program.settings.get("dac_limit", 0) < 32767 or not self.dac else 0,
-                "the DAC was held at its limit for {:,} samples",
+                "the DAC was held at its limit for {:,} samples: lower beta, or raise the limit",
             ),
         ):
             if count:

@@ -1,5 +1,6 @@
 """The one driver, for every board that speaks the protocol."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -23,6 +24,7 @@ from luxloop.spec.messages import Transport
 _ATTEMPTS = 4
 # Radians that the bias may move between two probes. The states then move by about their noise.
 _DRIFT_TOLERANCE = 0.01
+_WORTH_TELLING = 0.2
 _FIRST_BATCH, _LARGEST_BATCH = 1 << 22, 1 << 26  # samples
 
 
@@ -228,6 +230,9 @@ class Driver:
         starts = np.cumsum([0, *(layers * (lengths * frame + program.settings["gap"]))])
         bench, size = self.bench, float(_FIRST_BATCH)
         moved = self._probe(bench, program)
+        if abs(moved) > _WORTH_TELLING:
+            message = f"the bias is {moved:+.1f} rad from its calibration, and has been corrected"
+            warnings.warn(message, stacklevel=2)
         while first < len(lengths):
             bench = replace(bench, phase=bench.phase + moved)
             program = compile_for(bench)

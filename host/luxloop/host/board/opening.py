@@ -60,6 +60,7 @@ def open_board(
     calibration : what the driver knows of the bench. With none, a simulated board knows the truth.
     uncalibrated : let a real board open with no calibration, in order to measure it.
     """
+    _check_types(bench, calibration)
     if name.startswith(REAL):
         if calibration is None and not uncalibrated:
             raise InputError(
@@ -97,9 +98,7 @@ def using_board(
     board: str | Board, bench: Bench | None = None, calibration: Calibration | None = None
 ) -> Iterator[Board]:
     """A board for the length of a block. One that the caller opened is left open."""
-    for name, value, kind in (("bench", bench, Bench), ("calibration", calibration, Calibration)):
-        if not (value is None or isinstance(value, kind)):
-            raise InputError(f"{name} must be a {kind.__name__}, not {value!r}")
+    _check_types(bench, calibration)
     if isinstance(board, str):
         with closing(open_board(board, bench, calibration)) as opened:
             yield opened
@@ -152,3 +151,9 @@ def _simulated(
     return Driver(
         board, name=name, bench=known, attenuator=loop.attenuate, restart=board.restart, watch=watch
     )
+
+
+def _check_types(bench: object, calibration: object) -> None:
+    for name, value, kind in (("bench", bench, Bench), ("calibration", calibration, Calibration)):
+        if not (value is None or isinstance(value, kind)):
+            raise InputError(f"{name} must be a {kind.__name__}, not a {type(value).__name__}")

@@ -54,13 +54,13 @@ def bias_error(bench: Bench, offset: int, alpha: float, adc: Codes) -> float:
         raise DriftError("the bench no longer answers as it was calibrated to: calibrate it again")
     if abs(light - 1) > GAIN_TOLERANCE:
         raise DriftError(
-            f"the light is at {light:.0%} of what it was calibrated at, and alpha with it: "
+            f"the light is at {light:.0%} of what the driver expects, and alpha with it: "
             "restore it, or calibrate again"
         )
     if abs(stray) > GAIN_TOLERANCE * abs(alpha) + 0.01 + 3 * bench.noise:
         raise DriftError(
-            f"alpha is about {abs(alpha + stray):.2f}, not {abs(alpha):.2f}: check the attenuator, "
-            "or calibrate again"
+            f"the echo has a gain of {alpha + stray:+.2f}, not {alpha:+.2f}: attenuator, polarity "
+            "or delay has changed, so calibrate again"
         )
     return moved
 

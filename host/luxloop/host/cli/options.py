@@ -266,10 +266,15 @@ def describe(model: ReservoirClassifier) -> tuple[str, str]:
 def bench(options: Options) -> Bench | None:
     from luxloop.host.lab.calibration_file import read_bench
 
-    changes = bench_changes(options)
+    changes, measured = bench_changes(options), calibration(options)
+    if measured and changes.get("dac_limit", 0) > measured.bench.dac_limit:
+        raise InputError(
+            f"the calibration was made with a DAC limit of {measured.bench.dac_limit:g}: "
+            "calibrate again to raise it"
+        )
     if options["bench"] is not None:
         return replace(read_bench(options["bench"]), **changes)
-    if changes and (measured := calibration(options)):
+    if changes and measured:
         return replace(measured.bench, **changes)
     return Bench(**changes) if changes else None
 

@@ -46,7 +46,7 @@ def predict(
     if calibration := shared.calibration(options):
         model.set_params(calibration=calibration, bench=None)
     if options["bench"] is not None:
-        model.bench = shared.bench(options)
+        model.set_params(bench=shared.bench(options), calibration=calibration)
     elif changes := shared.bench_changes(options):
         model.bench = replace(model.bench or model.known_bench or Bench(), **changes)
     with show_progress():

@@ -12,7 +12,7 @@ from luxloop.host.cli.output import note, print_json
 from luxloop.spec.errors import InputError
 
 _MOST_ALPHAS = 1000
-_MOST_SAMPLES = 1 << 20
+_MOST_SAMPLES = 1 << 16
 
 
 def _alphas(context: click.Context, parameter: click.Parameter, text: str) -> list[float]:

@@ -21,6 +21,7 @@ from luxloop.host.cli.output import FAILED, note, print_json, print_table
 @click.option("--reservoir", type=click.Choice(["delay", "cellular"]), default="delay")
 @shared.reservoir_options
 @shared.bench_options
+@shared.calibration_option
 @shared.json_option
 def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> None:
     """Play DATA through the twin and through the Verilog, and compare every state word.
@@ -38,8 +39,11 @@ def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> 
     from luxloop.host.progress import show_progress
 
     started = time.perf_counter()
-    bench = shared.bench(options)
-    model = ReservoirClassifier(shared.reservoir(options), bench=bench, seed=options["seed"])
+    bench, calibration = shared.bench(options), shared.calibration(options)
+    known = calibration.bench if calibration else None
+    model = ReservoirClassifier(
+        shared.reservoir(options), bench=bench, calibration=calibration, seed=options["seed"]
+    )
     with show_progress():
         training, test = load_dataset(data)
         note(*training.notes)
@@ -52,7 +56,7 @@ def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> 
             experiment = model.check(chosen.x)
         assert experiment is not None
         inputs = Scaler.fit(training.x).apply(chosen.x)
-        with closing(open_twin(bench)) as twin, closing(open_rtl(bench)) as rtl:
+        with closing(open_twin(bench, known)) as twin, closing(open_rtl(bench, known)) as rtl:
             result = compare_boards(twin, rtl, experiment, inputs, seed=options["seed"])
             cycles = rtl.link.transport.cycles  # type: ignore[attr-defined]
 

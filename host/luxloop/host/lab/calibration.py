@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,8 +21,9 @@ from luxloop.spec.errors import AdcClippingError, BoardError, InputError
 from luxloop.spec.formats import ADC_BITS, DAC_BITS
 
 _SAMPLES = 32_768
-_FIRST_DECIBELS = 10.0
+_FIRST_DECIBELS = (10.0, 20.0, 30.0)
 _ALPHAS = (0.3, 0.6, 0.9)
+_LEAST_REACH = 0.8  # radians
 _WORST_MISFIT = 0.15
 # Below this corner, in units of the sample rate, a recording cannot tell AC coupling from DC.
 _LOWEST_CORNER = 1e-6
@@ -57,17 +59,30 @@ def measure(board: Board, *, seed: int = 0) -> tuple[Calibration, list[Recording
     model = fit_open_loop(dac, adc)
     recordings = [Recording(math.inf, dac, adc, model)]
     _check_fit(recordings[0])
+    if model.turn * limit < _LEAST_REACH:
+        raise InputError(
+            f"the DAC turns the phase by only about ±{model.turn * limit:.1f} rad, too little to "
+            "find V-pi: raise its limit, or amplify it"
+        )
 
     # Half a radian about quadrature, or as near to it as the DAC's limit lets.
     centre = -math.remainder(model.phase, math.pi) / model.turn
     wiggle = np.clip(centre + random.uniform(-0.5, 0.5, count) / model.turn, -limit, limit)
-    dac, adc = _record(board, wiggle, _FIRST_DECIBELS, random)
-    model = fit_echo(model, dac, adc, longest=count // 2)
-    rough_gain = abs(model.feedback * model.swing) * 10 ** (_FIRST_DECIBELS / 10)
+    for first in _FIRST_DECIBELS:
+        dac, adc = _record(board, wiggle, first, random)
+        with suppress(BoardError):
+            model = fit_echo(recordings[0].model, dac, adc, longest=count // 2)
+            _check_fit(Recording(first, dac, adc, model))
+            break
+        # A loop that is too wild to fit makes the detector swing further than the drive does.
+        if adc.std() < 0.45 * model.swing:
+            model = fit_echo(recordings[0].model, dac, adc, longest=count // 2)
+            break
+    rough_gain = abs(model.feedback * model.swing) * 10 ** (first / 10)
     settings = sorted({max(round(10 * math.log10(rough_gain / a), 1), 0.0) for a in _ALPHAS})
     for decibels in track(settings[::-1], "Measuring the loop", len(settings)):
         dac, adc = _record(board, wiggle, decibels, random)
-        scaled = replace(model, feedback=model.feedback * 10 ** ((_FIRST_DECIBELS - decibels) / 10))
+        scaled = replace(model, feedback=model.feedback * 10 ** ((first - decibels) / 10))
         fitted = scaled.refined(dac, adc, "delay", "feedback", "phase")
         recordings.append(Recording(decibels, dac, adc, fitted))
         _check_fit(recordings[-1])
@@ -97,7 +112,7 @@ def _check_fit(recording: Recording) -> None:
     if misfit > _WORST_MISFIT:
         raise BoardError(
             f"the bench does not answer as a modulator in a delay loop would: {misfit:.0%} of its "
-            "signal is unexplained. Look at it with `luxloop scope`"
+            "signal is noise, or unexplained. Look at it with `luxloop scope`"
         )
 
 

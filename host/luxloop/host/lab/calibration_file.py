@@ -53,7 +53,7 @@ class Calibration:
     def from_stored(cls, stored: Mapping[str, Any]) -> "Calibration":
         if stored.get("format") != FORMAT:
             raise InputError("not a calibration: `luxloop calibrate` makes one")
-        if stored["version"] > VERSION:
+        if int(stored["version"]) > VERSION:
             raise InputError(
                 f"this calibration has format version {stored['version']}, and this luxloop reads "
                 f"up to {VERSION}: upgrade luxloop"
@@ -75,6 +75,8 @@ def read_bench(path: Path) -> Bench:
     parse = json.loads if path.suffix.casefold() == ".json" else tomllib.loads
     try:
         values = parse(path.read_text("utf-8-sig"))
+        if not values:
+            raise InputError("holds no values")
         if values.get("format") == FORMAT:
             return Calibration.from_stored(values).bench
         for kind, given in ((Bench, values), (Chip, values.get("chip", {}))):

@@ -13,9 +13,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from luxloop.host.board.driver import Driver
 from luxloop.host.board.opening import Board, board_name, using_board
 from luxloop.host.data.labels import meaning
 from luxloop.host.lab.calibration_file import Calibration
+from luxloop.host.lab.likeness import difference
 from luxloop.host.lab.resonance import ResonanceWarning, advice
 from luxloop.host.learning import diffusion, model_file
 from luxloop.host.learning.inputs import (
@@ -51,7 +53,6 @@ if TYPE_CHECKING:
 # Beyond this, a readout's Gram matrices take gigabytes, unless it has few rows to work in.
 _MOST_NODES = 4000
 _FEW_UTTERANCES = 1000
-_SAME_DELAY = 0.5  # samples
 
 
 class ReservoirClassifier(ClassifierMixin, BaseEstimator):
@@ -190,13 +191,14 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
             if held is not None and not on_host:
                 results = board.classify(experiment, held, inputs, seed=seed)
                 shown = track(results, f"Running on {board.name}", len(inputs))
-                return np.array([readout.combine(r.outputs, r.votes) for r in shown])
-            states = self._run(board, experiment, inputs, "Running")
-            if readout.kind == "diffusion" and not on_host:
-                return diffusion.scores(board, experiment, states, readout, seed)
-            scores = [
-                readout.scores(r) for r in readout_rows(experiment, readout.kind, states, inputs)
-            ]
+                scores = [readout.combine(result.outputs, result.votes) for result in shown]
+            else:
+                states = self._run(board, experiment, inputs, "Running")
+                if readout.kind == "diffusion" and not on_host:
+                    return diffusion.scores(board, experiment, states, readout, seed)
+                rows = readout_rows(experiment, readout.kind, states, inputs)
+                scores = [readout.scores(each) for each in rows]
+            self._check_limit(board)
         return scores if readout.kind == STEP else np.array(scores)
 
     def decision_function(self, x: Any) -> Any:
@@ -264,12 +266,19 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
             )
         was, now = self.bench_, self.known_bench
         is_loop = isinstance(self.experiment_, DelayExperiment)
-        if is_loop and was and now and abs(was.delay_samples - now.delay_samples) > _SAME_DELAY:
+        if is_loop and was and now and (differs := difference(was, now)):
             raise InputError(
-                f"this model was trained with a delay of {was.delay_samples:.1f} samples, and this "
-                f"bench has {now.delay_samples:.1f}: train it again with this bench's calibration"
+                f"this model was trained with {differs}: train it again for this bench"
             )
         return self.scaler_.apply(utterances)
+
+    def _check_limit(self, board: Any) -> None:
+        was, limited = self.bench_, isinstance(board, Driver) and board.clipping.limited
+        if limited and was and board.bench.dac_limit != was.dac_limit:
+            raise InputError(
+                f"a DAC limit of {board.bench.dac_limit:g} cut into the drive, and this model was "
+                f"trained with {was.dac_limit:g}: train it again with this limit"
+            )
 
     def _warn_of_resonance(self, experiment: Experiment | None) -> None:
         bench = self.known_bench
