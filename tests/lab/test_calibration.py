@@ -51,7 +51,8 @@ def test_random_benches(seed, vowels):
     error = evaluate(model.set_params(bench=truth, calibration=calibration), *vowels).error
     print(
         f"delay {found.delay_samples - truth.delay_samples:+.4f} samples, "
-        f"V-pi {found.v_pi / truth.v_pi - 1:+.3%}, gain {found.loop_gain / truth.loop_gain - 1:+.2%}, "
+        f"V-pi {found.v_pi / truth.v_pi - 1:+.3%}, "
+        f"gain {found.loop_gain / truth.loop_gain - 1:+.2%}, "
         f"error {error - nominal:+.2%} against nominal"
     )
     assert abs(error - nominal) <= 0.01

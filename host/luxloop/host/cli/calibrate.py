@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from luxloop.host.cli import choices
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.output import note, print_json, print_table
 from luxloop.host.learning import defaults
@@ -39,8 +40,8 @@ def calibrate(as_json: bool, **options: Any) -> None:
     from luxloop.host.progress import show_progress
 
     started = time.perf_counter()
-    out, picture = shared.file_and_picture(options, "calibration", ".json")
-    board = open_board(options["board"], shared.bench(options), uncalibrated=True)
+    out, picture = choices.file_and_picture(options, "calibration", ".json")
+    board = open_board(options["board"], choices.bench(options), uncalibrated=True)
     with closing(board), show_progress():
         result, recordings = measure(board, seed=options["seed"])
     result.save(out)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from luxloop.host.cli import choices
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.output import note, percent, print_json, print_table
 from luxloop.spec.bench import Bench
@@ -43,11 +44,11 @@ def predict(
 
     started = time.perf_counter()
     model = ReservoirClassifier.load(model_path, board=board)
-    if calibration := shared.calibration(options):
+    if calibration := choices.calibration(options):
         model.set_params(calibration=calibration, bench=None)
     if options["bench"] is not None:
-        model.set_params(bench=shared.bench(options), calibration=calibration)
-    elif changes := shared.bench_changes(options):
+        model.set_params(bench=choices.bench(options), calibration=calibration)
+    elif changes := choices.bench_changes(options):
         model.bench = replace(model.bench or model.known_bench or Bench(), **changes)
     with show_progress():
         parts = [_load(model, source) for source in data]

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from luxloop.host.cli import choices
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.output import note, print_json
 from luxloop.spec.errors import InputError
@@ -64,15 +65,15 @@ def scope(as_json: bool, **options: Any) -> None:
     from luxloop.host.progress import show_progress
 
     started = time.perf_counter()
-    out, picture = shared.file_and_picture(options, "scope", ".npz")
+    out, picture = choices.file_and_picture(options, "scope", ".npz")
     waveform = options["waveform"] or ("pulse" if len(options["alpha"]) == 1 else "zero")
     if waveform in lab.SHAPES:
         drive = options["amplitude"] * lab.shaped(waveform, options["samples"], options["period"])
-    elif unused := shared.given("amplitude", "period", "samples"):
+    elif unused := choices.given("amplitude", "period", "samples"):
         raise InputError(f"{unused[0]} is for a shape, and has no effect on a file")
     else:
         drive = lab.read_waveform(Path(waveform))
-    bench, calibration = shared.bench(options), shared.calibration(options)
+    bench, calibration = choices.bench(options), choices.calibration(options)
     board = open_board(options["board"], bench, calibration, uncalibrated=calibration is None)
     with closing(board), show_progress():
         settings = {name: options[name] for name in ("alpha", "bias", "warm_up", "seed")}

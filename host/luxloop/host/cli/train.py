@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from luxloop.host.cli import choices
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.output import note, percent, print_json, print_table
 from luxloop.spec.errors import InputError
@@ -49,7 +50,7 @@ def train(data: str | None, as_json: bool, **options: Any) -> None:
     check_outputs(options, sources=[data, options["test"]])
     if options["plot"]:
         check_writable(options["plot"] / "confusion.png")
-    model = shared.classifier(options)
+    model = choices.classifier(options)
     how = {name: options[name] for name in ("folds", "repeats", "workers", "scheduler")}
     with show_progress():
         training, test = load_data(data, options)
@@ -62,7 +63,7 @@ def train(data: str | None, as_json: bool, **options: Any) -> None:
 
             written += plot_evaluation(options["plot"], result, model, test or training)
 
-    name, board = shared.describe(model)
+    name, board = choices.describe(model)
     summary = {
         "error": result.error,
         "errors": result.errors,
@@ -99,12 +100,12 @@ def baseline_row(summary: dict[str, Any]) -> tuple[str, str, str, str]:
     return "none", "-", readout, percent(summary["baseline_error"])
 
 
-def load_data(data: str, options: shared.Options) -> tuple[Dataset, Dataset | None]:
+def load_data(data: str, options: choices.Options) -> tuple[Dataset, Dataset | None]:
     from luxloop.host.data.load import load_dataset
 
     if options["test"] is not None and options["folds"] is not None:
         raise InputError("give --test or --folds, not both")
-    training, test = load_dataset(data, test=options["test"], noise=shared.noise(options))
+    training, test = load_dataset(data, test=options["test"], noise=choices.noise(options))
     note(*training.notes)
     if test is None or options["folds"] is None:
         return training, test
@@ -116,7 +117,7 @@ def load_data(data: str, options: shared.Options) -> tuple[Dataset, Dataset | No
     return training.joined(test), None
 
 
-def check_outputs(options: shared.Options, *, sources: list[str | None]) -> None:
+def check_outputs(options: choices.Options, *, sources: list[str | None]) -> None:
     from luxloop.host.data.export import check_export_path
 
     files = [options[name] for name in ("out", "export_states") if options[name]]
@@ -134,7 +135,7 @@ def write_outputs(
     model: ReservoirClassifier,
     training: Dataset,
     test: Dataset | None,
-    options: shared.Options,
+    options: choices.Options,
 ) -> list[Path]:
     from luxloop.host.data.export import export_states
 

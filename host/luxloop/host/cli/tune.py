@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from luxloop.host.cli import choices
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.output import note, percent, print_json, print_table
 from luxloop.host.cli.train import (
@@ -59,11 +60,11 @@ def tune(data: str, as_json: bool, **options: Any) -> None:
 
     started = time.perf_counter()
     check_outputs(options, sources=[data, options["test"]])
-    model = shared.classifier(options)
+    model = choices.classifier(options)
     names = ("method", "over", "budget", "batch", "folds", "repeats", "run_dir")
     with show_progress():
         training, test = load_data(data, options)
-        set_apart = None if test else load_tuning_set(data, noise=shared.noise(options))
+        set_apart = None if test else load_tuning_set(data, noise=choices.noise(options))
         result = tuning.tune(
             model,
             training,
@@ -75,7 +76,7 @@ def tune(data: str, as_json: bool, **options: Any) -> None:
         )
         written = write_outputs(result.model, training, test, options)
 
-    name, board = shared.describe(model)
+    name, board = choices.describe(model)
     summary: dict[str, Any] = result.summary | {
         "method": options["method"],
         "board": board,

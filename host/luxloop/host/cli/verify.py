@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from luxloop.host.cli import choices
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.output import FAILED, note, print_json, print_table
 
@@ -39,10 +40,10 @@ def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> 
     from luxloop.host.progress import show_progress
 
     started = time.perf_counter()
-    bench, calibration = shared.bench(options), shared.calibration(options)
+    bench, calibration = choices.bench(options), choices.calibration(options)
     known = calibration.bench if calibration else None
     model = ReservoirClassifier(
-        shared.reservoir(options), bench=bench, calibration=calibration, seed=options["seed"]
+        choices.reservoir(options), bench=bench, calibration=calibration, seed=options["seed"]
     )
     with show_progress():
         training, test = load_dataset(data)
@@ -66,7 +67,7 @@ def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> 
         timing = {"cycles": cycles, "node_cycles": node_cycles}
         print_json(asdict(result) | timing | {"seconds": time.perf_counter() - started})
     else:
-        size = shared.describe(model)[0]
+        size = choices.describe(model)[0]
         click.echo(f"{data}: {size}, noise on, twin against the Verilog under Verilator")
         counts = (result.utterances, result.words, result.mismatches, cycles, node_cycles)
         header = ("Utterances", "State words", "Mismatches", "Cycles", "Node cycles")

@@ -3,10 +3,10 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -17,62 +17,21 @@ from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.evaluation import assign_folds, check_data, evaluate
 from luxloop.host.learning.inputs import (
     check_utterances,
-    decisions,
     encode_labels,
-    fingerprint,
-    label_array,
 )
 from luxloop.host.learning.readout import check_kind
 from luxloop.host.learning.reservoirs import DelayReservoir, DrivenReservoir
 from luxloop.host.learning.scaling import Scaler
 from luxloop.host.progress import counting, track
-from luxloop.host.search.annealing import AnnealingSearch
-from luxloop.host.search.evolution import EvolutionSearch
-from luxloop.host.search.gradient import GradientSearch
+from luxloop.host.search.description import describe
+from luxloop.host.search.methods import Method, choose_method
 from luxloop.host.search.objective import Candidate, Problem
 from luxloop.host.search.run_folder import Record, RunFolder, open_run
-from luxloop.host.search.settings import BayesianSearch, RandomSearch, Sweep
 from luxloop.host.search.shares import Shares, held_out_last, share_out
-from luxloop.host.search.trials import Steps, Trials, run_together
+from luxloop.host.search.trials import Trials, run_together
 from luxloop.host.workers import Task, Workers, one_thread, open_workers
 from luxloop.spec.checks import positive_number, whole_number
 from luxloop.spec.errors import InputError
-
-
-class Method(Protocol):
-    """A way to search, with its options settled.
-
-    Attributes
-    ----------
-    over : what it changes, in words.
-    budget, batch : the most evaluations in all, and how many it asks for at once.
-    first_layer : the first layer that it changes.
-    holds_out : whether it stops on held-out utterances.
-    counts_errors : whether it records error rates beside losses.
-    extremes : candidates that the board must be able to run.
-    """
-
-    over: list[str]
-    budget: int
-    batch: int
-    first_layer: int
-    holds_out: bool
-    counts_errors: bool
-
-    @property
-    def extremes(self) -> Sequence[Candidate]: ...
-
-    def search(self, trials: Trials) -> Steps[Candidate]: ...
-
-
-_METHODS: dict[str, Callable[..., Method]] = {
-    "bayes": BayesianSearch,
-    "random": RandomSearch,
-    "csa": AnnealingSearch,
-    "sweep": Sweep,
-    "cma": EvolutionSearch,
-    "gradient": GradientSearch,
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,13 +95,13 @@ def tune(
     """
     start = _starting_model(model)
     shares = _checked_shares(start, train, test, tuning, folds)
-    chosen = _method(method, start, shares, over, budget, batch)
+    chosen = choose_method(method, start, shares, over, budget, batch)
     starts = [
         clone(start).set_params(seed=start.seed + repeat)
         for repeat in range(whole_number("repeats", repeats, least=1))
     ]
     problems = _problems(starts, chosen, shares.tuning)
-    search = _describe(method, chosen, starts, shares, folds)
+    search = describe(method, chosen, starts, shares, folds)
     digest = hashlib.sha256(json.dumps(search).encode()).hexdigest()[:10]
     path = Path("runs", f"{method}-{digest}") if run_dir is None else Path(run_dir)
 
@@ -194,34 +153,6 @@ def _checked_shares(
     return shares
 
 
-def _method(
-    name: str,
-    start: ReservoirClassifier,
-    shares: Shares,
-    over: str | Sequence[str] | None,
-    budget: int | None,
-    batch: int | None,
-) -> Method:
-    if name not in _METHODS:
-        raise InputError(f"there is no method {name!r}: choose {', '.join(_METHODS)}")
-    names = over.split(",") if isinstance(over, str) else over
-    if names is not None and (not isinstance(names, list | tuple) or not names):
-        raise InputError(f"over must be text such as 'alpha,beta=0.1:1', not {over!r}")
-    method = _METHODS[name](
-        start,
-        start.check(shares.tuning.x),
-        over=names and [str(each) for each in names],
-        budget=budget if budget is None else whole_number("budget", budget, least=1),
-        batch=batch if batch is None else whole_number("batch", batch, least=1),
-    )
-    for extreme in method.extremes:
-        try:
-            extreme.applied_to(start).check(shares.tuning.x[:1])
-        except InputError as error:
-            raise InputError(f"part of {', '.join(method.over)} cannot run: {error}") from None
-    return method
-
-
 def _problems(starts: list[ReservoirClassifier], method: Method, data: Dataset) -> list[Problem]:
     utterances = check_utterances(data.x)
     targets = encode_labels(data.y, len(data))[1]
@@ -231,52 +162,6 @@ def _problems(starts: list[ReservoirClassifier], method: Method, data: Dataset) 
     inputs = [np.asarray(scaled[n]) for n in order]
     shared = inputs, targets[order], searched, method.first_layer, method.counts_errors
     return [Problem(start, *shared) for start in starts]
-
-
-def _describe(
-    name: str,
-    method: Method,
-    starts: list[ReservoirClassifier],
-    shares: Shares,
-    folds: int | str | None,
-) -> Record:
-    """Everything that decides the result, as JSON would give it back."""
-    start = starts[0]
-    experiment: Any = start.check(shares.tuning.x[:1])
-    reservoir = {"layers": experiment.layers, "nodes": experiment.nodes} | vars(experiment)
-    bench = start.known_bench
-    masks = [*reservoir.pop("masks"), *reservoir.pop("recurrent", ())]
-    tested = [shares.train] if shares.test is None else [shares.train, shares.test]
-    description = {
-        "method": name,
-        "seeds": [each.seed for each in starts],
-        "kind": start.reservoir.kind,  # type: ignore[union-attr]
-        "reservoir": reservoir,
-        "over": method.over,
-        "budget": method.budget,
-        "batch": method.batch,
-        "readout": start.readout,
-        "ridge": start.ridge,
-        "board": board_name(start.board_in_use),
-        "bench": bench and asdict(bench),
-        "true_bench": start.calibration and start.bench and asdict(start.bench),
-        "folds": folds,
-        "search_data_sha256": _data_hash(shares.tuning),
-        "test_data_sha256": _data_hash(*tested),
-        "masks_sha256": fingerprint(masks),
-    }
-    return json.loads(json.dumps(description, default=lambda number: number.item()))  # type: ignore[no-any-return]
-
-
-def _data_hash(*parts: Dataset) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        columns = [
-            np.asarray(c).tolist()
-            for c in (decisions(label_array(part.y)), part.speakers, part.folds)
-        ]
-        digest.update((fingerprint(check_utterances(part.x)) + repr(columns)).encode())
-    return digest.hexdigest()
 
 
 def _search(

@@ -1,0 +1,169 @@
+"""The objects that a command's options describe."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from luxloop.spec.bench import Bench
+from luxloop.spec.errors import InputError
+from luxloop.spec.files import check_writable
+
+if TYPE_CHECKING:
+    from luxloop.host.audio.noise import Noise
+    from luxloop.host.lab.calibration_file import Calibration
+    from luxloop.host.learning.classifier import ReservoirClassifier
+    from luxloop.host.learning.reservoirs import Reservoir
+
+Options = dict[str, Any]
+
+# The options that each reservoir takes. Those that are left out keep the reservoir's own defaults.
+_COMMON = ("layers", "nodes", "beta", "masks")
+_HARDWARE = ("bench", "calibration", "sample_rate", "dac_limit")
+TAKEN_BY = {
+    "delay": (*_COMMON, "alpha", "bias", "samples_per_node", "cancel", "optical_alpha"),
+    "cellular": (*_COMMON, "bias", "window", "template", "array"),
+    "esn": (*_COMMON, "alpha"),
+    "none": (),
+}
+
+
+def reservoir(options: Options) -> Reservoir:
+    from luxloop.host.learning.classifier import ReservoirClassifier
+    from luxloop.host.learning.mask_file import is_model, read_masks
+    from luxloop.host.learning.reservoirs import KINDS, NoReservoir
+
+    kind = options["reservoir"]
+    every = {name: options[name] for names in TAKEN_BY.values() for name in names}
+    settings = {name: value for name, value in every.items() if value is not None}
+    if unused := [name for name in settings if name not in TAKEN_BY[kind]]:
+        raise InputError(f"--{unused[0].replace('_', '-')} has no effect with --reservoir {kind}")
+    if kind == "none":
+        return NoReservoir()
+    if kind == "cellular":
+        settings = _with_window(settings)
+    masks = settings.get("masks", "random")
+    if masks not in ("random", "binary") and is_model(Path(masks)):
+        # Masks that were tuned suit the settings that they were tuned with.
+        saved: Any = ReservoirClassifier.load(masks).reservoir
+        if getattr(saved, "kind", None) == kind:
+            kept = saved.get_params()
+            if settings.get("layers", saved.size()[0]) != saved.size()[0]:
+                kept = {n: v for n, v in kept.items() if not isinstance(v, list | tuple)}
+            if "samples_per_node" in settings:
+                kept.pop("settle")
+            settings = kept | settings
+    chosen = KINDS[kind](**settings)
+    if chosen.masks not in ("random", "binary"):
+        layers, drawn = chosen.size()[0], KINDS[kind]().masks
+        chosen.masks = read_masks(Path(chosen.masks), layers=layers, otherwise=drawn)
+    return chosen
+
+
+def _with_window(settings: Options) -> Options:
+    """A cellular reservoir's parameters. A count of nodes means the squarest window of them."""
+    from luxloop.spec.cells import CHIP_SIDE
+
+    if settings.pop("layers", 1) != 1:
+        raise InputError("a cellular reservoir has one layer")
+    window, nodes = settings.pop("window", {}), settings.pop("nodes", None)
+    if nodes is not None and window and nodes != window["rows"] * window["columns"]:
+        raise InputError("--nodes and --window disagree: give one")
+    if nodes is not None and not window:
+        if not 1 <= nodes <= CHIP_SIDE**2:
+            raise InputError(f"nodes must be from 1 to {CHIP_SIDE**2:,}, not {nodes:,}")
+        rows = max(n for n in range(1, math.isqrt(nodes) + 1) if nodes % n == 0)
+        if nodes // rows > CHIP_SIDE:
+            raise InputError(f"no window of just {nodes} cells fits on the chip: try {nodes + 1}")
+        window = {"rows": rows, "columns": nodes // rows}
+    return settings | window  # type: ignore[no-any-return]
+
+
+def classifier(options: Options) -> ReservoirClassifier:
+    from luxloop.host.learning.classifier import ReservoirClassifier
+
+    kind = options["reservoir"]
+    idle = {"none": ("board", *_HARDWARE), "esn": _HARDWARE, "cellular": _HARDWARE[1:]}.get(
+        kind, ()
+    )
+    if unused := given(*idle, *["board"] * (kind == "esn" and options["board"] != "ideal")):
+        raise InputError(f"{unused[0]} has no effect with --reservoir {kind}")
+    if options["array"] == "fabric" and options["board"] == "chip":
+        raise InputError("--array fabric is in the FPGA, which --board chip leaves out")
+    settings = {name: options[name] for name in ("readout", "ridge", "board", "seed")}
+    return ReservoirClassifier(
+        reservoir(options), bench=bench(options), calibration=calibration(options), **settings
+    )
+
+
+def describe(model: ReservoirClassifier) -> tuple[str, str]:
+    """A model's reservoir and its board, for a table."""
+    chosen: Any = model.reservoir
+    kind = getattr(chosen, "kind", None)
+    if kind is None:
+        return "none", "none"
+    if kind == "cellular":
+        where = " in fabric" if chosen.array == "fabric" else ""
+        return f"{chosen.rows} x {chosen.columns} cells{where}", str(model.board_in_use)
+    name = f"{chosen.layers} x {chosen.nodes}{' esn' if kind == 'esn' else ''}"
+    return name, str(model.board_in_use)
+
+
+def bench(options: Options) -> Bench | None:
+    from luxloop.host.lab.calibration_file import read_bench
+
+    changes, measured = bench_changes(options), calibration(options)
+    if measured and changes.get("dac_limit", 0) > measured.bench.dac_limit:
+        raise InputError(
+            f"the calibration was made with a DAC limit of {measured.bench.dac_limit:g}: "
+            "calibrate again to raise it"
+        )
+    if options["bench"] is not None:
+        return replace(read_bench(options["bench"]), **changes)
+    if changes and measured:
+        return replace(measured.bench, **changes)
+    return Bench(**changes) if changes else None
+
+
+def bench_changes(options: Options) -> Options:
+    return {n: options[n] for n in ("sample_rate", "dac_limit") if options[n] is not None}
+
+
+def calibration(options: Options) -> Calibration | None:
+    from luxloop.host.lab.calibration_file import Calibration
+
+    path = options.get("calibration")
+    return None if path is None else Calibration.load(path)
+
+
+def file_and_picture(options: Options, stem: str, suffix: str) -> tuple[Path, Path]:
+    """``--out``, or else a name that holds the time; and a picture's name beside it."""
+    out = options["out"] or Path(time.strftime(f"{stem}-%Y%m%d-%H%M%S{suffix}"))
+    if out.suffix.casefold() != suffix:
+        raise InputError(f"{out}: the name must end in {suffix}")
+    for path in (out, picture := out.with_suffix(".png")):
+        check_writable(path, keeping=[options["bench"], options.get("calibration")])
+    return out, picture
+
+
+def noise(options: Options) -> Noise | None:
+    from luxloop.host.audio.noise import Noise
+
+    if options["snr"] is None and options["noise"] is not None:
+        raise InputError("--noise needs --snr, which says how loud to make it")
+    if options["snr"] is None:
+        return None
+    return Noise(options["snr"], options["noise"], options["seed"])
+
+
+def given(*names: str) -> list[str]:
+    """The flags, among those of ``names``, that the user typed."""
+    context = click.get_current_context()
+    typed = (n for n in names if context.get_parameter_source(n) is ParameterSource.COMMANDLINE)
+    return ["--" + name.replace("_", "-") for name in typed]
