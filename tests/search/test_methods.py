@@ -7,9 +7,9 @@ import pytest
 from luxloop.host import Bench, NoReservoir, open_board
 from luxloop.host.board.driver import Driver
 from luxloop.host.board.program import quantise_mask
-from luxloop.host.search import tuning
 from luxloop.host.search.gradient import Batch
 from luxloop.host.search.masks import EarlyStop
+from luxloop.host.search.shares import share_out
 from luxloop.host.search.smooth_loop import SmoothLoop
 from luxloop.spec.errors import InputError
 from support import QUICK_BENCH, random_experiment, random_utterances, tone_data
@@ -122,7 +122,7 @@ def test_test_data_steers_nothing_and_global_randomness_is_left_alone(search, me
 @pytest.mark.parametrize("folds", [None, 3, "speaker"])
 def test_with_no_split_nothing_that_is_searched_is_tested(folds):
     data = replace(tone_data(48), speakers=np.repeat(list("abcd"), 12))
-    shares = tuning.share_out(data, None, None, folds)
+    shares = share_out(data, None, None, folds)
     assert (len(shares.tuning), len(shares.train), len(shares.everything)) == (12, 36, 48)
     assert set(shares.tuning.names).isdisjoint(shares.train.names)
     assert set(shares.tuning.speakers).isdisjoint(shares.train.speakers) == (folds == "speaker")
