@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import product
 from typing import Any
@@ -30,7 +31,7 @@ def lowest_of(history: History) -> Candidate:
 
 
 class SettingSearch:
-    """Evaluates the start and then batches of proposals; the lowest loss in the space wins."""
+    """The space and the budget of a search over settings. The lowest loss in the space wins."""
 
     holds_out = counts_errors = False
     usual_budget, usual_batch = 30, 1
@@ -55,6 +56,14 @@ class SettingSearch:
         if self.budget < 2:
             raise InputError("the budget must be at least 2: the start, and one other point")
 
+    def _within_space(self, candidates: list[Candidate], records: list[Record]) -> History:
+        pairs = zip(candidates, records, strict=True)
+        return [(each, record["loss"]) for each, record in pairs if self.space.locate(each)]
+
+
+class _BatchSearch(SettingSearch, ABC):
+    """Proposes batches from the history alone, so it resumes without replaying them."""
+
     def search(self, trials: Trials) -> Steps[Candidate]:
         history: History = []
         while trials.count < self.budget:
@@ -64,18 +73,14 @@ class SettingSearch:
             history += self._within_space(candidates, records)
         return lowest_of(history)
 
-    def _within_space(self, candidates: list[Candidate], records: list[Record]) -> History:
-        pairs = zip(candidates, records, strict=True)
-        return [(each, record["loss"]) for each, record in pairs if self.space.locate(each)]
+    @abstractmethod
+    def _batch_size(self, done: int) -> int: ...
 
-    def _batch_size(self, done: int) -> int:
-        raise NotImplementedError
-
-    def _propose(self, trials: Trials, history: History, count: int) -> list[Candidate]:
-        raise NotImplementedError
+    @abstractmethod
+    def _propose(self, trials: Trials, history: History, count: int) -> list[Candidate]: ...
 
 
-class RandomSearch(SettingSearch):
+class RandomSearch(_BatchSearch):
     def _batch_size(self, done: int) -> int:
         return self.budget
 
@@ -84,7 +89,7 @@ class RandomSearch(SettingSearch):
         return [self.space.start, *map(self.space.candidate, points)]
 
 
-class Sweep(SettingSearch):
+class Sweep(_BatchSearch):
     """The start, and every point of the finest even grid that the budget allows."""
 
     counts_errors = True
@@ -111,7 +116,7 @@ class Sweep(SettingSearch):
         return [self.space.start, *map(self.space.candidate, points)]
 
 
-class BayesianSearch(SettingSearch):
+class BayesianSearch(_BatchSearch):
     """A Latin hypercube, and then expected improvement under a Gaussian process of the log loss."""
 
     def _batch_size(self, done: int) -> int:

@@ -1,5 +1,6 @@
 """What all reservoirs share: layers of nodes, each with a mask and a gain."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import fields
 from numbers import Real
@@ -18,7 +19,7 @@ class NoReservoir(BaseEstimator):
     """The readout sees the scaled input itself: the baseline, or states recorded elsewhere."""
 
 
-class DrivenReservoir(BaseEstimator):
+class DrivenReservoir(BaseEstimator, ABC):
     """A subclass has the parameters ``beta`` and ``masks``, and its experiment's other fields."""
 
     kind: ClassVar[str]
@@ -29,9 +30,9 @@ class DrivenReservoir(BaseEstimator):
         layers = whole_number("layers", self.layers, least=1)
         return layers, whole_number("nodes", self.nodes, least=1)
 
+    @abstractmethod
     def draw(self, inputs: int, seed: int) -> Experiment:
         """Check the settings and draw the masks. A layer's draw does not depend on the others."""
-        raise NotImplementedError
 
     @classmethod
     def restore(cls, experiment: Experiment, masks: str | None) -> Self:
