@@ -9,6 +9,11 @@ from luxloop.host import load_dataset
 from luxloop.host.data.fsdd import fsdd_location
 
 
+@pytest.fixture
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def fsdd():
     folder = fsdd_location()

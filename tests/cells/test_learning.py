@@ -22,10 +22,7 @@ from support import luxloop, luxloop_json, tones
 
 CELLS = ("--reservoir", "cellular")
 
-
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
 @pytest.mark.parametrize(

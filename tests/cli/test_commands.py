@@ -13,10 +13,7 @@ from support import luxloop, luxloop_json, tones
 
 SMALL = ("--layers", 2, "--nodes", 10)
 
-
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
 def write_csv(name, *, labelled=True, header="x,y", classes=str):

@@ -21,10 +21,7 @@ from luxloop.host.learning.scaling import Scaler
 from luxloop.spec.errors import AdcClippingError, BoardError, DriftError, InputError, NoLightError
 from support import closeness, luxloop, luxloop_json, random_bench, tones
 
-
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
 def blind(truth, opened=open_twin):

@@ -8,10 +8,7 @@ from support import QUICK_BENCH, luxloop, luxloop_json
 
 PLAIN = {"noise": 0, "coupling": None, "bandwidth": None, "extinction": None}
 
-
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
 @pytest.mark.parametrize("polarity", [1, -1])

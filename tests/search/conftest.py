@@ -4,11 +4,6 @@ from luxloop.host import DelayReservoir, ReservoirClassifier, tune
 from support import QUICK_BENCH, tone_data
 
 
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture
 def search():
     """A quick search on noisy tones, in this process unless told otherwise."""

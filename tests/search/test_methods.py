@@ -14,7 +14,7 @@ from luxloop.host.search.smooth_loop import SmoothLoop
 from luxloop.spec.errors import InputError
 from support import QUICK_BENCH, random_experiment, random_utterances, tone_data
 
-pytestmark = pytest.mark.usefixtures("no_plots")
+pytestmark = pytest.mark.usefixtures("in_scratch_folder", "no_plots")
 METHODS = ["bayes", "random", "csa", "sweep", "cma", "gradient"]
 
 

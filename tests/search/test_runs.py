@@ -24,6 +24,8 @@ from luxloop.host.workers import Task, open_workers
 from luxloop.spec.errors import InputError
 from support import luxloop, luxloop_json, tone_data
 
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
+
 COMMAND = ["tune", "vowels", "--method", "cma", "--layers", "2", "--nodes", "10", "--budget", "90"]
 
 

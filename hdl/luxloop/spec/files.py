@@ -1,5 +1,6 @@
 """Where luxloop keeps what it can make again, and how it writes files."""
 
+import json
 import os
 import secrets
 from collections.abc import Iterable, Iterator
@@ -44,3 +45,8 @@ def write_atomically(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: object) -> None:
+    with write_atomically(path) as file:
+        file.write(json.dumps(content, indent=2).encode() + b"\n")

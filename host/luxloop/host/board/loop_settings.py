@@ -31,8 +31,8 @@ class LoopSettings:
             raise InputError(
                 f"at alpha = {optical:g} the loop would never empty between utterances"
             )
-        sign = -1 if optical * bench.loop_gain < 0 else 1
-        registers = resting(bench, experiment.bias + (math.pi if sign < 0 else 0))
+        sign, bias = slope_for(bench, optical, experiment.bias)
+        registers = resting(bench, bias)
 
         whole, fraction = divmod(round(bench.delay_samples, 9), 1)
         delay = int(whole) - bench.latency
@@ -64,6 +64,11 @@ class LoopSettings:
             )
         registers["gap"] = math.ceil(seconds * bench.sample_rate)
         return cls(registers, bench.attenuation(optical), sign)
+
+
+def slope_for(bench: Bench, alpha: float, bias: float) -> tuple[int, float]:
+    """The sign of the modulator's slope that gives ``alpha``, and ``bias`` moved to that slope."""
+    return (-1, bias + math.pi) if alpha * bench.loop_gain < 0 else (1, bias)
 
 
 def resting(bench: Bench, bias: float) -> dict[str, int]:

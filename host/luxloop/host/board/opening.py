@@ -147,7 +147,8 @@ def _simulated(
     loop = OpticalLoop(truth)
     board = transport(loop, Build(), Ace16k(truth.chip))
     # Probes would find nothing on a bench that is known exactly and cannot change.
-    watch = known != replace(truth, drift=0.0, fade=0.0, light=1.0) or known != truth
+    steady = replace(truth, drift=0.0, fade=0.0, light=1.0)
+    watch = not (known == truth == steady)
     return Driver(
         board, name=name, bench=known, attenuator=loop.attenuate, restart=board.restart, watch=watch
     )

@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from statistics import stdev
 from typing import Any
 
 import click
@@ -54,6 +55,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def percent(fraction: float) -> str:
     return f"{100 * fraction:.2f} %"
+
+
+def error_over_seeds(errors: Sequence[float]) -> str:
+    mean = percent(sum(errors) / len(errors))
+    if len(errors) == 1:
+        return mean
+    return f"{mean} ± {100 * stdev(errors):.2f} (sd of {len(errors)} seeds)"
 
 
 def _printable(text: str) -> str:

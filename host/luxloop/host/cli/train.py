@@ -10,7 +10,7 @@ import click
 
 from luxloop.host.cli import choices
 from luxloop.host.cli import options as shared
-from luxloop.host.cli.output import note, percent, print_json, print_table
+from luxloop.host.cli.output import error_over_seeds, note, percent, print_json, print_table
 from luxloop.spec.errors import InputError
 from luxloop.spec.files import check_writable
 
@@ -80,9 +80,7 @@ def train(data: str | None, as_json: bool, **options: Any) -> None:
         classes, counts = result.confusion()
         print_json(summary | {"classes": list(map(str, classes)), "confusion": counts.tolist()})
         return
-    error = percent(result.error)
-    if result.spread is not None:
-        error += f" ± {100 * result.spread:.2f} (sd of {len(result.errors)} seeds)"
+    error = error_over_seeds(result.errors)
     rows = [] if name == "none" else [(name, board, result.readout, error)]
     rows.append(baseline_row(summary))
     click.echo(f"{data}: {what_was_tested(summary)}")

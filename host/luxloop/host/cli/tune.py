@@ -2,14 +2,13 @@
 
 import time
 from pathlib import Path
-from statistics import stdev
 from typing import Any
 
 import click
 
 from luxloop.host.cli import choices
 from luxloop.host.cli import options as shared
-from luxloop.host.cli.output import note, percent, print_json, print_table
+from luxloop.host.cli.output import error_over_seeds, note, print_json, print_table
 from luxloop.host.cli.train import (
     baseline_row,
     check_outputs,
@@ -90,7 +89,7 @@ def tune(data: str, as_json: bool, **options: Any) -> None:
     click.echo(f"{data}: {summary['evaluations']} evaluations on {summary['searched_on']}")
     click.echo(what_was_tested(summary))
     rows = [
-        (f"{name}, {stage}", board, summary["readout"], _error(summary[key]))
+        (f"{name}, {stage}", board, summary["readout"], error_over_seeds(summary[key]))
         for stage, key in (("start", "start_errors"), ("tuned", "errors"))
     ]
     rows.append(baseline_row(summary))
@@ -103,11 +102,6 @@ def tune(data: str, as_json: bool, **options: Any) -> None:
             click.echo(f"--seed {options['seed'] + repeat} {_flags(settings)}")
     note(f"The record and its plots are in {result.run_dir}")
     note(*(f"Wrote {path}" for path in summary["files"]))
-
-
-def _error(errors: list[float]) -> str:
-    mean = percent(sum(errors) / len(errors))
-    return f"{mean} ± {100 * stdev(errors):.2f} (sd of {len(errors)} seeds)" if errors[1:] else mean
 
 
 def _flags(settings: dict[str, Any]) -> str:

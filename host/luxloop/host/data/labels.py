@@ -7,6 +7,7 @@ import numpy as np
 
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.data.wording import abridge
+from luxloop.host.learning.inputs import is_by_frame
 from luxloop.spec.arrays import Labels
 from luxloop.spec.errors import InputError
 
@@ -32,7 +33,7 @@ def match_labels(train: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:
     """Give the labels of both parts one type, so that 1 from one file equals "1" from another."""
     assert train.y is not None and test.y is not None
     train_y, test_y = train.y, test.y
-    by_frame = {isinstance(labels[0], np.ndarray) for labels in (train_y, test_y)}
+    by_frame = {is_by_frame(labels) for labels in (train_y, test_y)}
     if len(by_frame) > 1:
         raise InputError("one of the training and test data labels each frame, and one does not")
     if True in by_frame:

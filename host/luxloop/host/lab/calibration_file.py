@@ -10,7 +10,7 @@ from typing import Any
 
 from luxloop.spec.bench import Bench, Chip
 from luxloop.spec.errors import InputError
-from luxloop.spec.files import write_atomically
+from luxloop.spec.files import write_json
 
 FORMAT = "luxloop-calibration"
 VERSION = 1
@@ -32,8 +32,7 @@ class Calibration:
     provenance: Mapping[str, Any]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        with write_atomically(Path(path)) as file:
-            file.write(json.dumps(self.as_stored(), indent=2).encode() + b"\n")
+        write_json(Path(path), self.as_stored())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Calibration":

@@ -6,15 +6,16 @@ from luxloop.spec.bench import Bench
 _BAD, _CLEAR = 0.5, 1.5
 # Almost any delay is near a multiple of so few nodes, and there is no better count to offer.
 _FEWEST = 8
+_MOST_LISTED = 600
 
 
 class ResonanceWarning(UserWarning):
     """The fibre's delay is near a multiple of the nodes in a layer."""
 
 
-def bad_node_counts(bench: Bench, samples_per_node: int, most: int = 600) -> list[int]:
+def bad_node_counts(bench: Bench, samples_per_node: int) -> list[int]:
     slots = bench.delay_samples / samples_per_node
-    return [nodes for nodes in range(_FEWEST, most + 1) if _distance(slots, nodes) < _BAD]
+    return [nodes for nodes in range(_FEWEST, _MOST_LISTED + 1) if _distance(slots, nodes) < _BAD]
 
 
 def advice(bench: Bench, samples_per_node: int, nodes: int) -> str | None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from luxloop.host.board.driver import Driver
-from luxloop.host.board.loop_settings import resting
+from luxloop.host.board.loop_settings import resting, slope_for
 from luxloop.host.board.opening import Board
 from luxloop.host.progress import track
 from luxloop.spec.arrays import Floats
@@ -78,8 +78,8 @@ def scope(
     rest = max(whole_number("warm_up", warm_up, least=0) * bench.delay, bench.emptying_time(0))
     rows = []
     for each, setting in track(zip(alphas, decibels, strict=True), "Recording", len(alphas)):
-        sign = -1 if each * bench.loop_gain < 0 else 1
-        registers = resting(bench, finite_number("bias", bias) + (math.pi if sign < 0 else 0))
+        sign, moved_bias = slope_for(bench, each, finite_number("bias", bias))
+        registers = resting(bench, moved_bias)
         registers["gap"] = math.ceil(rest * bench.sample_rate)
         adc = board.capture(codes.astype(np.int16), registers, decibels=setting, seed=seed)
         rows.append(adc * (sign / bench.adc_codes_per_unit))

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 
 from luxloop.host.learning.classifier import ReservoirClassifier
-from luxloop.host.search.masks import EarlyStop, MaskSearch, check_budget
+from luxloop.host.search.masks import EarlyStop, MaskSearch
 from luxloop.host.search.objective import Candidate
-from luxloop.host.search.trials import Steps, Trials
+from luxloop.host.search.trials import Steps, Trials, check_budget
 from luxloop.spec.errors import InputError
 from luxloop.spec.experiment import Experiment
 

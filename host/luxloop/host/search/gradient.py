@@ -10,10 +10,10 @@ from scipy.linalg import cho_factor, cho_solve
 from luxloop.host.board.opening import board_name
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.readout import features, pooling, signs
-from luxloop.host.search.masks import EarlyStop, MaskSearch, MaskSpace, check_budget
+from luxloop.host.search.masks import EarlyStop, MaskSearch, MaskSpace
 from luxloop.host.search.objective import Candidate, Problem
 from luxloop.host.search.smooth_loop import SmoothLoop
-from luxloop.host.search.trials import Steps, Trials
+from luxloop.host.search.trials import Steps, Trials, check_budget
 from luxloop.spec.arrays import Floats, Indices
 from luxloop.spec.errors import InputError
 from luxloop.spec.experiment import DelayExperiment, Experiment

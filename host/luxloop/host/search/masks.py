@@ -11,7 +11,6 @@ from luxloop.host.search.objective import Candidate
 from luxloop.host.search.space import mask_layers
 from luxloop.host.search.trials import Trials
 from luxloop.spec.arrays import Floats
-from luxloop.spec.errors import InputError
 from luxloop.spec.experiment import Experiment
 
 
@@ -71,8 +70,3 @@ class EarlyStop:
         if held_out_loss < self._lowest:
             self.best, self._lowest, self._left = candidate, held_out_loss, self._patience
         return self._left <= 0
-
-
-def check_budget(budget: int, least: int, reason: str) -> None:
-    if budget < least:
-        raise InputError(f"the budget must be at least {least}: {reason}")

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from luxloop.host.provenance import provenance
 from luxloop.spec.errors import InputError
-from luxloop.spec.files import check_writable, write_atomically
+from luxloop.spec.files import check_writable, write_atomically, write_json
 
 FORMAT = "luxloop-run"
 VERSION = 1
@@ -100,7 +100,7 @@ class RunFolder:
             np.savez(file, allow_pickle=False, **arrays)
 
     def finish(self, result: Record) -> None:
-        _write_json(self.path / _RESULT, result)
+        write_json(self.path / _RESULT, result)
         self.result = result
 
     def _checkpoint(self, name: str) -> Path:
@@ -122,7 +122,7 @@ def open_run(path: Path, search: Record) -> Iterator[RunFolder]:
     with lock:
         if not (path / _HEADER).exists():
             header = {"format": FORMAT, "version": VERSION, "search": search}
-            _write_json(path / _HEADER, header | {"provenance": provenance()})
+            write_json(path / _HEADER, header | {"provenance": provenance()})
         run = read_run(path)
         if difference := next(_differences(run.search, search, "search"), None):
             raise InputError(f"{path}: holds a different search ({difference}); use another folder")
@@ -145,11 +145,6 @@ def _parse(text: bytes, place: object, *keys: str) -> Record:
     if not isinstance(record, dict) or not record.keys() >= set(keys):
         raise InputError(f"{place}: is damaged, or not luxloop's: it needs {', '.join(keys)}")
     return record
-
-
-def _write_json(path: Path, content: Record) -> None:
-    with write_atomically(path) as file:
-        file.write(json.dumps(content, indent=2).encode() + b"\n")
 
 
 def _differences(stored: Any, asked: Any, name: str) -> Iterator[str]:

@@ -17,7 +17,7 @@ from luxloop.host.learning.reservoirs.cellular import SYMMETRIC
 from luxloop.host.search.objective import Candidate
 from luxloop.host.search.run_folder import Record
 from luxloop.host.search.space import SettingSpace
-from luxloop.host.search.trials import Steps, Trials
+from luxloop.host.search.trials import Steps, Trials, check_budget
 from luxloop.spec.errors import InputError
 from luxloop.spec.experiment import CellularExperiment, Experiment
 
@@ -53,8 +53,7 @@ class SettingSearch:
         self.over, self.first_layer = self.space.describe(), self.space.first_layer
         self.extremes = self.space.corners()
         self.budget, self.batch = budget or self.usual_budget, batch or self.usual_batch
-        if self.budget < 2:
-            raise InputError("the budget must be at least 2: the start, and one other point")
+        check_budget(self.budget, 2, "the start, and one other point")
 
     def _within_space(self, candidates: list[Candidate], records: list[Record]) -> History:
         pairs = zip(candidates, records, strict=True)

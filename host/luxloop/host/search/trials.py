@@ -1,6 +1,6 @@
 """Between a search method and the workers.
 
-A method is a generator. It yields tasks and is sent their results, so that the searches of several
+A method is a generator. It yields tasks and does not run them, so that the searches of several
 seeds can share the workers. Whatever the run folder already holds is not run again.
 """
 
@@ -19,6 +19,11 @@ from luxloop.spec.errors import InputError
 Result = TypeVar("Result")
 # Each task comes with a function that takes its result as soon as there is one.
 Steps = Generator[list[tuple[Task, Callable[[Any], None]]], None, Result]
+
+
+def check_budget(budget: int, least: int, reason: str) -> None:
+    if budget < least:
+        raise InputError(f"the budget must be at least {least}: {reason}")
 
 
 class Trials:

@@ -164,10 +164,15 @@ def _problems(starts: list[ReservoirClassifier], method: Method, data: Dataset) 
     return [Problem(start, *shared) for start in starts]
 
 
+def _judged_by(method: Method) -> tuple[str, str]:
+    """The key of the loss that picks the winner, and its name in words."""
+    return ("held_out_loss", "held-out loss") if method.holds_out else ("loss", "loss")
+
+
 def _search(
     method: Method, problems: list[Problem], folder: RunFolder, data_hash: str, workers: Workers
 ) -> list[Candidate]:
-    key, words = ("held_out_loss", "held-out loss") if method.holds_out else ("loss", "loss")
+    key, words = _judged_by(method)
     losses: dict[int, list[float]] = {}
     with counting("Searching", method.budget * len(problems)) as advance:
 
@@ -197,12 +202,15 @@ def _conclude(
     tests = list(track(workers.run(tasks), "Testing", len(tasks)))
     after, before = tests[: len(starts)], tests[len(starts) :]
     data = shares.everything
-    for repeat, (model, test) in enumerate(zip(results, after, strict=True)):
-        name = f"model-seed{model.seed}.npz" if repeat else "model.npz"
-        (test.model or model.fit(data.x, data.y, data.channels)).save(folder.path / name)
+    trained = [
+        test.model or model.fit(data.x, data.y, data.channels)
+        for model, test in zip(results, after, strict=True)
+    ]
+    for repeat, model in enumerate(trained):
+        model.save(folder.path / (f"model-seed{model.seed}.npz" if repeat else "model.npz"))
     plot_search(folder.path, folder.evaluations, method, board_name(starts[0].board_in_use))
     errors, start_errors = [t.error for t in after], [t.error for t in before]
-    key = "held_out_loss" if method.holds_out else "loss"
+    key, _ = _judged_by(method)
     scored = [record for record in folder.evaluations if key in record]
     losses = [[r[key] for r in scored if r["seed"] == start.seed] for start in starts]
     folder.finish(
@@ -215,12 +223,12 @@ def _conclude(
             "errors": errors,
             "start_errors": start_errors,
             "test_count": len(after[0].labels),
-            "readout": check_kind(starts[0].readout, encode_labels(data.y, len(data))[1]),
+            "readout": after[0].readout,
             "protocol": after[0].protocol,
             "searched_on": shares.description,
             "evaluations": len(folder.evaluations),
             "settings": [dict(candidate.settings) for candidate in best],
-            "ridge": ReservoirClassifier.load(folder.path / "model.npz").readout_.fit.strength,
+            "ridge": trained[0].readout_.fit.strength,
         }
     )
 
