@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from luxloop.host import DelayReservoir, open_board
+from luxloop.host import DelayReservoir, load_dataset, open_board
 from luxloop.host.learning.scaling import Scaler
 from luxloop.sim.loop.optical import OpticalLoop
 from luxloop.spec.bench import RESIDUE, Bench
@@ -132,12 +132,19 @@ def test_the_gap_empties_the_loop(alpha, coupling):
     assert np.abs(light[-4000:]).max() < RESIDUE
 
 
-@pytest.mark.parametrize("alpha", [0.3, 0.95])
+@pytest.mark.parametrize(
+    ("data", "step", "nodes", "alpha"),
+    [("vowels", 9, 50, 0.3), ("vowels", 9, 50, 0.95), ("digits", 90, 100, 0.9)],
+)
 @pytest.mark.parametrize("gap", [None, 0])
-def test_shuffled_utterances_keep_their_states_unless_the_gap_is_zero(vowels, alpha, gap):
-    train, _ = vowels
-    utterances = Scaler.fit(train.x).apply(train.x[::9])
-    experiment = DelayReservoir(6, 50, alpha=alpha, gap=gap).draw(12, seed=0)
+def test_shuffled_utterances_keep_their_states_unless_the_gap_is_zero(
+    request, data, step, nodes, alpha, gap
+):
+    if data == "digits":
+        request.getfixturevalue("fsdd")
+    train, _ = load_dataset(data)
+    utterances = Scaler.fit(train.x).apply(train.x[::step])
+    experiment = DelayReservoir(6, nodes, alpha=alpha, gap=gap).draw(train.x[0].shape[1], seed=0)
     order = np.random.default_rng(0).permutation(len(utterances))
     quiet = open_board("twin", Bench(noise=0))
     reference = list(quiet.run(experiment, utterances, seed=0))
