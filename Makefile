@@ -5,7 +5,7 @@ BIN := .venv/bin
 UV := .uv/bin/uv
 READY := .venv/.ready
 
-.PHONY: demo test lint faults synth bench setup clean
+.PHONY: demo test slow lint faults synth bench setup clean
 
 demo: $(READY)
 	$(BIN)/luxloop train vowels --layers 6 --nodes 50 --readout vote
@@ -14,6 +14,9 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+slow: $(READY)
+	$(BIN)/pytest -m slow -rP
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -22,6 +22,8 @@ class Top(wiring.Component):
     -------
     h2c_*, c2h_* : AXI4-Stream from and to the host, named as XDMA names them; ``link`` domain.
         Incoming ``tlast`` and ``tkeep`` are ignored, since lengths are in the headers.
+    idle : Out(1)
+        High between the host's messages; ``link`` domain.
     dac, adc : one two's complement code a cycle; ``sample`` domain.
     active : Out(1)
         High beside the DAC samples of a pass and its gap; a trigger for an oscilloscope.
@@ -45,6 +47,7 @@ class Top(wiring.Component):
                 "h2c_tready": Out(1),
                 **{f"c2h_{name}": Out(width) for name, width in beat.items()},
                 "c2h_tready": In(1),
+                "idle": Out(1),
                 "dac": Out(signed(DAC_BITS)),
                 "adc": In(signed(ADC_BITS)),
                 "active": Out(1),
@@ -85,6 +88,7 @@ class Top(wiring.Component):
             self.c2h_tlast.eq(controller.last),
             self.c2h_tvalid.eq(controller.o.valid),
             controller.o.ready.eq(self.c2h_tready),
+            self.idle.eq(controller.idle),
             self.dac.eq(core.dac),
             core.adc.eq(self.adc),
             self.active.eq(core.active),

@@ -1,12 +1,21 @@
 """The sizes that are fixed when gateware is built. All others are registers."""
 
 from dataclasses import asdict, dataclass
+from enum import IntEnum
 
 from luxloop.spec.errors import LimitError
 from luxloop.spec.formats import MAX_TERMS, POOLS, SHORTEST_FEEDBACK, VALUES_PER_WORD, ceil_div
 
 LAYER_REGISTERS = 8
 RUN_BUFFERS = 2
+
+
+class Converters(IntEnum):
+    """What a bitstream has behind the core's DAC port and ADC port."""
+
+    SIMULATED = 1
+    FMC151 = 2
+    FABRIC = 3
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,7 @@ class Build:
     state_words: int = 256 * 600 // VALUES_PER_WORD
     feedback_depth: int = 4096
     max_classes: int = 32
+    converters: int = Converters.SIMULATED
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():

@@ -94,6 +94,7 @@ REGISTERS = (
     _constant("state_words", "Words of 8 states in a state buffer"),
     _constant("feedback_depth", "Samples in the digital feedback's delay line"),
     _constant("max_classes", "Most classes of a readout on the FPGA"),
+    _constant("converters", "1 simulated, 2 an FMC151 card, 3 a modulator in the fabric"),
     _status("running", "1 from START until STOP or a fault", 1),
     _status("clock_alive", "1 while the sample clock ticks", 1),
     _status("fault", "The first fault since the last START", 8),
