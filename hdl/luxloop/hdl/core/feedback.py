@@ -8,7 +8,6 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from luxloop.hdl.layouts import unstoppable
-from luxloop.hdl.pipeline import rounded
 from luxloop.spec.formats import ADC_BITS, ECHO_BITS, ECHO_SHIFT, TAP_BITS
 
 
@@ -45,17 +44,24 @@ class EchoLine(wiring.Component):
         reader = Module()
         waited = Signal.like(self.delay, init=self.lead)
         filled, is_read = waited == self.delay, Signal()
-        newer, older = Signal.like(read.data), Signal.like(read.data)
-        products = [Signal(signed(ADC_BITS + TAP_BITS), name=f"product{n}") for n in range(2)]
         reader.d.sync += [
             waited.eq(waited + ~filled),
             read.addr.eq(read.addr + filled),
             is_read.eq(filled),
-            newer.eq(Mux(is_read, read.data, 0)),
-            older.eq(newer),
-            products[0].eq(newer * self.taps[0]),
-            products[1].eq(older * self.taps[1]),
-            self.echo.eq(rounded(products[0] + products[1], ECHO_SHIFT)),
         ]
+        # A transposed filter, a DSP slice a tap. Until the line is filled, the taps are zero.
+        total: Any = 1 << (ECHO_SHIFT - 1)
+        for n, tap in reversed(list(enumerate(self.taps))):
+            sample, factor = Signal.like(read.data, name=f"a{n}"), Signal.like(tap, name=f"b{n}")
+            product = Signal(signed(ADC_BITS + TAP_BITS), name=f"m{n}")
+            partial = Signal(signed(ECHO_BITS + ECHO_SHIFT), name=f"p{n}")
+            reader.d.sync += [
+                sample.eq(read.data),
+                factor.eq(Mux(is_read, tap, 0)),
+                product.eq(sample * factor),
+                partial.eq(total + product),
+            ]
+            total = partial
+        m.d.comb += self.echo.eq(total.shift_right(ECHO_SHIFT))
         m.submodules.reader = EnableInserter(self.advance)(reader)
         return m
