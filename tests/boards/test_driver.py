@@ -8,7 +8,6 @@ import pytest
 from luxloop.host.board.attenuator import ManualAttenuator
 from luxloop.host.board.clipping import ClippingWarning
 from luxloop.host.board.driver import Driver
-from luxloop.host.board.opening import open_twin
 from luxloop.sim.loop.optical import OpticalLoop
 from luxloop.sim.twin.board import Twin
 from luxloop.spec.build import Build
@@ -39,29 +38,31 @@ def states_of(board, experiment=EXPERIMENT, utterances=UTTERANCES):
         ((3, 1, 10), {"betas": (1e9,)}, 5, "largest gain"),
     ],
 )
-def test_past_a_limit_nothing_is_sent(size, settings, frames, message, monkeypatch):
+def test_past_a_limit_nothing_is_sent(open_driver, size, settings, frames, message, monkeypatch):
     inputs, layers, nodes = size
     random = np.random.default_rng(0)
     experiment = random_experiment(random, inputs=inputs, layers=layers, nodes=nodes, **settings)
-    board = open_twin()
+    board = open_driver()
     monkeypatch.setattr(board.link.transport, "write", lambda data: pytest.fail("data was sent"))
     with pytest.raises(InputError, match=message):
         board.run(experiment, random_utterances(random, inputs, [2, frames]), seed=0)
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e4])
-def test_masks_of_any_scale_work(scale):
+def test_masks_of_any_scale_work(open_driver, scale):
     scaled = replace(
         EXPERIMENT,
         masks=tuple(mask * scale for mask in EXPERIMENT.masks),
         betas=tuple(beta / scale for beta in EXPERIMENT.betas),
     )
-    np.testing.assert_allclose(states_of(open_twin(), scaled), states_of(open_twin()), atol=1e-3)
+    np.testing.assert_allclose(
+        states_of(open_driver(), scaled), states_of(open_driver()), atol=1e-3
+    )
 
 
-def test_the_offset_makes_up_for_the_benchs_own_phase():
-    turned = open_twin(replace(QUICK_BENCH, phase=7.5))
-    np.testing.assert_allclose(states_of(turned), states_of(open_twin(QUICK_BENCH)), atol=3e-3)
+def test_the_offset_makes_up_for_the_benchs_own_phase(open_driver):
+    turned = open_driver(replace(QUICK_BENCH, phase=7.5))
+    np.testing.assert_allclose(states_of(turned), states_of(open_driver(QUICK_BENCH)), atol=3e-3)
 
 
 @pytest.mark.parametrize(
@@ -72,17 +73,17 @@ def test_the_offset_makes_up_for_the_benchs_own_phase():
         (replace(QUICK_BENCH, dac_limit=0.15), 1.0, 1, "held at its limit for [1-9]"),
     ],
 )
-def test_clipping_reaches_the_user(bench, beta, level, message):
+def test_clipping_reaches_the_user(open_driver, bench, beta, level, message):
     experiment = replace(EXPERIMENT, betas=(beta, 0.1))
     with pytest.warns(ClippingWarning, match=message):
-        states_of(open_twin(bench), experiment, [level * frames for frames in UTTERANCES])
+        states_of(open_driver(bench), experiment, [level * frames for frames in UTTERANCES])
 
 
-def test_a_second_job_ends_the_first_with_an_error_not_with_its_states():
-    board = open_twin()
+def test_a_second_job_ends_the_first_with_an_error_not_with_its_states(open_driver):
+    board = open_driver()
     first = board.run(EXPERIMENT, UTTERANCES, seed=0)
     next(first)
-    np.testing.assert_array_equal(states_of(board), states_of(open_twin()))
+    np.testing.assert_array_equal(states_of(board), states_of(open_driver()))
     with pytest.raises(BoardError, match="another job"):
         next(first)
     assert board.link.read("running") == 0

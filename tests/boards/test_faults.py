@@ -9,7 +9,7 @@ import pytest
 
 from luxloop.host.board.driver import Driver
 from luxloop.host.board.link import BoardFaultError
-from luxloop.host.board.opening import open_rtl, open_twin
+from luxloop.host.board.opening import open_twin
 from luxloop.spec import errors
 from luxloop.spec.messages import REPLY, Decoder, Fault, Kind
 from luxloop.spec.registers import MAP_HASH
@@ -142,7 +142,7 @@ def inject(seed, rtl):
 
 
 @pytest.mark.parametrize("share", range(2))
-def test_every_fault_ends_in_the_right_result_or_its_own_error(share):
+def test_every_fault_ends_in_the_right_result_or_its_own_error(open_rtl, share):
     rtl = open_rtl(QUICK_BENCH).link.transport
     seeds = np.array_split(range(INJECTIONS), 2)[share].tolist()
     outcomes = Counter(inject(seed, rtl) for seed in seeds)

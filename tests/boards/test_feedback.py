@@ -7,7 +7,7 @@ import pytest
 
 from luxloop.host import Bench, DelayReservoir
 from luxloop.host.board.comparison import compare_boards
-from luxloop.host.board.opening import open_rtl, open_twin
+from luxloop.host.board.opening import open_twin
 from luxloop.host.learning.scaling import Scaler
 from luxloop.spec.errors import LimitError
 from support import QUICK_BENCH, closeness, layer_rms, random_experiment, random_utterances
@@ -55,7 +55,7 @@ def test_a_loop_of_either_polarity_gives_the_same_states(inputs):
 
 
 @pytest.mark.parametrize("delay", [16, 17, 300, 4095])
-def test_twin_and_rtl_agree_at_the_ends_of_the_delay_line(delay):
+def test_twin_and_rtl_agree_at_the_ends_of_the_delay_line(open_rtl, delay):
     random = np.random.default_rng(delay)
     bench = replace(QUICK_BENCH, delay=(delay + 23.4) / 205e6, loop_gain=-1.0)
     experiment = random_experiment(random, inputs=3, layers=2, nodes=90, alpha=(0.2, -0.9))
@@ -72,7 +72,7 @@ def test_past_the_delay_line_the_loop_is_waited_for(inputs, delay):
         states(bench, inputs, alpha=[0.1, 0.2, 0.3])
 
 
-def test_cancelling_holds_while_real_light_waits_for_a_stalled_host(inputs):
+def test_cancelling_holds_while_real_light_waits_for_a_stalled_host(open_rtl, inputs):
     experiment = DelayReservoir(3, 50, alpha=0.9).draw(12, seed=0)
     free = list(open_rtl(QUIET, free_running=True, stall_seed=1).run(experiment, inputs, seed=0))
     assert (

@@ -1,14 +1,13 @@
 """The protocol, as every transport must speak it."""
 
 import itertools
-from contextlib import closing
 
 import numpy as np
 import pytest
 
 from luxloop.host.board import link as link_module
 from luxloop.host.board.link import BoardFaultError, Link
-from luxloop.host.board.opening import open_rtl, open_twin
+from luxloop.host.board.opening import open_twin
 from luxloop.spec.build import Build
 from luxloop.spec.errors import BoardError, LimitError
 from luxloop.spec.messages import REPLY, Decoder, Fault, Kind, Message, Receipt, pack_vectors
@@ -18,10 +17,9 @@ from support import QUICK_BENCH
 SETTINGS = [register for register in REGISTERS if register.access is Access.SETTING]
 
 
-@pytest.fixture(params=[open_twin, open_rtl], ids=["twin", "rtl"])
-def link(request):
-    with closing(request.param(QUICK_BENCH)) as driver:
-        yield driver.link
+@pytest.fixture
+def link(open_any):
+    return open_any(QUICK_BENCH).link
 
 
 def value(number):
@@ -147,7 +145,7 @@ def test_contradictory_settings_do_not_start(link, settings):
 
 
 def test_a_third_run_finds_no_room(link):
-    link.write("gap", 500)
+    link.write("gap", 20_000)
     link.request(Kind.START)
     count_from(link, 0)
     runs = [Message(Kind.RUN, sequence, 0, vectors(2, 1)).encode() for sequence in range(3)]
@@ -218,7 +216,7 @@ def test_the_host_finds_a_reply_after_stray_bytes():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_twin_and_rtl_answer_random_requests_with_the_same_bytes(seed):
+def test_twin_and_rtl_answer_random_requests_with_the_same_bytes(open_rtl, seed):
     random = np.random.default_rng(seed)
     boards = [open_twin(QUICK_BENCH).link, open_rtl(QUICK_BENCH, stall_seed=seed).link]
 

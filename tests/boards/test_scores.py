@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from luxloop.host import DelayReservoir, ReservoirClassifier, load_dataset
-from luxloop.host.board.opening import open_rtl, open_twin
+from luxloop.host import DelayReservoir, ReservoirClassifier, load_dataset, open_board
+from luxloop.host.board.opening import open_twin
 from luxloop.host.learning.classifier import readout_rows
 from luxloop.host.learning.readout import Readout
 from luxloop.host.learning.ridge import RidgeFit
@@ -29,7 +29,7 @@ from support import (
         ({"rows": 24, "columns": 25, "array": "fabric"}, 32),
     ],
 )
-def test_rtl_scores_equal_the_twins_and_follow_floating_point(kind, size, classes):
+def test_rtl_scores_equal_the_twins_and_follow_floating_point(open_rtl, kind, size, classes):
     random = np.random.default_rng(classes)
     inputs = 128 if classes == 32 else 11
     experiment = (random_cells if "rows" in size else random_experiment)(
@@ -53,7 +53,7 @@ def test_rtl_scores_equal_the_twins_and_follow_floating_point(kind, size, classe
         assert result.winner == scores.argmax()
 
 
-def test_tied_classes_go_to_the_first():
+def test_tied_classes_go_to_the_first(open_rtl):
     random = np.random.default_rng(0)
     experiment = random_experiment(random, inputs=2, layers=1, nodes=4)
     readout = random_readout(random, experiment, "VOTE", classes=3)
@@ -94,7 +94,7 @@ def test_the_loop_stays_busy_and_the_link_moves_a_word_a_clock(digits):
     train, test = digits
     model = ReservoirClassifier(DelayReservoir(6, 100, alpha=0.9)).fit(train.x[::9], train.y[::9])
     expected, some = model.predict(test.x[::15]), test.x[::15]
-    model.board = rtl = open_rtl()
+    model.board = rtl = open_board("rtl")
     np.testing.assert_array_equal(model.predict(some), expected)
     assert 8 * 600 * sum(map(len, some)) / rtl.link.transport.cycles >= 0.8
     model.states(some[:2])

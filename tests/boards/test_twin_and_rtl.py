@@ -7,14 +7,14 @@ import pytest
 
 from luxloop.host import DelayReservoir
 from luxloop.host.board.comparison import compare_boards
-from luxloop.host.board.opening import open_rtl, open_twin
+from luxloop.host.board.opening import open_twin
 from luxloop.host.learning.scaling import Scaler
 from luxloop.spec.bench import Bench
 from luxloop.spec.build import Build
 from support import QUICK_BENCH, closeness, random_experiment, random_utterances
 
 
-def assert_boards_agree(bench, experiment, utterances, seed):
+def assert_boards_agree(open_rtl, bench, experiment, utterances, seed):
     twin, rtl = open_twin(bench), open_rtl(bench, stall_seed=seed if seed % 2 else None)
     # The drift here is far too fast to correct, and is there to be computed alike.
     twin.watch = rtl.watch = False
@@ -25,7 +25,7 @@ def assert_boards_agree(bench, experiment, utterances, seed):
 
 
 @pytest.mark.parametrize("seed", range(16))
-def test_random_sizes_masks_and_seeds(seed):
+def test_random_sizes_masks_and_seeds(open_rtl, seed):
     random = np.random.default_rng(seed)
     layers, inputs = int(random.integers(1, 9)), int(random.integers(1, 129))
     nodes = int(random.integers(1, 1 + (600 if layers == 1 else min(128, 600 // layers))))
@@ -46,7 +46,7 @@ def test_random_sizes_masks_and_seeds(seed):
         drift=1e3,
     )
     utterances = random_utterances(random, inputs, random.integers(1, 6, 4))
-    assert_boards_agree(bench, experiment, utterances, seed)
+    assert_boards_agree(open_rtl, bench, experiment, utterances, seed)
 
 
 @pytest.mark.parametrize(
@@ -62,24 +62,28 @@ def test_random_sizes_masks_and_seeds(seed):
         (1, 1, 1, 64, [1]),
     ],
 )
-def test_the_papers_sizes_and_the_limits_of_the_build(inputs, layers, nodes, slot, lengths):
+def test_the_papers_sizes_and_the_limits_of_the_build(
+    open_rtl, inputs, layers, nodes, slot, lengths
+):
     assert max(lengths) <= Build().max_frames(width=inputs, layers=layers, nodes=nodes)
     random = np.random.default_rng(nodes)
     experiment = random_experiment(
         random, inputs=inputs, layers=layers, nodes=nodes, samples_per_node=slot
     )
-    assert_boards_agree(QUICK_BENCH, experiment, random_utterances(random, inputs, lengths), 2)
+    assert_boards_agree(
+        open_rtl, QUICK_BENCH, experiment, random_utterances(random, inputs, lengths), 2
+    )
 
 
 @pytest.mark.parametrize("latency", [1, 1023])
-def test_the_extreme_latencies_with_no_gap(latency):
+def test_the_extreme_latencies_with_no_gap(open_rtl, latency):
     random = np.random.default_rng(0)
     experiment = random_experiment(random, inputs=3, layers=2, nodes=5, gap=0)
     bench = replace(QUICK_BENCH, latency=latency)
-    assert_boards_agree(bench, experiment, random_utterances(random, 3, [2, 1, 3]), 0)
+    assert_boards_agree(open_rtl, bench, experiment, random_utterances(random, 3, [2, 1, 3]), 0)
 
 
-def test_a_job_depends_on_nothing_that_ran_before():
+def test_a_job_depends_on_nothing_that_ran_before(open_rtl):
     random = np.random.default_rng(0)
     first, second = (random_experiment(random, inputs=40, layers=2, nodes=n) for n in (70, 9))
     utterances = random_utterances(random, 40, [3, 4, 2])
@@ -89,7 +93,7 @@ def test_a_job_depends_on_nothing_that_ran_before():
     assert compare_boards(twin, rtl, second, utterances, seed=2).mismatches == 0
 
 
-def test_free_running_with_host_stalls_is_close_to_the_twin(vowels):
+def test_free_running_with_host_stalls_is_close_to_the_twin(open_rtl, vowels):
     train, _ = vowels
     utterances = Scaler.fit(train.x).apply(train.x[::45])
     experiment = DelayReservoir(6, 50).draw(12, seed=0)

@@ -69,7 +69,8 @@ class Bench:
     drift : of the modulator's phase, in radians a second.
     light : the laser's power, as a share of that for which a state spans -1 to 1.
     fade : the share of that power which is lost in a second.
-    loop_gain : alpha with the attenuator at 0 dB. It is negative if the feedback inverts.
+    loop_gain : alpha with the attenuator at 0 dB. It is negative if the feedback inverts, and 0
+        if there is no fibre, so that the FPGA's digital feedback alone closes the loop.
     cancel_error : the share of an echo that is taken to survive digital cancelling.
     dac_limit : the most of its full scale that the DAC may give. The gateware enforces it.
     chip : the cellular chip on the frame port.
@@ -108,8 +109,7 @@ class Bench:
         finite_number("fade", self.fade)
         finite_number("noise", self.noise, least=0)
         finite_number("light", self.light, least=0)
-        if not finite_number("loop_gain", self.loop_gain):
-            raise InputError("loop_gain must not be 0")
+        finite_number("loop_gain", self.loop_gain)
         for name in ("cancel_error", "dac_limit"):
             if positive_number(name, getattr(self, name)) > 1:
                 raise InputError(f"{name} is a share, at most 1, not {getattr(self, name):g}")

@@ -4,7 +4,7 @@ from luxloop.spec.errors import InputError
 
 BAUD = 921_600  # the fastest that the USB bridges of both boards share
 
-_FEWEST_CYCLES = 8
+_FEWEST_CYCLES = 4
 _TOLERANCE = 0.02
 
 

@@ -10,6 +10,10 @@ from luxloop.spec.errors import BoardError
 Attenuator = Callable[[float], object]
 
 
+def no_attenuator(decibels: float) -> None:
+    """For a loop with no fibre."""
+
+
 class ManualAttenuator:
     """Asks the person at the bench to turn the knob, whenever the setting changes."""
 

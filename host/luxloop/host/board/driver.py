@@ -255,7 +255,7 @@ class Driver:
     def _probe(self, bench: Bench, of: Program) -> float:
         offset = of.settings["offset"]
         codes = probe.probe_codes(bench, offset)
-        program, frames = scope_program(codes, of.settings, self.link.build)
+        program, frames = scope_program(codes, of.settings | {"feedback0": 0}, self.link.build)
         ((words, clipping),) = self._player.play(program, [frames], 0)
         clipping.check(of)
         alpha = bench.alpha_at(of.decibels or 0.0)

@@ -1,6 +1,7 @@
 """The registers that suit the delay loop to a bench: bias, gap and digital feedback."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from luxloop.spec import formats
@@ -26,7 +27,7 @@ class LoopSettings:
 
     @classmethod
     def of(cls, experiment: DelayExperiment, bench: Bench, build: Build) -> "LoopSettings":
-        optical = experiment.attenuator_alpha
+        optical = experiment.attenuator_alpha if bench.loop_gain else experiment.optical_alpha or 0
         if abs(optical) >= 1:
             raise InputError(
                 f"at alpha = {optical:g} the loop would never empty between utterances"
@@ -34,24 +35,11 @@ class LoopSettings:
         sign, bias = slope_for(bench, optical, experiment.bias)
         registers = resting(bench, bias)
 
-        whole, fraction = divmod(round(bench.delay_samples, 9), 1)
-        delay = int(whole) - bench.latency
-        can_feed_back = formats.SHORTEST_FEEDBACK <= delay <= build.longest_feedback
         added = [alpha - optical for alpha in experiment.alphas]
-        if any(added) and not can_feed_back:
-            raise LimitError(
-                f"an alpha for each layer needs digital feedback, and so a delay that is "
-                f"{formats.SHORTEST_FEEDBACK} to {build.longest_feedback} samples more than the "
-                f"converters' latency, not {delay}"
-            )
+        can_feed_back = _can_feed_back(bench, build)
         cancels = experiment.cancel and can_feed_back
-        if can_feed_back:
-            unit = formats.FEEDBACK_UNIT
-            per_alpha = sign * unit * bench.dac_codes_per_radian / bench.adc_codes_per_unit
-            older = round(fraction * unit)
-            registers |= {"feedback_delay": delay, "tap0": unit - older, "tap1": older}
-            registers |= {f"feedback{n}": round(per_alpha * each) for n, each in enumerate(added)}
-            registers["cancel"] = round(-per_alpha * optical) if cancels else 0
+        if can_feed_back or any(added):
+            registers |= digital_feedback(bench, build, sign, added, outside=-optical * cancels)
 
         seconds = experiment.gap
         if seconds is None:
@@ -64,6 +52,37 @@ class LoopSettings:
             )
         registers["gap"] = math.ceil(seconds * bench.sample_rate)
         return cls(registers, bench.attenuation(optical), sign)
+
+
+def digital_feedback(
+    bench: Bench, build: Build, sign: int, alphas: Sequence[float], *, outside: float
+) -> dict[str, int]:
+    """The registers that add ``alphas`` to each layer's own echoes, and ``outside`` to others."""
+    delay, fraction = _feedback_delay(bench)
+    if not _can_feed_back(bench, build):
+        what = "an alpha for each layer" if bench.loop_gain else "a loop with no fibre"
+        raise LimitError(
+            f"{what} needs digital feedback, and so a delay that is {formats.SHORTEST_FEEDBACK} "
+            f"to {build.longest_feedback} samples more than the converters' latency, not {delay}"
+        )
+    unit = formats.FEEDBACK_UNIT
+    per_alpha = sign * unit * bench.dac_codes_per_radian / bench.adc_codes_per_unit
+    older = round(fraction * unit)
+    return {
+        **{"feedback_delay": delay, "tap0": unit - older, "tap1": older},
+        **{f"feedback{layer}": round(per_alpha * alpha) for layer, alpha in enumerate(alphas)},
+        "cancel": round(per_alpha * outside),
+    }
+
+
+def _feedback_delay(bench: Bench) -> tuple[int, float]:
+    """Whole samples, and the fraction of one."""
+    whole, fraction = divmod(round(bench.delay_samples, 9), 1)
+    return int(whole) - bench.latency, fraction
+
+
+def _can_feed_back(bench: Bench, build: Build) -> bool:
+    return formats.SHORTEST_FEEDBACK <= _feedback_delay(bench)[0] <= build.longest_feedback
 
 
 def slope_for(bench: Bench, alpha: float, bias: float) -> tuple[int, float]:

@@ -6,16 +6,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
+from luxloop.host.board.attenuator import Attenuator
 from luxloop.host.board.driver import Driver
+from luxloop.host.board.real import REAL, as_known, fabric_driver, open_real
 from luxloop.host.lab.calibration_file import Calibration
 from luxloop.spec.arrays import Floats
 from luxloop.spec.bench import Bench
 from luxloop.spec.build import Build
 from luxloop.spec.errors import InputError
 from luxloop.spec.experiment import Experiment
+from luxloop.spec.fabric import ULX3S, fabric_bench
 
-SIMULATED = ("twin", "rtl", "ideal", "chip")
-REAL = ("xdma:", "serial:")
+SIMULATED = ("twin", "rtl", "ideal", "chip", "twin:ulx3s", "rtl:ulx3s")
 
 
 class Board(Protocol):
@@ -51,6 +53,7 @@ def open_board(
     calibration: Calibration | None = None,
     *,
     uncalibrated: bool = False,
+    attenuator: Attenuator | None = None,
 ) -> Board:
     """Open a board by its name.
 
@@ -58,21 +61,26 @@ def open_board(
     ----------
     bench : the true values of a simulated bench; by default the calibration's, or else nominal.
     calibration : what the driver knows of the bench. With none, a simulated board knows the truth.
-    uncalibrated : let a real board open with no calibration, in order to measure it.
+    uncalibrated : let a real board open with no calibration: to measure it, or for its cells.
+    attenuator : sets a real bench's attenuator; by default the person at the bench is asked to.
     """
     _check_types(bench, calibration)
-    if name.startswith(REAL):
-        if calibration is None and not uncalibrated:
-            raise InputError(
-                f"{name} is a real board, and needs a calibration: "
-                f"make one with `luxloop calibrate --board {name}`"
-            )
-        raise InputError(f"{name}: this release has no transport to a real board")
     known = calibration.bench if calibration else None
+    if name.startswith(REAL):
+        return open_real(name, bench, known, uncalibrated=uncalibrated, attenuator=attenuator)
     if name == "twin":
         return open_twin(bench, known)
     if name == "rtl":
         return open_rtl(bench, known)
+    if name == "twin:ulx3s":
+        from luxloop.sim.fabric import FabricModulator
+        from luxloop.sim.twin.board import Twin
+
+        return fabric_driver(Twin(FabricModulator(), ULX3S), name, bench, known)
+    if name == "rtl:ulx3s":
+        from luxloop.sim.rtl.pins import simulated_standalone
+
+        return fabric_driver(simulated_standalone(ULX3S), name, bench, known)
     if name == "ideal":
         from luxloop.sim.ideal import IdealBoard
 
@@ -81,7 +89,23 @@ def open_board(
         from luxloop.sim.cells.board import ChipBoard
 
         return ChipBoard(bench or known)
-    raise InputError(f"there is no board {name!r}: choose {', '.join(SIMULATED)}")
+    raise InputError(
+        f"there is no board {name!r}: choose {', '.join(SIMULATED)}, xdma:N or serial:PORT"
+    )
+
+
+def known_bench(
+    board: str | Board, bench: Bench | None, calibration: Calibration | None
+) -> Bench | None:
+    """What the driver will take the bench to be, with the nominal one spelled out."""
+    if not isinstance(board, str):
+        return board.bench
+    if calibration is not None:
+        return calibration.bench
+    # With no calibration, the only loop that can run behind a serial port is one in the fabric.
+    if board.endswith(":ulx3s") or board.startswith("serial:"):
+        return fabric_bench(bench)
+    return bench or (None if board == "ideal" else Bench())
 
 
 def board_name(board: str | Board) -> str:
@@ -95,12 +119,16 @@ def is_shareable(board: str | Board) -> bool:
 
 @contextmanager
 def using_board(
-    board: str | Board, bench: Bench | None = None, calibration: Calibration | None = None
+    board: str | Board,
+    bench: Bench | None = None,
+    calibration: Calibration | None = None,
+    *,
+    uncalibrated: bool = False,
 ) -> Iterator[Board]:
     """A board for the length of a block. One that the caller opened is left open."""
     _check_types(bench, calibration)
     if isinstance(board, str):
-        with closing(open_board(board, bench, calibration)) as opened:
+        with closing(open_board(board, bench, calibration, uncalibrated=uncalibrated)) as opened:
             yield opened
     elif (calibration.bench if calibration else bench) not in (None, board.bench):
         raise InputError(
@@ -116,19 +144,12 @@ def open_twin(bench: Bench | None = None, known: Bench | None = None) -> Driver:
     return _simulated("twin", Twin, bench, known)
 
 
-def open_rtl(
-    bench: Bench | None = None,
-    known: Bench | None = None,
-    *,
-    free_running: bool = False,
-    stall_seed: int | None = None,
-) -> Driver:
+def open_rtl(bench: Bench | None = None, known: Bench | None = None, **options: Any) -> Driver:
     """See `luxloop.sim.rtl.board.Rtl` for the options."""
     from luxloop.sim.rtl.board import Rtl
 
     rate = (bench or known or Bench()).sample_rate
-    rtl = partial(Rtl, sample_rate=rate, free_running=free_running, stall_seed=stall_seed)
-    return _simulated("rtl", rtl, bench, known)
+    return _simulated("rtl", partial(Rtl, sample_rate=rate, **options), bench, known)
 
 
 def _simulated(
@@ -137,13 +158,7 @@ def _simulated(
     from luxloop.sim.cells.ace16k import Ace16k
     from luxloop.sim.loop.optical import OpticalLoop
 
-    truth = bench or known or Bench()
-    known = known or truth
-    if known.sample_rate != truth.sample_rate:
-        raise InputError(
-            f"the calibration was made at {known.sample_rate:g} Hz, not {truth.sample_rate:g} Hz"
-        )
-    known = replace(known, dac_limit=min(known.dac_limit, truth.dac_limit))
+    truth, known = bench or known or Bench(), as_known(bench, known)
     loop = OpticalLoop(truth)
     board = transport(loop, Build(), Ace16k(truth.chip))
     # Probes would find nothing on a bench that is known exactly and cannot change.

@@ -10,7 +10,7 @@ from luxloop.host.board.scores import HeldReadout, LinearReadout
 from luxloop.spec import formats
 from luxloop.spec.arrays import Codes, Floats
 from luxloop.spec.bench import Bench
-from luxloop.spec.build import Build
+from luxloop.spec.build import Build, Converters
 from luxloop.spec.cells import ArraySetup
 from luxloop.spec.errors import InputError, LimitError
 from luxloop.spec.experiment import CellularExperiment, DelayExperiment, Experiment
@@ -92,7 +92,7 @@ def scope_program(codes: Codes, registers: dict[str, int], build: Build) -> tupl
     settings = registers | {
         **dict.fromkeys(("inputs", "nodes"), width),
         **dict.fromkeys(("layers", "samples_per_node"), 1),
-        **dict.fromkeys(("settle", "shift0", "feedback0", "readout"), 0),
+        **dict.fromkeys(("settle", "shift0", "readout"), 0),
         "gain0": 2,
         "average_scale": formats.STATE_PER_ADC_CODE << formats.AVERAGE_SHIFT,
     }
@@ -121,6 +121,8 @@ def _loop_program(experiment: DelayExperiment, bench: Bench, build: Build) -> Pr
 
 
 def _cellular_program(experiment: CellularExperiment, bench: Bench, build: Build) -> Program:
+    if experiment.array == "chip" and build.converters != Converters.SIMULATED:
+        raise LimitError("this board has no cellular chip: choose --array fabric")
     setup, state_scale = ArraySetup.of(experiment), float(-_LOW)
     settings = setup.registers() | {
         "plant": PlantKind[experiment.array.upper()],

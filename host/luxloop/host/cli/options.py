@@ -116,7 +116,10 @@ reservoir_options = _group(
 )
 
 board_option = click.option(
-    "--board", default="twin", metavar="twin|rtl|ideal|chip", help="What runs it."
+    "--board",
+    default="twin",
+    metavar="BOARD",
+    help="What runs it: twin, rtl, ideal, chip, twin:ulx3s, rtl:ulx3s, xdma:N or serial:PORT.",
 )
 calibration_option = click.option("--calibration", type=FILE, help="From `luxloop calibrate`.")
 bench_options = _group(

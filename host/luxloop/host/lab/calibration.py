@@ -49,6 +49,8 @@ def measure(board: Board, *, seed: int = 0) -> tuple[Calibration, list[Recording
     """The calibration, and the recordings behind it: first the open loop, then the closed."""
     if not isinstance(board, Driver):
         raise InputError(f"the {board.name} board has no converters to calibrate: use the twin")
+    if not board.bench.loop_gain:
+        raise InputError(f"the loop of {board.name} is digital, and needs no calibration")
     random, limit = np.random.default_rng(seed), board.bench.dac_limit_code
     count = min(_SAMPLES, board.link.build.longest_capture)
 

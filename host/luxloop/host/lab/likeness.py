@@ -25,6 +25,10 @@ def difference(trained: Bench, now: Bench) -> str | None:
     def hertz(corner: float | None) -> str:
         return "none" if corner is None else f"{corner:.3g} Hz"
 
+    if trained.loop_gain and not now.loop_gain:
+        return "an optical loop, not one in the fabric (a real optical one needs its calibration)"
+    if now.loop_gain and not trained.loop_gain:
+        return "a loop in the fabric, not an optical one"
     if abs(trained.delay_samples - now.delay_samples) > _DELAY:
         return f"a delay of {trained.delay_samples:.1f} samples, not {now.delay_samples:.1f}"
     if not math.isclose(leak(trained), leak(now), rel_tol=_CORNER):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from luxloop.host.board.driver import Driver
-from luxloop.host.board.loop_settings import resting, slope_for
+from luxloop.host.board.loop_settings import digital_feedback, resting, slope_for
 from luxloop.host.board.opening import Board
 from luxloop.host.progress import track
 from luxloop.spec.arrays import Floats
@@ -73,13 +73,15 @@ def scope(
         most = signed_range(DAC_BITS)[1] / bench.dac_codes_per_radian
         raise LimitError(f"the DAC spans ±{most:.2f} rad, not ±{np.abs(radians).max():.3g}")
     alphas = [finite_number("alpha", each) for each in np.ravel(alpha).tolist()]
-    decibels = [bench.attenuation(each) for each in alphas]
+    decibels = [bench.attenuation(each if bench.loop_gain else 0) for each in alphas]
     # Even with no warm-up, the step from mute to the bias must die away.
     rest = max(whole_number("warm_up", warm_up, least=0) * bench.delay, bench.emptying_time(0))
     rows = []
     for each, setting in track(zip(alphas, decibels, strict=True), "Recording", len(alphas)):
         sign, moved_bias = slope_for(bench, each, finite_number("bias", bias))
         registers = resting(bench, moved_bias)
+        if not bench.loop_gain:
+            registers |= digital_feedback(bench, board.link.build, sign, [each], outside=each)
         registers["gap"] = math.ceil(rest * bench.sample_rate)
         adc = board.capture(codes.astype(np.int16), registers, decibels=setting, seed=seed)
         rows.append(adc * (sign / bench.adc_codes_per_unit))

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from luxloop.host.board.driver import Driver
-from luxloop.host.board.opening import Board, board_name, using_board
+from luxloop.host.board.opening import Board, board_name, known_bench, using_board
 from luxloop.host.data.labels import meaning
 from luxloop.host.lab.calibration_file import Calibration
 from luxloop.host.lab.likeness import difference
@@ -134,14 +134,11 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
     @property
     def known_bench(self) -> Bench | None:
         """What the driver takes the bench to be, with the nominal one spelled out."""
-        board = self.board_in_use
-        if not isinstance(board, str):
-            return board.bench
-        known = self.calibration.bench if self.calibration else self.bench
-        return known or (None if board == "ideal" else Bench())
+        return known_bench(self.board_in_use, self.bench, self.calibration)
 
     def opened_board(self) -> AbstractContextManager[Board]:
-        return using_board(self.board_in_use, self.bench, self.calibration)
+        no_loop = getattr(self.reservoir, "kind", None) == "cellular"
+        return using_board(self.board_in_use, self.bench, self.calibration, uncalibrated=no_loop)
 
     def check(self, x: Any) -> Experiment | None:
         """Raise `InputError` unless the board could run ``x``; return what it would run."""

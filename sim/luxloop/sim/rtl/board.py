@@ -2,20 +2,22 @@
 
 import ctypes
 import weakref
+from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_int16, c_int64, c_size_t, c_uint32, c_void_p
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
 from luxloop.sim.cells.port import ChipPort
 from luxloop.sim.plant import CellPlant, Plant
-from luxloop.sim.rtl.library import shared_library
+from luxloop.sim.rtl.library import SIMULATED_BIT_CYCLES, shared_library, two_links_verilog
 from luxloop.spec.build import Build
 from luxloop.spec.cells import CODE_BITS, Op
 from luxloop.spec.errors import BoardError
 from luxloop.spec.messages import whole_words
 
-LINK_RATE = 250e6  # XDMA's clock at Gen2 x8
+LINK_RATE = 125e6  # as on the VC707
 
 _LONGEST_ABSENCE = 30_000  # link cycles
 _BLOCK_FULL = -1
@@ -41,13 +43,13 @@ class _Shared(ctypes.Structure):
         ("answers_given", c_int64),
         ("answers", POINTER(c_int16)),
         *((name, c_int64) for name in ("patience", "link_reset", "sample_reset", "dac_now")),
-        *((name, c_int64) for name in ("offered", "taken", "sending", "given")),
+        *((name, c_int64) for name in ("offered", "taken", "sending", "given", "bit_cycles")),
     )
 
 
 @cache
-def _load(build: Build) -> ctypes.CDLL:
-    library = ctypes.CDLL(str(shared_library(build)))
+def _load(build: Build, sources: tuple[Path, ...]) -> ctypes.CDLL:
+    library = ctypes.CDLL(str(shared_library(sources or [two_links_verilog(build)], "harness.cpp")))
     library.board_open.argtypes = [POINTER(_Shared), c_uint32]
     library.board_open.restype = c_void_p
     library.board_close.argtypes = [c_void_p]
@@ -65,6 +67,8 @@ class Rtl:
     free_running : step the plant on every sample, as real light would. By default it pauses while
         the FPGA waits after a gap, which makes the result equal the twin's.
     stall_seed : if given, host and chip pause on random cycles, and the host between reads too.
+    serial : reach the gateware through the pins of its UART, in place of the streams.
+    sources : Verilog to run in place of `two_links_verilog`'s, such as a netlist made from that.
     """
 
     def __init__(
@@ -76,9 +80,11 @@ class Rtl:
         sample_rate: float,
         free_running: bool = False,
         stall_seed: int | None = None,
+        serial: bool = False,
+        sources: Sequence[Path] = (),
     ) -> None:
         self.plant = plant
-        self._library = _load(build)
+        self._library = _load(build, tuple(sources))
         self._absences = None if stall_seed is None else np.random.default_rng(stall_seed)
         # The plant's answer to one block of `latency` samples is not due until the next block.
         self._dac = np.zeros(plant.latency, np.int16)
@@ -96,6 +102,7 @@ class Rtl:
             dac=self._dac.ctypes.data_as(POINTER(c_int16)),
             adc=self._adc.ctypes.data_as(POINTER(c_int16)),
             patience=self.patience,
+            bit_cycles=SIMULATED_BIT_CYCLES * serial,
             step_op=-1 if chip is None else Op.STEP,
             command_room=len(self._commands),
             commands=self._commands.ctypes.data_as(POINTER(c_int16)),
@@ -137,8 +144,16 @@ class Rtl:
             self._port.chip.restart(seed)
 
     def write(self, data: bytes) -> None:
-        words = whole_words(data)
+        words = data if self._shared.bit_cycles else whole_words(data)
         self._library.board_write(self._open_handle(), words, len(words))
+
+    def poll(self, count: int, patience: int) -> bytes:
+        """As `read`, but give up after so many idle cycles, and with no absence of the host."""
+        self._shared.patience = patience
+        try:
+            return self._advance(count)
+        finally:
+            self._shared.patience = self.patience
 
     def read(self, count: int) -> bytes:
         if self._absences is not None and self._absences.random() < 0.2:

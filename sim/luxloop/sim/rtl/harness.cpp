@@ -1,5 +1,5 @@
-// Clocks the Verilated design, and stands in for the host's DMA engine for the converters and for
-// the pins of a cellular chip.
+// Clocks the Verilated design, and stands in for the host's DMA engine or its UART, for the
+// converters and for the pins of a cellular chip.
 // board.py drives it through ctypes.
 
 #include <cstdint>
@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "Vluxloop.h"
+#include "uart.h"
 #include "verilated.h"
 
 namespace {
@@ -37,6 +38,7 @@ struct Shared {
     int64_t dac_now;
     int64_t offered, taken;              // link cycles with a word for the board; those that took it
     int64_t sending, given;              // link cycles within a reply; those that gave a word
+    int64_t bit_cycles;                  // of the UART; 0 if the link is the streams
 };
 
 struct Board {
@@ -44,6 +46,7 @@ struct Board {
     VerilatedContext context;
     Vluxloop top{&context};
     std::minstd_rand random;
+    HostUart uart{double(shared->bit_cycles)};
     std::vector<uint8_t> to_board, to_host;
     size_t sent = 0;
     int64_t next_link = 0, next_sample = 1, quiet = 0;
@@ -66,7 +69,15 @@ struct Board {
 
     bool willing() { return !shared->idle_cycles && keen(); }
 
-    void link_cycle() {
+    // Each of these two serves the link for a cycle, and says whether anything moved.
+    bool serve_uart() {
+        top.rx = uart.drive();
+        uart.listen(top.tx, to_host);
+        rise(top.link_clk, top.sample_clk);
+        return uart.at_work();
+    }
+
+    bool serve_streams() {
         // AXI forbids withdrawing a word once it is offered.
         if (!top.h2c_tvalid && sent < to_board.size() && willing()) {
             std::memcpy(top.h2c_tdata.data(), &to_board[sent], WORD_BYTES);
@@ -84,15 +95,20 @@ struct Board {
         shared->sending += in_reply || gives;
         shared->given += gives;
         if (gives) in_reply = !top.c2h_tlast;
-        top.link_rst = shared->link_reset > 0;
-        shared->link_reset -= top.link_rst;
         rise(top.link_clk, top.sample_clk);
         if (takes) {
             sent += WORD_BYTES;
             top.h2c_tvalid = 0;
         }
+        return takes || gives;
+    }
+
+    void link_cycle() {
+        top.link_rst = shared->link_reset > 0;
+        shared->link_reset -= top.link_rst;
+        const bool moved = top.serial ? serve_uart() : serve_streams();
         const bool working = top.active || top.stepping || top.scoring;
-        quiet = takes || gives || working || shared->idle_cycles ? 0 : quiet + 1;
+        quiet = moved || working || shared->idle_cycles ? 0 : quiet + 1;
         if (shared->idle_cycles) --shared->idle_cycles;
         next_link += shared->link_period;
     }
@@ -134,6 +150,8 @@ Board* board_open(Shared* shared, uint32_t seed) {
     board->random.seed(seed + 1);
     auto& top = board->top;
     top.lockstep = !shared->free_running;
+    top.serial = shared->bit_cycles > 0;
+    top.rx = 1;
     top.link_rst = top.sample_rst = 1;
     for (int cycle = 0; cycle < 8; ++cycle) {
         board->rise(top.link_clk, top.sample_clk);
@@ -148,13 +166,17 @@ void board_close(Board* board) {
     delete board;
 }
 
-// `size` is a whole number of words.
+// For the streams, `size` is a whole number of words.
 void board_write(Board* board, const uint8_t* data, size_t size) {
+    board->quiet = 0;
+    if (board->top.serial) {
+        board->uart.to_board.insert(board->uart.to_board.end(), data, data + size);
+        return;
+    }
     auto& queue = board->to_board;
     queue.erase(queue.begin(), queue.begin() + board->sent);
     queue.insert(queue.end(), data, data + size);
     board->sent = 0;
-    board->quiet = 0;
 }
 
 // Runs until `size` bytes have come or the board falls silent, and returns how many there are.

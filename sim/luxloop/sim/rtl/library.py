@@ -18,7 +18,10 @@ from luxloop.hdl.toolchain import VERILATOR
 from luxloop.spec.build import Build
 from luxloop.spec.files import cache_folder, write_atomically
 
-_HARNESS = Path(__file__).with_name("harness.cpp")
+_HERE = Path(__file__).parent
+
+# The length of a bit on a simulated UART. A real rate would make each byte cost 650 cycles or more.
+SIMULATED_BIT_CYCLES = 4
 
 # Amaranth's Verilog relies on implicit width extension, which Verilator would refuse.
 LINT_FLAGS = ["-Wno-fatal", "-Wno-lint", "-Wno-style"]
@@ -35,20 +38,35 @@ _FLAGS = [
 def verilog_file(build: Build) -> Path:
     """The Verilog of the assembled design."""
 
-    def emit() -> bytes:
+    def design() -> object:
         from luxloop.hdl.top import Top
-        from luxloop.hdl.verilog import to_verilog
 
-        return to_verilog(Top(build=build)).encode()
+        return Top(build=build)
 
-    folders = [Path(package.__path__[0]) for package in (luxloop.spec, luxloop.hdl)]
-    sources = [path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py"))]
-    return _cached(".v", [*sources, repr(build), version("amaranth")], emit)
+    return _emitted(design, ("Top", build))
 
 
-def shared_library(build: Build) -> Path:
-    """The design and `harness.cpp`, compiled."""
-    verilog = verilog_file(build)
+def two_links_verilog(build: Build) -> Path:
+    def design() -> object:
+        from luxloop.sim.rtl.design import TwoLinks
+
+        return TwoLinks(build=build, bit_cycles=SIMULATED_BIT_CYCLES)
+
+    return _emitted(design, ("TwoLinks", build))
+
+
+def standalone_verilog(build: Build) -> Path:
+    def design() -> object:
+        from luxloop.hdl.standalone import Standalone
+
+        return Standalone(build=build, clock_rate=SIMULATED_BIT_CYCLES, baud=1)
+
+    return _emitted(design, ("Standalone", build))
+
+
+def shared_library(sources: Sequence[Path], harness: str) -> Path:
+    """Verilog whose top module is ``luxloop``, compiled with one of the harnesses here."""
+    files = [*sources, _HERE / harness, _HERE / "uart.h"]
 
     def compile_library() -> bytes:
         VERILATOR.ensure()
@@ -56,15 +74,30 @@ def shared_library(build: Build) -> Path:
         with tempfile.TemporaryDirectory() as name:
             # Copies, since Verilator's makefiles cannot take a path with a space in it.
             folder = Path(name)
-            shutil.copy(verilog, folder / "luxloop.v")
-            shutil.copy(_HARNESS, folder)
+            for file in files:
+                shutil.copy(file, folder)
+            names = [file.name for file in files if file.suffix != ".h"]
             jobs = str(os.cpu_count() or 1)
-            files = ["luxloop.v", _HARNESS.name, "-o", "board.so"]
-            VERILATOR.run([*_FLAGS, "-j", jobs, *files], folder=folder)
+            VERILATOR.run([*_FLAGS, "-j", jobs, *names, "-o", "board.so"], folder=folder)
             return (folder / "obj_dir" / "board.so").read_bytes()
 
-    inputs = [verilog.read_bytes(), _HARNESS.read_bytes(), repr(_FLAGS), platform.machine()]
+    inputs = [*map(Path.read_bytes, files), repr(_FLAGS), platform.machine()]
     return _cached(".so", inputs, compile_library)
+
+
+def _emitted(design: Callable[[], object], name: object) -> Path:
+    def emit() -> bytes:
+        from luxloop.hdl.verilog import to_verilog
+
+        return to_verilog(design()).encode()
+
+    folders = [Path(package.__path__[0]) for package in (luxloop.spec, luxloop.hdl)]
+    files = [
+        *(path for each in folders for path in sorted(each.rglob("*.py"))),
+        _HERE / "design.py",
+    ]
+    inputs = [*map(Path.read_bytes, files), name, SIMULATED_BIT_CYCLES, version("amaranth")]
+    return _cached(".v", inputs, emit)
 
 
 def _cached(suffix: str, inputs: Sequence[object], make: Callable[[], bytes]) -> Path:

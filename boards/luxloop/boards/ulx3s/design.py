@@ -1,0 +1,77 @@
+"""Clock, reset and pins around `Standalone`."""
+
+from typing import Any
+
+from amaranth import ClockDomain, Elaboratable, Instance, Module, Signal
+from amaranth.lib import io
+from amaranth.lib.cdc import ResetSynchronizer
+
+from luxloop.hdl.standalone import Standalone
+from luxloop.hdl.verilog import to_verilog
+from luxloop.spec.fabric import ULX3S
+
+_CRYSTAL = 25e6
+_OSCILLATOR = 600e6
+CLOCK_RATE = 60e6
+
+_CORE = "standalone"
+
+
+class Ulx3sTop(Elaboratable):
+    """LED 0 shows the clock, 1 a started board and 2 a busy one. Button FIRE 1 resets it."""
+
+    def __init__(self, *, baud: int) -> None:
+        self._core = Standalone(build=ULX3S, clock_rate=CLOCK_RATE, baud=baud)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+
+        def pin(direction: str, port: Any) -> Any:
+            m.submodules += (buffer := io.Buffer(direction, port))
+            return getattr(buffer, direction)
+
+        def request(name: str, number: int = 0) -> Any:
+            return platform.request(name, number, dir="-")
+
+        m.domains.sync = sync = ClockDomain()
+        locked, feedback = Signal(), Signal()
+        # The loop closes at the crystal's own rate, which keeps the phase detector in its range.
+        m.submodules.pll = Instance(
+            "EHXPLLL",
+            a_ICP_CURRENT="12",
+            a_LPF_RESISTOR="8",
+            a_MFG_ENABLE_FILTEROPAMP="1",
+            a_MFG_GMCREF_SEL="2",
+            p_CLKI_DIV=1,
+            p_CLKFB_DIV=1,
+            p_FEEDBK_PATH="CLKOP",
+            p_CLKOP_ENABLE="ENABLED",
+            p_CLKOP_DIV=round(_OSCILLATOR / _CRYSTAL),
+            p_CLKOP_CPHASE=round(_OSCILLATOR / _CRYSTAL) - 1,
+            p_CLKOS_ENABLE="ENABLED",
+            p_CLKOS_DIV=round(_OSCILLATOR / CLOCK_RATE),
+            p_CLKOS_CPHASE=round(_OSCILLATOR / CLOCK_RATE) - 1,
+            i_CLKI=pin("i", request("clk25")),
+            i_CLKFB=feedback,
+            **{f"i_{name}": 0 for name in ("RST", "STDBY", "PLLWAKESYNC", "ENCLKOP")},
+            o_CLKOP=feedback,
+            o_CLKOS=sync.clk,
+            o_LOCK=locked,
+        )
+        m.submodules.reset = ResetSynchronizer(~locked | pin("i", request("button_fire")), stages=4)
+
+        # As a file of its own, so that a simulator can take the very same Verilog.
+        platform.add_file(f"{_CORE}.v", to_verilog(self._core, name=_CORE))
+        uart = request("uart")
+        m.submodules.core = Instance(
+            _CORE,
+            i_clk=sync.clk,
+            i_rst=sync.rst,
+            i_rx=pin("i", uart.rx),
+            o_tx=pin("o", uart.tx),
+            o_running=pin("o", request("led", 1)),
+            o_busy=pin("o", request("led", 2)),
+        )
+        # With this pin low, the board's ESP32 would take over and load another bitstream.
+        m.d.comb += [pin("o", request("led", 0)).eq(locked), pin("o", request("esp32").gpio0).eq(1)]
+        return m

@@ -1,1 +1,0 @@
-"""The VC707 with an FMC151 converter card. `docs/vc707.md` describes the build."""

@@ -1,0 +1,36 @@
+"""A modulator and its detector, in logic."""
+
+from typing import Any
+
+import numpy as np
+from amaranth import Module, Mux, signed
+from amaranth.lib import wiring
+from amaranth.lib.memory import Memory
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
+
+from luxloop.hdl.pipeline import delayed, registered
+from luxloop.spec import fabric
+from luxloop.spec.formats import ADC_BITS, DAC_BITS
+
+
+class Modulator(wiring.Component):
+    """``adc = luxloop.spec.fabric.modulate(dac)``, from a table of a quarter turn."""
+
+    latency = fabric.LATENCY
+
+    def __init__(self) -> None:
+        super().__init__({"dac": In(signed(DAC_BITS)), "adc": Out(signed(ADC_BITS))})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        quarter = fabric.modulate(np.arange(fabric.TURN // 4, dtype=np.int16)).tolist()
+        m.submodules.sines = sines = Memory(
+            shape=range(fabric.SWING + 1), depth=len(quarter), init=quarter
+        )
+        table, bits = sines.read_port(), exact_log2(len(quarter))
+        place, mirrored, negative = self.dac[:bits], self.dac[bits], self.dac[bits + 1]
+        m.d.comb += table.addr.eq(registered(m, Mux(mirrored, ~place, place), "place"))
+        size = registered(m, table.data, "size")
+        m.d.sync += self.adc.eq(Mux(delayed(m, negative, self.latency - 1, "sign"), -size, size))
+        return m

@@ -1,0 +1,96 @@
+"""A serial port."""
+
+import errno
+import os
+from contextlib import suppress
+from threading import Condition
+
+from serial import Serial, SerialException
+from serial.threaded import Protocol, ReaderThread
+
+from luxloop.host.board.transports import PATIENCE
+from luxloop.spec.errors import BoardError, InputError, LinkError
+from luxloop.spec.serial import BAUD
+
+TIME_OUT = 6.0  # seconds
+
+_PIECE_BYTES = 4096  # so that the time-out of a write need not grow with the message
+_BUSY = (errno.EAGAIN, errno.EBUSY)
+_REMEDIES = {
+    errno.ENOENT: "plug the board in; `python -m serial.tools.list_ports` lists the ports",
+    errno.EACCES: "give your user the right to use it, which on Linux is the dialout group",
+}
+
+
+class _Inbox(Protocol):
+    def __init__(self) -> None:
+        self.data = bytearray()
+        self.changed = Condition()
+        self.lost = False
+
+    def data_received(self, data: bytes) -> None:
+        with self.changed:
+            self.data += data
+            self.changed.notify()
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        with self.changed:
+            self.lost = True
+            self.changed.notify()
+
+
+class Uart:
+    """A thread empties the port at all times: nothing can hold the board's replies back."""
+
+    patience = PATIENCE
+
+    def __init__(self, port: str, baud: int = BAUD, *, time_out: float = TIME_OUT) -> None:
+        self.port, self.time_out = port, time_out
+        self._serial = _open(port, baud, time_out)
+        # A USB bridge would otherwise sit on each short reply for 16 ms. Not every port has this.
+        with suppress(AttributeError, ValueError, NotImplementedError):
+            self._serial.set_low_latency_mode(True)
+        self._inbox = _Inbox()
+        self._reader = ReaderThread(self._serial, lambda: self._inbox)
+        self._reader.start()
+
+    def write(self, data: bytes) -> None:
+        self._check_open()
+        try:
+            for start in range(0, len(data), _PIECE_BYTES):
+                self._serial.write(data[start : start + _PIECE_BYTES])
+        except SerialException as error:
+            raise LinkError(f"{self.port}: {error}") from error
+
+    def read(self, count: int) -> bytes:
+        inbox = self._inbox
+        with inbox.changed:
+            while len(inbox.data) < count:
+                self._check_open()
+                if not inbox.changed.wait(self.time_out):
+                    break
+            data = bytes(inbox.data[:count])
+            del inbox.data[:count]
+        return data
+
+    def close(self) -> None:
+        if self._serial.is_open:
+            self._reader.close()
+
+    def _check_open(self) -> None:
+        if not self._serial.is_open:
+            raise BoardError(f"{self.port} is closed")
+        if self._inbox.lost:
+            raise BoardError(f"{self.port} has gone: check the cable and the board's power")
+
+
+def _open(port: str, baud: int, time_out: float) -> Serial:
+    try:
+        return Serial(port, baud, write_timeout=time_out, exclusive=True)
+    except (SerialException, ValueError) as error:
+        number = getattr(error, "errno", None)
+        if number in _BUSY:
+            raise BoardError(f"{port}: another program has the board open") from None
+        if number in _REMEDIES:
+            raise InputError(f"{port}: {os.strerror(number)}: {_REMEDIES[number]}") from None
+        raise InputError(f"{port} is not a serial port that takes {baud:,} baud") from None

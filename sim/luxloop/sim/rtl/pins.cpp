@@ -1,0 +1,63 @@
+// Clocks a design whose only way in and out is a UART. pins.py drives it through ctypes.
+
+#include <algorithm>
+#include <cstring>
+
+#include "Vluxloop.h"
+#include "uart.h"
+#include "verilated.h"
+
+struct Board {
+    HostUart uart;
+    VerilatedContext context;
+    Vluxloop top{&context};
+    std::vector<uint8_t> to_host;
+    int64_t cycles = 0;
+
+    void cycle() {
+        top.rx = uart.drive();
+        top.clk = 0;
+        top.eval();
+        top.clk = 1;
+        top.eval();
+        uart.listen(top.tx, to_host);
+        ++cycles;
+    }
+};
+
+extern "C" {
+
+Board* board_open(double bit_cycles) {
+    auto* board = new Board{{bit_cycles}};
+    for (int cycle = 0; cycle < 64; ++cycle) {
+        board->top.rst = cycle < 8;
+        board->cycle();
+    }
+    return board;
+}
+
+void board_close(Board* board) {
+    board->top.final();
+    delete board;
+}
+
+int64_t board_cycles(Board* board) { return board->cycles; }
+
+void board_write(Board* board, const uint8_t* data, size_t size) {
+    board->uart.to_board.insert(board->uart.to_board.end(), data, data + size);
+}
+
+// Runs until `size` bytes have come or nothing has happened for `patience` cycles.
+int64_t board_read(Board* board, uint8_t* data, size_t size, int64_t patience) {
+    auto& queue = board->to_host;
+    for (int64_t quiet = 0; queue.size() < size && quiet < patience;) {
+        board->cycle();
+        quiet = board->uart.at_work() || board->top.busy ? 0 : quiet + 1;
+    }
+    size = std::min(size, queue.size());
+    std::memcpy(data, queue.data(), size);
+    queue.erase(queue.begin(), queue.begin() + size);
+    return int64_t(size);
+}
+
+}  // extern "C"
