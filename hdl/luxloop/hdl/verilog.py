@@ -19,5 +19,10 @@ def to_verilog(component: Any, *, name: str = TOP_NAME) -> str:
 
     Amaranth would write a line for each of some 700,000 memory words, which no tool reads quickly.
     """
-    netlist = _BLANK_MEMORY.sub("", rtlil.convert(component, name=name, emit_src=False))
+    return from_rtlil(rtlil.convert(component, name=name, emit_src=False))
+
+
+def from_rtlil(text: str) -> str:
+    """As `to_verilog`, for a design that a platform has already elaborated."""
+    netlist = _BLANK_MEMORY.sub("", text)
     return str(verilog._convert_rtlil_text(netlist, strip_internal_attrs=True))

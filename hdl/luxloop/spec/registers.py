@@ -4,7 +4,7 @@ import zlib
 from dataclasses import asdict, dataclass
 from enum import Enum, IntEnum
 
-from luxloop.spec import cells, formats, messages
+from luxloop.spec import card, cells, formats, messages
 from luxloop.spec.build import LAYER_REGISTERS, RUN_BUFFERS, Build
 
 IDENTITY = int.from_bytes(b"luxl", "little")
@@ -142,6 +142,20 @@ REGISTERS = (
     _setting("readout", "0 states; or scores by 1 mean, 2 vote, 3 pooled", 0, len(ReadoutKind) - 1),
     _setting("classes", "Classes of the readout", 1, "max_classes"),
     _setting("readout_inputs", "1 if the readout sees the input too", 0, 1),
+    # These stay at 0 unless a build has a converter card to drive them.
+    _status("card_rate", "Sample rate that the bitstream was built for, in hertz", 28),
+    _status("card_state", "The card's controls and flags", sum(card.STATE_FIELDS.values())),
+    *(
+        _status(f"card_result{n}", f"Kept result {n}, the latest being 0", 2 * formats.ADC_BITS)
+        for n in range(card.RESULTS)
+    ),
+    _setting(
+        "card_command",
+        "Queued whenever its top bit changes",
+        0,
+        (1 << sum(card.COMMAND_FIELDS.values())) - 1,
+    ),
+    _setting("card_setup", "The host's note of how it set the card up", 0, _LARGEST),
 )
 ADDRESSES = {register.name: address for address, register in enumerate(REGISTERS)}
 
@@ -152,6 +166,8 @@ def _map_hash() -> int:
         [(member.name, member.value) for member in (*messages.Kind, *messages.Fault, *cells.Op)],
         messages.HEADER_FIELDS,
         messages.RECEIPT_FIELDS,
+        card.LAYOUTS,
+        [(member.name, member.value) for member in (*card.Op, *card.SpiChip)],
         sorted((name, value) for name, value in vars(formats).items() if name.isupper()),
     )
     return zlib.crc32(repr(contract).encode())

@@ -1,0 +1,31 @@
+"""Buffers and synchronisers, each in one line."""
+
+from typing import Any
+
+from amaranth import Module, Signal, Value
+from amaranth.lib import io
+from amaranth.lib.cdc import FFSynchronizer
+
+
+def sense(m: Module, name: str, port: Any) -> Any:
+    m.submodules[f"{name}_pin"] = buffer = io.Buffer("i", port)
+    return buffer.i
+
+
+def drive(m: Module, name: str, port: Any, value: Any) -> None:
+    m.submodules[f"{name}_pin"] = buffer = io.Buffer("o", port)
+    m.d.comb += buffer.o.eq(value)
+
+
+def open_drain(m: Module, name: str, port: Any, level: Any) -> Any:
+    """Pull the line low unless ``level`` is high. Returns what is on it."""
+    m.submodules[f"{name}_pin"] = buffer = io.Buffer("io", port)
+    m.d.comb += [buffer.o.eq(0), buffer.oe.eq(~level)]
+    return buffer.i
+
+
+def synchronised(m: Module, name: str, value: Any, domain: str) -> Any:
+    """Each bit crosses alone, so a word must be Gray-coded, or at rest when it is used."""
+    output = Signal(len(Value.cast(value)), name=name)
+    m.submodules[f"{name}_cdc"] = FFSynchronizer(Value.cast(value), output, o_domain=domain)
+    return output
