@@ -29,6 +29,7 @@ def _packing(fields: dict[str, int]) -> struct.Struct:
 
 _HEADER = _packing(HEADER_FIELDS)
 _RECEIPT = _packing(RECEIPT_FIELDS)
+_CHECK = _packing({"check": HEADER_FIELDS["check"]})
 _MARKER_VALUE = int.from_bytes(MARKER, "little")
 _NO_CHECK = bytes(CHECK_BYTES)
 
@@ -103,9 +104,11 @@ class Message:
     def encode(self) -> bytes:
         length = ceil_div(len(self.payload), WORD_BYTES)
         header = _HEADER.pack(_MARKER_VALUE, self.kind, self.sequence, length, self.argument, 0)
-        body = self.payload.ljust(message_bytes(length) - WORD_BYTES, b"\0")
+        filler = bytes(message_bytes(length) - WORD_BYTES - len(self.payload))
         header_check = zlib.crc32(header)
-        return _seal(header, header_check) + _seal(body, zlib.crc32(body, header_check))
+        check = zlib.crc32(filler, zlib.crc32(self.payload, header_check))
+        parts = header[:-CHECK_BYTES], _CHECK.pack(header_check), self.payload
+        return b"".join((*parts, filler[:-CHECK_BYTES], _CHECK.pack(check)))
 
 
 @dataclass(slots=True)
@@ -146,19 +149,22 @@ class Decoder:
     def next_message(self) -> Message | None:
         buffer = self._buffer
         while len(buffer) >= WORD_BYTES:
-            _, kind, sequence, length, argument, check = _HEADER.unpack_from(buffer)
-            if not buffer.startswith(MARKER) or check != _check_of(buffer[:WORD_BYTES]):
+            marker, kind, sequence, length, argument, check = _HEADER.unpack_from(buffer)
+            unsealed = _HEADER.pack(marker, kind, sequence, length, argument, 0)
+            if marker != _MARKER_VALUE or check != zlib.crc32(unsealed):
                 self._skip_to_marker()
                 continue
             size = message_bytes(length)
             if len(buffer) < size:
                 self.missing = size - len(buffer)
                 return None
-            body = bytes(buffer[WORD_BYTES:size])
+            end, last = WORD_BYTES * (1 + length), size - CHECK_BYTES
+            payload = memoryview(buffer)[WORD_BYTES:end].tobytes()
+            check = zlib.crc32(buffer[end:last] + _NO_CHECK, zlib.crc32(payload, check))
+            intact = (check,) == _CHECK.unpack_from(buffer, last)
             del buffer[:size]
             self.missing = BLOCK_BYTES
-            intact = int.from_bytes(body[-CHECK_BYTES:], "little") == _check_of(body, check)
-            return Message(kind, sequence, argument, body[: length * WORD_BYTES], intact)
+            return Message(kind, sequence, argument, payload, intact)
         self.missing = BLOCK_BYTES - len(buffer)
         return None
 
@@ -193,11 +199,3 @@ def pack_vectors(vectors: Codes) -> bytes:
     padded = np.zeros((count, ceil_div(width, VALUES_PER_WORD) * VALUES_PER_WORD), "<i2")
     padded[:, :width] = vectors
     return padded.tobytes()
-
-
-def _seal(words: bytes, check: int) -> bytes:
-    return words[:-CHECK_BYTES] + check.to_bytes(CHECK_BYTES, "little")
-
-
-def _check_of(words: bytes | bytearray, previous: int = 0) -> int:
-    return zlib.crc32(_NO_CHECK, zlib.crc32(words[:-CHECK_BYTES], previous))

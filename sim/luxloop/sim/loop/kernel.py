@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from luxloop.sim.compiled import fused, use_widest_vectors
+from luxloop.sim.compiled import fused, move_to_front, use_widest_vectors
 from luxloop.sim.noise import noise_start
 from luxloop.spec.formats import ADC_BITS, signed_range
 
@@ -67,10 +67,15 @@ def unrolled_pole(keep: float) -> tuple[NDArray[np.float64], NDArray[np.float64]
 
 
 @njit(inline="always")
-def _sine(turns: np.float32) -> Any:
+def _folded(turns: np.float32) -> Any:
+    """The angle in radians, within a quarter turn of zero, that has the same sine."""
     wrapped = turns - np.rint(turns)
     size = abs(wrapped)
-    x = np.copysign(min(size, _HALF - size), wrapped) * _TURN
+    return np.copysign(min(size, _HALF - size), wrapped) * _TURN
+
+
+@njit(inline="always")
+def _sine(x: np.float32) -> Any:
     x2 = x * x
     high = fused(x2, fused(x2, _C11, _C9), _C7)
     return x * fused(x2, fused(x2, fused(x2, high, _C5), _C3), _ONE)
@@ -91,41 +96,49 @@ def _average(taps: Any, stage: Samples, n: int, spacing: int) -> Any:
 
 
 @njit(inline="always")
-def _filter(pole: Any, source: Samples, near: Samples, output: NDArray[Any], count: int) -> None:
-    taps = _taps(pole.near)
+def _smooth(weights: Samples, source: Samples, spacing: int, output: Samples, count: int) -> None:
+    taps = _taps(weights)
     for n in range(count):
-        near[n + REACH] = _average(taps, source, n, 1)
-    taps = _taps(pole.far)
-    keep, take = output.dtype.type(pole.keep), output.dtype.type(1 - pole.keep)
-    for n in range(count):
-        output[n + REACH] = fused(keep, output[n], take * _average(taps, near, n, 4))
+        output[n] = _average(taps, source, n, spacing)
 
 
 @njit(inline="always")
-def _remember(stage: NDArray[Any], count: int) -> None:
-    for n in range(REACH):
-        stage[n] = stage[n + count]
+def _filter(
+    pole: Any, source: Samples, near: Samples, output: NDArray[Any], scratch: Samples, count: int
+) -> None:
+    """``scratch`` ends up with the block's part of ``output``, in single precision."""
+    _smooth(pole.near, source, 1, near[REACH:], count)
+    _smooth(pole.far, near, 4, scratch, count)
+    keep, take = output.dtype.type(pole.keep), output.dtype.type(1 - pole.keep)
+    for n in range(count):
+        output[n + REACH] = scratch[n] = fused(keep, output[n], take * scratch[n])
 
 
-@njit(cache=True, nogil=True)
+# Without numba's runtime nothing can be allocated, and slices are spared their reference counts.
+@njit(cache=True, nogil=True, _nrt=False)  # type: ignore[call-overload, untyped-decorator]
 def propagate(
     dac: NDArray[Any],
+    answers: NDArray[Any],
     record: NDArray[Any],
     fibre: Samples,
     stages: Samples,
     mean: NDArray[np.float64],
     noise: Samples,
-) -> Samples:
-    """The detector signal for each DAC code, which may be fractional.
+) -> None:
+    """Answer each DAC code, which may be fractional.
 
-    ``record`` is one `LOOP`. The four rows of ``stages``, and ``mean``, which coupling removes,
-    hold the last `REACH` values at each point of the filters, and then room for a segment.
+    ``answers`` of 16 bits get the ADC's codes: the nearest, within its rails. Those of 32 get the
+    detector's signal.
+
+    ``record`` is one `LOOP`. Four rows of ``stages``, and ``mean``, which coupling removes, hold
+    the last `REACH` values at each point of the filters, and then room for a segment. The fifth
+    row is scratch: several short loops keep a processor busier than one long one.
     """
     use_widest_vectors()
-    detector = np.empty(len(dac), np.float32)
     loop = record[0]
     light, light_near, smooth, smooth_near = stages[0], stages[1], stages[2], stages[3]
-    scale, noise_scale = loop.turns_per_code, loop.noise
+    scratch = stages[4]
+    scale, noise_scale, adc_scale = loop.turns_per_code, loop.noise, loop.adc_codes
     delay, newer_gain, older_gain = loop.delay, loop.newer_gain, loop.older_gain
 
     # Four taps hold all of a wide detector's response that a float can tell.
@@ -136,49 +149,39 @@ def propagate(
         segment, within = divmod(loop.clock, SEGMENT)
         count = min(len(dac) - done, SEGMENT - within, delay)
         if loop.position + count > len(fibre):
-            tail = fibre[loop.position - delay - 1 :]
-            for n in range(delay + 1):
-                fibre[n] = tail[n]
+            move_to_front(fibre, loop.position - delay - 1, delay + 1)
             loop.position = delay + 1
-        codes, block = dac[done:], detector[done:]
+        codes, block = dac[done:], answers[done:]
         newer, older = fibre[loop.position - delay :], fibre[loop.position - delay - 1 :]
 
-        phase = np.float32((loop.phase + loop.drift * (segment * SEGMENT)) % 1.0)
+        drifted = loop.phase + loop.drift * (segment * SEGMENT)
+        phase = np.float32(drifted - np.floor(drifted))
         swing = np.float32(loop.swing * max(1 - loop.fade * (segment * SEGMENT), 0.0))
         for n in range(count):
             turns = fused(np.float32(codes[n]), scale, phase)
             turns = fused(newer_gain, newer[n], fused(older_gain, older[n], turns))
-            light[n + REACH] = fused(swing, _sine(turns), _FLOOR)
+            scratch[n] = _folded(turns)
+        for n in range(count):
+            light[n + REACH] = fused(swing, _sine(scratch[n]), _FLOOR)
 
         if is_fast:
-            taps = _taps(loop.low_pass.near)
-            for n in range(count):
-                smooth[n + REACH] = _average(taps, light, n, 1)
+            _smooth(loop.low_pass.near, light, 1, smooth[REACH:], count)
         else:
-            _filter(loop.low_pass, light, light_near, smooth, count)
-        _filter(loop.high_pass, smooth, smooth_near, mean, count)
+            _filter(loop.low_pass, light, light_near, smooth, scratch, count)
+        _filter(loop.high_pass, smooth, smooth_near, mean, scratch, count)
 
         draws = noise[noise_start(loop.noise_key, segment) + within :]
         entering = fibre[loop.position :]
         for n in range(count):
-            sample = fused(noise_scale, draws[n], smooth[n + REACH] - np.float32(mean[n + REACH]))
-            block[n] = sample
-            entering[n] = sample
+            entering[n] = sample = fused(noise_scale, draws[n], smooth[n + REACH] - scratch[n])
+            if answers.itemsize == 2:
+                block[n] = np.int32(min(max(np.rint(sample * adc_scale), _ADC_LOW), _ADC_HIGH))
+            else:
+                block[n] = sample
 
-        for row in range(len(stages)):
-            _remember(stages[row], count)
-        _remember(mean, count)
+        for stage in (light, light_near, smooth, smooth_near):
+            move_to_front(stage, count, REACH)
+        move_to_front(mean, count, REACH)
         done += count
         loop.clock += count
         loop.position += count
-    return detector
-
-
-@njit(cache=True, nogil=True)
-def step(arrays: tuple[Any, ...], dac: NDArray[Any], adc: NDArray[np.int16]) -> None:
-    """`propagate` with its ``arrays``, then the ADC: to the nearest code, within its rails."""
-    use_widest_vectors()
-    detector = propagate(dac, *arrays)
-    scale = arrays[0][0].adc_codes
-    for n in range(len(detector)):
-        adc[n] = np.int32(min(max(np.rint(detector[n] * scale), _ADC_LOW), _ADC_HIGH))

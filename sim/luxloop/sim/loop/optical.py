@@ -63,7 +63,7 @@ class OpticalLoop:
         self.arrays = (
             loop,
             np.zeros(3 * (loop["delay"][0] + 1) + 8 * kernel.SEGMENT, np.float32),
-            _aligned(np.full((4, length), light, np.float32)),
+            _aligned(np.full((5, length), light, np.float32)),
             # A slow pole needs double precision.
             _aligned(np.full(length, 0.0 if self.bench.coupling is None else light, np.float64)),
             noise_table(),
@@ -73,11 +73,13 @@ class OpticalLoop:
 
     def respond(self, dac: NDArray[Any]) -> kernel.Samples:
         """The detector signal, in state units, with no quantisation: ``dac`` may be fractional."""
-        return kernel.propagate(dac, *self.arrays)
+        detector = np.empty(len(dac), np.float32)
+        kernel.propagate(dac, detector, *self.arrays)
+        return detector
 
     def step(self, dac: Codes) -> Codes:
         adc = np.empty(len(dac), np.int16)
-        kernel.step(self.arrays, dac, adc)
+        kernel.propagate(dac, adc, *self.arrays)
         return adc
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from luxloop.sim.compiled import use_widest_vectors
+from luxloop.sim.compiled import shifted, use_widest_vectors
 from luxloop.spec import formats
 from luxloop.spec.arrays import Codes
 
@@ -14,8 +14,9 @@ _SUM_SHIFT, _AVERAGE_SHIFT = formats.SUM_SHIFT, formats.AVERAGE_SHIFT
 _ECHO_SHIFT, _FEEDBACK_SHIFT = formats.ECHO_SHIFT, formats.FEEDBACK_SHIFT
 _ADC_LOW, _ADC_HIGH = formats.signed_range(formats.ADC_BITS)
 _STATE_LOW, _STATE_HIGH = formats.signed_range(formats.VALUE_BITS)
-# The compiler vectorises a loop over slots only if it knows their length, so this one has its own.
+# The usual slot has quicker code, which takes its samples four at a time, as two 64-bit words.
 _USUAL_SLOT = 8
+_EACH_SAMPLE = np.uint64(0x0001_0001_0001_0001)
 
 
 def multiply(operands: NDArray[Any], mask: NDArray[Any]) -> NDArray[np.float64]:
@@ -29,14 +30,15 @@ def drive(
 ) -> tuple[Codes, int]:
     """The DAC code or the pixel for each sum, and how many of them saturated."""
     use_widest_vectors()
-    high = (1 << (bits - 1)) - 1
+    # Doubles hold every step exactly, and unlike 64-bit integers they vectorise.
+    high, factor = float((1 << (bits - 1)) - 1), gain / (2 << shift)
     codes = np.empty(len(totals), np.int16)
     clipped = 0
     for n in range(len(totals)):
-        narrow = (int(totals[n]) + (1 << (_SUM_SHIFT - 1))) >> _SUM_SHIFT
-        exact = offset + ((((narrow * gain) >> shift) + 1) >> 1)
+        narrow = np.floor(totals[n] / (1 << _SUM_SHIFT) + 0.5)
+        exact = offset + np.floor(narrow * factor + 0.5)
         code = min(max(exact, -high - 1), high)
-        codes[n] = code
+        codes[n] = np.int32(code)
         clipped += code != exact
     return codes, clipped
 
@@ -45,18 +47,17 @@ def drive(
 def hold(codes: Codes, samples_per_node: int, offset: int, tail: int) -> Codes:
     """The DAC's samples: each code for a slot, then the offset."""
     use_widest_vectors()
+    playing = len(codes) * samples_per_node
+    samples = np.empty(playing + tail, np.int16)
     if samples_per_node == _USUAL_SLOT:
-        return _hold(codes, _USUAL_SLOT, offset, tail)
-    return _hold(codes, samples_per_node, offset, tail)
-
-
-@njit(inline="always")
-def _hold(codes: Codes, slot: int, offset: int, tail: int) -> Codes:
-    samples = np.empty(len(codes) * slot + tail, np.int16)
-    for n in range(len(codes)):
-        for position in range(slot):
-            samples[np.uintp(n * slot + position)] = codes[n]
-    samples[len(codes) * slot :] = offset
+        words = samples[:playing].view(np.uint64)
+        for n in range(len(codes)):
+            words[2 * n] = words[2 * n + 1] = np.uint16(codes[n]) * _EACH_SAMPLE
+    else:
+        for n in range(len(codes)):
+            for position in range(samples_per_node):
+                samples[np.uintp(n * samples_per_node + position)] = codes[n]
+    samples[playing:] = offset
     return samples
 
 
@@ -67,19 +68,16 @@ def add_feedback(dac: Codes, heard: Codes, tap0: int, tap1: int, gain: int, limi
     ``heard`` are the ADC's samples, from the older one that the first code's echo is made of.
     """
     use_widest_vectors()
+    if gain == 0 and not _reaches(dac, -limit, limit):
+        return 0
     limited, high = np.int32(0), np.int32(limit)
-    if gain == 0:
-        for n in range(len(dac)):
-            code = min(max(np.int32(dac[n]), np.int32(-high)), high)
-            limited = np.int32(limited + np.int32(code != dac[n]))
-            dac[n] = code
-        return int(limited)
-    newer, older, factor = np.int32(tap0), np.int32(tap1), np.float64(gain) / (1 << _FEEDBACK_SHIFT)
+    # The echo times the whole gain would not fit in 32 bits.
+    coarse, fine = gain >> 8, gain & 0xFF
     for n in range(len(dac)):
-        total = np.int32(np.int32(newer * heard[n + 1]) + np.int32(older * heard[n]))
-        echo = np.int32(np.int32(total + (1 << (_ECHO_SHIFT - 1))) >> _ECHO_SHIFT)
-        # Doubles hold this product exactly, and unlike 64-bit integers they vectorise.
-        exact = np.int32(np.floor(echo * factor + 0.5) + dac[n])
+        older = shifted(tap1, heard[n], 1 << (_ECHO_SHIFT - 1), 0)
+        echo = shifted(tap0, heard[n + 1], older, _ECHO_SHIFT)
+        carry = shifted(echo, fine, 1 << (_FEEDBACK_SHIFT - 1), 8)
+        exact = np.int32(shifted(echo, coarse, carry, _FEEDBACK_SHIFT - 8) + dac[n])
         code = min(max(exact, np.int32(-high)), high)
         limited = np.int32(limited + np.int32(code != exact))
         dac[n] = code
@@ -90,22 +88,43 @@ def add_feedback(dac: Codes, heard: Codes, tap0: int, tap1: int, gain: int, limi
 def average(samples: Codes, samples_per_node: int, settle: int, scale: int) -> tuple[Codes, int]:
     """The state of each slot, and how many slots kept a sample at a rail of the ADC."""
     use_widest_vectors()
-    if samples_per_node == _USUAL_SLOT:
-        return _average(samples, _USUAL_SLOT, settle, scale)
-    return _average(samples, samples_per_node, settle, scale)
+    totals = np.empty(len(samples) // samples_per_node, np.int32)
+    clipped = 0
+    if samples_per_node == _USUAL_SLOT and not _reaches(samples, _ADC_LOW, _ADC_HIGH):
+        _sum_usual_slots(samples, settle, totals)
+    else:
+        for n in range(len(totals)):
+            total, at_rail = 0, False
+            for position in range(settle, samples_per_node):
+                sample = samples[np.uintp(n * samples_per_node + position)]
+                total += sample
+                at_rail |= (sample == _ADC_LOW) | (sample == _ADC_HIGH)
+            totals[n] = total
+            clipped += at_rail
+    states, factor = np.empty(len(totals), np.int16), scale / (1 << _AVERAGE_SHIFT)
+    for n in range(len(totals)):
+        exact = np.int32(np.floor(totals[n] * factor + 0.5))
+        states[n] = min(max(exact, np.int32(_STATE_LOW)), np.int32(_STATE_HIGH))
+    return states, clipped
 
 
 @njit(inline="always")
-def _average(samples: Codes, slot: int, settle: int, scale: int) -> tuple[Codes, int]:
-    states = np.empty(len(samples) // slot, np.int16)
-    clipped = 0
-    for n in range(len(states)):
-        total, at_rail = 0, False
-        for position in range(slot):
-            sample = samples[np.uintp(n * slot + position)] * (position >= settle)
-            total += sample
-            at_rail |= (sample == _ADC_LOW) | (sample == _ADC_HIGH)
-        exact = (total * scale + (1 << (_AVERAGE_SHIFT - 1))) >> _AVERAGE_SHIFT
-        states[n] = min(max(exact, _STATE_LOW), _STATE_HIGH)
-        clipped += at_rail
-    return states, clipped
+def _sum_usual_slots(samples: Codes, settle: int, totals: NDArray[np.int32]) -> None:
+    """Counted up from the ADC's lowest code, four samples add up within their own 16 bits."""
+    kept = np.zeros(_USUAL_SLOT, np.uint16)
+    kept[settle:] = _ADC_HIGH - _ADC_LOW
+    first, second = kept.view(np.uint64)
+    sign, rest = np.uint64(-_ADC_LOW) * _EACH_SAMPLE, _ADC_LOW * (_USUAL_SLOT - settle)
+    words = samples[: _USUAL_SLOT * len(totals)].view(np.uint64)
+    for n in range(len(totals)):
+        twos = ((words[2 * n] ^ sign) & first) + ((words[2 * n + 1] ^ sign) & second)
+        fours = np.uint32(twos + (twos >> np.uint64(32)))
+        totals[n] = (fours & 0xFFFF) + (fours >> 16) + rest
+
+
+@njit(inline="always")
+def _reaches(samples: Codes, low: int, high: int) -> bool:
+    least, most = np.int16(0), np.int16(0)
+    for n in range(len(samples)):
+        least, most = min(least, samples[n]), max(most, samples[n])
+    return bool(least <= low or most >= high)

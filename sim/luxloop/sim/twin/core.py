@@ -14,7 +14,7 @@ from luxloop.sim import compiled, noise
 from luxloop.sim.loop import kernel
 from luxloop.sim.loop.optical import OpticalLoop
 from luxloop.sim.plant import Plant
-from luxloop.sim.twin import arithmetic
+from luxloop.sim.twin import arithmetic, products
 from luxloop.sim.twin.arithmetic import add_feedback, average, drive, hold
 from luxloop.spec import formats
 from luxloop.spec.arrays import Codes
@@ -22,9 +22,9 @@ from luxloop.spec.build import LAYER_REGISTERS
 from luxloop.spec.formats import DAC_BITS
 from luxloop.spec.messages import Fault, Receipt
 
-_TAKEN_IN = (arithmetic, compiled, formats, kernel, noise)
+_TAKEN_IN = (arithmetic, compiled, formats, kernel, noise, products)
 _SETTINGS = (
-    *("samples_per_node", "settle", "average_scale", "latency", "gap", "offset"),
+    *("nodes", "samples_per_node", "settle", "average_scale", "latency", "gap", "offset"),
     *("dac_limit", "feedback_delay", "tap0", "tap1", "cancel"),
 )
 _BY_LAYER = ("gain", "shift", "feedback")
@@ -50,9 +50,7 @@ class LoopCore:
             self._record[name] = settings[name]
         for name in _BY_LAYER:
             self._record[name] = [settings[f"{name}{n}"] for n in range(LAYER_REGISTERS)]
-        self._masks = np.zeros((len(masks), max(m.shape[1] for m in masks), len(masks[0])))
-        for padded, mask in zip(self._masks, masks, strict=True):
-            padded[: mask.shape[1]] = mask.T
+        self._masks = products.tiled(masks)
         self._heard = np.zeros(settings["feedback_delay"] + 1, np.int16), in_flight
 
     @property
@@ -76,7 +74,7 @@ def _step(plant: Any, dac: Codes, adc: Codes) -> None:
 
 
 def _compiled_step(plant: Any, dac: Any, adc: Any) -> Any:
-    return lambda plant, dac, adc: kernel.step(plant, dac, adc)
+    return lambda plant, dac, adc: kernel.propagate(dac, adc, *plant)
 
 
 overload(_step, strict=False)(_compiled_step)
@@ -86,7 +84,7 @@ overload(_step, strict=False)(_compiled_step)
 def _run(
     plant: Any,
     record: NDArray[Any],
-    masks: NDArray[np.float64],
+    masks: Codes,
     past: Codes,
     in_flight: Codes,
     operands: Codes,
@@ -94,8 +92,8 @@ def _run(
 ) -> tuple[Codes, int, int, int]:
     core = record[0]
     slot, latency, delay = core["samples_per_node"], core["latency"], core["feedback_delay"]
-    states = np.empty((len(masks) - first_layer, len(operands), masks.shape[2]), np.int16)
-    values, known = operands.astype(np.float64), len(past) + len(in_flight)
+    states = np.empty((len(masks) - first_layer, len(operands), core["nodes"]), np.int16)
+    values, known = operands.copy(), len(past) + len(in_flight)
     dac_clipped = adc_clipped = limited = 0
     # The first run of all is preceded by a pass of no frames.
     for layer in range(first_layer - (core["samples"] == 0), len(masks)):
@@ -103,7 +101,7 @@ def _run(
         if layer < first_layer:
             tail += delay
         else:
-            totals = np.dot(values, masks[layer, : values.shape[1]]).ravel()
+            totals = products.sum_products(values, masks[layer], core["nodes"])
             gain, shift = core["gain"][layer], core["shift"][layer]
             codes, saturated = drive(totals, gain, shift, core["offset"], DAC_BITS)
             dac_clipped += saturated
@@ -134,7 +132,7 @@ def _run(
             flat, at_rail = average(taken, slot, core["settle"], core["average_scale"])
             adc_clipped += at_rail
             _copy(flat, states[layer - first_layer].reshape(-1))
-            values = states[layer - first_layer].astype(np.float64)
+            values = states[layer - first_layer]
     return states, dac_clipped, adc_clipped, limited
 
 

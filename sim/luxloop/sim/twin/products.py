@@ -1,0 +1,94 @@
+"""The mask multiplier's sums, exactly, at about twice the speed of BLAS in doubles.
+
+Processors can multiply pairs of 16-bit numbers and add them, many pairs at once, but only into 32
+bits. That is enough for `formats.MAX_TERMS` products if each operand is split into its two bytes.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from luxloop.sim.compiled import use_widest_vectors
+from luxloop.spec.arrays import Codes, Floats
+from luxloop.spec.formats import ceil_div
+
+# The sums of a tile, of so many rows of bytes by so many nodes, stay in registers.
+_ROWS, _NODES = 4, 16
+
+
+def tiled(masks: Sequence[Codes]) -> Codes:
+    """``(nodes, even width)`` masks as `sum_products` reads them: by layer, tile, pair and node."""
+    tiles, width = ceil_div(len(masks[0]), _NODES), max(mask.shape[1] for mask in masks)
+    padded = np.zeros((len(masks), tiles * _NODES, width), np.int16)
+    for room, mask in zip(padded, masks, strict=True):
+        room[: len(mask), : mask.shape[1]] = mask
+    return padded.reshape(len(masks), tiles, _NODES, -1, 2).swapaxes(2, 3).copy()
+
+
+@njit(cache=True, nogil=True)
+def sum_products(operands: Codes, mask: Codes, nodes: int) -> Floats:
+    """The sum for each frame and node, in one row. ``mask`` is one layer of `tiled`."""
+    use_widest_vectors()
+    frames, width = operands.shape
+    split = np.zeros((2 * (frames + frames % 2), width + width % 2), np.int16)
+    for frame in range(frames):
+        for n in range(width):
+            split[2 * frame, n] = operands[frame, n] >> 8
+            split[2 * frame + 1, n] = operands[frame, n] & 0xFF
+    sums = np.empty((len(split), len(mask) * _NODES), np.int32)
+    for tile in range(len(mask)):
+        for row in range(0, len(split), _ROWS):
+            _sum_tile(split, mask, sums, row, tile)
+    totals = np.empty((frames, nodes))
+    for frame in range(frames):
+        for n in range(nodes):
+            totals[frame, n] = 256.0 * sums[2 * frame, n] + sums[2 * frame + 1, n]
+    return totals.reshape(-1)
+
+
+def _generate_tile(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    word, index = ir.IntType(32), values[3].type
+    pairs, words = ir.VectorType(ir.IntType(16), 2 * _NODES), ir.VectorType(word, _NODES)
+    arrays = [context.make_array(signature.args[n])(context, builder, values[n]) for n in range(3)]
+    rows, tile = [builder.add(values[3], index(n)) for n in range(_ROWS)], values[4]
+
+    def pointer(array: int, place: list[Any], to: Any) -> Any:
+        item = cgutils.get_item_pointer(
+            context, builder, signature.args[array], arrays[array], place
+        )
+        return builder.bitcast(item, to.as_pointer())
+
+    def picked(vector: Any, lanes: Sequence[int]) -> Any:
+        return builder.shuffle_vector(vector, vector, words(list(lanes)))
+
+    def widened(vector: Any) -> Any:
+        return builder.sext(vector, ir.VectorType(word, 2 * _NODES))
+
+    totals = [cgutils.alloca_once_value(builder, words(None)) for _ in rows]
+    with cgutils.for_range(
+        builder, builder.lshr(builder.extract_value(arrays[0].shape, 1), index(1))
+    ) as loop:
+        weights = builder.load(pointer(1, [tile, loop.index, index(0), index(0)], pairs), align=2)
+        for row, total in zip(rows, totals, strict=True):
+            pair = builder.load(pointer(0, [row, builder.shl(loop.index, index(1))], word), align=2)
+            copies = picked(builder.insert_element(words(None), pair, word(0)), [0] * _NODES)
+            terms = builder.mul(widened(builder.bitcast(copies, pairs)), widened(weights))
+            even, odd = (picked(terms, range(first, 2 * _NODES, 2)) for first in (0, 1))
+            builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
+    for row, total in zip(rows, totals, strict=True):
+        target = pointer(2, [row, builder.mul(tile, index(_NODES))], words)
+        builder.store(builder.load(total), target, align=4)
+    return context.get_dummy_value()
+
+
+def _type_tile(typing_context: Any, split: Any, mask: Any, sums: Any, row: Any, tile: Any) -> Any:
+    return types.none(split, mask, sums, types.intp, types.intp), _generate_tile
+
+
+# numba's loops would keep these sums in memory, and multiply in 32 bits or more.
+_sum_tile: Any = intrinsic(_type_tile)
