@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from luxloop.sim.cells.lattice import run_lattice
-from luxloop.sim.loop.equations import circulate
+from luxloop.sim.loop.equations import run_layers
 from luxloop.spec.arrays import Floats
 from luxloop.spec.bench import Bench
 from luxloop.spec.cells import CHIP_SIDE
@@ -51,6 +51,9 @@ class IdealBoard:
     ) -> Iterator[Floats]:
         self.check(experiment, utterances)
         masks = [b * mask.T for b, mask in zip(experiment.betas, experiment.masks, strict=True)]
+        if isinstance(experiment, DelayExperiment):
+            yield from self._circulate(experiment, masks, utterances, first_layer)
+            return
         for states in utterances:
             layers = []
             for layer in range(first_layer, experiment.layers):
@@ -62,15 +65,26 @@ class IdealBoard:
     def close(self) -> None:
         """There is nothing to let go of."""
 
+    def _circulate(
+        self,
+        experiment: DelayExperiment,
+        masks: list[Floats],
+        utterances: Sequence[Floats],
+        first_layer: int,
+    ) -> Iterator[Floats]:
+        first, nodes = np.ascontiguousarray(masks[first_layer], np.float64), experiment.nodes
+        later = np.array(masks[first_layer + 1 :], np.float64, order="C").reshape(-1, nodes, nodes)
+        alphas = np.array(experiment.alphas[first_layer:], np.float64)
+        loop = alphas, float(experiment.bias), self._delay(experiment)
+        for frames in utterances:
+            yield run_layers(np.array(frames, np.float64, order="C"), first, later, *loop)
+
     def _respond(self, experiment: Experiment, layer: int, drive: Floats) -> Floats:
         if isinstance(experiment, CellularExperiment):
             images = drive.reshape(-1, experiment.rows, experiment.columns) + experiment.bias
             return run_lattice(images, np.array(experiment.template).reshape(3, 3))
-        if isinstance(experiment, EchoStateExperiment):
-            return _echo(drive, experiment.recurrent[layer], experiment.alpha)
-        assert isinstance(experiment, DelayExperiment)
-        alpha, delay = experiment.alphas[layer], self._delay(experiment)
-        return circulate(drive.ravel(), alpha, experiment.bias, delay)
+        assert isinstance(experiment, EchoStateExperiment)
+        return _echo(drive, experiment.recurrent[layer], experiment.alpha)
 
     def _delay(self, experiment: DelayExperiment) -> float:
         if self.bench is None:
