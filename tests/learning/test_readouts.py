@@ -33,6 +33,8 @@ def test_ridge_equals_scikit_learn_fold_by_fold(rows, width):
     np.testing.assert_allclose(
         x @ fit.weights + fit.bias, peer(fit.strength, folds >= 0).predict(x)
     )
+    partial = regression.fit_without(1, 0.3)
+    np.testing.assert_allclose(x @ partial.weights + partial.bias, peer(0.3, folds != 1).predict(x))
 
 
 def test_frames_of_one_utterance_are_held_out_together():
@@ -84,3 +86,13 @@ def test_empty_channels_of_a_cochleagram_are_not_scaled_up():
     lively, empty = Scaler.fit([heard]).apply([heard])[0].std(axis=0)
     assert 0.5 < lively <= 1
     assert empty < 1e-3
+
+
+@pytest.mark.parametrize("rows", [2, 3, 4, 30])
+@pytest.mark.parametrize("strengths", [[1e-300], [1e-300, 1e-8, 1e300]])
+def test_few_rows_may_be_very_few_or_repeat_at_any_strength(rows, strengths):
+    x = np.random.default_rng(0).normal(size=(2, 40))[np.arange(rows) % 2]
+    fit = gather("mean", x[:, None], np.arange(rows) % 2).solve(np.array(strengths))
+    assert np.isfinite(fit.loss)
+    if rows == 30:
+        np.testing.assert_allclose(x[:2] @ fit.weights + fit.bias, [[1, -1], [-1, 1]], atol=1e-2)

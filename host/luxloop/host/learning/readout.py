@@ -41,7 +41,7 @@ class Readout:
         outputs = products + self.fit.bias
         if self.kind == STEP:
             return outputs
-        mean: Floats = outputs.mean(axis=0)
+        mean: Floats = outputs[0] if len(outputs) == 1 else outputs.mean(axis=0)
         if self.kind != "vote":
             return mean
         wins = np.bincount(outputs.argmax(axis=1), minlength=len(mean))

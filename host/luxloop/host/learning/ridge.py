@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from luxloop.host.learning.few_rows import FewRows
 from luxloop.spec.arrays import Floats
 
 # The penalty is on the mean squared error, so a strength means the same for any amount of data.
@@ -46,60 +47,63 @@ class FoldedRidge:
 
     def solve(self, strengths: Floats = STRENGTHS) -> RidgeFit:
         """Fit all the rows, at whichever of ``strengths`` predicts held-out folds best."""
-        losses, path = self.losses(strengths), _Path(self._total, self._outputs)
+        losses = self.losses(strengths)
         best = int(np.argmin(losses))
-        weights, bias = self._in_full(*path.coefficients(strengths[best]))
+        weights, bias = self._solver.coefficients(strengths[best])
         return RidgeFit(weights, bias, float(strengths[best]), float(losses[best]))
 
     def losses(self, strengths: Floats = STRENGTHS) -> Floats:
         """The cross-validated mean squared error at each strength."""
-        errors = sum(
-            path.squared_errors(self._grams[fold], strengths) for fold, path in self._paths.items()
-        )
-        return np.asarray(errors / (self._total[-1, -1] * self._outputs))
+        return self._solver.squared_errors(strengths) / (self._solver.count * self._outputs)
 
     def fit_without(self, fold: int, strength: float) -> RidgeFit:
         """The fit that cross-validation tests ``fold`` with."""
-        weights, bias = self._in_full(*self._paths[fold].coefficients(strength))
-        return RidgeFit(weights, bias, strength, math.nan)
+        return RidgeFit(*self._solver.coefficients(strength, without=fold), strength, math.nan)
 
     @cached_property
-    def _total(self) -> Floats:
-        """The Gram matrix of all rows. None may be added once this is known."""
-        self._basis = self._reduce()
+    def _solver(self) -> "FewRows | _ManyRows":
+        """No rows may be added once this is known."""
+        blocks = [block for fold in self._pending for block in fold]
+        if not self._grams and sum(self._pending_rows) < blocks[0][0].shape[1]:
+            rows = self._stacked(blocks)
+            folds = np.repeat(range(len(self._pending)), self._pending_rows)
+            return FewRows(rows[:, : -self._outputs - 1], rows[:, -self._outputs - 1 : -1], folds)
         for fold in range(len(self._pending)):
             self._flush(fold)
-        return sum((gram for _, gram in sorted(self._grams.items())), start=np.zeros(()))
-
-    @cached_property
-    def _paths(self) -> dict[int, "_Path"]:
-        total = self._total
-        return {n: _Path(total - gram, self._outputs) for n, gram in sorted(self._grams.items())}
-
-    def _in_full(self, weights: Floats, bias: Floats) -> tuple[Floats, Floats]:
-        return weights if self._basis is None else self._basis @ weights, bias
+        return _ManyRows(dict(sorted(self._grams.items())), self._outputs)
 
     def _flush(self, fold: int) -> None:
-        if not self._pending[fold]:
-            return
-        width = self._pending[fold][0][0].shape[1]
-        rows, end = np.empty((self._pending_rows[fold], width + self._outputs + 1)), 0
-        for features, targets in self._pending[fold]:
+        if self._pending[fold]:
+            rows = self._stacked(self._pending[fold])
+            self._grams[fold] = self._grams.get(fold, 0) + rows.T @ rows
+            self._pending[fold], self._pending_rows[fold] = [], 0
+
+    def _stacked(self, blocks: list[tuple[Floats, Floats]]) -> Floats:
+        width, count = blocks[0][0].shape[1], sum(len(features) for features, _ in blocks)
+        rows, end = np.empty((count, width + self._outputs + 1)), 0
+        for features, targets in blocks:
             start, end = end, end + len(features)
             rows[start:end, :width], rows[start:end, width:-1] = features, targets
         rows[:, -1] = 1
-        self._grams[fold] = self._grams.get(fold, 0) + rows.T @ rows
-        self._pending[fold], self._pending_rows[fold] = [], 0
+        return rows
 
-    def _reduce(self) -> Floats | None:
-        """With fewer rows than features, work in the rows' span: the same fit, but quicker."""
-        blocks = [features for fold in self._pending for features, _ in fold]
-        if self._grams or sum(self._pending_rows) >= blocks[0].shape[1]:
-            return None
-        basis, triangle = np.linalg.qr(np.concatenate(blocks, dtype=np.float64).T)
-        reduced = iter(np.split(triangle.T, np.cumsum([len(block) for block in blocks])[:-1]))
-        self._pending = [[(next(reduced), each) for _, each in fold] for fold in self._pending]
-        return basis
+
+class _ManyRows:
+    """The fits of all rows, and of all but each fold, from the folds' Gram matrices."""
+
+    def __init__(self, grams: dict[int, Floats], outputs: int) -> None:
+        self._grams, self._outputs = grams, outputs
+        self._total = sum(grams.values(), start=np.zeros(()))
+        self._paths = {fold: _Path(self._total - gram, outputs) for fold, gram in grams.items()}
+        self.count = self._total[-1, -1]
+
+    def coefficients(self, strength: float, without: int | None = None) -> tuple[Floats, Floats]:
+        path = _Path(self._total, self._outputs) if without is None else self._paths[without]
+        return path.coefficients(strength)
+
+    def squared_errors(self, strengths: Floats) -> Floats:
+        errors = (path.squared_errors(self._grams[n], strengths) for n, path in self._paths.items())
+        return np.asarray(sum(errors))
 
 
 def _moments(gram: Floats) -> tuple[Floats, Floats]:

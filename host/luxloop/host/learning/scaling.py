@@ -51,7 +51,9 @@ class Scaler:
 
     def apply(self, utterances: Sequence[Floats]) -> list[Floats]:
         with np.errstate(over="ignore"):
-            return [
-                np.clip((frames - self.mean) / self.spread, -_LIMIT, _LIMIT).astype(np.float32)
-                for frames in utterances
-            ]
+            return [self._scaled(frames) for frames in utterances]
+
+    def _scaled(self, frames: Floats) -> Floats:
+        scaled = ((frames - self.mean) / self.spread).astype(np.float32)
+        # On a short utterance, `np.clip` would take longer than all the rest.
+        return np.maximum(np.minimum(scaled, _LIMIT), -_LIMIT)
