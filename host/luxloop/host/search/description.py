@@ -49,14 +49,14 @@ def describe(
         "bench": bench and asdict(bench),
         "true_bench": start.calibration and start.bench and asdict(start.bench),
         "folds": folds,
-        "search_data_sha256": _data_hash(shares.tuning),
-        "test_data_sha256": _data_hash(*tested),
+        "search_data_sha256": data_hash(shares.tuning),
+        "test_data_sha256": data_hash(*tested),
         "masks_sha256": fingerprint(masks),
     }
     return json.loads(json.dumps(description, default=lambda number: number.item()))  # type: ignore[no-any-return]
 
 
-def _data_hash(*parts: Dataset) -> str:
+def data_hash(*parts: Dataset) -> str:
     digest = hashlib.sha256()
     for part in parts:
         columns = [

@@ -51,7 +51,7 @@ class MaskSearch:
         self.weights = sum(experiment.masks[layer].size for layer in self.layers)
 
     def space(self, trials: Trials) -> MaskSpace:
-        return MaskSpace(trials.problem.experiment(trials.problem.start), self.layers)
+        return MaskSpace(trials.start, self.layers)
 
 
 class EarlyStop:

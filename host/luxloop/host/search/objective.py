@@ -91,7 +91,7 @@ def score(problem: Problem, trial: Trial) -> dict[str, Any]:
     experiment, searched = problem.experiment(model), problem.searched
     inputs = problem.inputs if trial.check else problem.inputs[:searched]
     kind, targets = problem.readout, problem.targets[:searched]
-    with _noting_clipping() as clipping:
+    with noting_clipping() as clipping:
         states = _states(problem, model, experiment, len(inputs), trial.noise_seed)
         rows = readout_rows(experiment, kind, states, inputs)
         steering: Iterable[Floats] = islice(rows, searched)
@@ -146,7 +146,7 @@ def _states(
 
 
 @contextmanager
-def _noting_clipping() -> Iterator[list[Any]]:
+def noting_clipping() -> Iterator[list[Any]]:
     """A search is meant to try too much drive. That goes in its record, not on the screen."""
     clipping: list[Any] = []
     with warnings.catch_warnings(record=True) as caught:

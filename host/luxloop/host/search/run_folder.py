@@ -10,18 +10,14 @@ from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
-from filelock import FileLock, Timeout
 
-from luxloop.host.provenance import provenance
-from luxloop.spec.errors import InputError
-from luxloop.spec.files import check_writable, write_atomically, write_json
-
-FORMAT = "luxloop-run"
-VERSION = 1
+from luxloop.host.search.resumable import FolderKind, parse_record
+from luxloop.spec.files import write_atomically, write_json
 
 Record = dict[str, Any]
 
-_HEADER, _LOG, _RESULT, _LOCK = "search.json", "evaluations.jsonl", "result.json", ".lock"
+_KIND = FolderKind("search", "luxloop-run", version=1)
+_LOG, _RESULT = "evaluations.jsonl", "result.json"
 
 
 @dataclass(frozen=True)
@@ -45,25 +41,16 @@ class Run:
 def read_run(path: str | os.PathLike[str]) -> Run:
     """Read a run folder, whether its search has ended, was cut short or is going on."""
     folder = Path(path)
-    if not (folder / _HEADER).is_file():
-        raise InputError(f"{folder}: not a run folder, since it has no {_HEADER}")
-    header = _parse((folder / _HEADER).read_bytes(), folder / _HEADER, "format", "version")
-    if header["format"] != FORMAT:
-        raise InputError(f"{folder}: not a luxloop run folder")
-    if header["version"] != VERSION:
-        raise InputError(
-            f"{folder}: this run has format version {header['version']}, and this luxloop reads "
-            f"up to {VERSION}: upgrade luxloop"
-        )
+    header = _KIND.read_header(folder)
     log, result = folder / _LOG, folder / _RESULT
     return Run(
         header.get("search", {}),
         header.get("provenance", {}),
         [
-            _parse(line, f"{log}, line {number}", "seed", "number", "settings", "loss")
+            parse_record(line, f"{log}, line {number}", "seed", "number", "settings", "loss")
             for number, line in enumerate(_whole_lines(log).splitlines(), start=1)
         ],
-        _parse(result.read_bytes(), result, "error") if result.exists() else None,
+        parse_record(result.read_bytes(), result, "error") if result.exists() else None,
     )
 
 
@@ -110,22 +97,8 @@ class RunFolder:
 @contextmanager
 def open_run(path: Path, search: Record) -> Iterator[RunFolder]:
     """Hold the folder for ``search``: a new one, or one in which that same search was begun."""
-    check_writable(path / _HEADER)
-    if not (path / _HEADER).exists() and any(not p.name.startswith(".") for p in path.glob("*")):
-        raise InputError(f"{path}: holds other files; a search needs a new or empty folder")
-    path.mkdir(parents=True, exist_ok=True)
-    try:
-        # The system lets go of this lock however the process ends.
-        lock = FileLock(path / _LOCK).acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"{path}: is in use by a search that is still running") from None
-    with lock:
-        if not (path / _HEADER).exists():
-            header = {"format": FORMAT, "version": VERSION, "search": search}
-            write_json(path / _HEADER, header | {"provenance": provenance()})
+    with _KIND.hold(path, search):
         run = read_run(path)
-        if difference := next(_differences(run.search, search, "search"), None):
-            raise InputError(f"{path}: holds a different search ({difference}); use another folder")
         if (path / _LOG).exists():
             os.truncate(path / _LOG, len(_whole_lines(path / _LOG)))
         yield RunFolder(path, run)
@@ -135,24 +108,3 @@ def _whole_lines(log: Path) -> bytes:
     """The log, less any last line that a kill cut short."""
     content = log.read_bytes() if log.exists() else b""
     return content[: content.rfind(b"\n") + 1]
-
-
-def _parse(text: bytes, place: object, *keys: str) -> Record:
-    try:
-        record = json.loads(text)
-    except ValueError as error:
-        raise InputError(f"{place}: is damaged ({error})") from None
-    if not isinstance(record, dict) or not record.keys() >= set(keys):
-        raise InputError(f"{place}: is damaged, or not luxloop's: it needs {', '.join(keys)}")
-    return record
-
-
-def _differences(stored: Any, asked: Any, name: str) -> Iterator[str]:
-    """Keys that only a later release records are not compared, so that older runs resume."""
-    if isinstance(stored, dict) and isinstance(asked, dict):
-        for key, value in stored.items():
-            yield from _differences(value, asked.get(key), key)
-    elif stored != asked and name.endswith("sha256"):
-        yield f"other {name.removesuffix('_sha256').replace('_', ' ')}"
-    elif stored != asked:
-        yield f"{name} was {stored}, and is now {asked}"

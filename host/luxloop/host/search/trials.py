@@ -6,6 +6,7 @@ seeds can share the workers. Whatever the run folder already holds is not run ag
 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from luxloop.host.search.objective import Candidate, Problem, Trial, run_fixed_l
 from luxloop.host.search.run_folder import Record, RunFolder
 from luxloop.host.workers import Task, Workers
 from luxloop.spec.errors import InputError
+from luxloop.spec.experiment import Experiment
 
 Result = TypeVar("Result")
 # Each task comes with a function that takes its result as soon as there is one.
@@ -38,6 +40,10 @@ class Trials:
         self._folder = folder
         self._data_hash = data_hash
         self._report = report
+
+    @cached_property
+    def start(self) -> Experiment:
+        return self.problem.experiment(self.problem.start)
 
     def random(self, *key: int) -> np.random.Generator:
         """A generator for ``key``, apart from those of the masks, the noise and other keys."""
@@ -95,7 +101,7 @@ class Trials:
         changed = trial.candidate.masks
         record: Record = heading | {"settings": dict(trial.candidate.settings)}
         if changed:
-            start = self.problem.experiment(self.problem.start).masks
+            start = self.start.masks
             moved = np.concatenate([(mask - start[n]).ravel() for n, mask in changed.items()])
             record["masks_sha256"] = fingerprint(list(changed.values()))
             record["mask_change"] = float(np.sqrt(np.mean(moved**2)))

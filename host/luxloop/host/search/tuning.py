@@ -15,22 +15,15 @@ from luxloop.host.board.opening import board_name, is_shareable
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.evaluation import assign_folds, check_data, evaluate
-from luxloop.host.learning.inputs import (
-    check_utterances,
-    encode_labels,
-)
 from luxloop.host.learning.readout import check_kind
 from luxloop.host.learning.reservoirs import DelayReservoir, DrivenReservoir
-from luxloop.host.learning.scaling import Scaler
-from luxloop.host.progress import counting, track
-from luxloop.host.search.description import describe
-from luxloop.host.search.methods import Method, choose_method
-from luxloop.host.search.objective import Candidate, Problem
+from luxloop.host.progress import track
+from luxloop.host.search.objective import Candidate
+from luxloop.host.search.plan import Plan, plan_search, run_plans
 from luxloop.host.search.run_folder import Record, RunFolder, open_run
-from luxloop.host.search.shares import Shares, held_out_last, share_out
-from luxloop.host.search.trials import Trials, run_together
+from luxloop.host.search.shares import Shares, share_out
 from luxloop.host.workers import Task, Workers, one_thread, open_workers
-from luxloop.spec.checks import positive_number, whole_number
+from luxloop.spec.checks import positive_number
 from luxloop.spec.errors import InputError
 
 
@@ -95,25 +88,21 @@ def tune(
     """
     start = _starting_model(model)
     shares = _checked_shares(start, train, test, tuning, folds)
-    chosen = choose_method(method, start, shares, over, budget, batch)
-    starts = [
-        clone(start).set_params(seed=start.seed + repeat)
-        for repeat in range(whole_number("repeats", repeats, least=1))
-    ]
-    problems = _problems(starts, chosen, shares.tuning)
-    search = describe(method, chosen, starts, shares, folds)
-    digest = hashlib.sha256(json.dumps(search).encode()).hexdigest()[:10]
+    plan = plan_search(
+        method, start, shares, folds, over=over, budget=budget, batch=batch, repeats=repeats
+    )
+    digest = hashlib.sha256(json.dumps(plan.description).encode()).hexdigest()[:10]
     path = Path("runs", f"{method}-{digest}") if run_dir is None else Path(run_dir)
 
     with (
         open_workers(workers, scheduler, shareable=is_shareable(start.board_in_use)) as pool,
-        open_run(path, search) as folder,
+        open_run(path, plan.description) as folder,
         one_thread(),
     ):
         if folder.result is None or not (path / "model.npz").exists():
             try:
-                best = _search(chosen, problems, folder, search["search_data_sha256"], pool)
-                _conclude(chosen, starts, best, shares, folds, folder, pool)
+                (best,) = run_plans([(plan, folder)], pool)
+                _conclude(plan, best, shares, folds, folder, pool)
             except KeyboardInterrupt as interruption:
                 interruption.add_note(f"The same search resumes from {path}.")
                 raise
@@ -153,42 +142,8 @@ def _checked_shares(
     return shares
 
 
-def _problems(starts: list[ReservoirClassifier], method: Method, data: Dataset) -> list[Problem]:
-    utterances = check_utterances(data.x)
-    targets = encode_labels(data.y, len(data))[1]
-    everything = np.arange(len(data)), len(data)
-    order, searched = held_out_last(targets) if method.holds_out else everything
-    scaled = Scaler.fit([utterances[n] for n in order[:searched]]).apply(utterances)
-    inputs = [np.asarray(scaled[n]) for n in order]
-    shared = inputs, targets[order], searched, method.first_layer, method.counts_errors
-    return [Problem(start, *shared) for start in starts]
-
-
-def _judged_by(method: Method) -> tuple[str, str]:
-    """The key of the loss that picks the winner, and its name in words."""
-    return ("held_out_loss", "held-out loss") if method.holds_out else ("loss", "loss")
-
-
-def _search(
-    method: Method, problems: list[Problem], folder: RunFolder, data_hash: str, workers: Workers
-) -> list[Candidate]:
-    key, words = _judged_by(method)
-    losses: dict[int, list[float]] = {}
-    with counting("Searching", method.budget * len(problems)) as advance:
-
-        def report(record: Record) -> None:
-            if key in record:
-                losses.setdefault(record["seed"], []).append(record[key])
-            seen = losses[record["seed"]]
-            advance(f"Seed {record['seed']}: best {words} {min(seen):.5f}, from {seen[0]:.5f}")
-
-        searches = [method.search(Trials(p, folder, data_hash, report)) for p in problems]
-        return run_together(searches, workers)
-
-
 def _conclude(
-    method: Method,
-    starts: list[ReservoirClassifier],
+    plan: Plan,
     best: list[Candidate],
     shares: Shares,
     folds: int | str | None,
@@ -197,6 +152,7 @@ def _conclude(
 ) -> None:
     from luxloop.host.search.plots import plot_search
 
+    method, starts = plan.method, plan.starts
     results = [candidate.applied_to(s) for candidate, s in zip(best, starts, strict=True)]
     tasks = [Task(_test, shares, (model, folds)) for model in (*results, *starts)]
     tests = list(track(workers.run(tasks), "Testing", len(tasks)))
@@ -210,7 +166,7 @@ def _conclude(
         model.save(folder.path / (f"model-seed{model.seed}.npz" if repeat else "model.npz"))
     plot_search(folder.path, folder.evaluations, method, board_name(starts[0].board_in_use))
     errors, start_errors = [t.error for t in after], [t.error for t in before]
-    key, _ = _judged_by(method)
+    key, _ = plan.judged_by
     scored = [record for record in folder.evaluations if key in record]
     losses = [[r[key] for r in scored if r["seed"] == start.seed] for start in starts]
     folder.finish(

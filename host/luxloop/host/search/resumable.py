@@ -1,0 +1,85 @@
+"""A folder that holds one piece of long work, and refuses any other."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from luxloop.host.provenance import provenance
+from luxloop.spec.errors import InputError
+from luxloop.spec.files import check_writable, write_json
+
+
+@dataclass(frozen=True)
+class FolderKind:
+    """``work`` names what is done there, the header's file, and the header's key for it."""
+
+    work: str
+    format: str
+    version: int
+
+    def read_header(self, folder: Path) -> dict[str, Any]:
+        file = self._header(folder)
+        if not file.is_file():
+            raise InputError(f"{folder}: not a run folder, since it has no {file.name}")
+        header = parse_record(file.read_bytes(), file, "format", "version")
+        if header["format"] != self.format:
+            raise InputError(f"{folder}: not a luxloop run folder")
+        if header["version"] != self.version:
+            raise InputError(
+                f"{folder}: this run has format version {header['version']}, and this luxloop "
+                f"reads up to {self.version}: upgrade luxloop"
+            )
+        return header
+
+    @contextmanager
+    def hold(self, folder: Path, description: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """Lock a new folder, or one in which the same work was begun, and give its header."""
+        file, work = self._header(folder), self.work
+        check_writable(file)
+        if not file.exists() and any(not p.name.startswith(".") for p in folder.glob("*")):
+            raise InputError(f"{folder}: holds other files; a {work} needs a new or empty folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            # The system lets go of this lock however the process ends.
+            lock = FileLock(folder / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise InputError(f"{folder}: is in use by a {work} that is still running") from None
+        with lock:
+            if not file.exists():
+                header = {"format": self.format, "version": self.version, work: description}
+                write_json(file, header | {"provenance": provenance()})
+            header = self.read_header(folder)
+            if difference := next(_differences(header.get(work, {}), description, work), None):
+                raise InputError(
+                    f"{folder}: holds a different {work} ({difference}); use another folder"
+                )
+            yield header
+
+    def _header(self, folder: Path) -> Path:
+        return folder / f"{self.work}.json"
+
+
+def parse_record(text: bytes, place: object, *keys: str) -> dict[str, Any]:
+    try:
+        record = json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{place}: is damaged ({error})") from None
+    if not isinstance(record, dict) or not record.keys() >= set(keys):
+        raise InputError(f"{place}: is damaged, or not luxloop's: it needs {', '.join(keys)}")
+    return record
+
+
+def _differences(stored: Any, asked: Any, name: str) -> Iterator[str]:
+    """Keys that only a later release records are not compared, so that older runs resume."""
+    if isinstance(stored, dict) and isinstance(asked, dict):
+        for key, value in stored.items():
+            yield from _differences(value, asked.get(key), key)
+    elif stored != asked and name.endswith("sha256"):
+        yield f"other {name.removesuffix('_sha256').replace('_', ' ')}"
+    elif stored != asked:
+        yield f"{name} was {stored}, and is now {asked}"
