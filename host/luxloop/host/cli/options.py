@@ -50,6 +50,10 @@ def _folds(context: click.Context, parameter: click.Parameter, text: str | None)
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+worker_options = _group(
+    click.option("--workers", type=int, help="Local processes.  [default: one a core]"),
+    click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster in their place."),
+)
 
 
 def _defaulting(flag: str, kind: Any, text: str, default: object, **more: Any) -> Any:
@@ -152,8 +156,7 @@ data_options = _group(
 
 repeat_options = _group(
     click.option("--repeats", default=1, type=click.IntRange(1), help="Seeds to average over."),
-    click.option("--workers", type=int, help="Local processes.  [default: one a core]"),
-    click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster in their place."),
+    worker_options,
 )
 
 output_options = _group(
