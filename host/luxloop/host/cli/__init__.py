@@ -6,6 +6,7 @@ from luxloop.host.cli.calibrate import calibrate
 from luxloop.host.cli.doctor import doctor
 from luxloop.host.cli.output import Commands
 from luxloop.host.cli.predict import predict
+from luxloop.host.cli.reproduce import reproduce
 from luxloop.host.cli.scope import scope
 from luxloop.host.cli.train import train
 from luxloop.host.cli.tune import tune
@@ -14,7 +15,7 @@ from luxloop.host.cli.verify import verify
 
 @click.group(
     cls=Commands,
-    commands=[train, tune, predict, verify, calibrate, scope, doctor],
+    commands=[train, tune, predict, reproduce, verify, calibrate, scope, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="luxloop")

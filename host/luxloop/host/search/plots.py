@@ -12,6 +12,7 @@ from luxloop.host.plots import save_figure
 from luxloop.host.search.run_folder import Record
 from luxloop.host.search.settings import SettingSearch, Sweep
 from luxloop.host.search.space import Axis
+from luxloop.spec.arrays import Floats
 
 _LOSS = "Cross-validated squared error"
 _PANELS_A_ROW = 3
@@ -20,7 +21,8 @@ _PANELS_A_ROW = 3
 def plot_search(folder: Path, records: list[Record], method: object, board: str) -> None:
     seeds = [list(group) for _, group in groupby(records, key=lambda record: record["seed"])]
     if isinstance(method, Sweep) and len(method.space.axes) in (2, 3):
-        landscape = sweep_maps(seeds[0][1:], method.space.axes, method.steps)
+        grid = [method.steps] * len(method.space.axes)
+        landscape = sweep_maps(_column(seeds[0][1:], "error").reshape(grid), method.space.axes)
     elif isinstance(method, SettingSearch):
         landscape = _setting_landscape(seeds[0], method.space.axes)
     else:
@@ -96,9 +98,9 @@ def _setting_landscape(records: list[Record], settings: list[Axis]) -> Figure:
     return figure
 
 
-def sweep_maps(records: list[Record], settings: list[Axis], steps: int) -> Figure:
+def sweep_maps(fractions: Floats, settings: list[Axis]) -> Figure:
     """For each pair of settings, the mean and the variance of the error over any third."""
-    errors = 100 * _column(records, "error").reshape([steps] * len(settings))
+    errors, steps = 100 * fractions, len(fractions)
     pairs = list(combinations(range(len(settings)), 2))
     measures: dict[str, Callable[..., Any]] = {"Mean error, %": np.mean}
     if len(settings) > 2:

@@ -1,0 +1,58 @@
+"""`luxloop reproduce`."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from luxloop.host.cli import options as shared
+from luxloop.host.cli.output import note, print_json, print_table
+
+
+@click.command()
+@click.argument("paper", type=click.Choice(["photonic", "cellular"]))
+@click.option("--quick", is_flag=True, help="Fewer sizes and seeds, and short searches.")
+@click.option("--data", metavar="DATA", help="Spoken words in place of FSDD's, such as TI-46.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Record the run here, and resume from here.  [default: under runs/]",
+)
+@shared.worker_options
+@shared.json_option
+def reproduce(paper: str, out: Path | None, as_json: bool, **options: Any) -> None:
+    """Run a paper's experiments in simulation, and report which of its claims they support.
+
+    A full run takes up to half an hour on two cores, and a quick one about two minutes. After an
+    interruption, the same command resumes.
+    """
+    from luxloop.host.progress import show_progress
+    from luxloop.host.reproduce import run
+    from luxloop.host.reproduce.report import claim_rows
+
+    started = time.perf_counter()
+    name = paper + "-own-data" * (options["data"] is not None) + "-quick" * options["quick"]
+    with show_progress():
+        done = run.reproduce(paper, out or Path("runs", name), **options)
+
+    report = done.report
+    note(*dict.fromkeys(line for task in done.results["tasks"].values() for line in task["notes"]))
+    if as_json:
+        print_json(
+            {
+                "paper": paper,
+                "quick": options["quick"],
+                "errors": report.sheets["errors"],
+                "claims": claim_rows(report.claims),
+                "files": [str(path) for path in done.files],
+                "seconds": time.perf_counter() - started,
+            }
+        )
+        return
+    print_table(report.headline.header, report.headline.rows)
+    click.echo()
+    print_table(("In simulation", "Claim"), [(each.verdict, each.text) for each in report.claims])
+    if options["quick"]:
+        note("This was a quick run: rely on the verdicts of a full one.")
+    note(f"Wrote {done.files[0]}, with its plots and tables beside it")

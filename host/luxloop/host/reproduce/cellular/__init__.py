@@ -1,0 +1,1 @@
+"""Verstraeten and others, "Pattern classification with CNNs as reservoirs"."""

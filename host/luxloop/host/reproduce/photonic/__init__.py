@@ -1,0 +1,1 @@
+"""Picco, Lupo and Massar, "Deep Photonic Reservoir Computer for Speech Recognition"."""

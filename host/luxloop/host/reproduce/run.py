@@ -1,0 +1,70 @@
+"""`reproduce`: a paper's protocol, run in a folder from wherever it stopped, and its report."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from luxloop.host.data.load import Source
+from luxloop.host.reproduce.cellular import protocol as cellular
+from luxloop.host.reproduce.cellular.report import cellular_report
+from luxloop.host.reproduce.photonic import protocol as photonic
+from luxloop.host.reproduce.photonic.report import photonic_report
+from luxloop.host.reproduce.report import Report, write_report
+from luxloop.host.reproduce.study import Study
+from luxloop.host.search.resumable import FolderKind, parse_record
+from luxloop.host.search.run_folder import Record
+from luxloop.host.workers import one_thread, open_workers
+from luxloop.spec.files import write_json
+
+_KIND = FolderKind("reproduction", "luxloop-reproduction", version=1)
+_PAPERS = {"photonic": (photonic, photonic_report), "cellular": (cellular, cellular_report)}
+
+
+@dataclass(frozen=True, eq=False)
+class Reproduction:
+    """``results`` is all that ``report`` was made from. The page is the first of ``files``."""
+
+    results: Record
+    report: Report
+    files: list[Path]
+
+
+def reproduce(
+    paper: str,
+    folder: Path,
+    *,
+    quick: bool = False,
+    data: Source | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Reproduction:
+    """On a run that has ended, this writes the report again and measures nothing."""
+    protocols, make_report = _PAPERS[paper]
+    protocol: photonic.Protocol | cellular.Protocol = protocols.QUICK if quick else protocols.FULL
+    with open_workers(workers, scheduler) as pool, one_thread():
+        benchmarks = protocol.benchmarks(data)
+        # Whatever would fail in half an hour must fail now.
+        for benchmark in benchmarks:
+            protocol.check(benchmark)
+        described = {benchmark.name: benchmark.describe() for benchmark in benchmarks}
+        description = {
+            "paper": paper,
+            "quick": quick,
+            "protocol": asdict(protocol),
+            "data_sha256": [benchmark.fingerprint() for benchmark in benchmarks],
+        }
+        with _KIND.hold(folder, description) as header:
+            file = folder / "results.json"
+            if not file.exists():
+                try:
+                    tasks = {b.name: protocol.measure(Study(b, folder, pool)) for b in benchmarks}
+                except KeyboardInterrupt as interruption:
+                    interruption.add_note(f"The same command resumes from {folder}.")
+                    raise
+                write_json(file, {"tasks": tasks})
+            tasks = parse_record(file.read_bytes(), file, "tasks")["tasks"]
+            results = description | {
+                "provenance": header["provenance"],
+                "tasks": {name: about | tasks[name] for name, about in described.items()},
+            }
+            report = make_report(results)
+            return Reproduction(results, report, write_report(folder, report, results))

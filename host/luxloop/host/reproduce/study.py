@@ -1,0 +1,122 @@
+"""Searches and tests that are kept in a folder as they end, so that none is run twice."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.evaluation import evaluate
+from luxloop.host.progress import track
+from luxloop.host.reproduce.tasks import Benchmark
+from luxloop.host.search.objective import Candidate, noting_clipping
+from luxloop.host.search.plan import Plan, plan_search, run_plans
+from luxloop.host.search.resumable import parse_record
+from luxloop.host.search.run_folder import Record, open_run
+from luxloop.host.workers import Task, Workers
+from luxloop.spec.files import write_json
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """For each seed of a search: its start, its best candidate and its evaluations."""
+
+    starts: list[ReservoirClassifier]
+    best: list[Candidate]
+    evaluations: list[list[Record]]
+
+    @property
+    def models(self) -> list[ReservoirClassifier]:
+        return [best.applied_to(start) for best, start in zip(self.best, self.starts, strict=True)]
+
+    def series(self, key: str) -> list[list[float]]:
+        return [[record[key] for record in seed if key in record] for seed in self.evaluations]
+
+    def summary(self) -> Record:
+        return {
+            "settings": [dict(best.settings) for best in self.best],
+            "losses": [min(losses) for losses in self.series("loss")],
+            "evaluations": [len(seed) for seed in self.evaluations],
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """The work on one benchmark. All that one call is given shares the workers."""
+
+    benchmark: Benchmark
+    root: Path
+    workers: Workers
+
+    def plan(self, method: str, start: ReservoirClassifier, **options: Any) -> Plan:
+        return plan_search(method, start, self.benchmark.shares, self.benchmark.folds, **options)
+
+    def search(self, title: str, plans: Mapping[str, Plan]) -> dict[str, Found]:
+        with ExitStack() as held:
+            runs = [
+                (
+                    plan,
+                    held.enter_context(open_run(self._place("searches", name), plan.description)),
+                )
+                for name, plan in plans.items()
+            ]
+            best = run_plans(runs, self.workers, f"{self.benchmark.name}: {title}")
+        found = {}
+        for name, (plan, folder), candidates in zip(plans, runs, best, strict=True):
+            records = folder.evaluations
+            by_seed = [[r for r in records if r["seed"] == start.seed] for start in plan.starts]
+            found[name] = Found(plan.starts, candidates, by_seed)
+        return found
+
+    def test(self, models: Mapping[str, list[ReservoirClassifier]]) -> dict[str, Record]:
+        """For each name, ``errors`` by seed and test utterance, and the ``baseline``'s likewise."""
+        files = {
+            name: [self._place("tests", f"{name}-seed{model.seed}.json") for model in seeds]
+            for name, seeds in models.items()
+        }
+        missing = {
+            file: Task(_test, self.benchmark, model)
+            for name in models
+            for file, model in zip(files[name], models[name], strict=True)
+            if not file.exists()
+        }
+        results = self.workers.run(list(missing.values()))
+        shown = track(results, f"{self.benchmark.name}: testing", len(missing))
+        for file, result in zip(missing, shown, strict=True):
+            write_json(file, result)
+        return {name: _gathered(files[name]) for name in models}
+
+    def _place(self, kind: str, name: str) -> Path:
+        return self.root / kind / self.benchmark.name / name
+
+
+def _test(benchmark: Benchmark, model: ReservoirClassifier) -> Record:
+    shares = benchmark.shares
+    with noting_clipping() as clipping:
+        result = evaluate(model, shares.train, shares.test, folds=benchmark.folds, workers=1)
+
+    def by_utterance(given: Any) -> list[float]:
+        # Where each step has a label, the sequences are all of one length.
+        wrong = np.reshape(given != result.labels, (len(shares.test or shares.train), -1))
+        return wrong.mean(axis=1).tolist()  # type: ignore[no-any-return]
+
+    return {
+        "readout": result.readout,
+        "errors": by_utterance(result.predictions[0]),
+        "baseline": by_utterance(result.baseline_predictions),
+        "clipped": bool(clipping),
+    }
+
+
+def _gathered(files: list[Path]) -> Record:
+    keys = "readout", "errors", "baseline", "clipped"
+    seeds = [parse_record(file.read_bytes(), file, *keys) for file in files]
+    return {
+        "readout": seeds[0]["readout"],
+        "errors": [seed["errors"] for seed in seeds],
+        "baseline": [seeds[0]["baseline"]],
+        "clipped": any(seed["clipped"] for seed in seeds),
+    }

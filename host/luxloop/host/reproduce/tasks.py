@@ -1,0 +1,132 @@
+"""The data of a reproduction, with what its searches may see kept apart from what is tested."""
+
+import os
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from luxloop.host.audio.mixer import Mixer
+from luxloop.host.audio.noise import Noise
+from luxloop.host.data.dataset import Dataset
+from luxloop.host.data.load import Source, load_dataset, load_tuning_set
+from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.evaluation import assign_folds, check_data
+from luxloop.host.learning.inputs import is_by_frame
+from luxloop.host.search.description import data_hash
+from luxloop.host.search.run_folder import Record
+from luxloop.host.search.shares import Shares, share_out
+from luxloop.spec.errors import InputError
+
+DIGITS, NOISY_DIGITS, VOWELS, WAVEFORM = "digits", "digits-3dB", "vowels", "waveform"
+TITLES = {
+    DIGITS: "Digits",
+    NOISY_DIGITS: "Digits in babble at 3 dB",
+    VOWELS: "Japanese Vowels",
+    WAVEFORM: "Waveform",
+}
+BABBLE = Noise(snr=3)
+
+_TAKES = 10  # of each word by each speaker, in both papers
+_TI46_SPEAKER = re.compile(r"[fm][1-8]")
+
+
+@dataclass(frozen=True, eq=False)
+class Benchmark:
+    """``name`` is ours, and safe in a path. ``source`` may be the user's text."""
+
+    name: str
+    source: str
+    shares: Shares
+    folds: int | None = None
+
+    def describe(self) -> Record:
+        train, test = self.shares.train, self.shares.test
+        speakers = [] if train.speakers is None else np.unique(train.speakers).tolist()
+        return {
+            "source": self.source,
+            "searched_on": self.shares.description,
+            "tested_by": "test set" if test else assign_folds(train, self.folds)[0],
+            "test_count": len(test or train),
+            "is_ti46": bool(speakers) and all(_TI46_SPEAKER.fullmatch(str(s)) for s in speakers),
+            "is_audio": _is_audio(train),
+            "notes": list(train.notes),
+        }
+
+    def check(self, model: ReservoirClassifier) -> None:
+        check_data(model, self.shares.train, self.shares.test)
+        check_data(model, self.shares.tuning, self.shares.train)
+
+    def fingerprint(self) -> str:
+        return data_hash(*filter(None, (self.shares.tuning, self.shares.train, self.shares.test)))
+
+
+def built_in(name: str) -> Benchmark:
+    train, test = load_dataset(name)
+    return Benchmark(name, name, share_out(train, test, None, None))
+
+
+def spoken_digits(source: Source, *, speakers: int, folds: int, noisy: bool) -> list[Benchmark]:
+    """The clean words; and if asked for, and they are recordings, the same words in babble."""
+    train, test = load_dataset(source)
+    if train.y is not None and is_by_frame(train.y):
+        raise InputError(f"{source}: has a label for each frame, but words need one each")
+    tuning = load_tuning_set(source)
+    shares = (
+        share_out(train, None, tuning, None)
+        if tuning
+        else _cut_like_the_papers(train.joined(test) if test else train, speakers, folds)
+        or share_out(train, test, None, None)
+    )
+    clean = Benchmark(DIGITS, os.fspath(source), shares, None if shares.test else folds)
+    if not (noisy and _is_audio(train)):
+        return [clean]
+    if tuning:
+        words, apart = load_dataset(source, noise=BABBLE)[0], load_tuning_set(source, noise=BABBLE)
+        shares = share_out(words, None, apart, None)
+    else:
+        shares = _in_babble(shares)
+    return [clean, replace(clean, name=NOISY_DIGITS, shares=shares)]
+
+
+def _cut_like_the_papers(corpus: Dataset, speakers: int, folds: int) -> Shares | None:
+    """Of the first speakers, ten takes a word to test and ten to search; None if there are less."""
+    if corpus.speakers is None or corpus.y is None:
+        return None
+    chosen = np.unique(corpus.speakers)[:speakers].tolist()
+    pairs = list(zip(corpus.speakers.tolist(), corpus.y.tolist(), strict=True))
+    counts: Counter[tuple[object, object]] = Counter()
+    takes = np.empty(len(corpus), np.intp)
+    for index, pair in enumerate(pairs):
+        takes[index] = counts[pair]
+        counts[pair] += 1
+    words = {word for _, word in pairs}
+    if any(counts[speaker, word] < 2 * _TAKES for speaker in chosen for word in words):
+        return None
+    note = f"Of {', '.join(map(str, chosen))}, the first {_TAKES} takes of each word are tested."
+    spoken = np.isin(corpus.speakers, chosen)
+    corpus = replace(corpus, folds=takes % _TAKES * folds // _TAKES, notes=(*corpus.notes, note))
+    tested, tuning = (
+        corpus.take(np.flatnonzero(spoken & (takes // _TAKES == part))) for part in range(2)
+    )
+    return share_out(tested, None, tuning, None)
+
+
+def _in_babble(clean: Shares) -> Shares:
+    """The voices are those that the searches see, so none is ever tested on."""
+    front_end = clean.train.x[0].front_end  # type: ignore[attr-defined]
+    mixer = Mixer(BABBLE, front_end, [Path(name) for name in clean.tuning.names])
+
+    def mixed(data: Dataset, part: str) -> Dataset:
+        paths = [Path(name) for name in data.names]
+        return replace(data, x=list(front_end.read(paths, alter=mixer.alteration(part, paths))))
+
+    train = mixed(clean.train, "train")
+    tuning = train if clean.tuning is clean.train else mixed(clean.tuning, "tuning")
+    return Shares(tuning, train, clean.test and mixed(clean.test, "test"), train, clean.description)
+
+
+def _is_audio(data: Dataset) -> bool:
+    return getattr(data.x[0], "front_end", None) is not None
