@@ -70,8 +70,8 @@ class LoopModel:
         return changed(fit.x)
 
 
-def fit_open_loop(dac: Floats, adc: Floats) -> LoopModel:
-    """From random codes, played with the attenuator shut."""
+def find_latency(dac: Floats, adc: Floats) -> int:
+    """From random codes, whatever the modulator's bias and V-pi."""
     if np.ptp(adc) == 0:
         raise NoLightError("the ADC gives one constant code: check the converters and their cables")
     # Differences keep the slow part of the signal from blurring the peak.
@@ -82,8 +82,12 @@ def fit_open_loop(dac: Floats, adc: Floats) -> LoopModel:
     if strength.max() < _SIGNIFICANT * np.sqrt(np.mean(strength**2)):
         raise NoLightError("the detector does not answer the modulator: check laser and fibres")
     # A step up at the latency is followed by a step down, which can be as strong.
-    latency = int(np.argmax(strength.max(axis=0) > 0.6 * strength.max()))
+    return int(np.argmax(strength.max(axis=0) > 0.6 * strength.max()))
 
+
+def fit_open_loop(dac: Floats, adc: Floats) -> LoopModel:
+    """From random codes, played with the attenuator shut."""
+    latency, span = find_latency(dac, adc), np.abs(dac).max()
     codes, seen = dac[: len(dac) - latency], adc[latency:]
     turns = np.arange(1, 400) / 16 * np.pi / span / 1.5
 
