@@ -1,11 +1,14 @@
 """Opens real boards: ``xdma:N`` and ``serial:PORT``."""
 
 import re
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 from luxloop.host.board.attenuator import Attenuator, ManualAttenuator, no_attenuator
+from luxloop.host.board.card import Wiring, match_latency, set_up_card
 from luxloop.host.board.driver import Driver
 from luxloop.spec.bench import Bench
 from luxloop.spec.build import Converters
@@ -19,14 +22,30 @@ REAL = ("xdma:", "serial:")
 _BAUDS = range(9600, 12_000_001)
 
 
+def parse_name(name: str) -> tuple[Callable[[], Transport], Wiring]:
+    """What opens the board's transport, and the card's sockets: ``xdma:0,adc=B,dac=-D``."""
+    device, *sockets = name.split(",")
+    chosen: dict[str, Any] = {}
+    for socket in sockets:
+        match = re.fullmatch(r"(adc|dac)=(-?)(.*)", socket.strip())
+        if match is None or match[1] in chosen:
+            raise InputError(f"{name}: choose each socket once, as in {device},adc=B,dac=-D")
+        chosen |= {match[1]: match[3].upper(), f"invert_{match[1]}": bool(match[2])}
+    return _opener(device), Wiring(**chosen)
+
+
 def open_transport(name: str) -> Transport:
+    return parse_name(name)[0]()
+
+
+def _opener(name: str) -> Callable[[], Transport]:
     kind, _, place = name.partition(":")
     if kind == "xdma":
         from luxloop.host.board.transports.xdma import Xdma
 
         if not re.fullmatch(r"[0-9]+|.*/.+", place):
             raise InputError(f"{name}: give the card's number, as in xdma:0")
-        return Xdma(place if "/" in place else f"/dev/xdma{place}")
+        return partial(Xdma, place if "/" in place else f"/dev/xdma{place}")
 
     from luxloop.host.board.transports.uart import Uart
 
@@ -35,7 +54,7 @@ def open_transport(name: str) -> Transport:
         raise InputError(
             f"{name}: give a port and any baud rate, like serial:/dev/ttyUSB0 or serial:COM3@115200"
         )
-    return Uart(match[1], baud)
+    return partial(Uart, match[1], baud)
 
 
 def open_real(
@@ -67,16 +86,32 @@ def open_real(
                 attenuator=attenuator or _knob_of(name),
             )
         except LinkError as error:
-            raise LinkError(
-                f"{name}: {error}: check that luxloop's bitstream is loaded"
-                + (", and was built for this baud rate" if name.startswith("serial:") else "")
-            ) from None
-        if board.link.build.converters == Converters.FABRIC:
+            raise LinkError(f"{name}: {error}: {silence_remedy(name)}") from None
+        converters, wiring = board.link.build.converters, parse_name(name)[1]
+        if converters != Converters.FMC151 and wiring != Wiring():
+            raise InputError(f"{name}: this board has no converter card, and so no sockets")
+        if converters == Converters.FABRIC:
             board = fabric_driver(transport, name, bench, known)
         elif needed:
             raise InputError(f"{name} is a real board, and {make_one}")
+        elif converters == Converters.FMC151:
+            rate = set_up_card(board.link, wanted_rate(bench, known), wiring)
+            board.bench = replace(board.bench, sample_rate=rate)
+            match_latency(board.link, board.bench if known else None)
         stack.pop_all()
     return board
+
+
+def silence_remedy(name: str) -> str:
+    remedy = "check that luxloop's bitstream is loaded"
+    return remedy + (", and was built for this baud rate" if name.startswith("serial:") else "")
+
+
+def wanted_rate(bench: Bench | None, known: Bench | None) -> float | None:
+    """None, for the bitstream's own rate, unless a calibration or the user names another."""
+    if known is not None:
+        return known.sample_rate
+    return None if bench is None or bench.sample_rate == Bench().sample_rate else bench.sample_rate
 
 
 def fabric_driver(
