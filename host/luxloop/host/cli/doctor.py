@@ -2,23 +2,44 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from typing import Any
 
 import click
 
+from luxloop.host.cli import choices
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.output import FAILED, print_json, print_table
-from luxloop.spec.errors import BoardError
+from luxloop.spec.bench import Bench
+from luxloop.spec.errors import InputError, LuxloopError
 from luxloop.spec.files import cache_folder, check_writable
 
-OK, LATER, BROKEN = "ok", "on first use", "FAILED"
+OK, LATER, BROKEN, SKIPPED = "ok", "on first use", "FAILED", "skipped"
 Finding = tuple[str, str]
 
 
 @click.command()
 @click.option("--install", is_flag=True, help="Fetch Verilator and Yosys now, if they are missing.")
+@click.option("--board", metavar="BOARD", help="Check this board instead, step by step.")
+@shared.bench_options
 @shared.json_option
-def doctor(install: bool, as_json: bool) -> None:
-    """Check this installation. The exit status is 1 if something is broken."""
+def doctor(install: bool, board: str | None, as_json: bool, **options: Any) -> None:
+    """Check this installation, or a board. The exit status is 1 if something is broken."""
+    if board is None and any(value is not None for value in options.values()):
+        raise InputError("--bench, --sample-rate and --dac-limit need --board")
+    if board is not None and install:
+        raise InputError("--install checks the installation, so leave --board out")
+    findings = _installation(install) if board is None else _board(board, choices.bench(options))
+    healthy = all(status != BROKEN for status, _ in findings.values())
+    if as_json:
+        details = {name: {"status": s, "detail": d} for name, (s, d) in findings.items()}
+        print_json({"ok": healthy, "checks": details})
+    else:
+        print_table(("Check", "Status", "Detail"), ((n, *found) for n, found in findings.items()))
+    if not healthy:
+        raise SystemExit(FAILED)
+
+
+def _installation(install: bool) -> dict[str, Finding]:
     checks: dict[str, Callable[[], Finding]] = {
         "versions": _versions,
         "cache": _cache,
@@ -35,14 +56,21 @@ def doctor(install: bool, as_json: bool) -> None:
             findings[name] = check()
         except Exception as error:  # whatever is broken, reporting it is this command's job
             findings[name] = BROKEN, f"{type(error).__name__}: {error}"
-    healthy = all(status != BROKEN for status, _ in findings.values())
-    if as_json:
-        details = {name: {"status": s, "detail": d} for name, (s, d) in findings.items()}
-        print_json({"ok": healthy, "checks": details})
-    else:
-        print_table(("Check", "Status", "Detail"), ((n, *found) for n, found in findings.items()))
-    if not healthy:
-        raise SystemExit(FAILED)
+    return findings
+
+
+def _board(name: str, bench: Bench | None) -> dict[str, Finding]:
+    """Each check rests on those before it, so none is run after a failure."""
+    from luxloop.host.board.checkup import Checkup
+
+    findings, failed = {}, False
+    with closing(Checkup(name, bench)) as checkup:
+        for title, check in checkup.steps():
+            try:
+                findings[title] = (SKIPPED, "") if failed else (OK, check())
+            except LuxloopError as error:
+                findings[title], failed = (BROKEN, str(error)), True
+    return findings
 
 
 def _versions() -> Finding:
@@ -77,19 +105,12 @@ def _audio() -> Finding:
 
 
 def _twin() -> Finding:
-    """Without feedback, a state must be the sine of its drive."""
-    import numpy as np
-
+    from luxloop.host.board.checkup import play_test_pattern
     from luxloop.host.board.opening import open_twin
-    from luxloop.spec.experiment import DelayExperiment
 
-    phases = np.tile([[1.0], [-1.0], [0.3], [-0.3]], (4, 1))
-    experiment = DelayExperiment((np.ones((1, 1)),), (1.0,), 0.0, 0.0, 8, 2)
     with closing(open_twin()) as twin:
-        (states,) = twin.run(experiment, [phases], seed=0)
+        play_test_pattern(twin)
         build = twin.link.build
-    if (error := np.abs(states - np.sin(phases)).max()) > 0.05:
-        raise BoardError(f"a test pattern came back {error:.2f} away from its sine")
     return OK, f"plays a test pattern; {build.max_nodes} nodes, {build.max_layers} layers"
 
 
