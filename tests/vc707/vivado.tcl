@@ -1,0 +1,59 @@
+# Stands in for Vivado: tclsh vivado.tcl SCRIPT. It notes each command in calls.txt, and fails on
+# a command that it does not know, or on a file or an object that does not exist.
+# netlist.tcl lists the design's objects. SETUP_SLACK and HOLD_SLACK give the timing.
+
+source netlist.tcl
+set calls [open calls.txt w]
+fconfigure $calls -buffering line
+set ips {}
+set synthesised 0
+
+proc note {args} { puts $::calls [join [lmap word $args {join $word " "}] "\t"] }
+proc stand_in {name parameters body} {
+    proc $name args "note $name {*}\$args; apply {{$parameters} {$body}} {*}\$args"
+}
+proc among {objects name} {
+    if {$name ni $objects} { error "there is no $name" }
+    return [list $name]
+}
+proc in_netlist {objects name} {
+    if {!$::synthesised} { error "$name is looked for before synthesis" }
+    among $objects $name
+}
+
+foreach name {
+    create_project current_design generate_target synth_ip opt_design place_design phys_opt_design
+    route_design write_checkpoint report_utilization report_timing_summary report_cdc report_drc
+    set_property set_false_path set_max_delay
+} { stand_in $name args {} }
+
+stand_in read_verilog file { close [open $file] }
+stand_in read_xdc args { uplevel #0 [list source [lindex $args end]] }
+stand_in create_ip args { lappend ::ips [dict get $args -module_name] }
+stand_in get_ips name { among $::ips $name }
+stand_in synth_design args {
+    among $::modules [dict get $args -top]
+    foreach core $::cores { among $::ips $core }
+    set ::synthesised 1
+}
+stand_in get_ports name { among $::ports $name }
+stand_in create_clock args {}
+stand_in get_cells {-hierarchical -filter filter} {
+    in_netlist $::attributes $filter
+}
+stand_in get_pins args {
+    if {[llength $args] == 1} { return [in_netlist $::pins [lindex $args 0]] }
+    in_netlist $::attribute_pins "[lindex [dict get $args -of_objects] 0] [dict get $args -filter]"
+}
+stand_in get_clocks {-of_objects pins} { in_netlist $::clock_pins [lindex $pins 0] }
+stand_in get_timing_paths {kind args} { return $kind }
+stand_in get_property {name object} {
+    if {$name eq "PERIOD"} { return [expr {[string match card/* $object] ? 4.878 : 8.0}] }
+    return $::env([string toupper [string range $object 1 end]]_$name)
+}
+stand_in write_bitstream {-force file} { close [open $file w] }
+
+if {[catch {source [lindex $argv end]} message]} {
+    puts "ERROR: $message"
+    exit 1
+}
