@@ -3,6 +3,7 @@
 import secrets
 from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from luxloop.spec.messages import Fault, Kind, pack_vectors
 _LINK_FAULTS = {
     *(Fault.BAD_HEADER, Fault.BAD_CHECK, Fault.TRUNCATED, Fault.OUT_OF_ORDER, Fault.NOT_RUNNING)
 }
+# Utterances that are encoded together, which is far quicker than one by one if they are short.
+_GROUP = 16
 
 
 class Player:
@@ -52,15 +55,14 @@ class Player:
         self, program: Program, utterances: Sequence[Any], first_layer: int
     ) -> Iterator[tuple[Any, Clipping]]:
         """The state words or the scores of each utterance, and what clipped in its run."""
-        link, waiting = self._link, deque(utterances)
+        link, waiting = self._link, _payloads(program, utterances, first_layer)
         self._start(program)
         layers, nodes = len(program.masks) - first_layer, program.settings["nodes"]
         sent: deque[tuple[int, int]] = deque()
-        while waiting or sent:
-            while waiting and len(sent) < link.run_buffers:
-                codes, clipped = program.encode(waiting.popleft(), first_layer)
-                sent.append((len(codes), clipped))
-                link.send(Kind.RUN, first_layer, pack_vectors(codes))
+        for _ in utterances:
+            for payload, frames, clipped in islice(waiting, link.run_buffers - len(sent)):
+                sent.append((frames, clipped))
+                link.send(Kind.RUN, first_layer, payload)
             reply, (frames, clipped) = link.receive(), sent.popleft()
             receipt, slots = reply.receipt, layers * frames * nodes
             yield (
@@ -85,6 +87,19 @@ class Player:
             self._link.check_gateware()
             if self._link.read("token") != self._token:
                 raise BoardResetError("the board was reset in the course of the job")
+
+
+def _payloads(
+    program: Program, utterances: Sequence[Any], layer: int
+) -> Iterator[tuple[bytes, int, int]]:
+    """For each utterance: its RUN's payload, its frames, and how many values were clipped."""
+    waiting = iter(utterances)
+    while group := list(islice(waiting, _GROUP)):
+        codes, any_clipped = program.encode(np.concatenate(group), layer)
+        packed, end = pack_vectors(codes), 0
+        for frames in group:
+            start, end = end, end + len(packed) * len(frames) // max(len(codes), 1)
+            yield packed[start:end], len(frames), any_clipped and program.encode(frames, layer)[1]
 
 
 def _result(program: Program, reply: Reply, layers: int, frames: int, nodes: int) -> Any:

@@ -1,10 +1,11 @@
 """Reference probes: a known pattern on the modulator shows its bias, its light and alpha."""
 
 import math
+from functools import cache
 
 import numpy as np
 
-from luxloop.spec.arrays import Codes, Floats
+from luxloop.spec.arrays import Codes, Floats, Indices
 from luxloop.spec.bench import Bench
 from luxloop.spec.errors import DriftError, NoLightError
 
@@ -20,8 +21,13 @@ def probe_codes(bench: Bench, offset: int) -> Codes:
     room = (bench.dac_limit_code - abs(offset)) / bench.dac_codes_per_radian
     count = min(int(bench.delay_samples) + _ECHO_SAMPLES, _LONGEST)
     levels = np.array([-3, -1, 1, 3]) * min(math.pi / 4, 0.2 * room)
-    radians = levels[np.random.RandomState(0).randint(4, size=count)]
+    radians = levels[_pattern()[:count]]
     return np.array(np.rint(radians * bench.dac_codes_per_radian), np.int16)
+
+
+@cache
+def _pattern() -> Indices:
+    return np.random.RandomState(0).randint(4, size=_LONGEST)
 
 
 def bias_error(bench: Bench, offset: int, alpha: float, adc: Codes) -> float:
@@ -32,7 +38,7 @@ def bias_error(bench: Bench, offset: int, alpha: float, adc: Codes) -> float:
     """
     seen, samples = adc / bench.adc_codes_per_unit, np.arange(len(adc))
     rest = bench.phase + offset / bench.dac_codes_per_radian
-    echo = np.interp(samples - bench.delay_samples, np.arange(-1, len(adc)), [0, *seen])
+    echo = np.interp(samples - bench.delay_samples, np.arange(-1, len(adc)), np.append(0, seen))
     phases = rest + probe_codes(bench, offset) / bench.dac_codes_per_radian + alpha * echo
 
     def fit(*shapes: Floats) -> tuple[Floats, float]:

@@ -47,14 +47,17 @@ class Program:
     def encode(self, frames: Floats, layer: int) -> tuple[Codes, int]:
         """The operands of ``layer`` as codes, and how many of them were clipped."""
         scale = self.state_codes_per_unit if layer else INPUT_CODES_PER_UNIT
-        exact = np.rint(np.multiply(frames, scale, dtype=np.float64))
-        if not np.count_nonzero(np.abs(exact) > _HIGH):
+        exact = np.multiply(frames, scale, dtype=np.float64)
+        np.rint(exact, out=exact)
+        if exact.min(initial=0) >= _LOW and exact.max(initial=0) <= _HIGH:
             return exact.astype(np.int16), 0
         codes = np.clip(exact, _LOW, _HIGH)
         return codes.astype(np.int16), int(np.count_nonzero(codes != exact))
 
     def decode(self, codes: Codes) -> Floats:
-        return codes / self.state_codes_per_unit
+        states = codes.astype(np.float64)
+        states /= self.state_codes_per_unit
+        return states
 
     def samples(self, words: Codes) -> Codes:
         """The ADC codes behind the state words of a scope program."""

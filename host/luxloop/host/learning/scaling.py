@@ -1,7 +1,8 @@
 """Brings input of any scale to about unit variance, from training data alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,6 +16,7 @@ _FURTHEST = 16.0
 _LIMIT = 1e9
 # An ear's channels rise and fall together, so they drive a node harder than independent ones would.
 _EAR_HEADROOM = 1.5
+_RUN_FRAMES = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +32,11 @@ class Scaler:
 
         Some of an ear's channels are nearly empty, and must not be scaled up.
         """
-        low = np.min([frames.min(axis=0) for frames in utterances], axis=0).astype(np.float64)
-        high = np.max([frames.max(axis=0) for frames in utterances], axis=0).astype(np.float64)
+        ranges = [(run.min(axis=0), run.max(axis=0)) for run, _ in _joined(utterances)]
+        low, high = (
+            np.min(ranges, (0, 1)).astype(np.float64),
+            np.max(ranges, (0, 1)).astype(np.float64),
+        )
         size = np.maximum(np.abs(low), np.abs(high))
         # Differences within rounding error, as in 0.1 + 0.2 against 0.3, are not a signal.
         varies = high / 2 - low / 2 > 2 * np.finfo(utterances[0].dtype).eps * size
@@ -50,10 +55,19 @@ class Scaler:
         return cls(np.asarray(mean * unit), np.where(varies, spread, np.inf))
 
     def apply(self, utterances: Sequence[Floats]) -> list[Floats]:
-        with np.errstate(over="ignore"):
-            return [self._scaled(frames) for frames in utterances]
+        results = []
+        for run, bounds in _joined(utterances):
+            with np.errstate(over="ignore"):
+                scaled = np.clip((run - self.mean) / self.spread, -_LIMIT, _LIMIT)
+            results += [scaled[start:end].astype(np.float32) for start, end in pairwise(bounds)]
+        return results
 
-    def _scaled(self, frames: Floats) -> Floats:
-        scaled = ((frames - self.mean) / self.spread).astype(np.float32)
-        # On a short utterance, `np.clip` would take longer than all the rest.
-        return np.maximum(np.minimum(scaled, _LIMIT), -_LIMIT)
+
+def _joined(utterances: Sequence[Floats]) -> Iterator[tuple[Floats, list[int]]]:
+    """Runs of utterances end to end, and their bounds. NumPy is slow over many small arrays."""
+    first, bounds = 0, [0]
+    for end, frames in enumerate(utterances, start=1):
+        bounds.append(bounds[-1] + len(frames))
+        if bounds[-1] >= _RUN_FRAMES or end == len(utterances):
+            yield np.concatenate(utterances[first:end]), bounds
+            first, bounds = end, [0]

@@ -70,8 +70,7 @@ def unrolled_pole(keep: float) -> tuple[NDArray[np.float64], NDArray[np.float64]
 def _folded(turns: np.float32) -> Any:
     """The angle in radians, within a quarter turn of zero, that has the same sine."""
     wrapped = turns - np.rint(turns)
-    size = abs(wrapped)
-    return np.copysign(min(size, _HALF - size), wrapped) * _TURN
+    return max(min(wrapped, _HALF - wrapped), -_HALF - wrapped) * _TURN
 
 
 @njit(inline="always")
@@ -159,8 +158,9 @@ def propagate(
         swing = np.float32(loop.swing * max(1 - loop.fade * (segment * SEGMENT), 0.0))
         for n in range(count):
             turns = fused(np.float32(codes[n]), scale, phase)
-            turns = fused(newer_gain, newer[n], fused(older_gain, older[n], turns))
-            scratch[n] = _folded(turns)
+            scratch[n] = fused(newer_gain, newer[n], fused(older_gain, older[n], turns))
+        for n in range(count):
+            scratch[n] = _folded(scratch[n])
         for n in range(count):
             light[n + REACH] = fused(swing, _sine(scratch[n]), _FLOOR)
 

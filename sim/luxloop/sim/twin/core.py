@@ -52,10 +52,7 @@ class LoopCore:
             self._record[name] = [settings[f"{name}{n}"] for n in range(LAYER_REGISTERS)]
         self._masks = products.tiled(masks)
         self._heard = np.zeros(settings["feedback_delay"] + 1, np.int16), in_flight
-
-    @property
-    def samples(self) -> int:
-        return int(self._record["samples"][0])
+        self.samples = 0
 
     def run(self, operands: Codes, first_layer: int) -> tuple[Receipt, Codes]:
         """The receipt, and the ``(layers, frames, nodes)`` states."""
@@ -65,7 +62,8 @@ class LoopCore:
             (_cached_run, plant.arrays) if type(plant) is OpticalLoop else (_run.py_func, plant)
         )
         arguments = self._record, self._masks, *self._heard, operands, first_layer
-        states, *counts = run(stepped, *arguments)
+        states, samples, *counts = run(stepped, *arguments)
+        self.samples = int(samples)
         return Receipt(Fault.NONE, *counts), states
 
 
@@ -89,7 +87,7 @@ def _run(
     in_flight: Codes,
     operands: Codes,
     first_layer: int,
-) -> tuple[Codes, int, int, int]:
+) -> tuple[Codes, int, int, int, int]:
     core = record[0]
     slot, latency, delay = core["samples_per_node"], core["latency"], core["feedback_delay"]
     states = np.empty((len(masks) - first_layer, len(operands), core["nodes"]), np.int16)
@@ -133,7 +131,7 @@ def _run(
             adc_clipped += at_rail
             _copy(flat, states[layer - first_layer].reshape(-1))
             values = states[layer - first_layer]
-    return states, dac_clipped, adc_clipped, limited
+    return states, core["samples"], dac_clipped, adc_clipped, limited
 
 
 def _cached(sources: int) -> Any:

@@ -27,7 +27,8 @@ def tiled(masks: Sequence[Codes]) -> Codes:
     padded = np.zeros((len(masks), tiles * _NODES, width), np.int16)
     for room, mask in zip(padded, masks, strict=True):
         room[: len(mask), : mask.shape[1]] = mask
-    return padded.reshape(len(masks), tiles, _NODES, -1, 2).swapaxes(2, 3).copy()
+    pairs = padded.view(np.int32).reshape(len(masks), tiles, _NODES, -1)
+    return pairs.swapaxes(2, 3).copy()[..., None].view(np.int16)
 
 
 @njit(cache=True, nogil=True)

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 import numpy as np
+from numba import njit
 
-from luxloop.spec.arrays import Codes
+from luxloop.spec.arrays import Codes, Floats, Indices
 from luxloop.spec.formats import BIAS_OPERAND, POOLS, VALUES_PER_WORD, ceil_div
 from luxloop.spec.registers import ReadoutKind
 
@@ -20,19 +21,37 @@ class Scorer:
         shape = pools, ceil_div(classes, VALUES_PER_WORD), features, VALUES_PER_WORD
         words = memory.ravel()[: np.prod(shape)].reshape(shape)
         weights = words.transpose(0, 2, 1, 3).reshape(pools, features, -1)[:, :, :classes]
-        # Doubles hold a frame's sums exactly, and BLAS is fast.
+        # Doubles hold the sums over all the values that a board can store, and BLAS is fast.
         self._weights = np.ascontiguousarray(weights, np.float64)
 
     def score(self, states: Codes, inputs: Codes) -> tuple[int, bytes]:
         """The winner, and a word for each class with its total and its votes."""
-        frames, (pools, _, classes) = len(inputs), self._weights.shape
-        bias = np.full((frames, 1), float(BIAS_OPERAND))
-        features = np.concatenate([*states, inputs[:, : self._inputs], bias], axis=1)
-        outputs = (features @ self._weights).astype(np.int64)
-        ticks = np.arange(POOLS * frames)
-        totals = outputs[ticks * pools // len(ticks), ticks // POOLS].sum(axis=0)
-        votes = np.zeros(classes, np.int64)
-        if self._kind == ReadoutKind.VOTE:
-            votes = np.bincount(outputs[0].argmax(axis=1), minlength=classes)
-        winner = np.lexsort((-totals, -votes))[0]
-        return int(winner), np.column_stack([totals, votes]).astype("<i8").tobytes()
+        votes = self._kind == ReadoutKind.VOTE
+        winner, words = _score(states, inputs[:, : self._inputs].copy(), self._weights, votes)
+        return winner, words.astype("<i8", copy=False).tobytes()
+
+
+@njit(cache=True, nogil=True)
+def _score(states: Codes, inputs: Codes, weights: Floats, votes: bool) -> tuple[int, Indices]:
+    (layers, frames, nodes), (pools, width, classes) = states.shape, weights.shape
+    features, pooled = np.full((frames, width), float(BIAS_OPERAND)), np.zeros((pools, width))
+    for frame in range(frames):
+        for layer in range(layers):
+            for node in range(nodes):
+                features[frame, np.uintp(layer * nodes + node)] = states[layer, frame, node]
+        for channel in range(inputs.shape[1]):
+            features[frame, layers * nodes + channel] = inputs[frame, channel]
+        for tick in range(POOLS * frame, POOLS * (frame + 1)):
+            pool = tick * pools // (POOLS * frames)
+            for n in range(width):
+                pooled[pool, n] += features[frame, n]
+    totals = np.dot(pooled.reshape(-1), weights.reshape(-1, classes))
+    words, winner = np.zeros((classes, 2), np.int64), 0
+    if votes:
+        for outputs in np.dot(features, weights[0]):
+            words[outputs.argmax(), 1] += 1
+    for n in range(classes):
+        words[n, 0] = totals[n]
+        if (words[n, 1], words[n, 0]) > (words[winner, 1], words[winner, 0]):
+            winner = n
+    return winner, words
