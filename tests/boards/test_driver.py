@@ -30,7 +30,7 @@ def states_of(board, experiment=EXPERIMENT, utterances=UTTERANCES):
         ((3, 9, 10), {}, 5, "at most 8 layers, not 9"),
         ((3, 2, 129), {}, 5, "at most 128 nodes a layer"),
         ((3, 7, 100), {}, 5, "at most 600 nodes in all, not 700"),
-        ((3, 6, 100), {}, 257, "utterance 1 has 257 frames, but .* at most 256"),
+        ((3, 1, 600), {"alpha": 0.99}, 257, "utterance 1 has 257 frames, but .* at most 256"),
         ((3, 1, 10), {"samples_per_node": 65}, 5, "samples_per_node from 4 to 64, not 65"),
         ((3, 1, 10), {"samples_per_node": 3}, 5, "samples_per_node from 4 to 64, not 3"),
         ((3, 1, 10), {"alpha": 1.0}, 5, "never empty"),

@@ -5,7 +5,7 @@ import pytest
 
 from luxloop.host import DelayReservoir, ReservoirClassifier, load_dataset, open_board
 from luxloop.host.board.opening import open_twin
-from luxloop.host.learning.classifier import readout_rows
+from luxloop.host.learning.estimator import readout_rows
 from luxloop.host.learning.readout import Readout
 from luxloop.host.learning.ridge import RidgeFit
 from support import (

@@ -60,7 +60,7 @@ def test_babble_makes_the_task_harder(fsdd):
     assert noisy["error"] > clean["error"] + 0.03
 
 
-def test_class_folders_train_and_a_long_recording_is_named(fsdd, tmp_path):
+def test_class_folders_train_and_a_long_recording_is_played_in_passes(fsdd, tmp_path):
     for digit, word in ((1, "one"), (2, "two")):
         (tmp_path / "words" / word).mkdir(parents=True)
         for take in range(10):
@@ -74,6 +74,8 @@ def test_class_folders_train_and_a_long_recording_is_named(fsdd, tmp_path):
 
     samples, rate = soundfile.read(fsdd / "2_theo_30.wav")
     soundfile.write(tmp_path / "long.wav", np.resize(samples, 5 * rate), rate)
-    refusal = luxloop("predict", model, tmp_path / "long.wav").stderr
-    assert re.search(r"long.wav: has 3\d\d frames.*cut the recording", refusal)
+    assert luxloop_json("predict", model, tmp_path / "long.wav")["predictions"] == ["two"]
+    shutil.copy(tmp_path / "long.wav", tmp_path / "words" / "two")
+    refusal = luxloop("train", tmp_path / "words", "--layers", 1, "--nodes", 600, "--alpha", 0.99)
+    assert re.search(r"long.wav: has 3\d\d frames.*cut the recording", refusal.stderr)
     assert "trained on recordings" in luxloop("predict", model, "vowels").stderr

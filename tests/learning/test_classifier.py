@@ -118,7 +118,7 @@ def changed(index, frames):
         (changed(23, np.array([[0, -np.inf]])), Y, {}, "23 has infinity at frame 0, channel 1"),
         (changed(2, np.zeros((0, 2))), Y, {}, "utterance 2 is empty"),
         (changed(2, np.zeros((4, 3))), Y, {}, "utterance 2 has 3 channels"),
-        (changed(2, np.zeros((9000, 2))), Y, {}, "utterance 2 has 9000 frames"),
+        (changed(2, np.zeros((9000, 2))), Y, {"reservoir__alpha": 0.99}, "2 has 9,000 frames"),
         (changed(2, [[1, 2], [3]]), Y, {}, "not a rectangular array"),
         (changed(2, X[2] * 1j), Y, {}, "not real numbers"),
         (np.zeros((24, 5)), Y, {}, r"not \(frames, channels\)"),
@@ -170,8 +170,12 @@ def test_test_data_decides_nothing():
 
 def test_a_fault_in_the_test_data_is_named_before_training(monkeypatch):
     monkeypatch.setattr(Driver, "_play", lambda *_: pytest.fail("a job was started"))
-    with pytest.raises(InputError, match="take7: has 5000 frames"):
-        evaluate(small(), dataset(X, Y), dataset(changed(7, np.ones((5000, 2))), Y))
+    with pytest.raises(InputError, match="take7: has 5,000 frames"):
+        evaluate(
+            small().set_params(reservoir__alpha=0.99),
+            dataset(X, Y),
+            dataset(changed(7, np.ones((5000, 2))), Y),
+        )
 
 
 def test_cross_validation_tests_each_utterance_once_and_never_trains_on_it():

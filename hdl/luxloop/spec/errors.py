@@ -24,6 +24,15 @@ class UtteranceError(InputError):
         return f"utterance {self.index} {self.problem}"
 
 
+class TooLongError(UtteranceError):
+    """An utterance needs several passes, and cannot have them for the reason ``why``."""
+
+    def __init__(self, index: int, frames: int, longest: int, why: str) -> None:
+        problem = f"has {frames:,} frames, but a pass takes at most {longest:,}, and {why}"
+        super().__init__(index, problem)
+        self.args = index, frames, longest, why  # from which a worker's error is made again
+
+
 class BoardError(LuxloopError, RuntimeError):
     """A board that reported a fault, or did not answer."""
 

@@ -15,15 +15,20 @@ if TYPE_CHECKING:
     from luxloop.host.data.load import load_dataset as load_dataset
     from luxloop.host.data.load import load_inputs as load_inputs
     from luxloop.host.data.load import load_tuning_set as load_tuning_set
+    from luxloop.host.data.series import Series as Series
+    from luxloop.host.data.series import load_series as load_series
     from luxloop.host.lab.calibration import calibrate as calibrate
     from luxloop.host.lab.calibration_file import Calibration as Calibration
     from luxloop.host.lab.scope import scope as scope
     from luxloop.host.learning.classifier import ReservoirClassifier as ReservoirClassifier
+    from luxloop.host.learning.clock import match_clock as match_clock
     from luxloop.host.learning.evaluation import evaluate as evaluate
+    from luxloop.host.learning.regressor import ReservoirRegressor as ReservoirRegressor
     from luxloop.host.learning.reservoirs import CellularReservoir as CellularReservoir
     from luxloop.host.learning.reservoirs import DelayReservoir as DelayReservoir
     from luxloop.host.learning.reservoirs import EchoStateReservoir as EchoStateReservoir
     from luxloop.host.learning.reservoirs import NoReservoir as NoReservoir
+    from luxloop.host.learning.series_evaluation import evaluate_series as evaluate_series
     from luxloop.host.progress import show_progress as show_progress
     from luxloop.host.search.run_folder import read_run as read_run
     from luxloop.host.search.tuning import tune as tune
@@ -42,12 +47,17 @@ _HOMES = {
     "NoReservoir": ".learning.reservoirs",
     "Noise": ".audio.noise",
     "ReservoirClassifier": ".learning.classifier",
+    "ReservoirRegressor": ".learning.regressor",
+    "Series": ".data.series",
     "calibrate": ".lab.calibration",
     "evaluate": ".learning.evaluation",
+    "evaluate_series": ".learning.series_evaluation",
     "export_states": ".data.export",
     "load_dataset": ".data.load",
     "load_inputs": ".data.load",
+    "load_series": ".data.series",
     "load_tuning_set": ".data.load",
+    "match_clock": ".learning.clock",
     "open_board": ".board.opening",
     "read_run": ".search.run_folder",
     "scope": ".lab.scope",

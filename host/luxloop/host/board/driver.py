@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from luxloop.host.board import probe
+from luxloop.host.board import passes, probe
 from luxloop.host.board.attenuator import Attenuator
 from luxloop.host.board.clipping import Clipping
 from luxloop.host.board.link import Link
@@ -17,7 +17,7 @@ from luxloop.host.board.program import Program, compile_program, scope_program
 from luxloop.host.board.scores import LinearReadout, Scores
 from luxloop.spec.arrays import Codes, Floats
 from luxloop.spec.bench import Bench
-from luxloop.spec.errors import BoardError, DriftError, InputError, UtteranceError
+from luxloop.spec.errors import BoardError, DriftError, InputError, TooLongError, UtteranceError
 from luxloop.spec.experiment import Experiment
 from luxloop.spec.messages import Transport
 
@@ -90,6 +90,12 @@ class Driver:
     ) -> None:
         """Raise `InputError` if the board cannot run this job. Nothing is sent."""
         self._prepare(experiment, utterances, 0, first_layer)
+        self._plan(experiment, utterances, first_layer)
+
+    def takes_whole(self, experiment: Experiment, utterances: Sequence[Floats]) -> bool:
+        """Whether each utterance fits in one pass, as `classify` needs."""
+        longest = passes.longest(experiment, self.link.build, 0)
+        return max(map(len, utterances), default=0) <= longest
 
     def run(
         self,
@@ -102,10 +108,11 @@ class Driver:
         """The ``(frames, layers * nodes)`` states of each utterance, as they arrive.
 
         With ``first_layer``, the utterances are the states of the layer before that one, and the
-        result holds only the layers from there on.
+        result holds only the layers from there on. An utterance that is too long for the gateware
+        is played in `passes` that overlap.
         """
         job = self._prepare(experiment, utterances, seed, first_layer)
-        return map(job.program.decode, self._play(job))
+        return map(job.program.decode, self._states(job, experiment))
 
     def run_codes(
         self,
@@ -116,7 +123,7 @@ class Driver:
         first_layer: int = 0,
     ) -> Iterator[Codes]:
         """As `run`, but gives the state words just as the board sent them."""
-        return self._play(self._prepare(experiment, utterances, seed, first_layer))
+        return self._states(self._prepare(experiment, utterances, seed, first_layer), experiment)
 
     def classify(
         self,
@@ -127,7 +134,13 @@ class Driver:
         seed: int,
     ) -> Iterator[Scores]:
         """As `run`, but the FPGA applies ``readout``, and sends back only the scores."""
-        return self._play(self._prepare(experiment, utterances, seed, 0, readout))
+        job = self._prepare(experiment, utterances, seed, 0, readout)
+        longest = passes.longest(experiment, self.link.build, 0)
+        for index, frames in enumerate(utterances):
+            if len(frames) > longest:
+                why = "its readout cannot join passes: score the states on the host"
+                raise TooLongError(index, len(frames), longest, why)
+        return self._play(job)
 
     def capture(
         self, codes: Codes, registers: dict[str, int], *, decibels: float, seed: int
@@ -164,22 +177,42 @@ class Driver:
         return _Job(program, utterances, seed, first_layer, for_bench if watched else None)
 
     def _check(self, program: Program, utterances: Sequence[Any], first_layer: int) -> None:
-        layers, nodes = len(program.masks), program.settings["nodes"]
+        layers = len(program.masks)
         for name, value in program.settings.items():
             self.link.check(name, value)
         if not 0 <= first_layer < layers:
             raise InputError(f"first_layer must be from 0 to {layers - 1}, not {first_layer}")
         width = program.masks[first_layer].shape[1]
-        longest = self.link.build.max_frames(width=width, layers=layers - first_layer, nodes=nodes)
         for index, frames in enumerate(utterances):
             if frames.shape[1:] != (width,):
                 raise UtteranceError(index, f"has shape {frames.shape}, not (frames, {width})")
-            if len(frames) > longest:
-                raise UtteranceError(
-                    index,
-                    f"has {len(frames)} frames, but the gateware takes at most {longest} "
-                    f"with {width} channels and {layers} x {nodes} nodes",
-                )
+
+    def _plan(
+        self, experiment: Experiment, utterances: Sequence[Floats], first_layer: int
+    ) -> passes.Plan | None:
+        return passes.plan(experiment, self.bench, self.link.build, utterances, first_layer)
+
+    def _states(self, job: _Job, experiment: Experiment) -> Iterator[Codes]:
+        plan = self._plan(experiment, job.utterances, job.first_layer)
+        if plan is None:
+            return self._play(job)
+        if plan.by_layer:
+            return self._layer_by_layer(job, experiment)
+        played = self._play(replace(job, utterances=plan.cut(job.utterances)))
+        return plan.join(played, job.utterances)
+
+    def _layer_by_layer(self, job: _Job, experiment: Experiment) -> Iterator[Codes]:
+        """Each layer is a job, whose input is the joined states of the last."""
+        layers: list[list[Codes]] = []
+        clipping = Clipping()
+        for layer in range(job.first_layer, experiment.layers):
+            inputs = [job.program.decode(each) for each in layers[-1]] if layers else job.utterances
+            alone = passes.up_to(experiment, layer)
+            codes = self.run_codes(alone, inputs, seed=job.seed + layer, first_layer=layer)
+            layers.append(list(codes))
+            clipping.add(self.clipping)
+        self.clipping = clipping
+        yield from map(np.hstack, zip(*layers, strict=True))
 
     def _play(self, job: _Job) -> Iterator[Any]:
         """Each result once, however often a fault on the link makes the job start again."""

@@ -41,7 +41,7 @@ def calibrate(as_json: bool, **options: Any) -> None:
 
     started = time.perf_counter()
     out, picture = choices.file_and_picture(options, "calibration", ".json")
-    board = open_board(options["board"], choices.bench(options), uncalibrated=True)
+    board = open_board(options["board"], **choices.hardware(options), uncalibrated=True)
     with closing(board), show_progress():
         result, recordings = measure(board, seed=options["seed"])
     result.save(out)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +21,9 @@ if TYPE_CHECKING:
     from luxloop.host.audio.noise import Noise
     from luxloop.host.lab.calibration_file import Calibration
     from luxloop.host.learning.classifier import ReservoirClassifier
+    from luxloop.host.learning.clock import Model
+    from luxloop.host.learning.estimator import ReservoirEstimator
+    from luxloop.host.learning.regressor import ReservoirRegressor
     from luxloop.host.learning.reservoirs import Reservoir
 
 Options = dict[str, Any]
@@ -34,8 +39,9 @@ TAKEN_BY = {
 }
 
 
-def reservoir(options: Options) -> Reservoir:
-    from luxloop.host.learning.classifier import ReservoirClassifier
+def reservoir(options: Options, delay: Callable[..., Reservoir] | None = None) -> Reservoir:
+    """``delay`` makes a delay reservoir with other defaults than its own."""
+    from luxloop.host.learning.estimator import load_model
     from luxloop.host.learning.mask_file import is_model, read_masks
     from luxloop.host.learning.reservoirs import KINDS, NoReservoir
 
@@ -44,6 +50,8 @@ def reservoir(options: Options) -> Reservoir:
     settings = {name: value for name, value in every.items() if value is not None}
     if unused := [name for name in settings if name not in TAKEN_BY[kind]]:
         raise InputError(f"--{unused[0].replace('_', '-')} has no effect with --reservoir {kind}")
+    if options.get("match_clock") is not None and kind != "delay":
+        raise InputError(f"--match-clock has no effect with --reservoir {kind}")
     if kind == "none":
         return NoReservoir()
     if kind == "cellular":
@@ -51,7 +59,7 @@ def reservoir(options: Options) -> Reservoir:
     masks = settings.get("masks", "random")
     if masks not in ("random", "binary") and is_model(Path(masks)):
         # Masks that were tuned suit the settings that they were tuned with.
-        saved: Any = ReservoirClassifier.load(masks).reservoir
+        saved: Any = load_model(Path(masks)).reservoir
         if getattr(saved, "kind", None) == kind:
             kept = saved.get_params()
             if settings.get("layers", saved.size()[0]) != saved.size()[0]:
@@ -59,11 +67,11 @@ def reservoir(options: Options) -> Reservoir:
             if "samples_per_node" in settings:
                 kept.pop("settle")
             settings = kept | settings
-    chosen = KINDS[kind](**settings)
+    chosen: Any = (delay if delay and kind == "delay" else KINDS[kind])(**settings)
     if chosen.masks not in ("random", "binary"):
         layers, drawn = chosen.size()[0], KINDS[kind]().masks
         chosen.masks = read_masks(Path(chosen.masks), layers=layers, otherwise=drawn)
-    return chosen
+    return chosen  # type: ignore[no-any-return]
 
 
 def _with_window(settings: Options) -> Options:
@@ -88,6 +96,35 @@ def _with_window(settings: Options) -> Options:
 def classifier(options: Options) -> ReservoirClassifier:
     from luxloop.host.learning.classifier import ReservoirClassifier
 
+    model = ReservoirClassifier(reservoir(options), readout=options["readout"], **_shared(options))
+    return with_clock(model, options)
+
+
+def regressor(options: Options, task: str | None) -> ReservoirRegressor:
+    from luxloop.host.learning.regressor import ReservoirRegressor
+    from luxloop.host.learning.reservoirs import DelayReservoir
+
+    chosen = reservoir(options, partial(DelayReservoir.for_series, task))
+    match = options["match_clock"] is not False
+    model = ReservoirRegressor(
+        chosen, washout=options["washout"], match_clock=match, **_shared(options)
+    )
+    is_held = options["sample_rate"] is not None or options["samples_per_node"] is not None
+    return with_clock(model, options | {"match_clock": match}) if is_held else model
+
+
+def with_clock(model: Model, options: Options) -> Model:
+    """``model``, with its clock matched if that was asked for. What the user typed stays."""
+    if not options.get("match_clock"):
+        return model
+    from luxloop.host.learning.clock import match_clock
+
+    keep_rate, keep_slot = (options[n] is not None for n in ("sample_rate", "samples_per_node"))
+    return match_clock(model, keep_rate=keep_rate, keep_slot=keep_slot)
+
+
+def _shared(options: Options) -> Options:
+    """The parameters that both estimators have, but for the reservoir."""
     kind = options["reservoir"]
     idle = {"none": ("board", *_HARDWARE), "esn": _HARDWARE, "cellular": _HARDWARE[1:]}.get(
         kind, ()
@@ -96,13 +133,10 @@ def classifier(options: Options) -> ReservoirClassifier:
         raise InputError(f"{unused[0]} has no effect with --reservoir {kind}")
     if options["array"] == "fabric" and options["board"] == "chip":
         raise InputError("--array fabric is in the FPGA, which --board chip leaves out")
-    settings = {name: options[name] for name in ("readout", "ridge", "board", "seed")}
-    return ReservoirClassifier(
-        reservoir(options), bench=bench(options), calibration=calibration(options), **settings
-    )
+    return {name: options[name] for name in ("ridge", "board", "seed")} | hardware(options)
 
 
-def describe(model: ReservoirClassifier) -> tuple[str, str]:
+def describe(model: ReservoirEstimator) -> tuple[str, str]:
     """A model's reservoir and its board, for a table."""
     chosen: Any = model.reservoir
     kind = getattr(chosen, "kind", None)
@@ -115,31 +149,45 @@ def describe(model: ReservoirClassifier) -> tuple[str, str]:
     return name, str(model.board_in_use)
 
 
-def bench(options: Options) -> Bench | None:
-    from luxloop.host.lab.calibration_file import read_bench
+def clock(model: ReservoirEstimator) -> Options:
+    """How a delay reservoir's loop is clocked. All are None for any other, and with no bench."""
+    chosen: Any = model.setup.reservoir
+    known, slot = model.known_bench, getattr(chosen, "samples_per_node", None)
+    values = (known.sample_rate, slot, known.delay_samples / slot) if known and slot else [None] * 3
+    return dict(zip(("sample_rate", "samples_per_node", "delay_slots"), values, strict=True))
 
-    changes, measured = bench_changes(options), calibration(options)
+
+def clock_notes(model: ReservoirEstimator) -> list[str]:
+    rate, slot, delay = clock(model).values()
+    if rate is None:
+        return []
+    return [f"Clock: {rate / 1e6:.4f} MHz, {slot} samples a node, a delay of {delay:.2f} slots"]
+
+
+def hardware(options: Options) -> Options:
+    """``bench`` and ``calibration``, as the estimators and `open_board` take them."""
+    from luxloop.host.lab.calibration_file import Calibration, read_bench
+
+    path, changes = options.get("calibration"), bench_changes(options)
+    measured = None if path is None else Calibration.load(path)
+    check_dac_limit(changes, measured)
+    if options["bench"] is not None:
+        bench: Bench | None = replace(read_bench(options["bench"]), **changes)
+    else:
+        bench = replace(measured.bench if measured else Bench(), **changes) if changes else None
+    return {"bench": bench, "calibration": measured}
+
+
+def check_dac_limit(changes: Options, measured: Calibration | None) -> None:
     if measured and changes.get("dac_limit", 0) > measured.bench.dac_limit:
         raise InputError(
             f"the calibration was made with a DAC limit of {measured.bench.dac_limit:g}: "
             "calibrate again to raise it"
         )
-    if options["bench"] is not None:
-        return replace(read_bench(options["bench"]), **changes)
-    if changes and measured:
-        return replace(measured.bench, **changes)
-    return Bench(**changes) if changes else None
 
 
 def bench_changes(options: Options) -> Options:
     return {n: options[n] for n in ("sample_rate", "dac_limit") if options[n] is not None}
-
-
-def calibration(options: Options) -> Calibration | None:
-    from luxloop.host.lab.calibration_file import Calibration
-
-    path = options.get("calibration")
-    return None if path is None else Calibration.load(path)
 
 
 def file_and_picture(options: Options, stem: str, suffix: str) -> tuple[Path, Path]:

@@ -28,7 +28,11 @@ def doctor(install: bool, board: str | None, as_json: bool, **options: Any) -> N
         raise InputError("--bench, --sample-rate and --dac-limit need --board")
     if board is not None and install:
         raise InputError("--install checks the installation, so leave --board out")
-    findings = _installation(install) if board is None else _board(board, choices.bench(options))
+    findings = (
+        _installation(install)
+        if board is None
+        else _board(board, choices.hardware(options)["bench"])
+    )
     healthy = all(status != BROKEN for status, _ in findings.values())
     if as_json:
         details = {name: {"status": s, "detail": d} for name, (s, d) in findings.items()}

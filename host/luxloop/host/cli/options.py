@@ -61,13 +61,13 @@ def _defaulting(flag: str, kind: Any, text: str, default: object, **more: Any) -
 
 
 reservoir_options = _group(
-    _defaulting("--layers", int, "Layers.", f"{defaults.LAYERS}; others 1"),
+    _defaulting("--layers", int, "Layers.", f"{defaults.LAYERS}; others, and for a series, 1"),
     _defaulting("--nodes", int, "Nodes a layer.", f"{defaults.NODES}; others 64"),
     _defaulting(
         "--alpha",
         str,
         "Feedback gain below 1, for all layers or for each; the spectral radius of an esn.",
-        f"{defaults.ALPHA}; esn {defaults.SPECTRAL_RADIUS}",
+        f"{defaults.ALPHA}; esn {defaults.SPECTRAL_RADIUS}; for a series, by task",
         callback=_numbers,
         metavar="A[,A...]",
     ),
@@ -75,7 +75,7 @@ reservoir_options = _group(
         "--beta",
         str,
         "Input gain; one for all layers, or one for each.",
-        f"{defaults.BETA} radians; others {defaults.INPUT_WEIGHT}",
+        f"{defaults.BETA} radians; others {defaults.INPUT_WEIGHT}; for a series, by task",
         callback=_numbers,
         metavar="B[,B...]",
     ),
@@ -83,9 +83,14 @@ reservoir_options = _group(
         "--bias",
         float,
         "Radians from quadrature; of cells, a constant input.",
-        f"{defaults.BIAS}; cells 0",
+        f"{defaults.BIAS}; cells 0; for a series, by task",
     ),
     _defaulting("--samples-per-node", int, "Slot length.", defaults.SAMPLES_PER_NODE),
+    click.option(
+        "--match-clock/--no-match-clock",
+        default=None,
+        help="Make the delay nodes + 1 slots.  [default: for a series]",
+    ),
     click.option(
         "--cancel/--no-cancel",
         default=None,
@@ -150,8 +155,26 @@ data_options = _group(
         metavar="K|speaker",
         help="Cross-validate all the data in K folds, or leave one speaker out at a time.",
     ),
-    click.option("--snr", type=float, metavar="DB", help="Add babble at this SNR."),
+    click.option(
+        "--snr",
+        type=float,
+        metavar="DB",
+        help="Add babble at this SNR; or the noise of channel-equalisation, by default at 20.",
+    ),
     click.option("--noise", type=FILE, help="Add this recording in place of babble."),
+)
+
+series_options = _group(
+    click.option("--target", multiple=True, metavar="COLUMN,...", help="Of a series in CSV."),
+    click.option(
+        "--inputs", multiple=True, metavar="COLUMN,...", help="Its inputs.  [default: the rest]"
+    ),
+    _defaulting("--time", str, "What orders its rows.", "found by name", metavar="COLUMN|none"),
+    _defaulting("--horizon", int, "Forecast this many steps ahead.", "0; mackey-glass 1"),
+    _defaulting("--test-share", float, "The end of a series that is tested.", "0.2, or by task"),
+    _defaulting("--washout", int, "First steps not trained on.", "a tenth, to 100; tasks 200"),
+    _defaulting("--steps", int, "The length of a built-in series.", "by task"),
+    _defaulting("--lags", int, "How far back memory-capacity asks.", "twice the nodes, to 400"),
 )
 
 repeat_options = _group(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from luxloop.host.cli import choices
+from luxloop.host.cli import choices, series
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.output import note, percent, print_json, print_table
 from luxloop.spec.bench import Bench
@@ -19,13 +19,14 @@ from luxloop.spec.errors import InputError
 if TYPE_CHECKING:
     from luxloop.host.data.dataset import Dataset
     from luxloop.host.learning.classifier import ReservoirClassifier
+    from luxloop.host.learning.estimator import ReservoirEstimator
     from luxloop.spec.arrays import Labels
 
 
 @click.command()
 @click.argument("model_path", metavar="MODEL", type=shared.FILE)
 @click.argument("data", nargs=-1, required=True)
-@click.option("--board", metavar="twin|rtl|ideal|chip", help="[default: the one it was trained on]")
+@click.option("--board", metavar="BOARD", help="[default: the one it was trained on]")
 @shared.bench_options
 @shared.calibration_option
 @shared.json_option
@@ -35,21 +36,23 @@ def predict(
     """Label each utterance in DATA, which are files or folders, with a saved MODEL.
 
     The margin is the winning score less the next. If DATA has labels, the error is reported too.
+    A model of a series gives its targets for each row of one CSV file.
     """
     from luxloop.host.data.dataset import Dataset
     from luxloop.host.learning.classifier import ReservoirClassifier
+    from luxloop.host.learning.estimator import load_model
     from luxloop.host.learning.evaluation import naming
     from luxloop.host.learning.inputs import decisions, is_by_frame
+    from luxloop.host.learning.regressor import ReservoirRegressor
     from luxloop.host.progress import show_progress
 
     started = time.perf_counter()
-    model = ReservoirClassifier.load(model_path, board=board)
-    if calibration := choices.calibration(options):
-        model.set_params(calibration=calibration, bench=None)
-    if options["bench"] is not None:
-        model.set_params(bench=choices.bench(options), calibration=calibration)
-    elif changes := choices.bench_changes(options):
-        model.bench = replace(model.bench or model.known_bench or Bench(), **changes)
+    model = load_model(model_path, board=board)
+    _move_to_bench(model, options)
+    if isinstance(model, ReservoirRegressor):
+        series.predict(model, data, as_json=as_json, started=started)
+        return
+    assert isinstance(model, ReservoirClassifier)
     with show_progress():
         parts = [_load(model, source) for source in data]
         inputs = reduce(Dataset.joined, parts)
@@ -88,6 +91,15 @@ def predict(
     print_table(list(columns), zip(*columns.values(), strict=True))
     if isinstance(wrong, int):
         note(f"{wrong} of {len(names)} wrong: {percent(wrong / len(names))}")
+
+
+def _move_to_bench(model: ReservoirEstimator, options: choices.Options) -> None:
+    """A bench or a calibration that is named replaces both of the model's own."""
+    if options["bench"] is not None or options["calibration"] is not None:
+        model.set_params(**choices.hardware(options))
+    elif changes := choices.bench_changes(options):
+        choices.check_dac_limit(changes, model.calibration)
+        model.bench = replace(model.bench or model.known_bench or Bench(), **changes)
 
 
 def _true_labels(model: ReservoirClassifier, true: Labels) -> list[str] | None:

@@ -73,8 +73,8 @@ def scope(as_json: bool, **options: Any) -> None:
         raise InputError(f"{unused[0]} is for a shape, and has no effect on a file")
     else:
         drive = lab.read_waveform(Path(waveform))
-    bench, calibration = choices.bench(options), choices.calibration(options)
-    board = open_board(options["board"], bench, calibration, uncalibrated=calibration is None)
+    hardware = choices.hardware(options)
+    board = open_board(options["board"], **hardware, uncalibrated=hardware["calibration"] is None)
     with closing(board), show_progress():
         settings = {name: options[name] for name in ("alpha", "bias", "warm_up", "seed")}
         trace = lab.scope(board, drive, **settings)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from luxloop.host.cli import choices
+from luxloop.host.cli import choices, series
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.output import error_over_seeds, note, percent, print_json, print_table
 from luxloop.spec.errors import InputError
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("data", required=False, metavar="DATA")
 @shared.data_options
+@shared.series_options
 @shared.model_options
 @shared.repeat_options
 @shared.output_options
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     is_flag=False,
     flag_value="plots",
     metavar="[FOLDER]",
-    help="Draw the confusion matrix, an input and its states, in FOLDER or plots/.",
+    help="Draw the errors, and a classifier's states, in FOLDER or plots/.",
 )
 @shared.json_option
 def train(data: str | None, as_json: bool, **options: Any) -> None:
@@ -39,10 +40,10 @@ def train(data: str | None, as_json: bool, **options: Any) -> None:
 
     DATA is vowels, digits, digits-500, digits-200, waveform, a file or a folder. Data with no
     split of its own, and no --test, is cross-validated; the saved model then learns from all of it.
-    """
-    from luxloop.host.learning.evaluation import evaluate
-    from luxloop.host.progress import show_progress
 
+    DATA may also be a series, whose end is tested: narma10, mackey-glass, channel-equalisation,
+    memory-capacity, or a CSV file with --target or --horizon.
+    """
     started = time.perf_counter()
     if data is None:
         taken = f" {options['plot']} was taken for --plot's folder." if options["plot"] else ""
@@ -50,7 +51,23 @@ def train(data: str | None, as_json: bool, **options: Any) -> None:
     check_outputs(options, sources=[data, options["test"]])
     if options["plot"]:
         check_writable(options["plot"] / "confusion.png")
+    if series.is_asked_for(data, options):
+        series.train(data, options, as_json=as_json, started=started)
+    else:
+        _train_classifier(data, options, as_json=as_json, started=started)
+
+
+def _train_classifier(
+    data: str, options: choices.Options, *, as_json: bool, started: float
+) -> None:
+    from luxloop.host.learning.evaluation import evaluate
+    from luxloop.host.progress import show_progress
+
+    if unused := choices.given(*series.OPTIONS):
+        raise InputError(f"{unused[0]} is for a series: a built-in one, or --target or --horizon")
     model = choices.classifier(options)
+    if options["match_clock"]:
+        note(*choices.clock_notes(model))
     how = {name: options[name] for name in ("folds", "repeats", "workers", "scheduler")}
     with show_progress():
         training, test = load_data(data, options)

@@ -3,6 +3,7 @@
 import time
 from contextlib import closing
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import click
@@ -10,6 +11,7 @@ import click
 from luxloop.host.cli import choices
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.output import FAILED, note, print_json, print_table
+from luxloop.host.learning import defaults
 
 
 @click.command()
@@ -33,20 +35,31 @@ def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> 
 
     from luxloop.host.board.comparison import compare_boards
     from luxloop.host.board.opening import open_rtl, open_twin
+    from luxloop.host.data.dataset import Dataset
     from luxloop.host.data.load import load_dataset
+    from luxloop.host.data.series import load_series
     from luxloop.host.learning.classifier import ReservoirClassifier
     from luxloop.host.learning.evaluation import naming
+    from luxloop.host.learning.reservoirs import DelayReservoir
     from luxloop.host.learning.scaling import Scaler
     from luxloop.host.progress import show_progress
 
     started = time.perf_counter()
-    bench, calibration = choices.bench(options), choices.calibration(options)
-    known = calibration.bench if calibration else None
+    is_series = data in defaults.TASKS
+    delay = partial(DelayReservoir.for_series, data) if is_series else None
     model = ReservoirClassifier(
-        choices.reservoir(options), bench=bench, calibration=calibration, seed=options["seed"]
+        choices.reservoir(options, delay), seed=options["seed"], **choices.hardware(options)
     )
+    if is_series and options["match_clock"] is None:
+        options["match_clock"] = True
+    model = choices.with_clock(model, options)
+    bench, known = model.bench, model.calibration.bench if model.calibration else None
     with show_progress():
-        training, test = load_dataset(data)
+        training, test = (
+            (Dataset([load_series(data)[0].x], None, [data]), None)
+            if is_series
+            else load_dataset(data)
+        )
         note(*training.notes)
         pool = training if test is None else training.joined(test)
         if test is not None and utterances is not None and utterances <= len(test):

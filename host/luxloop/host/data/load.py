@@ -18,6 +18,7 @@ from luxloop.host.data.listing import TEST, Listing
 from luxloop.host.data.manifest import is_manifest
 from luxloop.host.data.vowels import load_vowels
 from luxloop.host.data.waveforms import load_waveforms
+from luxloop.host.learning.defaults import TASKS
 from luxloop.spec.errors import InputError
 
 if TYPE_CHECKING:
@@ -123,9 +124,14 @@ def _locate(source: Source) -> str | Path:
     if name := _built_in_name(source):
         return name
     if not os.path.lexists(source):
+        if os.fspath(source) in TASKS:
+            raise InputError(
+                f"{os.fspath(source)} is a series, and this needs labelled utterances: give it to "
+                "`luxloop train`, or tune a ReservoirRegressor with scikit-learn's GridSearchCV"
+            )
         raise InputError(
             f"{os.fspath(source) or repr('')}: no such file or folder, and not a built-in data set "
-            f"({', '.join(BUILT_IN)})"
+            f"({', '.join([*BUILT_IN, *TASKS])})"
         )
     return Path(source)
 

@@ -2,60 +2,45 @@
 
 from __future__ import annotations
 
-import os
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from luxloop.host.board.driver import Driver
-from luxloop.host.board.opening import Board, board_name, known_bench, using_board
+from luxloop.host.board.opening import Board
 from luxloop.host.data.labels import meaning
 from luxloop.host.lab.calibration_file import Calibration
-from luxloop.host.lab.likeness import difference
-from luxloop.host.lab.resonance import ResonanceWarning, advice
-from luxloop.host.learning import diffusion, model_file
+from luxloop.host.learning import diffusion
+from luxloop.host.learning.estimator import ReservoirEstimator, job_seed, readout_rows
 from luxloop.host.learning.inputs import (
     check_labels,
     check_utterances,
     decisions,
     encode_labels,
-    fingerprint,
     is_by_frame,
 )
+from luxloop.host.learning.model_file import CLASSIFIER, Stored, label_arrays, stored_labels
 from luxloop.host.learning.readout import STEP, Readout, check_kind, gather, strengths_to_try
-from luxloop.host.learning.reservoirs import (
-    KINDS,
-    DelayReservoir,
-    DrivenReservoir,
-    EchoStateReservoir,
-    NoReservoir,
-    Reservoir,
-)
+from luxloop.host.learning.reservoirs import Reservoir
 from luxloop.host.learning.scaling import Scaler
 from luxloop.host.progress import track
-from luxloop.host.provenance import provenance
 from luxloop.host.workers import one_thread
 from luxloop.spec.arrays import Floats, Labels
 from luxloop.spec.bench import Bench
-from luxloop.spec.checks import positive_number, whole_number
-from luxloop.spec.errors import InputError, LimitError, UtteranceError
-from luxloop.spec.experiment import DelayExperiment, Experiment
+from luxloop.spec.checks import positive_number
+from luxloop.spec.errors import InputError, UtteranceError
+from luxloop.spec.experiment import Experiment
 
 if TYPE_CHECKING:
     from luxloop.host.audio.front_end import FrontEnd
 
-# Beyond this, a readout's Gram matrices take gigabytes, unless it has few rows to work in.
-_MOST_NODES = 4000
 _FEW_UTTERANCES = 1000
 
 
-class ReservoirClassifier(ClassifierMixin, BaseEstimator):
+class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
     """Labels utterances. ``x`` is a list of ``(frames, channels)`` arrays of any lengths.
 
     ``y`` has a label for each utterance; or a list with one for each frame, and then so do the
@@ -80,6 +65,8 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
     front_end_ : what made the training data from recordings, if anything.
     provenance_ : the data, board, versions and time of training.
     """
+
+    file_format = CLASSIFIER
 
     def __init__(
         self,
@@ -113,57 +100,21 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
         inputs = scaler.apply(utterances)
         # On matrices this small, more threads gain little, and on a busy machine lose tenfold.
         with one_thread(), self._opened(experiment) as board:
-            states = self._run(board, experiment, inputs, "Training")
+            states = self._run(board, experiment, inputs, "Training", job_seed(self.seed, inputs))
             regression = gather(kind, readout_rows(experiment, kind, states, inputs), targets)
             self.readout_ = Readout(kind, regression.solve(strengths_to_try(ridge)))
-        self.classes_, self.scaler_, self.experiment_ = classes, scaler, experiment
-        self.bench_ = self.known_bench
-        self.front_end_, self.channels_ = front_end, tuple(channels)
-        self.provenance_: dict[str, Any] = provenance() | {
-            "board": board_name(self.board_in_use),
-            "utterances": len(utterances),
-            "data_sha256": fingerprint([*utterances, decisions(targets)]),
-        }
+        self.classes_, self.front_end_ = classes, front_end
+        self._record(scaler, experiment, channels, utterances, [decisions(targets)])
         return self
-
-    @property
-    def board_in_use(self) -> str | Board:
-        """``board``; but an ordinary reservoir has no hardware, and runs on ``ideal``."""
-        return "ideal" if isinstance(self.reservoir, EchoStateReservoir) else self.board
-
-    @property
-    def known_bench(self) -> Bench | None:
-        """What the driver takes the bench to be, with the nominal one spelled out."""
-        return known_bench(self.board_in_use, self.bench, self.calibration)
-
-    def opened_board(self) -> AbstractContextManager[Board]:
-        no_loop = getattr(self.reservoir, "kind", None) == "cellular"
-        return using_board(self.board_in_use, self.bench, self.calibration, uncalibrated=no_loop)
 
     def check(self, x: Any) -> Experiment | None:
         """Raise `InputError` unless the board could run ``x``; return what it would run."""
         utterances = check_utterances(x)
-        seed = whole_number("seed", self.seed, least=0)
-        reservoir = DelayReservoir() if self.reservoir is None else self.reservoir
         if self.readout == "diffusion":
-            diffusion.check_board(reservoir, self.board)
-        if isinstance(reservoir, NoReservoir):
-            return None
-        if not isinstance(reservoir, DrivenReservoir):
-            names = ", ".join(each.__name__ for each in KINDS.values())
-            raise InputError(f"reservoir must be a {names} or NoReservoir, not {reservoir!r}")
-        with self.opened_board() as board:
-            (layers, nodes), inputs = reservoir.size(), utterances[0].shape[1]
-            board.check_size(inputs=inputs, layers=layers, nodes=nodes)
-            few_rows = self.readout == "pooled" and len(utterances) <= _FEW_UTTERANCES
-            if layers * nodes > _MOST_NODES and not (few_rows and reservoir.kind == "cellular"):
-                raise LimitError(
-                    f"a readout takes at most {_MOST_NODES:,} nodes in all, not {layers * nodes:,}"
-                    f"; more cells need pooled, and at most {_FEW_UTTERANCES:,} utterances"
-                )
-            experiment = reservoir.draw(inputs, seed)
-            board.check(experiment, utterances)
-        return experiment
+            diffusion.check_board(self.reservoir, self.board)
+        few_rows = self.readout == "pooled" and len(utterances) <= _FEW_UTTERANCES
+        advice = f"; more cells need pooled, and at most {_FEW_UTTERANCES:,} utterances"
+        return self._draw(utterances, few_rows=few_rows, advice=advice)
 
     def states(self, x: Any) -> list[Floats]:
         """A ``(frames, layers * nodes)`` array for each utterance, with the first layer first."""
@@ -185,12 +136,12 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
             diffusion.check_board(self.reservoir, self.board)
         with self._opened(experiment) as board:
             seed, held = job_seed(self.seed, inputs), readout.for_fpga(board)
-            if held is not None and not on_host:
+            if held is not None and not on_host and board.takes_whole(experiment, inputs):
                 results = board.classify(experiment, held, inputs, seed=seed)
                 shown = track(results, f"Running on {board.name}", len(inputs))
                 scores = [readout.combine(result.outputs, result.votes) for result in shown]
             else:
-                states = self._run(board, experiment, inputs, "Running")
+                states = self._run(board, experiment, inputs, "Running", seed)
                 if readout.kind == "diffusion" and not on_host:
                     return diffusion.scores(board, experiment, states, readout, seed)
                 rows = readout_rows(experiment, readout.kind, states, inputs)
@@ -232,19 +183,6 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
         right = [a == b for a, b in zip(given, true, strict=True)]
         return float(np.average(right, weights=sample_weight))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the trained model to one file, which holds no pickle."""
-        check_is_fitted(self)
-        model_file.write_model(Path(path), self)
-
-    @classmethod
-    def load(cls, path: str | os.PathLike[str], *, board: str | Board | None = None) -> Self:
-        """Read a saved model. It runs on the board that it was trained on, unless given another."""
-        model = cls()
-        model_file.read_model(Path(path), model)
-        model.board = model.board if board is None else board
-        return model
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
@@ -255,58 +193,24 @@ class ReservoirClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         utterances = check_utterances(x, channels=len(self.scaler_.mean))
         _front_end(utterances, self.front_end_)
-        trained_on, asked = self.provenance_["board"], board_name(self.board_in_use)
-        if self.experiment_ is not None and (trained_on == "ideal") != (asked == "ideal"):
-            raise InputError(
-                f"a model trained on the {trained_on} board cannot run on the {asked} board, "
-                "whose states differ: train it again there"
-            )
-        was, now = self.bench_, self.known_bench
-        is_loop = isinstance(self.experiment_, DelayExperiment)
-        if is_loop and was and now and (differs := difference(was, now)):
-            raise InputError(
-                f"this model was trained with {differs}: train it again for this bench"
-            )
-        return self.scaler_.apply(utterances)
+        return self._scale(utterances)
 
-    def _check_limit(self, board: Any) -> None:
-        was, limited = self.bench_, isinstance(board, Driver) and board.clipping.limited
-        if limited and was and board.bench.dac_limit != was.dac_limit:
-            raise InputError(
-                f"a DAC limit of {board.bench.dac_limit:g} cut into the drive, and this model was "
-                f"trained with {was.dac_limit:g}: train it again with this limit"
-            )
+    def _stored(self) -> Stored:
+        front_end = self.front_end_ and asdict(self.front_end_)
+        fit, kind = self.readout_.fit, self.readout_.kind
+        return Stored(fit, kind, {"front_end": front_end}, label_arrays(self.classes_))
 
-    def _warn_of_resonance(self, experiment: Experiment | None) -> None:
-        bench = self.known_bench
-        if not (isinstance(experiment, DelayExperiment) and bench and any(experiment.alphas)):
-            return
-        if text := advice(bench, experiment.samples_per_node, experiment.nodes):
-            warnings.warn(text, ResonanceWarning, stacklevel=3)
+    def _restore(self, stored: Stored) -> None:
+        self.readout = check_kind(stored.kind)
+        self.readout_, self.classes_ = (
+            Readout(stored.kind, stored.fit),
+            stored_labels(stored.arrays),
+        )
+        self.front_end_ = None
+        if stored.header["front_end"]:
+            from luxloop.host.audio.front_end import FrontEnd
 
-    def _opened(self, experiment: Experiment | None) -> AbstractContextManager[Any]:
-        return nullcontext() if experiment is None else self.opened_board()
-
-    def _stream(self, inputs: list[Floats]) -> Iterator[Floats]:
-        with self._opened(self.experiment_) as board:
-            yield from self._run(board, self.experiment_, inputs, "Running")
-
-    def _run(
-        self, board: Board, experiment: Experiment | None, inputs: list[Floats], task: str
-    ) -> Iterator[Floats]:
-        if experiment is None:
-            return iter(inputs)
-        states = board.run(experiment, inputs, seed=job_seed(self.seed, inputs))
-        return track(states, f"{task} on {board.name}", len(inputs))
-
-
-def readout_rows(
-    experiment: Experiment | None, kind: str, states: Iterable[Floats], inputs: Sequence[Floats]
-) -> Iterator[Floats]:
-    """What the readout sees of each utterance. One on the chip has only the states."""
-    if experiment is None or not experiment.readout_sees_input or kind == "diffusion":
-        return iter(states)
-    return (np.concatenate(pair, axis=1) for pair in zip(states, inputs, strict=True))
+            self.front_end_ = FrontEnd(**stored.header["front_end"])
 
 
 def _each(scores: Any, function: Callable[[Floats], Any]) -> Any:
@@ -314,11 +218,6 @@ def _each(scores: Any, function: Callable[[Floats], Any]) -> Any:
     if isinstance(scores, list):
         return np.fromiter(map(function, scores), object, len(scores))
     return function(scores)
-
-
-def job_seed(seed: int, inputs: Sequence[Floats]) -> int:
-    """The same batch always meets the same noise, and training and test data never do."""
-    return int(seed) << 64 | int(fingerprint(inputs)[:16], 16)
 
 
 def _front_end(utterances: Sequence[Floats], expected: FrontEnd | None) -> FrontEnd | None:

@@ -8,6 +8,18 @@ BETA = 0.25
 BIAS = 0.4
 SAMPLES_PER_NODE = 8
 
+# Alpha, beta and bias for a series, and for each built-in one. `docs/series.md` says how they were
+# chosen. NARMA10 needs all of a small reservoir for memory; a large one has nodes to spare.
+SERIES_LAYERS = 1
+SERIES = (0.8, 0.25, 0.3)
+TASKS = {
+    "narma10": (0.93, 0.12, 0.12),
+    "mackey-glass": (0.8, 0.5, 0.2),
+    "channel-equalisation": (0.7, 0.4, 0.6),
+    "memory-capacity": (0.95, 0.1, 0.0),
+}
+LARGE, LARGE_NARMA10 = 120, (0.87, 0.22, 0.4)
+
 WINDOW_SIDE = 8
 INPUT_WEIGHT = 0.1
 # Diagonal, lateral and self.

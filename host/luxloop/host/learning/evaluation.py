@@ -1,8 +1,9 @@
 """Error on held-out data, always beside the same readout with no reservoir."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -10,6 +11,7 @@ from sklearn.base import clone
 from luxloop.host.board.opening import is_shareable
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.estimator import ReservoirEstimator
 from luxloop.host.learning.inputs import check_labels, check_utterances, decisions, encode_labels
 from luxloop.host.learning.readout import deal
 from luxloop.host.learning.reservoirs import NoReservoir
@@ -17,7 +19,7 @@ from luxloop.host.progress import track
 from luxloop.host.workers import Task, open_workers
 from luxloop.spec.arrays import Indices, Labels
 from luxloop.spec.checks import whole_number
-from luxloop.spec.errors import InputError, UtteranceError
+from luxloop.spec.errors import InputError, TooLongError, UtteranceError
 
 DEFAULT_FOLDS = 5
 BY_SPEAKER = "speaker"
@@ -98,15 +100,10 @@ def evaluate(
     else:
         protocol, places, splits = "test set", [np.arange(len(test))], [(train, test)]
     order = np.argsort(np.concatenate(places))
-    copies = [clone(model).set_params(seed=model.seed + repeat) for repeat in range(repeats)]
     baseline = clone(model).set_params(reservoir=NoReservoir(), ridge=None)
     if baseline.readout == "diffusion":
         baseline.readout = "mean"
-    with open_workers(workers, scheduler, shareable=is_shareable(model.board_in_use)) as pool:
-        results = pool.run([Task(_held_out, splits, copy) for copy in copies])
-        given, trained = zip(
-            *(track(results, "Seeds", repeats) if repeats > 1 else results), strict=True
-        )
+    given, trained = over_seeds(_held_out, splits, model, repeats, workers, scheduler)
     predictions = [decisions(labels[order]) for labels in given]
     same = isinstance(model.reservoir, NoReservoir)
     return Evaluation(
@@ -119,6 +116,21 @@ def evaluate(
         else decisions(_held_out(splits, baseline)[0][order]),
         model=None if test is None else trained[0],
     )
+
+
+def over_seeds(
+    function: Callable[[Any, Any], tuple[Any, Any]],
+    data: Any,
+    model: ReservoirEstimator,
+    repeats: int,
+    workers: int | None,
+    scheduler: str | None,
+) -> Iterator[tuple[Any, ...]]:
+    """The first and the second results of ``function(data, copy)``, for a copy with each seed."""
+    copies = [clone(model).set_params(seed=model.seed + repeat) for repeat in range(repeats)]
+    with open_workers(workers, scheduler, shareable=is_shareable(model.board_in_use)) as pool:
+        results = pool.run([Task(function, data, copy) for copy in copies])
+        return zip(*(track(results, "Seeds", repeats) if repeats > 1 else results), strict=True)
 
 
 def _held_out(
@@ -186,6 +198,6 @@ def naming(data: Dataset) -> Iterator[None]:
         yield
     except UtteranceError as error:
         problem = error.problem
-        if " frames, but " in problem and getattr(data.x[error.index], "front_end", None):
-            problem += "; a frame is 16 ms, so cut the recording shorter or use fewer nodes"
+        if isinstance(error, TooLongError) and getattr(data.x[error.index], "front_end", None):
+            problem += "; or cut the recording shorter, in which a frame is 16 ms"
         raise InputError(f"{data.names[error.index]}: {problem}") from None

@@ -6,15 +6,15 @@ import ast
 import json
 import zipfile
 import zlib
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from luxloop.host.lab.calibration_file import Calibration
-from luxloop.host.learning.readout import Readout, check_kind
 from luxloop.host.learning.reservoirs import KINDS, NoReservoir
 from luxloop.host.learning.ridge import RidgeFit
 from luxloop.host.learning.scaling import Scaler
@@ -24,9 +24,10 @@ from luxloop.spec.errors import InputError
 from luxloop.spec.files import write_atomically
 
 if TYPE_CHECKING:
-    from luxloop.host.learning.classifier import ReservoirClassifier
+    from luxloop.host.learning.estimator import ReservoirEstimator
 
-FORMAT = "luxloop-model"
+CLASSIFIER, REGRESSOR = "luxloop-model", "luxloop-regressor"
+_OWNERS = {CLASSIFIER: "ReservoirClassifier", REGRESSOR: "ReservoirRegressor"}
 VERSION = 1
 
 # The fields of an experiment that hold a matrix for each layer, and their entries in the file.
@@ -34,27 +35,37 @@ _MATRICES = {"masks": "mask", "recurrent": "recurrent"}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, SyntaxError)
 
 
-def write_model(path: Path, model: ReservoirClassifier) -> None:
-    fit, experiment = model.readout_.fit, model.experiment_
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """A readout and its ``kind``, with the entries that only one kind of model has."""
+
+    fit: RidgeFit
+    kind: str
+    header: Mapping[str, Any]
+    arrays: Mapping[str, Any]
+
+
+def write_model(path: Path, model: ReservoirEstimator, own: Stored) -> None:
+    fit, experiment, setup = own.fit, model.experiment_, model.setup
     # The nominal bench is spelled out, so that the model keeps it if the defaults ever change.
-    bench = model.bench if model.calibration else model.bench_
+    bench = setup.bench if setup.calibration else model.bench_
     arrays: dict[str, Any] = {
         "mean": model.scaler_.mean,
         "spread": model.scaler_.spread,
         "weights": fit.weights,
         "bias": fit.bias,
-        **_label_arrays(model.classes_),
+        **own.arrays,
     }
     header: dict[str, Any] = {
-        "format": FORMAT,
+        "format": model.file_format,
         "version": VERSION,
         "seed": model.seed,
         "bench": bench and asdict(bench),
-        "calibration": model.calibration and model.calibration.as_stored(),
-        "front_end": model.front_end_ and asdict(model.front_end_),
+        "calibration": setup.calibration and setup.calibration.as_stored(),
+        **own.header,
         "channels": model.channels_,
         "readout": {
-            "kind": model.readout_.kind,
+            "kind": own.kind,
             "ridge": fit.strength,
             "ridge_was_given": model.ridge is not None,
             "loss": fit.loss,
@@ -75,8 +86,22 @@ def write_model(path: Path, model: ReservoirClassifier) -> None:
         np.savez(file, allow_pickle=False, header=text, **arrays)
 
 
-def read_model(path: Path, model: ReservoirClassifier) -> None:
+def read_model(path: Path, model: ReservoirEstimator, restore: Callable[[Stored], None]) -> None:
     """Give ``model`` the parameters and the training that ``path`` holds."""
+    with _opened(path) as (header, arrays):
+        if header["format"] != model.file_format:
+            raise InputError(f"this model is a {_OWNERS[header['format']]}: load it as one")
+        restore(_restore(model, header, arrays))
+
+
+def format_of(path: Path) -> str:
+    """`CLASSIFIER` or `REGRESSOR`."""
+    with _opened(path) as (header, _):
+        return str(header["format"])
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[dict[str, Any], Mapping[str, Any]]]:
     try:
         file = path.open("rb")
     except OSError as error:
@@ -84,14 +109,14 @@ def read_model(path: Path, model: ReservoirClassifier) -> None:
     try:
         with file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             header = json.loads(str(archive["header"])) if "header" in archive else {}
-            if header.get("format") != FORMAT:
+            if header.get("format") not in _OWNERS:
                 raise InputError("this is not a luxloop model")
             if header["version"] > VERSION:
                 raise InputError(
                     f"this model has format version {header['version']}, and this luxloop reads "
                     f"up to {VERSION}: upgrade luxloop"
                 )
-            _restore(model, header, archive)
+            yield header, archive
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (*_DAMAGE, AttributeError, TypeError, ValueError) as error:
@@ -100,11 +125,12 @@ def read_model(path: Path, model: ReservoirClassifier) -> None:
         ) from None
 
 
-def _restore(model: ReservoirClassifier, header: dict[str, Any], arrays: Mapping[str, Any]) -> None:
+def _restore(
+    model: ReservoirEstimator, header: dict[str, Any], arrays: Mapping[str, Any]
+) -> Stored:
     readout, reservoir = header["readout"], header["reservoir"]
     model.set_params(
         reservoir=NoReservoir(),
-        readout=check_kind(readout["kind"]),
         ridge=readout["ridge"] if readout["ridge_was_given"] else None,
         board=header["provenance"]["board"],
         bench=header["bench"] and Bench.from_fields(header["bench"]),
@@ -123,24 +149,20 @@ def _restore(model: ReservoirClassifier, header: dict[str, Any], arrays: Mapping
         drawn = None if reservoir["masks"] == "given" else reservoir["masks"]
         model.reservoir = kind.restore(model.experiment_, drawn)
     model.channels_ = tuple(header["channels"])
-    model.front_end_ = None
-    if header["front_end"]:
-        from luxloop.host.audio.front_end import FrontEnd
-
-        model.front_end_ = FrontEnd(**header["front_end"])
     fit = RidgeFit(arrays["weights"], arrays["bias"], readout["ridge"], readout["loss"])
-    model.readout_ = Readout(readout["kind"], fit)
     model.scaler_ = Scaler(arrays["mean"], arrays["spread"])
     model.provenance_ = header["provenance"]
+    return Stored(fit, readout["kind"], header, arrays)
+
+
+def stored_labels(arrays: Mapping[str, Labels]) -> Labels:
+    """The inverse of `label_arrays`."""
     if "class_literals" in arrays:
-        model.classes_ = np.fromiter(
-            map(ast.literal_eval, arrays["class_literals"].tolist()), object
-        )
-    else:
-        model.classes_ = arrays["classes"]
+        return np.fromiter(map(ast.literal_eval, arrays["class_literals"].tolist()), object)
+    return arrays["classes"]
 
 
-def _label_arrays(classes: Labels) -> dict[str, Labels]:
+def label_arrays(classes: Labels) -> dict[str, Labels]:
     """Labels that are not all of one NumPy type are kept as Python literals, not pickled."""
     if classes.dtype != object:
         return {"classes": classes}

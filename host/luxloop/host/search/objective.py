@@ -11,7 +11,8 @@ import numpy as np
 from sklearn.base import clone
 
 from luxloop.host.board.clipping import ClippingWarning
-from luxloop.host.learning.classifier import ReservoirClassifier, readout_rows
+from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.estimator import readout_rows
 from luxloop.host.learning.readout import FOLDS, Readout, check_kind, deal, gather, strengths_to_try
 from luxloop.host.learning.reservoirs import CellularReservoir
 from luxloop.host.provenance import versions

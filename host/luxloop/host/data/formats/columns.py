@@ -40,24 +40,25 @@ class Columns:
 
 def has_sequence_column(table: Table) -> bool:
     """Whether the table could be in long format."""
-    return bool(_matching(table, "sequence"))
+    return bool(matching(table, "sequence"))
 
 
 def find_columns(table: Table) -> Columns:
     """Assign the columns by name. Any other that has a name and is not text is a channel."""
     place = f"{table.path}, line {table.header_line}"
-    matches = {role: _matching(table, role) for role in _ROLES}
+    matches = {role: matching(table, role) for role in _ROLES}
     if not matches["sequence"]:
         raise InputError(
             f"{place}: no column is named 'sequence' (found {abridge(map(repr, table.header))}); "
             "a table of frames needs the header sequence, label, then its channels, and a list "
-            "of recordings needs a 'path' column that names audio files"
+            "of recordings needs a 'path' column that names audio files; `luxloop train` takes "
+            "one long series with --target or --horizon"
         )
     for name in filter(None, table.header):
         table.column(name.casefold())  # refuses a name that appears twice
     matched = {index for indices in matches.values() for index in indices}
     others = {index for index, name in enumerate(table.header) if name} - matched
-    text = _text_columns(table, others)
+    text = text_columns(table, others)
     channels = list(others - text)
     if not channels:
         raise InputError(f"{place}: no channel: no column of numbers among {abridge(table.header)}")
@@ -76,7 +77,7 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", " ", re.sub(r"[(\[].*", "", name.casefold())).strip()
 
 
-def _text_columns(table: Table, candidates: set[int]) -> set[int]:
+def text_columns(table: Table, candidates: set[int]) -> set[int]:
     """Those that hold words, such as remarks, and never a number."""
     has_words: set[int] = set()
     for _, cells in table.rows():
@@ -87,7 +88,8 @@ def _text_columns(table: Table, candidates: set[int]) -> set[int]:
     return candidates & has_words
 
 
-def _matching(table: Table, role: str) -> list[int]:
+def matching(table: Table, role: str) -> list[int]:
+    """The columns whose names suit ``role``, from the most to the least certain."""
     names = list(map(plain_name, table.header))
     return [
         index

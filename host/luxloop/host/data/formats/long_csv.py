@@ -2,7 +2,6 @@
 
 from array import array
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from pathlib import Path
 from unicodedata import normalize
 
@@ -13,6 +12,7 @@ from luxloop.host.data.formats.columns import Columns, find_columns, plain_name
 from luxloop.host.data.formats.numerals import DecimalMarks
 from luxloop.host.data.formats.pieces import Part, Piece, divide, parse_part
 from luxloop.host.data.formats.table import Table, read_table
+from luxloop.host.data.formats.times import parse_time
 from luxloop.host.data.wording import abridge
 from luxloop.spec.arrays import Floats, Labels
 from luxloop.spec.errors import InputError
@@ -58,15 +58,12 @@ def read_long_csv(path: Path, need_labels: bool) -> list[Piece]:
 def _gather(table: Table, columns: Columns) -> list[_Sequence]:
     marks = DecimalMarks(table.path, table.delimiter)
     channel_names = [table.header[index] for index in columns.channels]
-    # The first column may be the row numbers of pandas or R.
-    nameless = [index for index, name in enumerate(table.header) if index and not name]
     sequences: dict[tuple[str, Part | None], _Sequence] = {}
     latest: dict[str, _Sequence] = {}
     previous = None
     for line, cells in table.rows():
         place = f"{table.path}, line {line}"
-        if stray := [index for index in nameless if cells[index]]:
-            raise InputError(f"{place}: {cells[stray[0]]!r} is in a column with no name; name it")
+        table.check_named(line, cells)
         if not (key := cells[columns.sequence]):
             raise InputError(f"{place}: the sequence is blank; fill it in on every row")
         part = None if columns.split is None else parse_part(cells[columns.split], place)
@@ -92,7 +89,7 @@ def _gather(table: Table, columns: Columns) -> list[_Sequence]:
         sequence.values.extend(marks.parse(values, line, channel_names))
         if columns.order is not None:
             name = table.header[columns.order]
-            sequence.times.append(_parse_time(cells[columns.order], line, name, marks))
+            sequence.times.append(parse_time(cells[columns.order], line, name, marks))
     marks.check()
     return list(sequences.values())
 
@@ -107,17 +104,6 @@ def _check_same_sequence(
                 f"{sequence.first_row[column]!r} on line {sequence.lines[0]}; correct it, or if "
                 "these are two sequences, give each an id of its own"
             )
-
-
-def _parse_time(cell: str, line: int, column: str, marks: DecimalMarks) -> float:
-    try:
-        return marks.parse([cell], line, [column])[0]
-    except InputError as error:
-        try:
-            moment = datetime.fromisoformat(f"2000-01-01 {cell}" if cell[2:3] == ":" else cell)
-        except ValueError:
-            raise error from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _frames(table: Table, columns: Columns, sequence: _Sequence) -> Floats:

@@ -1,9 +1,10 @@
 """The one place that reads CSV."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -61,6 +62,18 @@ class Table:
                     f"{self.path}, line {next_line}: {error}; look for a stray quotation mark"
                 ) from error
 
+    def check_named(self, line: int, cells: list[str]) -> None:
+        """Refuse a value in a column with no name."""
+        if stray := [cells[index] for index in self._nameless if cells[index]]:
+            raise InputError(
+                f"{self.path}, line {line}: {stray[0]!r} is in a column with no name; name it"
+            )
+
+    @cached_property
+    def _nameless(self) -> list[int]:
+        # The first column may be the row numbers of pandas or R.
+        return [index for index, name in enumerate(self.header) if index and not name]
+
     def _ragged(self, line: int, cells: list[str]) -> InputError:
         fix = (
             "complete the row or remove it"
@@ -73,8 +86,11 @@ class Table:
         )
 
 
-def read_table(path: Path) -> Table:
-    """Find the delimiter (comma, semicolon or tab) and the header, below any title rows."""
+def read_table(path: Path, likeness: Callable[[Table], tuple[int, ...]] | None = None) -> Table:
+    """Find the delimiter (comma, semicolon or tab) and the header, below any title rows.
+
+    ``likeness`` ranks the rows that could be the header.
+    """
     with open_text(path) as file:
         lines = list(islice(file, _LINES_SEARCHED_FOR_HEADER))
     candidates = []
@@ -87,7 +103,7 @@ def read_table(path: Path) -> Table:
                     candidates.append(Table(path, header, reader.line_num, delimiter))
     if not candidates:
         raise InputError(f"{path}: no header row; the table is empty")
-    return max(candidates, key=_header_likeness)
+    return max(candidates, key=likeness or _header_likeness)
 
 
 def _as_header(row: list[str]) -> list[str]:

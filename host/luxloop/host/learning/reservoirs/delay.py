@@ -1,6 +1,7 @@
 """The delay reservoir's settings."""
 
 from collections.abc import Sequence
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
@@ -58,6 +59,18 @@ class DelayReservoir(DrivenReservoir):
         self.gap = gap
         self.cancel = cancel
         self.optical_alpha = optical_alpha
+
+    @classmethod
+    def for_series(cls, task: str | None = None, **settings: Any) -> Self:
+        """One layer with the gains that suit a built-in series, or any other; then ``settings``."""
+        if task is not None and task not in defaults.TASKS:
+            raise InputError(f"there is no task {task!r}: choose {', '.join(defaults.TASKS)}")
+        suited = defaults.SERIES if task is None else defaults.TASKS[task]
+        nodes = whole_number("nodes", settings.get("nodes", defaults.NODES), least=1)
+        if task == "narma10" and nodes >= defaults.LARGE:
+            suited = defaults.LARGE_NARMA10
+        gains = dict(zip(("alpha", "beta", "bias"), suited, strict=True))
+        return cls(**{"layers": defaults.SERIES_LAYERS, **gains, **settings})
 
     def draw(self, inputs: int, seed: int) -> DelayExperiment:
         alphas = tuple(

@@ -1,0 +1,69 @@
+"""The field's standard series, as inputs and targets. `docs/series.md` gives their definitions."""
+
+import math
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from luxloop.spec.arrays import Floats
+
+# Unlike `Generator`, `RandomState` gives the same numbers in every release of NumPy.
+Random = np.random.RandomState
+
+SYMBOLS = np.array([-3.0, -1.0, 1.0, 3.0])
+
+_ORDER = 10
+# NARMA10 never comes back from above this. It gets there within a few tens of steps of its cause.
+_RUNAWAY, _REDRAWN = 2.0, 200
+
+_TAU, _SUBSTEPS, _TRANSIENT = 17, 10, 1000
+
+# Of the symbols from two ahead to seven behind.
+_ECHOES = (0.08, -0.12, 1.0, 0.18, -0.1, 0.091, -0.05, 0.04, 0.03, 0.01)
+_AHEAD, _DECISION_DELAY = 2, 2
+
+
+def narma10(steps: int, random: Random) -> tuple[Floats, Floats]:
+    """``u[t]`` and ``y[t + 1]``. Where the system runs away, the inputs before are drawn again."""
+    total = _REDRAWN + steps + _REDRAWN
+    u, y, t = random.uniform(0, 0.5, total).tolist(), [0.0] * (total + 1), _ORDER
+    while t < total:
+        recent = math.fsum(y[t - _ORDER + 1 : t + 1])
+        y[t + 1] = 0.3 * y[t] + 0.05 * y[t] * recent + 1.5 * u[t - _ORDER + 1] * u[t] + 0.1
+        t += 1
+        if y[t] > _RUNAWAY:
+            back = max(t - _REDRAWN, _ORDER)
+            u[back:t], t = random.uniform(0, 0.5, t - back).tolist(), back
+    return np.array(u[_REDRAWN:-_REDRAWN]), np.array(y[_REDRAWN + 1 : -_REDRAWN])
+
+
+def mackey_glass(steps: int, random: Random) -> Floats:
+    """``dx/dt = 0.2 x(t - 17) / (1 + x(t - 17)^10) - 0.1 x``, at each whole ``t``."""
+    from scipy.signal import lfilter
+
+    half = 0.5 / _SUBSTEPS
+    kept, gained = (1 - 0.1 * half) / (1 + 0.1 * half), half / (1 + 0.1 * half)
+    past, stretches = np.full(_TAU * _SUBSTEPS + 1, random.uniform(1.1, 1.3)), []
+    # For one delay ahead the delayed term is known, so the trapezoidal rule is a linear filter.
+    for _ in range(math.ceil((_TRANSIENT + steps) / _TAU)):
+        pull = 0.2 * past / (1 + past**10)
+        ahead, _ = lfilter([gained], [1, -kept], pull[:-1] + pull[1:], zi=[kept * past[-1]])
+        past = np.concatenate([past[-1:], ahead])
+        stretches.append(past[_SUBSTEPS::_SUBSTEPS])
+    return np.concatenate(stretches)[_TRANSIENT : _TRANSIENT + steps]
+
+
+def channel(steps: int, random: Random, snr: float) -> tuple[Floats, Floats]:
+    """What is received, with noise ``snr`` decibels below it; and the symbol two steps ago."""
+    symbols = random.choice(SYMBOLS, steps + len(_ECHOES) - 1)
+    q = np.convolve(symbols, _ECHOES, "valid")
+    clean = q + 0.036 * q**2 - 0.011 * q**3
+    noise = random.normal(0, clean.std() * 10 ** (-snr / 20), steps)
+    first = len(_ECHOES) - 1 - _AHEAD - _DECISION_DELAY
+    return clean + noise, symbols[first : first + steps]
+
+
+def memory(steps: int, random: Random, lags: int) -> tuple[Floats, Floats]:
+    """White noise, and its values from 1 to ``lags`` steps ago."""
+    u = random.uniform(-1, 1, lags + steps)
+    return u[lags:], sliding_window_view(u[:-1], lags)[:, ::-1]

@@ -1,0 +1,23 @@
+"""A reservoir, and where it runs."""
+
+from dataclasses import dataclass
+
+from luxloop.host.board.opening import Board, known_bench
+from luxloop.host.lab.calibration_file import Calibration
+from luxloop.host.learning.reservoirs import Reservoir
+from luxloop.spec.bench import Bench
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """An estimator's parameters, with defaults filled in. ``advice`` is for the user's clock."""
+
+    reservoir: Reservoir
+    board: str | Board
+    bench: Bench | None
+    calibration: Calibration | None
+    advice: str | None = None
+
+    @property
+    def known_bench(self) -> Bench | None:
+        return known_bench(self.board, self.bench, self.calibration)
