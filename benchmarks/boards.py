@@ -4,22 +4,21 @@ They run through the driver, with every effect of the bench on: `vowels` at 6 x 
 size of spoken digits at 6 x 100.
 """
 
-import time
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from scipy.signal import lfilter
-from threadpoolctl import threadpool_limits
+from timing import race
 
 from luxloop.host import Bench, DelayReservoir, load_dataset
 from luxloop.host.board.opening import open_rtl, open_twin
 from luxloop.host.learning.scaling import Scaler
+from luxloop.sim.loop.optical import OpticalLoop
 
 BENCH = Bench(drift=0.01)
 
 
-def numpy_loop(samples: int = 10_000_000, alpha: float = 0.3) -> int:
+def numpy_loop(samples: int = 4_000_000, alpha: float = 0.3) -> int:
     """The same physics alone, with no gateware around it, a round trip at a time."""
     random = np.random.default_rng(0)
     delay, fraction = divmod(BENCH.delay_samples, 1)
@@ -36,13 +35,10 @@ def numpy_loop(samples: int = 10_000_000, alpha: float = 0.3) -> int:
     return samples
 
 
-def rate(work: Callable[[], int]) -> float:
-    """The median of three timed runs, after one that warms up, per second of processor time."""
-    rates = []
-    for _ in range(4):
-        started = time.process_time()
-        rates.append(work() / (time.process_time() - started))
-    return float(np.median(rates[1:]))
+def physics_alone(blocks: int = 2000) -> int:
+    loop = OpticalLoop(BENCH, alpha=0.3)
+    codes = np.random.default_rng(0).integers(-3000, 3000, 16384, np.int16)
+    return sum(len(loop.step(codes)) for _ in range(blocks))
 
 
 def main() -> None:
@@ -58,19 +54,21 @@ def main() -> None:
             pass
         return getattr(board.link.transport, counter) - before
 
-    with threadpool_limits(1):
-        peer = rate(numpy_loop)
-        print(f"NumPy loop     {peer / 1e6:7.1f} million samples a second")
-        for nodes, utterances in ((50, vowels), (100, words)):
-            samples = rate(partial(job, twin, "samples", nodes, utterances))
-            print(
-                f"twin, 6 x {nodes:<4} {samples / 1e6:7.1f} million samples a second: "
-                f"{samples / peer:.1f} times the NumPy loop, "
-                f"{samples / BENCH.sample_rate:.2f} times the real bench"
-            )
-        cycles = rate(partial(job, rtl, "cycles", 50, vowels[:20]))
-    share = f"1/{samples / cycles:.0f} of the twin"
-    print(f"rtl            {cycles / 1e6:7.2f} million cycles a second: {share}")
+    rivals = {
+        "NumPy loop": numpy_loop,
+        "twin, 6 x 100": partial(job, twin, "samples", 100, words),
+        "twin, 6 x 50": partial(job, twin, "samples", 50, vowels),
+        "its physics alone": physics_alone,
+    }
+    rates = {name: count / seconds for name, (seconds, count) in race(rivals).items()}
+    for name, rate in rates.items():
+        print(
+            f"{name:18}{rate / 1e6:7.1f} million samples a second: "
+            f"{rate / rates['NumPy loop']:4.1f} times the NumPy loop, "
+            f"{rate / BENCH.sample_rate:.2f} times the real bench"
+        )
+    seconds, cycles = race({"rtl": partial(job, rtl, "cycles", 50, vowels[:10])}, rounds=2)["rtl"]
+    print(f"{'rtl':18}{cycles / seconds / 1e6:7.2f} million cycles a second")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,61 @@
+"""Training and testing `vowels` at 6 x 50, beside ReservoirPy: `python benchmarks/training.py`.
+
+Each run starts from the loaded data: it scales, draws weights, fits the pooled readout and labels
+the test set. ReservoirPy does not choose a ridge strength, so both are given the same one.
+"""
+
+from functools import partial
+
+import numpy as np
+import reservoirpy
+from reservoirpy.mat_gen import uniform
+from reservoirpy.nodes import Reservoir, Ridge
+from timing import race
+
+from luxloop.host import Dataset, DelayReservoir, ReservoirClassifier, load_dataset
+from luxloop.host.learning.defaults import ALPHA, BETA, BIAS
+from luxloop.host.learning.readout import features
+
+LAYERS, NODES = 6, 50
+RIDGE = 3e-3  # what luxloop's cross-validation finds on the training data
+
+
+def with_reservoirpy(train: Dataset, test: Dataset) -> float:
+    """Dense weights, and a layer at a time: both are faster than its sparse, chained defaults."""
+    gains = {"sr": ALPHA, "input_scaling": BETA, "bias": BIAS}
+    dense = {"Win": uniform, "input_connectivity": 1.0, "rc_connectivity": 1.0}
+    layers = [Reservoir(NODES, **gains, **dense, seed=seed) for seed in range(LAYERS)]
+    frames = np.concatenate(train.x)
+    mean, spread = frames.mean(axis=0), frames.std(axis=0)
+
+    def pooled(utterances):
+        states = [[(each - mean) / spread for each in utterances]]
+        for layer in layers:
+            states.append(layer.run(states[-1]))
+            layer.reset()
+        return np.vstack([features("pooled", np.hstack(s)) for s in zip(*states[1:], strict=True)])
+
+    classes, targets = np.unique(train.y, return_inverse=True)
+    readout = Ridge(RIDGE * len(train)).fit(pooled(train.x), 2 * np.eye(len(classes))[targets] - 1)
+    return float(np.mean(classes[readout.run(pooled(test.x)).argmax(axis=1)] != test.y))
+
+
+def with_luxloop(train: Dataset, test: Dataset, **options) -> float:
+    model = ReservoirClassifier(DelayReservoir(LAYERS, NODES), **options)
+    return 1 - model.fit(train.x, train.y).score(test.x, test.y)
+
+
+def main() -> None:
+    data, peer = load_dataset("vowels"), f"ReservoirPy {reservoirpy.__version__}"
+    rivals = {peer: partial(with_reservoirpy, *data)}
+    for board in ("twin", "ideal"):
+        rivals[board] = partial(with_luxloop, *data, board=board, ridge=RIDGE)
+        rivals[f"{board}, also choosing the ridge"] = partial(with_luxloop, *data, board=board)
+    results = race(rivals)
+    for name, (seconds, error) in results.items():
+        ratio = "" if name == peer else f", {results[peer][0] / seconds:4.1f} times as fast"
+        print(f"{name:32}{1000 * seconds:5.0f} ms, error {error:.2%}{ratio}")
+
+
+if __name__ == "__main__":
+    main()
