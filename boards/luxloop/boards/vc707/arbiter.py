@@ -28,7 +28,7 @@ class Arbiter(wiring.Component):
         The core's parser is between messages; the board is started.
     """
 
-    def __init__(self, *, patience: int = 1 << 24) -> None:
+    def __init__(self, *, patience: int) -> None:
         self._patience = patience
         super().__init__(
             {

@@ -40,7 +40,7 @@ class Card(wiring.Component):
     command, state, results : the registers ``card_command``, ``card_state`` and ``card_result*``.
     """
 
-    def __init__(self, *, sample_rate: float, connector: int, i2c_rate: float = 50e3) -> None:
+    def __init__(self, *, sample_rate: float, connector: int, i2c_rate: float) -> None:
         self._sample_rate, self._connector = sample_rate, connector
         self._spi = Shifter(bus=SPI, quarter=_SPI_QUARTER)
         self._i2c = Shifter(bus=I2C, quarter=round(card.LINK_RATE / i2c_rate / 4))

@@ -4,7 +4,7 @@ from typing import Any
 
 from amaranth import ClockDomain, ClockSignal, Instance, Module, ResetSignal, Signal
 from amaranth.lib import wiring
-from amaranth.lib.cdc import ResetSynchronizer
+from amaranth.lib.cdc import AsyncFFSynchronizer, ResetSynchronizer
 from amaranth.lib.wiring import In, Out
 
 from luxloop.spec.card import LINK_RATE
@@ -91,7 +91,14 @@ class SampleClock(wiring.Component):
             m, self.adc_clock, ~self.run, rate=self._rate, factor=factor, outputs=outputs
         )
         m.d.comb += self.locked.eq(locked)
-        m.submodules.reset_cdc = ResetSynchronizer(~locked, domain="sample", stages=_RESET_CYCLES)
+        # Vivado may copy an ordinary register to reach the whole domain, but not a synchroniser.
+        unready = Signal()
+        reset = Signal(init=1, reset_less=True, attrs={"max_fanout": 100})
+        m.submodules.reset_cdc = AsyncFFSynchronizer(
+            ~locked, unready, o_domain="sample", stages=_RESET_CYCLES
+        )
+        m.d.sample += reset.eq(unready)
+        m.d.comb += ResetSignal("sample").eq(reset)
 
         m.domains.adc = adc = ClockDomain(reset_less=True, local=True)
         m.submodules.adc_buffer = Instance("BUFG", i_I=self.adc_clock, o_O=adc.clk)

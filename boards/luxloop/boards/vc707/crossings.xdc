@@ -18,6 +18,11 @@ foreach pin {card/clocking/buffer0/O card/clocking/adc_buffer/O pcie/xdma/axi_ac
     set_max_delay -datapath_only -from $other -to $link $bound
 }
 
+# Levels that the core may give from any of its clocks.
+foreach pin {pcie/xdma/user_lnk_up pcie/xdma/axi_aresetn} {
+    set_false_path -through [found $pin [get_pins $pin]] -to $link
+}
+
 # Resets that rise at any time, and fall in step with the clock.
 set stages [get_cells -hierarchical -filter {amaranth.vivado.false_path_pre == "TRUE"}]
 set presets [get_pins -of_objects $stages -filter {REF_PIN_NAME == PRE}]

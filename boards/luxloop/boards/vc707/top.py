@@ -48,14 +48,18 @@ class Options:
 class VC707Top(Elaboratable):
     """`Top` between the card and the two links. It takes its pins from a `VC707Platform`."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(
+        self, options: Options, *, i2c_rate: float = 50e3, handover_cycles: int = 1 << 24
+    ) -> None:
         self._options = options
-        self.card = Card(sample_rate=options.sample_rate, connector=options.connector)
-        self.arbiter = Arbiter()
+        self._card = Card(
+            sample_rate=options.sample_rate, connector=options.connector, i2c_rate=i2c_rate
+        )
+        self._arbiter = Arbiter(patience=handover_cycles)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        options, card = self._options, self.card
+        options, card = self._options, self._card
         m.domains += [ClockDomain("link"), ClockDomain("sample")]
         m.submodules.clocking = clock = LinkClock()
         m.submodules.card = card
@@ -80,7 +84,7 @@ class VC707Top(Elaboratable):
         m.d.link += beat.eq(beat + 1)
         drive(m, "trigger", platform.request("sma_gpio", 0, dir="-"), trigger)
         lights = (
-            *(beat[-1], pcie_up, self.arbiter.owner, card.state.locked, card.state.dac_on),
+            *(beat[-1], pcie_up, self._arbiter.owner, card.state.locked, card.state.dac_on),
             *(status.running, trigger, status.fault != Fault.NONE),
         )
         for number, light in enumerate(lights):
@@ -89,7 +93,7 @@ class VC707Top(Elaboratable):
 
     def _links(self, m: Module, platform: Any, top: Top) -> Any:
         """Join PCIe and the UART to the core. Returns whether PCIe is up."""
-        arbiter, uart = self.arbiter, platform.request("uart", dir="-")
+        arbiter, uart = self._arbiter, platform.request("uart", dir="-")
         serial = SerialLink(clock_rate=LINK_RATE, baud=self._options.baud)
         m.submodules.pcie = pcie = Pcie()
         m.submodules.serial, m.submodules.arbiter = map(DomainRenamer("link"), (serial, arbiter))
