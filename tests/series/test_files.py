@@ -34,6 +34,7 @@ def write(header="time,u,y", times=range(400), name="series.csv", step=1, change
         {"header": "date,u,y", "times": DAYS, "step": -1},
         {"header": "date,u,y", "times": [f"{day:%d.%m.%Y}" for day in DAYS], "step": -1},
         {"header": "date,u,y", "times": [f"{day:%m/%d/%y} 1:30 PM" for day in DAYS]},
+        {"header": "date,u,y", "times": [f"{day:%d %b %Y}" for day in DAYS]},
         {"header": "date,time,u,y", "times": [f"{DAYS[n // 4]},0{n % 4}:00" for n in range(400)]},
         {"times": np.arange(400) / 8, "change": lambda s: s.replace(",", ";").replace(".", ",")},
     ],
@@ -50,6 +51,12 @@ def test_a_forecast_is_never_trained_on_the_test_parts_future():
     np.testing.assert_array_equal(test.y[:, 0], U[-79:])
     np.testing.assert_array_equal(test.lead[:, 0], U[:316])
     np.testing.assert_array_equal(train.y[-1], test.x[0])
+
+
+def test_a_blank_line_in_a_single_column_may_be_a_missing_value():
+    Path("one.csv").write_text("\n".join(map(str, ["u", *U[:50], "", *U[50:]])))
+    with pytest.raises(InputError, match="line 52: the line has no value"):
+        load_series("one.csv", horizon=1)
 
 
 def test_gaps_are_noted():
@@ -92,7 +99,8 @@ def test_train_and_predict():
     predicted = luxloop_json("predict", "m.npz", "swapped.csv")
     assert predicted["predictions"] == ReservoirRegressor.load("m.npz").predict(U).tolist()
     assert predicted["error"] < 0.02
-    unknown = luxloop_json("predict", "m.npz", write("time,u,other", name="new.csv"))
+    Path("new.csv").write_text("u,y\n" + "".join(f"{u},\n" for u in U))
+    unknown = luxloop_json("predict", "m.npz", "new.csv")
     assert (unknown["predictions"], unknown["error"]) == (predicted["predictions"], None)
     tested = luxloop_json("train", write(), "--target", "y", "--test", "swapped.csv")
     assert tested["test_count"] == 360

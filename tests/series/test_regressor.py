@@ -168,6 +168,13 @@ def test_a_clock_that_is_not_ours_stays_and_the_user_is_told_the_frequency(held)
         assert fit(203).experiment_.samples_per_node == 9  # with 8, each node would hear itself
 
 
+def test_a_clock_that_an_open_board_held_stays_in_the_saved_model(tmp_path):
+    model = ReservoirRegressor(board=open_board("twin")).fit(U, Y)
+    model.save(tmp_path / "model.npz")
+    loaded = ReservoirRegressor.load(tmp_path / "model.npz")
+    np.testing.assert_array_equal(loaded.predict(U), model.predict(U))
+
+
 def test_a_loop_with_no_fibre_has_its_delay_set():
     bench = ReservoirRegressor(SMALL, board="twin:ulx3s").fit(U, Y).bench_
     assert (bench.sample_rate, bench.delay_samples) == (205e6, pytest.approx(21 * 8))

@@ -20,6 +20,13 @@ def test_narma10_on_the_twin_at_the_nominal_noise(nodes, most):
     assert 0.75 < first["baseline_error"] < 1
 
 
+def test_a_dc_coupled_loop_gets_a_bias_that_gives_the_same_operating_point():
+    fabric, ideal = (
+        luxloop_json("train", "narma10", "--board", b) for b in ("twin:ulx3s", "ideal")
+    )
+    assert fabric["error"] == pytest.approx(ideal["error"], abs=0.005)
+
+
 def test_narma10_obeys_its_equation_even_where_it_was_drawn_again():
     draws = []
 

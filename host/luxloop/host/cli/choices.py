@@ -104,11 +104,10 @@ def regressor(options: Options, task: str | None) -> ReservoirRegressor:
     from luxloop.host.learning.regressor import ReservoirRegressor
     from luxloop.host.learning.reservoirs import DelayReservoir
 
-    chosen = reservoir(options, partial(DelayReservoir.for_series, task))
     match = options["match_clock"] is not False
-    model = ReservoirRegressor(
-        chosen, washout=options["washout"], match_clock=match, **_shared(options)
-    )
+    model = ReservoirRegressor(washout=options["washout"], **_shared(options), match_clock=False)
+    delay = partial(DelayReservoir.for_series, task, dc_coupled=model.setup.is_dc_coupled)
+    model.set_params(reservoir=reservoir(options, delay), match_clock=match)
     is_held = options["sample_rate"] is not None or options["samples_per_node"] is not None
     return with_clock(model, options | {"match_clock": match}) if is_held else model
 

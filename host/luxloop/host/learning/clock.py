@@ -132,5 +132,6 @@ def _too_fast(bench: Bench, slots: int, slot: int) -> str:
         f"matching {slots - 1} nodes of {slot} samples needs a clock of "
         f"{slots * slot / bench.delay / 1e6:.1f} MHz, and the converters reach "
         f"{FASTEST_CLOCK / 1e6:g}: use at most {_longest_slot(bench, slot) - 1} nodes a layer, "
-        f"{'fewer samples a node, ' * (slot > _SLOTS[0])}or a clock that is not matched"
+        f"{'fewer samples a node, ' * (slot > _SLOTS[0])}"
+        "or leave the clock alone (--no-match-clock, match_clock=False)"
     )

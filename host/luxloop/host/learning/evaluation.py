@@ -1,5 +1,6 @@
 """Error on held-out data, always beside the same readout with no reservoir."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -25,8 +26,25 @@ DEFAULT_FOLDS = 5
 BY_SPEAKER = "speaker"
 
 
+class ErrorOverSeeds(ABC):
+    @property
+    @abstractmethod
+    def errors(self) -> list[float]:
+        """One for each seed."""
+
+    @property
+    def error(self) -> float:
+        return float(np.mean(self.errors))
+
+    @property
+    def spread(self) -> float | None:
+        """The standard deviation of the error over seeds, if there were several."""
+        errors = self.errors
+        return float(np.std(errors, ddof=1)) if len(errors) > 1 else None
+
+
 @dataclass(frozen=True, eq=False)
-class Evaluation:
+class Evaluation(ErrorOverSeeds):
     """The outcome of `evaluate`. Errors are fractions.
 
     Attributes
@@ -49,15 +67,6 @@ class Evaluation:
     @property
     def errors(self) -> list[float]:
         return [float(np.mean(given != self.labels)) for given in self.predictions]
-
-    @property
-    def error(self) -> float:
-        return float(np.mean(self.errors))
-
-    @property
-    def spread(self) -> float | None:
-        """The standard deviation of the error over seeds, if there were several."""
-        return float(np.std(self.errors, ddof=1)) if len(self.predictions) > 1 else None
 
     @property
     def baseline_error(self) -> float:

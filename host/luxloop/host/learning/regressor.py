@@ -88,7 +88,9 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
     def setup(self) -> Setup:
         setup = super().setup
         if self.reservoir is None:
-            setup = replace(setup, reservoir=DelayReservoir.for_series())
+            setup = replace(
+                setup, reservoir=DelayReservoir.for_series(dc_coupled=setup.is_dc_coupled)
+            )
         return clock.matched(setup) if self.match_clock else setup
 
     def fit(
@@ -185,7 +187,9 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
         return outputs
 
     def _stored(self) -> Stored:
-        own = {"washout": self.washout, "match_clock": self.match_clock, "flat": self.flat_}
+        # A clock that a calibration or an open board held must not move once they are gone.
+        matches = bool(self.match_clock) and isinstance(self.board, str) and not self.calibration
+        own = {"washout": self.washout, "match_clock": matches, "flat": self.flat_}
         return Stored(self.readout_, STEP, own | {"recipe": self.recipe_}, {})
 
     def _restore(self, stored: Stored) -> None:

@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 from luxloop.host.data.series import Series
 from luxloop.host.data.tasks import SYMBOLS
-from luxloop.host.learning.evaluation import over_seeds
+from luxloop.host.learning.evaluation import ErrorOverSeeds, over_seeds
 from luxloop.host.learning.regressor import ReservoirRegressor
 from luxloop.host.learning.reservoirs import NoReservoir
 from luxloop.host.learning.series_inputs import check_series, check_targets
@@ -22,7 +22,7 @@ _RUN_IN = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class SeriesEvaluation:
+class SeriesEvaluation(ErrorOverSeeds):
     """The outcome of `evaluate_series`.
 
     Attributes
@@ -43,15 +43,6 @@ class SeriesEvaluation:
     @property
     def errors(self) -> list[float]:
         return [error_of(self.metric, self.targets, given) for given in self.predictions]
-
-    @property
-    def error(self) -> float:
-        return float(np.mean(self.errors))
-
-    @property
-    def spread(self) -> float | None:
-        """The standard deviation of the error over seeds, if there were several."""
-        return float(np.std(self.errors, ddof=1)) if len(self.predictions) > 1 else None
 
     @property
     def baseline_error(self) -> float:

@@ -21,3 +21,9 @@ class Setup:
     @property
     def known_bench(self) -> Bench | None:
         return known_bench(self.board, self.bench, self.calibration)
+
+    @property
+    def is_dc_coupled(self) -> bool:
+        """The ideal board never is, whatever its bench."""
+        bench = self.known_bench
+        return isinstance(bench, Bench) and bench.coupling is None and self.board != "ideal"

@@ -11,7 +11,7 @@ import numpy as np
 
 from luxloop.host.data.formats.columns import matching, plain_name, text_columns
 from luxloop.host.data.formats.folders import natural_order
-from luxloop.host.data.formats.numerals import DecimalMarks
+from luxloop.host.data.formats.numerals import MISSING, DecimalMarks
 from luxloop.host.data.formats.table import Table, read_table
 from luxloop.host.data.formats.times import order_in_time
 from luxloop.host.data.wording import abridge
@@ -57,7 +57,7 @@ def read_series_csv(
     optional: Sequence[str] = (),
     others: bool = False,
 ) -> SeriesTable:
-    """The ``needed`` columns, any ``optional`` ones, and with ``others`` all that hold numbers.
+    """The ``needed`` columns, ``optional`` ones that are filled in, and any ``others``.
 
     ``time`` names the column that orders the rows. None looks for one, and `NO_TIME` does not.
     """
@@ -68,7 +68,11 @@ def read_series_csv(
     if _is_numbers(table) and not _found(table, needed):
         raise InputError(f"{place}: these are values; add a first row that names the columns")
     chosen = [_column(table, name) for name in needed]
-    chosen += [_column(table, name) for name in _found(table, optional)]
+    for index in (_column(table, name) for name in _found(table, optional)):
+        if index not in chosen and all(
+            row[index].casefold() not in MISSING for _, row in table.rows()
+        ):
+            chosen.append(index)
     clocks = [i for i, name in enumerate(table.header) if _CALENDAR.fullmatch(plain_name(name))]
     clocks = [index for index in clocks + matching(table, "order") if index not in chosen]
     # A date and a time of day may each have a column.
@@ -90,10 +94,11 @@ def read_series_csv(
         name = " and ".join(table.header[index] for index in clock)
         order, notes = order_in_time(table, name, times, lines, is_certain=time is not None)
         values, times = values[order], [times[index] for index in order]
-    elif (skips := np.flatnonzero(np.diff(lines) > 1)).size:
-        notes = [
-            f"{path}, line {lines[skips[0]] + 1}: rows with no values are not counted as steps"
-        ]
+    elif (spacing := np.diff(lines)).size and spacing.max() > spacing.min():
+        gap = f"{path}, line {lines[int(spacing.argmax())] + 1}"
+        if len(table.header) == 1:
+            raise InputError(f"{gap}: the line has no value; fill it in, or remove it")
+        notes = [f"{gap}: rows with no values are not counted as steps"]
     if unused := [n for i, n in enumerate(table.header) if n and i not in (*chosen, *clock)]:
         notes.append(f"{path}: left out the columns {abridge(unused)}")
     columns = {table.header[index]: values[:, n] for n, index in enumerate(chosen)}

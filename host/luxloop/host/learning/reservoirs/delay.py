@@ -1,6 +1,8 @@
 """The delay reservoir's settings."""
 
+import math
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
@@ -61,15 +63,23 @@ class DelayReservoir(DrivenReservoir):
         self.optical_alpha = optical_alpha
 
     @classmethod
-    def for_series(cls, task: str | None = None, **settings: Any) -> Self:
-        """One layer with the gains that suit a built-in series, or any other; then ``settings``."""
+    def for_series(
+        cls, task: str | None = None, *, dc_coupled: bool = False, **settings: Any
+    ) -> Self:
+        """One layer with the gains that suit a built-in series, or any other; then ``settings``.
+
+        A ``dc_coupled`` loop feeds its resting light back too, so the bias makes room for that.
+        """
         if task is not None and task not in defaults.TASKS:
             raise InputError(f"there is no task {task!r}: choose {', '.join(defaults.TASKS)}")
         suited = defaults.SERIES if task is None else defaults.TASKS[task]
         nodes = whole_number("nodes", settings.get("nodes", defaults.NODES), least=1)
         if task == "narma10" and nodes >= defaults.LARGE:
             suited = defaults.LARGE_NARMA10
-        gains = dict(zip(("alpha", "beta", "bias"), suited, strict=True))
+        alpha, beta, bias = suited
+        if dc_coupled and isinstance(fed_back := settings.get("alpha", alpha), Real):
+            bias -= float(fed_back) * math.sin(bias)
+        gains = {"alpha": alpha, "beta": beta, "bias": bias}
         return cls(**{"layers": defaults.SERIES_LAYERS, **gains, **settings})
 
     def draw(self, inputs: int, seed: int) -> DelayExperiment:
