@@ -5,7 +5,7 @@ BIN := .venv/bin
 UV := .uv/bin/uv
 READY := .venv/.ready
 
-.PHONY: demo test slow lint faults synth bench setup clean
+.PHONY: demo test slow lint faults bitstream bench setup clean
 
 demo: $(READY)
 	$(BIN)/luxloop train vowels --layers 6 --nodes 50 --readout vote
@@ -27,8 +27,8 @@ lint: $(READY)
 faults: $(READY)
 	LUXLOOP_INJECTIONS=1000 $(BIN)/pytest --numprocesses 2 -rP tests/boards/test_faults.py
 
-synth: $(READY)
-	$(BIN)/python -m luxloop.boards.synthesis
+bitstream: $(READY)
+	$(BIN)/luxloop build vc707
 
 bench: $(READY)
 	$(BIN)/python benchmarks/boards.py

@@ -1,15 +1,93 @@
-from luxloop.boards.synthesis import array_slices, synthesise
-from luxloop.hdl.top import Top
+"""The VC707 design through Yosys: its size, its logic delay, and what its netlist computes."""
+
+import re
+from contextlib import closing
+
+import pytest
+
+from luxloop.boards.synthesis import Netlist, simulation_netlist
+from luxloop.boards.vc707 import estimate, project
+from luxloop.host import CellularReservoir, DelayReservoir, ReservoirClassifier, load_dataset
+from luxloop.host.board.comparison import compare_boards
+from luxloop.host.board.opening import open_rtl, open_twin
+from luxloop.host.learning.scaling import Scaler
+from luxloop.sim.rtl.library import two_links_verilog
 from luxloop.spec.build import Build
+from support import luxloop_json
+
+# A little above the figures in docs/results.md. Raise one only for a reason.
+MOST = {"LUT": 12_600, "Flip-flops": 10_700, "RAMB36": 470, "DSP48E1": 54, "BUFG": 8, "MMCM": 2}
+LONGEST_NS = {"sample": 3.2, "link": 5.0}
 
 
-def test_the_array_maps_to_pipelined_dsp_slices_and_masks_to_block_ram():
-    build = Build()
-    cells = synthesise(Top(build=build))
-    slices = array_slices(cells)
-    assert len(slices) == build.lanes
-    assert all(cell.fully_pipelined for cell in slices)
+def test_the_vc707_design_keeps_its_size_and_its_logic_delay(tmp_path, monkeypatch):
+    seen, real = [], estimate.estimate
+    monkeypatch.setattr(project, "find_vivado", lambda: None)
+    monkeypatch.setattr(estimate, "estimate", lambda folder: seen.append(real(folder)) or seen[0])
+    report = luxloop_json("build", "vc707", "--out", tmp_path)
+    print(report, *(path.listing for path in seen[0].paths.values()), sep="\n")
+    assert report["bitstream"] is None
+    for name, each in report["resources"].items():
+        assert 0.5 * MOST[name] <= each["used"] <= min(MOST[name], each["of"] / 2), name
+    for name, clock in report["clocks"].items():
+        assert 2 < clock["logic_ns"] <= LONGEST_NS[name], name
 
+    cells, lanes = seen[0].netlist.cells, Build().lanes
+    slices = [c for c in cells if c.kind == "DSP48E1" and re.search("masker.*array", c.name)]
+    assert [cell.fully_pipelined for cell in slices] == [True] * lanes
     blocks = [cell.name for cell in cells if cell.kind.startswith("RAMB")]
-    for lane in range(build.lanes):
+    for lane in range(lanes):
         assert any(f"masks_memory.bank{lane}." in name for name in blocks)
+
+
+def test_each_clock_is_timed_apart(tmp_path):
+    (design := tmp_path / "two.v").write_text("""
+        module luxloop(input pad, quick, input [127:0] d, output reg [127:0] sum, output reg q);
+            wire slow;
+            BUFG buffer(.I(pad), .O(slow));
+            always @(posedge slow) sum <= sum + d;
+            always @(posedge quick) q <= ~q;
+        endmodule
+    """)
+    netlist = Netlist([design])
+    slow, quick = (netlist.longest_path(clock) for clock in ("slow", "quick"))
+    assert slow.listing.count("CARRY4") == 32
+    assert quick.seconds < 1e-9 < 3.5e-9 < slow.seconds
+    assert netlist.resources()["Flip-flops"] == 129
+
+
+@pytest.fixture(scope="module")
+def netlist(tmp_path_factory):
+    path = tmp_path_factory.mktemp("netlist") / "netlist.v"
+    path.write_text(text := simulation_netlist(two_links_verilog(Build())))
+    assert len(re.findall(r"^ +DSP48E1 #", text, re.MULTILINE)) >= Build().lanes + 8
+    return path
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("data", "reservoir", "count"),
+    [
+        ("vowels", DelayReservoir(6, 50, alpha=[0.9, 0.2, -0.5, 0.7, 0.4, 0.6]), 4),
+        ("digits-500", DelayReservoir(2, 100), 2),
+        ("vowels", CellularReservoir(array="fabric"), 2),
+    ],
+)
+def test_the_netlist_equals_the_twin_on_real_utterances(netlist, data, reservoir, count, fsdd):
+    x = load_dataset(data)[0].x
+    inputs = Scaler.fit(x).apply(x[:: len(x) // count][:count])
+    experiment = reservoir.draw(x[0].shape[1], seed=0)
+    with closing(open_rtl(sources=[netlist])) as synthesised:
+        result = compare_boards(open_twin(), synthesised, experiment, inputs, seed=0)
+    print(result)
+    assert result.words == sum(map(len, inputs)) * experiment.layers * experiment.nodes
+    assert result.mismatches == 0
+
+
+@pytest.mark.slow
+def test_the_netlists_readout_equals_the_twins(netlist, vowels):
+    train, test = vowels
+    model = ReservoirClassifier(DelayReservoir(2, 50)).fit(train.x, train.y)
+    expected = model.class_scores(test.x[::100])
+    model.board = open_rtl(sources=[netlist])
+    assert (model.class_scores(test.x[::100]) == expected).all()

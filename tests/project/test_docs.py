@@ -32,6 +32,7 @@ def scratch(tmp_path, monkeypatch):
         "docs/tuning.md",
         "docs/cellular.md",
         "docs/bench.md",
+        "docs/ulx3s.md",
     ],
 )
 def test_the_python_on_a_page_runs(page, capsys):

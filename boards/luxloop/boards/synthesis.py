@@ -1,22 +1,29 @@
-"""Synthesis for the 7 series with Yosys. It shows what maps where; it cannot prove timing.
-
-``python -m luxloop.boards.synthesis`` prints the report for the Virtex-7 build.
-"""
+"""Synthesis for the 7 series with Yosys. It shows what maps where; it cannot prove timing."""
 
 import json
 import re
 import tempfile
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from luxloop.hdl.toolchain import YOSYS
-from luxloop.hdl.top import Top
-from luxloop.hdl.verilog import TOP_NAME, to_verilog
-from luxloop.spec.build import Build
+from luxloop.hdl.verilog import TOP_NAME
+from luxloop.spec.errors import ToolError
 
+_SYNTH = f"synth_xilinx -family xc7 -flatten -abc9 -noiopad -noclkbuf -top {TOP_NAME}"
 _PIPELINE_REGISTERS = ("AREG", "BREG", "MREG", "PREG")
+# How much of a resource each kind of cell takes.
+_COSTS: dict[str, dict[str, float]] = {
+    "LUT": {r"LUT\d|INV|SRL.*|RAM\d+X1S": 1, r"RAM(32|64)X1D": 2, r"RAM\d+M|RAM128X1D": 4},
+    "Flip-flops": {r"FD.E(_1)?": 1},
+    "RAMB36": {"RAMB36E1": 1, "RAMB18E1": 0.5},
+    "DSP48E1": {"DSP48E1": 1},
+    "BUFG": {"BUFG.*": 1},
+    "MMCM": {"MMCM.*": 1},
+}
 
 
 @dataclass(frozen=True)
@@ -31,41 +38,85 @@ class Cell:
         return all(int(self.parameters.get(name, "0"), 2) for name in _PIPELINE_REGISTERS)
 
 
-def synthesise(component: Any) -> list[Cell]:
-    """The cells that ``synth_xilinx`` makes of ``component``."""
+@dataclass(frozen=True)
+class LogicPath:
+    """From a clock's edge to the end of a set-up time, with no delay in any wire."""
+
+    seconds: float
+    listing: str
+
+
+class Netlist:
+    """What ``synth_xilinx`` makes of Verilog files whose top module is ``luxloop``."""
+
+    def __init__(self, sources: Sequence[Path]) -> None:
+        files = {f"source{number}.v": path.read_text() for number, path in enumerate(sources)}
+        script = f"read_verilog {' '.join(files)}; {_SYNTH}; json -o result {TOP_NAME}"
+        self._module: dict[str, Any] = json.loads(_yosys(script, files))["modules"][TOP_NAME]
+        self.cells = [
+            Cell(name.removeprefix("$flatten\\"), cell["type"], cell["parameters"])
+            for name, cell in self._module["cells"].items()
+        ]
+
+    def resources(self) -> dict[str, int]:
+        counts = Counter(cell.kind for cell in self.cells)
+        return {
+            name: round(
+                sum(
+                    count * cost
+                    for pattern, cost in costs.items()
+                    for kind, count in counts.items()
+                    if re.fullmatch(pattern, kind)
+                )
+            )
+            for name, costs in _COSTS.items()
+        }
+
+    def longest_path(self, clock: str) -> LogicPath:
+        """Of those that the net ``clock`` launches.
+
+        Yosys times paths from the inputs, so the clock, cut from its source, becomes the only one.
+        """
+        bits = self._module["netnames"][clock]["bits"]
+
+        def drives_the_clock(cell: dict[str, Any]) -> bool:
+            ways = cell.get("port_directions", {})
+            return any(
+                ways.get(p) == "output" and n == bits for p, n in cell["connections"].items()
+            )
+
+        module = self._module | {
+            "ports": {clock: {"direction": "input", "bits": bits}},
+            "cells": {n: c for n, c in self._module["cells"].items() if not drives_the_clock(c)},
+        }
+        script = (
+            "read_json netlist.json; read_verilog -lib -specify +/xilinx/cells_sim.v; "
+            f"hierarchy -top {TOP_NAME}; tee -q -o result sta"
+        )
+        log = _yosys(script, {"netlist.json": json.dumps({"modules": {TOP_NAME: module}})})
+        if not (found := re.search(r"Latest arrival time .* is (\d+):\n((?: .*\n)+)", log)):
+            raise ToolError(f"yosys found no path from {clock}")
+        return LogicPath(int(found[1]) / 1e12, found[2])
+
+
+def simulation_netlist(verilog: Path) -> str:
+    """``verilog`` as LUTs, flip-flops, carry chains and DSP48E1, and then Yosys's models of those.
+
+    Memories stay as they were inferred, since Yosys's block RAM has no model.
+    """
     script = (
-        f"read_verilog design.v; synth_xilinx -family xc7 -flatten -abc9 -noiopad -top {TOP_NAME}; "
-        "write_json netlist.json"
+        f"read_verilog design.v; {_SYNTH} -run :map_memory; {_SYNTH} -run fine:check; "
+        "opt_clean -purge; splitnets; write_verilog -noattr result"
     )
+    netlist = _yosys(script, {"design.v": verilog.read_text()})
+    return netlist + _yosys("write_file result +/xilinx/cells_sim.v", {})
+
+
+def _yosys(script: str, files: dict[str, str]) -> str:
+    """What ``script`` writes to the file ``result``."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "design.v").write_text(to_verilog(component))
+        for file, text in files.items():
+            (folder / file).write_text(text)
         YOSYS.run(["-q", "-p", script], folder=folder)
-        cells = json.loads((folder / "netlist.json").read_text())["modules"][TOP_NAME]["cells"]
-    return [
-        Cell(name.removeprefix("$flatten\\"), cell["type"], cell["parameters"])
-        for name, cell in cells.items()
-        if cell["type"] != "$scopeinfo"
-    ]
-
-
-def array_slices(cells: list[Cell]) -> list[Cell]:
-    """The DSP48E1 slices of the multiply-accumulate array."""
-    return [
-        cell for cell in cells if cell.kind == "DSP48E1" and re.search("masker.*array", cell.name)
-    ]
-
-
-def main() -> None:
-    build = Build()
-    cells = synthesise(Top(build=build))
-    for kind, count in sorted(Counter(cell.kind for cell in cells).items()):
-        print(f"{kind:10} {count:6}")
-    pipelined = sum(cell.fully_pipelined for cell in array_slices(cells))
-    print(
-        f"{pipelined} of {build.lanes} array multipliers are DSP48E1 with A, B, M and P registers"
-    )
-
-
-if __name__ == "__main__":
-    main()
+        return (folder / "result").read_text()

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +13,11 @@ from amaranth_boards.ulx3s import ULX3S_85F_Platform
 from luxloop.boards.ulx3s.design import CLOCK_RATE, Ulx3sTop
 from luxloop.spec.errors import ToolError
 from luxloop.spec.files import write_atomically
+from luxloop.spec.serial import bit_cycles
 
 _TOOLS = {"YOSYS": "yosys", "NEXTPNR_ECP5": "nextpnr-ecp5", "ECPPACK": "ecppack"}
+# Logic that is packed as tightly as nextpnr likes takes its first router hours.
+_ROUTING = "--placer-heap-beta 0.6 --router router2"
 _RESOURCES = {
     "TRELLIS_COMB": "LUT",
     "TRELLIS_FF": "Flip-flops",
@@ -34,8 +38,11 @@ class Routed:
 
 def write_sources(folder: Path, *, baud: int, seed: int = 1) -> None:
     """The design, its constraints and `build_top.sh`."""
+    bit_cycles(CLOCK_RATE, baud)  # refuses it before Amaranth has any half-made design to warn of
     plan = ULX3S_85F_Platform().prepare(
-        Ulx3sTop(baud=baud), nextpnr_opts=f"--seed {seed} --report report.json"
+        Ulx3sTop(baud=baud),
+        synth_opts="-nowidelut",
+        nextpnr_opts=f"{_ROUTING} --seed {seed} --report report.json",
     )
     for name, content in plan.files.items():
         with write_atomically(folder / name) as file:
@@ -46,6 +53,7 @@ def build_bitstream(folder: Path, *, baud: int, seed: int = 1) -> Routed:
     """Write ``luxloop.bit``, but only if timing is met. The rest goes into ``work/`` beside it."""
     work = folder / "work"
     write_sources(work, baud=baud, seed=seed)
+    print(f"Placing and routing in {work}, which takes some minutes", file=sys.stderr)
     scripts = Path(sysconfig.get_path("scripts"))
     tools = {variable: str(scripts / f"yowasp-{tool}") for variable, tool in _TOOLS.items()}
     result = subprocess.run(

@@ -2,6 +2,7 @@
 
 import click
 
+from luxloop.host.cli.build import build
 from luxloop.host.cli.calibrate import calibrate
 from luxloop.host.cli.doctor import doctor
 from luxloop.host.cli.output import Commands
@@ -15,7 +16,7 @@ from luxloop.host.cli.verify import verify
 
 @click.group(
     cls=Commands,
-    commands=[train, tune, predict, reproduce, verify, calibrate, scope, doctor],
+    commands=[train, tune, predict, reproduce, verify, calibrate, scope, build, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="luxloop")

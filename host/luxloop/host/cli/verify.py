@@ -22,6 +22,7 @@ from luxloop.host.learning import defaults
     help="Play this many, spread over the test part if it has enough.  [default: all]",
 )
 @click.option("--reservoir", type=click.Choice(["delay", "cellular"]), default="delay")
+@click.option("--build", type=click.Choice(["vc707", "ulx3s"]), default="vc707", help="Whose core.")
 @shared.reservoir_options
 @shared.bench_options
 @shared.calibration_option
@@ -34,7 +35,8 @@ def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> 
     import numpy as np
 
     from luxloop.host.board.comparison import compare_boards
-    from luxloop.host.board.opening import open_rtl, open_twin
+    from luxloop.host.board.driver import Driver
+    from luxloop.host.board.opening import open_board
     from luxloop.host.data.dataset import Dataset
     from luxloop.host.data.load import load_dataset
     from luxloop.host.data.series import load_series
@@ -47,13 +49,16 @@ def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> 
     started = time.perf_counter()
     is_series = data in defaults.TASKS
     delay = partial(DelayReservoir.for_series, data) if is_series else None
+    names = [kind + ":ulx3s" * (options["build"] == "ulx3s") for kind in ("twin", "rtl")]
     model = ReservoirClassifier(
-        choices.reservoir(options, delay), seed=options["seed"], **choices.hardware(options)
+        choices.reservoir(options, delay),
+        board=names[0],
+        seed=options["seed"],
+        **choices.hardware(options),
     )
     if is_series and options["match_clock"] is None:
         options["match_clock"] = True
     model = choices.with_clock(model, options)
-    bench, known = model.bench, model.calibration.bench if model.calibration else None
     with show_progress():
         training, test = (
             (Dataset([load_series(data)[0].x], None, [data]), None)
@@ -70,7 +75,9 @@ def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> 
             experiment = model.check(chosen.x)
         assert experiment is not None
         inputs = Scaler.fit(training.x).apply(chosen.x)
-        with closing(open_twin(bench, known)) as twin, closing(open_rtl(bench, known)) as rtl:
+        twin, rtl = (open_board(name, model.bench, model.calibration) for name in names)
+        assert isinstance(twin, Driver) and isinstance(rtl, Driver)
+        with closing(twin), closing(rtl):
             result = compare_boards(twin, rtl, experiment, inputs, seed=options["seed"])
             cycles = rtl.link.transport.cycles  # type: ignore[attr-defined]
 
@@ -81,7 +88,8 @@ def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> 
         print_json(asdict(result) | timing | {"seconds": time.perf_counter() - started})
     else:
         size = choices.describe(model)[0]
-        click.echo(f"{data}: {size}, noise on, twin against the Verilog under Verilator")
+        how = "through the UART's pins" if options["build"] == "ulx3s" else "noise on"
+        click.echo(f"{data}: {size}, {how}, twin against the Verilog under Verilator")
         counts = (result.utterances, result.words, result.mismatches, cycles, node_cycles)
         header = ("Utterances", "State words", "Mismatches", "Cycles", "Node cycles")
         print_table(header, [[f"{number:,}" for number in counts]])

@@ -6,6 +6,7 @@ import os
 import select
 from contextlib import ExitStack
 from io import FileIO
+from pathlib import Path
 
 from luxloop.host.board.transports import PATIENCE
 from luxloop.spec.errors import BoardError, InputError, LinkError
@@ -87,6 +88,8 @@ class Xdma:
 def _open(path: str, flags: int) -> FileIO:
     """Not `open`, whose O_TRUNC would make the driver end reads at irregular places."""
     try:
+        if Path(path).is_file():
+            raise InputError(f"{path} is an ordinary file, not a device")
         return FileIO(os.open(path, flags), "w" if flags == os.O_WRONLY else "r")
     except OSError as error:
         remedy = _REMEDIES.get(error.errno or 0, "check the xdma driver's messages in dmesg")

@@ -1,0 +1,117 @@
+"""The loop in the fabric, which the ULX3S has in place of optics."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from far_end import serving
+from luxloop.host import (
+    Bench,
+    Calibration,
+    DelayReservoir,
+    ReservoirClassifier,
+    calibrate,
+    open_board,
+    scope,
+)
+from luxloop.host.board.comparison import compare_boards
+from luxloop.host.learning.scaling import Scaler
+from luxloop.spec.errors import InputError, LimitError
+from luxloop.spec.fabric import ULX3S
+from support import luxloop_json, random_cells, random_experiment, random_utterances, tones
+
+
+def with_delay(samples):
+    return Bench(delay=samples / 205e6)
+
+
+def test_the_loop_follows_the_reservoirs_equations(vowels):
+    inputs = Scaler.fit(vowels[0].x).apply(vowels[0].x[::45])
+    experiment = DelayReservoir(2, 30, alpha=0.8, bias=0).draw(12, seed=0)
+    found = open_board("twin:ulx3s", with_delay(8 * 31)).run(experiment, inputs, seed=0)
+    expected = open_board("ideal").run(experiment, inputs, seed=0)
+    np.testing.assert_allclose(np.vstack(list(found)), np.vstack(list(expected)), atol=5e-3)
+
+
+def test_an_utterance_does_not_depend_on_the_one_before():
+    random, board = np.random.default_rng(0), open_board("twin:ulx3s", with_delay(20.5))
+    experiment = random_experiment(random, inputs=3, layers=2, nodes=9, alpha=1.3)
+    first, second = random_utterances(random, 3, [5, 6])
+    alone, (_, after) = (board.run(experiment, x, seed=0) for x in ([second], [first, second]))
+    np.testing.assert_array_equal(next(alone), after)
+
+
+@pytest.mark.parametrize(("delay", "alpha"), [(20, -0.9), (133.3, (0.9, -0.4)), (4099.9, 1.5)])
+def test_the_verilog_equals_the_twin_from_its_uart_pins(delay, alpha):
+    random = np.random.default_rng(0)
+    experiment = random_experiment(
+        random, inputs=19, layers=2, nodes=17, alpha=alpha, samples_per_node=int(6 + delay // 80)
+    )
+    twin, rtl = (open_board(f"{kind}:ulx3s", with_delay(delay)) for kind in ("twin", "rtl"))
+    assert rtl.link.build == ULX3S
+    result = compare_boards(twin, rtl, experiment, random_utterances(random, 19, [9, 1, 7]), seed=0)
+    assert (result.words, result.mismatches) == (578, 0)
+
+
+def test_the_cells_in_its_fabric_equal_the_twins_and_it_has_no_chip():
+    random = np.random.default_rng(0)
+    cells = random_cells(random, inputs=4, rows=4, columns=5, array="fabric")
+    twin, rtl = open_board("twin:ulx3s"), open_board("rtl:ulx3s")
+    utterances = random_utterances(random, 4, [5, 3])
+    assert compare_boards(twin, rtl, cells, utterances, seed=0).mismatches == 0
+    with pytest.raises(LimitError, match="--array fabric"):
+        twin.check(replace(cells, array="chip"), utterances)
+
+
+def test_a_model_moves_from_the_twin_to_a_serial_port_by_one_flag(in_scratch_folder, vowels):
+    size = ("--layers", 2, "--nodes", 20)
+    trained = luxloop_json("train", "vowels", *size, "--board", "twin:ulx3s", "--out", "m.npz")
+    assert trained["error"] < 0.05
+    expected = luxloop_json("predict", "m.npz", "vowels")["predictions"]
+    twin = open_board("twin:ulx3s").link.transport
+    with serving("serial", _in_words(twin.write), lambda _: twin.read(1 << 20)) as name:
+        found = luxloop_json("predict", "m.npz", "vowels", "--board", name)["predictions"]
+    assert found == expected
+
+
+def test_a_model_of_one_kind_of_loop_is_refused_by_the_other():
+    x, y = tones()
+    for trained, asked in (("twin", "twin:ulx3s"), ("twin:ulx3s", "twin")):
+        model = ReservoirClassifier(DelayReservoir(1, 9), board=trained).fit(x, y)
+        with pytest.raises(InputError, match="in the fabric"):
+            model.set_params(board=asked).predict(x)
+
+
+def _in_words(write):
+    """The twin takes whole words, and a serial port may cut the stream anywhere."""
+    pending = bytearray()
+
+    def gather(data):
+        pending.extend(data)
+        whole = len(pending) // 16 * 16
+        write(bytes(pending[:whole]))
+        del pending[:whole]
+
+    return gather
+
+
+def test_the_scope_shows_the_digital_echo():
+    with closing(open_board("twin:ulx3s", with_delay(100))) as board:
+        (trace,) = scope(board, [0.5] * 10 + [0.0] * 290, alpha=-0.7).detector
+    first = np.sin(0.5)
+    second = np.sin(-0.7 * first)
+    expected = [first, 0, second, np.sin(-0.7 * second)]
+    np.testing.assert_allclose(trace[[5, 50, 105, 205]], expected, atol=1e-3)
+
+
+def test_what_makes_no_sense_without_optics_is_refused():
+    with pytest.raises(InputError, match="needs no calibration"):
+        calibrate(open_board("twin:ulx3s"))
+    with pytest.raises(InputError, match="takes no calibration"):
+        open_board("twin:ulx3s", calibration=Calibration(Bench(), (), {}))
+    with pytest.raises(InputError, match="noise cannot be set"):
+        open_board("twin:ulx3s", Bench(noise=0.1))
+    with pytest.raises(LimitError, match="a loop with no fibre"):
+        ReservoirClassifier(board="twin:ulx3s", bench=with_delay(5000)).fit(*tones())

@@ -1,0 +1,209 @@
+"""What is particular to each real transport. The other modules here also run through both."""
+
+import ctypes
+import errno
+import mmap
+import os
+from contextlib import closing, contextmanager
+
+import numpy as np
+import pytest
+
+from far_end import FarEnd, open_through, serving
+from luxloop.host import Calibration, open_board
+from luxloop.host.board.comparison import compare_boards
+from luxloop.host.board.opening import open_rtl, open_twin
+from luxloop.host.board.real import open_transport
+from luxloop.host.board.transports import uart, xdma
+from luxloop.spec.errors import BoardError, InputError, LinkError
+from luxloop.spec.messages import Kind, Message
+from support import QUICK_BENCH, closeness, luxloop, random_experiment, random_utterances
+
+RANDOM = np.random.default_rng(0)
+EXPERIMENT = random_experiment(RANDOM, inputs=5, layers=2, nodes=12)
+UTTERANCES = random_utterances(RANDOM, 5, [4, 9, 2, 6])
+KINDS = ["xdma", "serial"]
+
+
+@contextmanager
+def both_ends(kind):
+    with closing(FarEnd(kind)) as far, closing(open_transport(far.name)) as near:
+        yield far, near
+
+
+def agrees_with_the_twin(board):
+    result = compare_boards(open_twin(QUICK_BENCH), board, EXPERIMENT, UTTERANCES, seed=0)
+    return (result.words, result.mismatches) == (504, 0)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_job_through_a_real_transport_equals_the_twins(kind):
+    with closing(open_through(kind, QUICK_BENCH)) as board:
+        assert agrees_with_the_twin(board)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_board_that_runs_by_itself_opens_by_name(kind, monkeypatch, capsys):
+    rtl = open_rtl(QUICK_BENCH, serial=kind == "serial", free_running=True).link.transport
+    calibration, asked = Calibration(QUICK_BENCH, (), {}), []
+    monkeypatch.setattr("builtins.input", lambda: asked.append(capsys.readouterr().err))
+    with serving(kind, rtl.write, lambda count: rtl.poll(count, 2000)) as name:
+        with pytest.raises(InputError, match="needs a calibration"):
+            open_board(name)
+        with closing(open_board(name, None, calibration, attenuator=rtl.plant.attenuate)) as board:
+            found = list(board.run(EXPERIMENT, UTTERANCES, seed=0))
+        for _ in range(2):
+            with closing(open_board(name, None, calibration)) as board:
+                list(board.run(EXPERIMENT, UTTERANCES[:1], seed=0))
+    twin = open_twin(QUICK_BENCH)
+    one, other = (list(twin.run(EXPERIMENT, UTTERANCES, seed=seed)) for seed in (1, 2))
+    assert closeness(one, found, other, layers=2) < 1.5, "it differs by its own noise alone"
+    assert [text.split()[:3] for text in asked] == [["Set", "the", "attenuator"]]
+
+
+def test_xdma_moves_aligned_whole_blocks_and_carries_on_after_short_counts(monkeypatch):
+    random, transfers = np.random.default_rng(0), []
+
+    def like_the_driver(move):
+        def transfer(file, buffers):
+            (buffer,) = buffers
+            address = ctypes.addressof(ctypes.c_char.from_buffer(buffer))
+            blocks = int(random.integers(1, len(buffer) // 64 + 1))
+            transfers.append((address % mmap.PAGESIZE, len(buffer) % 64, 64 * blocks < len(buffer)))
+            return move(file, [buffer[: 64 * blocks]])
+
+        return transfer
+
+    for name in ("readv", "writev"):
+        monkeypatch.setattr(xdma.os, name, like_the_driver(getattr(os, name)))
+    with closing(open_through("xdma", QUICK_BENCH)) as board:
+        assert agrees_with_the_twin(board)
+        assert board.retries == board.link.repeats == 0
+    assert set(transfers) == {(0, 0, False), (0, 0, True)}
+
+
+def test_xdma_never_asks_for_more_than_the_board_owes(monkeypatch):
+    """The real driver would wait for the rest, time out, and lose what it had."""
+    twin, readv, counts = open_twin(QUICK_BENCH).link.transport, os.readv, []
+
+    def count(file, buffers):
+        counts.append((len(buffers[0]), moved := readv(file, buffers)))
+        return moved
+
+    with serving("xdma", twin.write, lambda _: twin.read(1 << 20)) as name:
+        monkeypatch.setattr(xdma.os, "readv", count)
+        calibration = Calibration(QUICK_BENCH, (), {})
+        with closing(open_board(name, None, calibration, attenuator=twin.plant.attenuate)) as board:
+            board.watch = False
+            assert len(list(board.run(EXPERIMENT, UTTERANCES, seed=0))) == 4
+    assert max(counts)[0] > 64
+    assert all(asked == moved for asked, moved in counts)
+
+
+def test_xdma_keeps_the_rest_of_a_block_and_opens_without_truncating(monkeypatch):
+    flags, real_open = [], os.open
+    with closing(FarEnd("xdma")) as far:
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "open", lambda path, how: flags.append(how) or real_open(path, how))
+            near = open_transport(far.name)
+        far.say(bytes(range(128)))
+        assert near.read(10) + near.read(118) == bytes(range(128))
+        near.close()
+    assert flags == [os.O_RDONLY, os.O_WRONLY]
+
+
+@pytest.mark.parametrize("number", [512, errno.ETIMEDOUT, errno.EIO])
+def test_xdma_tells_a_time_out_from_a_failure(number, monkeypatch):
+    def fail(*_):
+        raise OSError(number, os.strerror(number))
+
+    with both_ends("xdma") as (far, near):
+        far.say(bytes(64))
+        for name in ("readv", "writev"):
+            monkeypatch.setattr(xdma.os, name, fail)
+        with pytest.raises(LinkError, match="failed" if number == errno.EIO else "takes no data"):
+            near.write(bytes(64))
+        if number != errno.EIO:
+            assert near.read(64) == b""
+
+
+@pytest.mark.parametrize(
+    ("number", "status", "remedy"),
+    [
+        (errno.EBUSY, 1, "another program"),
+        (errno.EACCES, 2, "give your user"),
+        (errno.ENOENT, 2, "load the xdma driver"),
+    ],
+)
+def test_an_xdma_device_that_will_not_open_says_why(number, status, remedy, monkeypatch, tmp_path):
+    real_open = os.open
+
+    def refuse(path, *rest, **more):
+        if str(path).startswith("/dev/xdma"):
+            raise OSError(number, os.strerror(number))
+        return real_open(path, *rest, **more)
+
+    monkeypatch.setattr(os, "open", refuse)
+    result = luxloop("calibrate", "--board", "xdma:3", "--out", tmp_path / "lab.json")
+    assert result.exit_code == status
+    assert "/dev/xdma3_c2h_0" in result.stderr and remedy in result.stderr
+
+
+def test_xdma_never_writes_into_an_ordinary_file(tmp_path):
+    for way in ("h2c", "c2h"):
+        (tmp_path / f"notes_{way}_0").write_text("keep")
+    with pytest.raises(InputError, match="not a device"):
+        open_transport(f"xdma:{tmp_path}/notes")
+
+
+@pytest.mark.parametrize(
+    "name", ["xdma:", "xdma:x", "xdma:-1", "serial:", "serial:p@", "serial:p@1"]
+)
+def test_a_malformed_name_is_refused(name):
+    with pytest.raises(InputError, match="give "):
+        open_transport(name)
+
+
+def test_a_serial_port_that_will_not_open_says_why(tmp_path):
+    (tmp_path / "file").write_text("keep")
+    for place, cause in (("missing", "plug the board in"), ("file", "not a serial port")):
+        with pytest.raises(InputError, match=cause):
+            open_transport(f"serial:{tmp_path / place}")
+    assert (tmp_path / "file").read_text() == "keep"
+    with both_ends("serial") as (far, _), pytest.raises(BoardError, match="another program"):
+        open_transport(far.name)
+
+
+def test_a_serial_port_is_emptied_while_the_host_does_other_things():
+    data = np.random.default_rng(0).bytes(300_000)
+    with both_ends("serial") as (far, near):
+        far.say(data)  # would block for ever with nothing reading
+        assert near.read(len(data)) == data
+
+
+def test_an_unplugged_serial_port_ends_the_wait():
+    with both_ends("serial") as (far, near):
+        far.close()
+        with pytest.raises(BoardError, match="has gone"):
+            near.read(64)
+
+
+@pytest.mark.parametrize(("kind", "transport"), [("xdma", xdma.Xdma), ("serial", uart.Uart)])
+def test_a_silent_board_is_named_and_let_go(kind, transport, monkeypatch):
+    monkeypatch.setitem(transport.__init__.__kwdefaults__, "time_out", 0.01)
+    with closing(FarEnd(kind)) as far:
+        for _ in range(2):
+            with pytest.raises(LinkError, match=r"did not answer.*bitstream is loaded"):
+                open_board(far.name, uncalibrated=True)
+
+
+@pytest.mark.parametrize("stray", [b"\x01", b"LUX", b"LUX\xa5abc", bytes(range(1, 40))])
+def test_the_uart_finds_the_next_message_after_stray_bytes(stray):
+    rtl = open_rtl(QUICK_BENCH, serial=True).link.transport
+    rtl.write(stray + Message(Kind.READ, 7).encode())
+    assert rtl.read(64)[8:12] == b"luxl"
+
+
+def test_a_marker_in_a_payload_does_not_shift_the_uarts_words():
+    link = open_rtl(QUICK_BENCH, serial=True).link
+    assert not link.request(Kind.WEIGHTS, 0, 16 * b"LUX\xa5!").receipt.fault
