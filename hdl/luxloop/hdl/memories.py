@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module
+from amaranth import Cat, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
@@ -61,7 +61,7 @@ class SkewedMemory(wiring.Component):
 
 
 def word_read(*, depth: int) -> Any:
-    """A read port that gives a whole link word, the cycle after ``enable``."""
+    """A read port that gives a whole link word, two cycles of ``enable`` after its row."""
     return wiring.Signature({"row": Out(range(depth)), "enable": Out(1), "word": In(WORD_BITS)})
 
 
@@ -86,5 +86,9 @@ class StateMemory(wiring.Component):
         ]
         for port in ports:
             m.d.comb += [port.addr.eq(self.read.row), port.en.eq(self.read.enable)]
-        m.d.comb += self.read.word.eq(Cat(port.data for port in ports))
+        # So large a memory lies all over the die, and needs a cycle to gather its word.
+        word = Signal(WORD_BITS, reset_less=True)
+        with m.If(self.read.enable):
+            m.d.sync += word.eq(Cat(port.data for port in ports))
+        m.d.comb += self.read.word.eq(word)
         return m

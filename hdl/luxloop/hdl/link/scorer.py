@@ -18,7 +18,7 @@ from luxloop.spec.registers import Access, ReadoutKind
 
 _LANE_BITS = exact_log2(VALUES_PER_WORD)
 # Cycles from a feature's address until it is in the sums.
-_SUM_LATENCY = 4
+_SUM_LATENCY = 5
 
 
 class Scorer(wiring.Component):
@@ -94,11 +94,14 @@ class Scorer(wiring.Component):
         m.d.comb += [port.addr.eq(Cat(reply.buffer, number)) for port in (current, update)]
         m.d.comb += update.data.eq(current.data)
         sent = entries.read_port()
+        score = Signal(entry, reset_less=True)
+        with m.If(self.scores.enable):
+            m.d.sync += score.eq(sent.data)
         m.d.comb += [
             sent.addr.eq(self.scores.row),
             sent.en.eq(self.scores.enable),
-            self.scores.word[:64].eq(sent.data.total),
-            self.scores.word[64:].eq(sent.data.votes),
+            self.scores.word[:64].eq(score.total),
+            self.scores.word[64:].eq(score.votes),
         ]
 
         sums = [Signal(signed(sum_bits), name=f"sum{n}") for n in range(VALUES_PER_WORD)]
@@ -242,14 +245,15 @@ class Scorer(wiring.Component):
             ("STATES", self.states.word, state),
             ("INPUTS", input_word, value),
         ):
-            lane = registered(m, address[:_LANE_BITS], f"lane_of_{name.lower()}")
-            with m.If(delayed(m, fsm.ongoing(name), 1, f"reading_{name.lower()}")):
+            lane = registered(m, address[:_LANE_BITS], f"next_lane_of_{name.lower()}")
+            lane = registered(m, lane, f"lane_of_{name.lower()}")
+            with m.If(delayed(m, fsm.ongoing(name), 2, f"reading_{name.lower()}")):
                 m.d.sync += operand.eq(word.word_select(lane, VALUE_BITS))
-        with m.If(delayed(m, fsm.ongoing("BIAS"), 1, "reading_bias")):
+        with m.If(delayed(m, fsm.ongoing("BIAS"), 2, "reading_bias")):
             m.d.sync += operand.eq(BIAS_OPERAND)
 
-        weights = _memory(m, "weights", self.weights, weight, depth=build.weight_words)
-        factors = registered(m, weights, "factors")
+        weight_row = registered(m, weight, "weight_row")
+        factors = _memory(m, "weights", self.weights, weight_row, depth=build.weight_words)
         first = delayed(m, opening, _SUM_LATENCY - 1, "first_line")
         with m.If(self.busy):
             for lane, total in enumerate(sums):
@@ -262,7 +266,7 @@ class Scorer(wiring.Component):
 
 
 def _memory(m: Module, name: str, write: Any, address: Any, *, depth: int) -> Any:
-    """A memory of link words behind ``write``. Returns the word at ``address``, a cycle later."""
+    """A memory of link words behind ``write``. Returns the word at ``address``, 2 cycles later."""
     m.submodules[name] = memory = Memory(shape=WORD_BITS, depth=depth, init=[])
     writer, reader = memory.write_port(), memory.read_port()
     m.d.comb += [
@@ -271,4 +275,4 @@ def _memory(m: Module, name: str, write: Any, address: Any, *, depth: int) -> An
         writer.en.eq(write.enable),
         reader.addr.eq(address),
     ]
-    return reader.data
+    return registered(m, reader.data, f"{name}_word")

@@ -11,6 +11,7 @@ from luxloop.hdl.layouts import HEADER, reply_layout
 from luxloop.hdl.link.crc import CHECK_BITS, WordCrc
 from luxloop.hdl.link.receiver import words_after_header
 from luxloop.hdl.memories import word_read
+from luxloop.hdl.pipeline import delayed, registered
 from luxloop.spec.build import Build
 from luxloop.spec.formats import VALUE_BITS, VALUES_PER_WORD, WORD_BITS
 from luxloop.spec.messages import MARKER, REPLY
@@ -94,7 +95,14 @@ class Transmitter(wiring.Component):
                     m.d.comb += self.released.eq(advance & reply.holds_buffer)
                     m.next = "IDLE"
 
-        # Stage 2 assembles the word. Padding is zero, not what an earlier run left in the buffer.
+        # Stage 2 waits for the memory.
+        valid, is_header, is_receipt, is_last = (
+            delayed(m, flag, 1, f"waiting_flag{n}")
+            for n, flag in enumerate((valid, is_header, is_receipt, is_last))
+        )
+        kept = registered(m, kept, "waiting_kept")
+
+        # Stage 3 assembles the word. Padding is zero, not what an earlier run left in the buffer.
         header = Signal(HEADER)
         m.d.comb += [
             header.marker.eq(int.from_bytes(MARKER, "little")),
@@ -116,7 +124,7 @@ class Transmitter(wiring.Component):
             ends.eq(is_last),
         ]
 
-        # Stage 3 holds the word beside its CRC, which goes out with the first and the last.
+        # Stage 4 holds the word beside its CRC, which goes out with the first and the last.
         word, has_check = Signal(WORD_BITS), Signal()
         m.d.sync += [
             word.eq(crc.word),
