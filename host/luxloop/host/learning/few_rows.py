@@ -22,10 +22,12 @@ class FewRows:
     def coefficients(self, strength: float, without: int | None = None) -> tuple[Floats, Floats]:
         """The weights and the bias, from all rows but those of fold ``without``."""
         kept = self._folds != without
-        rows = self._rows[kept]
-        products = self._products[kept][:, kept]
-        weights = self._fitted(products, rows.T, self._targets[kept], np.array([strength]))[0]
-        return weights, self._targets[kept].mean(axis=0) - (self._centre + rows.mean(0)) @ weights
+        targets, shares = self._targets[kept], np.zeros_like(self._targets)
+        matrix = _centred(self._products[kept].compress(kept, axis=1))
+        found = _solve(matrix, self._shifts(matrix, strength), targets - targets.mean(axis=0))
+        shares[kept] = found - found.mean(axis=0)
+        weights, mean = self._rows.T @ shares, self._centre + kept @ self._rows / len(targets)
+        return weights, targets.mean(axis=0) - mean @ weights
 
     def squared_errors(self, strengths: Floats) -> Floats:
         """At each strength, the sum over all rows, each predicted without its fold."""
@@ -34,27 +36,37 @@ class FewRows:
             held = self._folds == fold
             columns, targets = self._products.compress(~held, axis=1), self._targets[~held]
             products = columns[~held]
-            outputs = self._fitted(products, columns[held] - products.mean(0), targets, strengths)
+            matrix, left = _centred(products), columns[held] - products.mean(axis=0)
+            left -= left.mean(axis=1, keepdims=True)
+            shifts, right = self._shifts(matrix, strengths), targets - targets.mean(axis=0)
+            outputs = _solve_shifted(matrix, shifts, left, right)
             misses = outputs + (targets.mean(axis=0) - self._targets[held])
             errors += np.einsum("srk,srk->s", misses, misses)
         return errors
 
-    def _fitted(self, products: Floats, left: Floats, targets: Floats, strengths: Floats) -> Floats:
-        """At each strength, ``left`` times the share of each training row in the weights."""
-        means = products.mean(axis=0)
-        centred = products - means
-        centred -= (means - means.mean())[:, None]
-        shifts = len(products) * np.clip(strengths, self._weakest, 1e100)
-        left = left - left.mean(axis=1, keepdims=True)
-        return _solve_shifted(centred, shifts, left, targets - targets.mean(axis=0))
+    def _shifts(self, matrix: Floats, strengths: Floats | float) -> Floats:
+        return np.asarray(len(matrix) * np.clip(strengths, self._weakest, 1e100))
+
+
+def _centred(products: Floats) -> Floats:
+    """The products that the rows would have with their mean taken away."""
+    means = products.mean(axis=0)
+    centred: Floats = products - means
+    centred -= (means - means.mean())[:, None]
+    return centred
+
+
+def _solve(matrix: Floats, shift: Floats, right: Floats) -> Floats:
+    shifted = matrix.copy()
+    np.fill_diagonal(shifted, matrix.diagonal() + shift)
+    return np.asarray(cho_solve(cho_factor(shifted.T, overwrite_a=True), right))
 
 
 def _solve_shifted(matrix: Floats, shifts: Floats, left: Floats, right: Floats) -> Floats:
     """``left @ inverse(matrix + shift * identity) @ right`` for each shift. It is symmetric."""
     size = len(matrix)
     if len(shifts) == 1 or size == 1:
-        factors = (cho_factor((matrix + np.diag(np.full(size, shift))).T) for shift in shifts)
-        return np.array([left @ cho_solve(factor, right) for factor in factors])
+        return np.array([left @ _solve(matrix, shift, right) for shift in shifts])
 
     # One reduction to three diagonals serves every shift, and costs a fraction of eigenvectors.
     packed, diagonal, beside, scales, _ = lapack.dsytrd(

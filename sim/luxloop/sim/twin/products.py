@@ -53,15 +53,15 @@ def sum_products(operands: Codes, mask: Codes, nodes: int) -> Floats:
 
 
 def _generate_tile(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """LLVM for ``sums[row + r, 16 * tile + n] = split[row + r] @ mask[tile, :, n].ravel()``."""
     word, index = ir.IntType(32), values[3].type
     pairs, words = ir.VectorType(ir.IntType(16), 2 * _NODES), ir.VectorType(word, _NODES)
     arrays = [context.make_array(signature.args[n])(context, builder, values[n]) for n in range(3)]
     rows, tile = [builder.add(values[3], index(n)) for n in range(_ROWS)], values[4]
 
     def pointer(array: int, place: list[Any], to: Any) -> Any:
-        item = cgutils.get_item_pointer(
-            context, builder, signature.args[array], arrays[array], place
-        )
+        kind = signature.args[array]
+        item = cgutils.get_item_pointer(context, builder, kind, arrays[array], place)
         return builder.bitcast(item, to.as_pointer())
 
     def picked(vector: Any, lanes: Sequence[int]) -> Any:
@@ -71,9 +71,8 @@ def _generate_tile(context: Any, builder: Any, signature: Any, values: Any) -> A
         return builder.sext(vector, ir.VectorType(word, 2 * _NODES))
 
     totals = [cgutils.alloca_once_value(builder, words(None)) for _ in rows]
-    with cgutils.for_range(
-        builder, builder.lshr(builder.extract_value(arrays[0].shape, 1), index(1))
-    ) as loop:
+    width = builder.extract_value(arrays[0].shape, 1)
+    with cgutils.for_range(builder, builder.lshr(width, index(1))) as loop:
         weights = builder.load(pointer(1, [tile, loop.index, index(0), index(0)], pairs), align=2)
         for row, total in zip(rows, totals, strict=True):
             pair = builder.load(pointer(0, [row, builder.shl(loop.index, index(1))], word), align=2)
