@@ -5,7 +5,7 @@ BIN := .venv/bin
 UV := .uv/bin/uv
 READY := .venv/.ready
 
-.PHONY: demo test slow lint faults bitstream bench setup clean
+.PHONY: demo test slow lint faults synth bitstream bench setup clean
 
 demo: $(READY)
 	$(BIN)/luxloop train vowels --layers 6 --nodes 50 --readout vote
@@ -16,7 +16,7 @@ test: $(READY)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 slow: $(READY)
-	$(BIN)/pytest -m slow -rP
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m slow -rP
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -26,6 +26,9 @@ lint: $(READY)
 
 faults: $(READY)
 	LUXLOOP_INJECTIONS=1000 $(BIN)/pytest --numprocesses 2 -rP tests/boards/test_faults.py
+
+synth: $(READY)
+	$(BIN)/luxloop build vc707 --no-vivado
 
 bitstream: $(READY)
 	$(BIN)/luxloop build vc707

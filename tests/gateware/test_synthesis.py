@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from luxloop.boards.synthesis import Netlist, simulation_netlist
-from luxloop.boards.vc707 import estimate, project
+from luxloop.boards.vc707 import estimate
 from luxloop.host import CellularReservoir, DelayReservoir, ReservoirClassifier, load_dataset
 from luxloop.host.board.comparison import compare_boards
 from luxloop.host.board.opening import open_rtl, open_twin
@@ -22,9 +22,8 @@ LONGEST_NS = {"sample": 3.2, "link": 5.0}
 
 def test_the_vc707_design_keeps_its_size_and_its_logic_delay(tmp_path, monkeypatch):
     seen, real = [], estimate.estimate
-    monkeypatch.setattr(project, "find_vivado", lambda: None)
     monkeypatch.setattr(estimate, "estimate", lambda folder: seen.append(real(folder)) or seen[0])
-    report = luxloop_json("build", "vc707", "--out", tmp_path)
+    report = luxloop_json("build", "vc707", "--no-vivado", "--out", tmp_path)
     print(report, *(path.listing for path in seen[0].paths.values()), sep="\n")
     assert report["bitstream"] is None
     for name, each in report["resources"].items():

@@ -16,7 +16,7 @@ from luxloop.spec.serial import BAUD
 
 Report = dict[str, Any]
 
-_NOT_FOR = {"vc707": ("seed",), "ulx3s": ("sample_rate", "fmc")}
+_NOT_FOR = {"vc707": ("seed",), "ulx3s": ("sample_rate", "fmc", "no_vivado")}
 
 
 @click.command()
@@ -29,6 +29,7 @@ _NOT_FOR = {"vc707": ("seed",), "ulx3s": ("sample_rate", "fmc")}
 @click.option("--baud", default=BAUD, help="Of the serial link.")
 @click.option("--sample-rate", default=205e6, metavar="HZ", help="vc707: of the converters.")
 @click.option("--fmc", default=1, type=click.IntRange(1, 2), help="vc707: the card's connector.")
+@click.option("--no-vivado", is_flag=True, help="vc707: use Yosys even if Vivado is on PATH.")
 @click.option("--seed", default=1, type=click.IntRange(1, 1 << 30), help="ulx3s: of the placer.")
 @shared.json_option
 def build(board: str, out: Path | None, as_json: bool, **options: Any) -> None:
@@ -63,12 +64,13 @@ def _vc707(folder: Path, options: choices.Options) -> tuple[Report, list[str]]:
     chosen = project.Options(options["sample_rate"], options["fmc"], options["baud"])
     note(f"Writing the Vivado project into {folder}")
     project.write_project(folder, chosen)
-    if project.find_vivado():
+    reason = "--no-vivado was given" if options["no_vivado"] else "Vivado is not on PATH"
+    if project.find_vivado() and not options["no_vivado"]:
         note(f"Running Vivado; its log is {folder / project.LOG}")
         bitstream = project.run_vivado(folder)
         return {"bitstream": str(bitstream)}, [f"Wrote {bitstream}, which met timing in Vivado."]
 
-    note("Vivado is not on PATH, so Yosys synthesises the project instead (about a minute)")
+    note(f"Yosys synthesises it, since {reason} (about a minute)")
     found, rates = estimate(folder), {"sample": chosen.sample_rate, "link": LINK_RATE}
     clocks = {
         name: {"logic_ns": 1e9 * found.paths[name].seconds, "period_ns": 1e9 / rate}
@@ -81,7 +83,7 @@ def _vc707(folder: Path, options: choices.Options) -> tuple[Report, list[str]]:
     ]
     words += [
         "These are Yosys's figures. They leave out routing and the XDMA core, and prove no timing.",
-        "There is no bitstream, since Vivado is not on PATH. On a machine that has it, run",
+        f"There is no bitstream, since {reason}. To make one, run",
         f"`vivado -mode batch -source {project.SCRIPT}` in {folder}.",
     ]
     return {"bitstream": None, "resources": _named(found.resources), "clocks": clocks}, words
