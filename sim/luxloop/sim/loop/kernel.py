@@ -11,10 +11,9 @@ from numba import njit
 from numpy.typing import NDArray
 
 from luxloop.sim.compiled import fused, move_to_front, use_widest_vectors
+from luxloop.sim.loop.filters import POLE, REACH, Samples, average, run_pole
 from luxloop.sim.noise import noise_start
 from luxloop.spec.formats import ADC_BITS, signed_range
-
-Samples = NDArray[np.float32]
 
 # Noise and drift are looked up once a segment. Segments are counted from the restart.
 SEGMENT = 512
@@ -27,12 +26,8 @@ _C3, _C5, _C7, _C9, _C11 = (
 )
 # Keeps a quiet loop from decaying into denormal numbers, which processors handle slowly.
 _FLOOR = np.float32(1e-9)
-
-# A one-pole filter, y[n] = k y[n-1] + (1 - k) x[n], is a chain that no processor can vectorise.
-# Unrolled `REACH` times, it is two four-tap averages, of samples one and four apart, and then a
-# step from y[n - REACH]. Every sample still gets the same sums, wherever its block starts.
-REACH = 16
-POLE = np.dtype([("near", np.float32, 4), ("far", np.float32, 4), ("keep", np.float64)])
+# Added to a float, this leaves the nearest whole number in its lowest bits.
+_ROUNDER = np.float32(3 << 22)
 
 # The bench as the kernel wants it, and how far it has run. Phases are in turns, and times in
 # samples. numba takes one record far faster than it takes a tuple.
@@ -58,14 +53,6 @@ LOOP = np.dtype(
 )
 
 
-def unrolled_pole(keep: float) -> tuple[NDArray[np.float64], NDArray[np.float64], float]:
-    """The `POLE` of a filter whose output decays by the factor ``keep`` in a sample."""
-    powers = keep ** np.arange(REACH + 1.0)
-    powers[powers < 1e-12] = 0
-    near, far = powers[:4], powers[:REACH:4]
-    return near / near.sum(), far / far.sum(), powers[REACH]
-
-
 @njit(inline="always")
 def _folded(turns: np.float32) -> Any:
     """The angle in radians, within a quarter turn of zero, that has the same sine."""
@@ -78,39 +65,6 @@ def _sine(x: np.float32) -> Any:
     x2 = x * x
     high = fused(x2, fused(x2, _C11, _C9), _C7)
     return x * fused(x2, fused(x2, fused(x2, high, _C5), _C3), _ONE)
-
-
-@njit(inline="always")
-def _taps(weights: Samples) -> Any:
-    return weights[0], weights[1], weights[2], weights[3]
-
-
-@njit(inline="always")
-def _average(taps: Any, stage: Samples, n: int, spacing: int) -> Any:
-    """The weighted mean of sample ``n`` of a block and three before it."""
-    total = taps[3] * stage[n + (REACH - 3 * spacing)]
-    total = fused(taps[2], stage[n + (REACH - 2 * spacing)], total)
-    total = fused(taps[1], stage[n + (REACH - spacing)], total)
-    return fused(taps[0], stage[n + REACH], total)
-
-
-@njit(inline="always")
-def _smooth(weights: Samples, source: Samples, spacing: int, output: Samples, count: int) -> None:
-    taps = _taps(weights)
-    for n in range(count):
-        output[n] = _average(taps, source, n, spacing)
-
-
-@njit(inline="always")
-def _filter(
-    pole: Any, source: Samples, near: Samples, output: NDArray[Any], scratch: Samples, count: int
-) -> None:
-    """``scratch`` ends up with the block's part of ``output``, in single precision."""
-    _smooth(pole.near, source, 1, near[REACH:], count)
-    _smooth(pole.far, near, 4, scratch, count)
-    keep, take = output.dtype.type(pole.keep), output.dtype.type(1 - pole.keep)
-    for n in range(count):
-        output[n + REACH] = scratch[n] = fused(keep, output[n], take * scratch[n])
 
 
 # Without numba's runtime nothing can be allocated, and slices are spared their reference counts.
@@ -165,19 +119,22 @@ def propagate(
             light[n + REACH] = fused(swing, _sine(scratch[n]), _FLOOR)
 
         if is_fast:
-            _smooth(loop.low_pass.near, light, 1, smooth[REACH:], count)
+            average(loop.low_pass.near, light, 1, smooth[REACH:], count)
         else:
-            _filter(loop.low_pass, light, light_near, smooth, scratch, count)
-        _filter(loop.high_pass, smooth, smooth_near, mean, scratch, count)
+            run_pole(loop.low_pass, light, light_near, smooth, scratch, count)
+        run_pole(loop.high_pass, smooth, smooth_near, mean, scratch, count)
 
         draws = noise[noise_start(loop.noise_key, segment) + within :]
         entering = fibre[loop.position :]
         for n in range(count):
-            entering[n] = sample = fused(noise_scale, draws[n], smooth[n + REACH] - scratch[n])
-            if answers.itemsize == 2:
-                block[n] = np.int32(min(max(np.rint(sample * adc_scale), _ADC_LOW), _ADC_HIGH))
-            else:
-                block[n] = sample
+            entering[n] = fused(noise_scale, draws[n], smooth[n + REACH] - scratch[n])
+        if answers.itemsize == 2:
+            for n in range(count):
+                code = min(max(entering[n] * adc_scale, _ADC_LOW), _ADC_HIGH)
+                block[n] = np.float32(code + _ROUNDER).view(np.int32)
+        else:
+            for n in range(count):
+                block[n] = entering[n]
 
         for stage in (light, light_near, smooth, smooth_near):
             move_to_front(stage, count, REACH)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from luxloop.sim.loop import kernel
+from luxloop.sim.loop import filters, kernel
 from luxloop.sim.noise import noise_key, noise_table
 from luxloop.spec.arrays import Codes
 from luxloop.spec.bench import NOISE_SAMPLES, Bench
@@ -23,7 +23,7 @@ class OpticalLoop:
         delay, self._delay_fraction = divmod(round(bench.delay_samples, 9), 1)
 
         def pole(corner: float) -> object:
-            return kernel.unrolled_pole(math.exp(-_TURN * corner / bench.sample_rate))
+            return filters.unrolled_pole(math.exp(-_TURN * corner / bench.sample_rate))
 
         self._record = loop = np.zeros(1, kernel.LOOP)
         loop["turns_per_code"] = 1 / (_TURN * bench.dac_codes_per_radian)
@@ -59,7 +59,7 @@ class OpticalLoop:
         """Empty the fibre, and settle the filters on the light that a muted DAC lets through."""
         loop = self._record
         light = loop["swing"][0] * math.sin(self.bench.phase)
-        length = kernel.REACH + kernel.SEGMENT
+        length = filters.REACH + kernel.SEGMENT
         self.arrays = (
             loop,
             np.zeros(3 * (loop["delay"][0] + 1) + 8 * kernel.SEGMENT, np.float32),
@@ -71,7 +71,7 @@ class OpticalLoop:
         loop["noise_key"] = noise_key(seed)
         loop["clock"], loop["position"] = 0, loop["delay"] + 1
 
-    def respond(self, dac: NDArray[Any]) -> kernel.Samples:
+    def respond(self, dac: NDArray[Any]) -> filters.Samples:
         """The detector signal, in state units, with no quantisation: ``dac`` may be fractional."""
         detector = np.empty(len(dac), np.float32)
         kernel.propagate(dac, detector, *self.arrays)

@@ -11,7 +11,7 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 from luxloop.sim import compiled, noise
-from luxloop.sim.loop import kernel
+from luxloop.sim.loop import filters, kernel
 from luxloop.sim.loop.optical import OpticalLoop
 from luxloop.sim.plant import Plant
 from luxloop.sim.twin import arithmetic, products
@@ -22,7 +22,7 @@ from luxloop.spec.build import LAYER_REGISTERS
 from luxloop.spec.formats import DAC_BITS
 from luxloop.spec.messages import Fault, Receipt
 
-_TAKEN_IN = (arithmetic, compiled, formats, kernel, noise, products)
+_TAKEN_IN = (arithmetic, compiled, filters, formats, kernel, noise, products)
 _SETTINGS = (
     *("nodes", "samples_per_node", "settle", "average_scale", "latency", "gap", "offset"),
     *("dac_limit", "feedback_delay", "tap0", "tap1", "cancel"),
