@@ -32,7 +32,8 @@ def cellular_report(results: Record) -> Report:
             f"and a spectral radius of 0.9, and is tested with {protocol['ordinary_seeds']} seeds.",
             f"A sweep takes {protocol['steps']} values of each weight from -1 to 1, with each of "
             f"{protocol['sweep_seeds']} seeds. Its errors are cross-validated in 3 folds of the "
-            "search's data. Claims about templates are judged on the simulated lattice.",
+            "search's data, so they do not compare with test errors. Claims about templates are "
+            "judged on the simulated lattice.",
             f"Coupled Simulated Annealing searches all nine weights, with {PROBES} probes and "
             f"{protocol['iterations']:,} iterations, for each of {protocol['annealing_seeds']} "
             "seeds. The paper searched on test error, which makes its figures lower.",

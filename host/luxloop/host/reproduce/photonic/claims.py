@@ -37,7 +37,7 @@ def photonic_claims(results: Record) -> list[Claim]:
             [excess(TITLES[name], lead) for name, lead in leads.items()],
         ),
         Claim(
-            "It does so most clearly in noise.",
+            "Deep beats shallow most clearly in noise.",
             "That lead must be above 0 in babble, and larger there than on the same words clean.",
             [
                 excess("The lead in babble", leads[NOISY_DIGITS]),

@@ -36,12 +36,15 @@ def error_against_nodes(results: Record) -> Figure:
         nodes, entries = task["nodes"], task["entries"]
         totals = [depth * nodes for depth in depths]
         curves: dict[str, tuple[list[str], dict[str, Any]]] = {
-            "Shallow: one layer": ([size_name(1, n) for n in totals], {"c": _SHALLOW, "fmt": "o-"}),
-            "Deep: a layer at a time": (
+            "Shallow, vote readout": (
+                [size_name(1, n) for n in totals],
+                {"c": _SHALLOW, "fmt": "o-"},
+            ),
+            "Deep, vote readout": (
                 [size_name(depth, nodes) for depth in depths],
                 {"c": _DEEP, "fmt": "s-"},
             ),
-            "Ours: pooled readout": (
+            "Ours, pooled readout": (
                 [our_name(n) for n in totals if our_name(n) in entries],
                 {"c": _OURS, "fmt": "D"},
             ),
@@ -53,7 +56,7 @@ def error_against_nodes(results: Record) -> Figure:
             )
             axes.errorbar(sizes, means, spreads, label=label, capsize=3, ms=5, **style)
         if name == DIGITS and (total := int(np.prod(PAPERS_SIZE))) in totals:
-            label = "The paper: deep, on TI-46"
+            label = "The paper: deep, on TI-46 digits"
             axes.plot(total, 100 * PAPERS_ERROR, "kx", label=label, clip_on=False, zorder=4)
         _baselines(axes, task)
         axes.set(xlabel="Nodes in all", xticks=totals)
