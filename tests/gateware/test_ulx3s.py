@@ -66,6 +66,8 @@ def test_from_its_uart_pins_it_classifies_vowels_as_its_twin_does(vowels):
             top board(.{pins["G2"]}(clk), .{pins["R1"]}(rst), .{pins["M1"]}(rx),
                       .{pins["L4"]}(tx), .{pins["C1"]}(busy));
         endmodule
+        module FD1S3AX #(parameter GSR = "") (input CK, D, output Q); assign Q = D; endmodule
+        module SGSR(input CLK, GSR); endmodule
         module IB(input I, output O); assign O = I; endmodule
         module OBZ(input I, T, output O); assign O = I | T; endmodule
         module EHXPLLL #(parameter CLKI_DIV = 0, CLKFB_DIV = 0, FEEDBK_PATH = "",

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from amaranth import ClockDomain, Elaboratable, Instance, Module, Signal
+from amaranth import Elaboratable, Instance, Module, Signal
 from amaranth.lib import io
-from amaranth.lib.cdc import ResetSynchronizer
 
 from luxloop.hdl.standalone import Standalone
 from luxloop.hdl.verilog import to_verilog
@@ -33,8 +32,7 @@ class Ulx3sTop(Elaboratable):
         def request(name: str, number: int = 0) -> Any:
             return platform.request(name, number, dir="-")
 
-        m.domains.sync = sync = ClockDomain()
-        locked, feedback = Signal(), Signal()
+        clock, locked, feedback = Signal(), Signal(), Signal()
         # The loop closes at the crystal's own rate, which keeps the phase detector in its range.
         m.submodules.pll = Instance(
             "EHXPLLL",
@@ -55,18 +53,23 @@ class Ulx3sTop(Elaboratable):
             i_CLKFB=feedback,
             **{f"i_{name}": 0 for name in ("RST", "STDBY", "PLLWAKESYNC", "ENCLKOP")},
             o_CLKOP=feedback,
-            o_CLKOS=sync.clk,
+            o_CLKOS=clock,
             o_LOCK=locked,
         )
-        m.submodules.reset = ResetSynchronizer(~locked | pin("i", request("button_fire")), stages=4)
+        # The device's own reset net gives every flip-flop its initial value, and takes no routing.
+        awake = locked & ~pin("i", request("button_fire"))
+        for stage in range(2):
+            early, awake = awake, Signal(name=f"awake{stage}")
+            m.submodules += Instance("FD1S3AX", p_GSR="DISABLED", i_CK=clock, i_D=early, o_Q=awake)
+        m.submodules.reset = Instance("SGSR", i_CLK=clock, i_GSR=awake)
 
         # As a file of its own, so that a simulator can take the very same Verilog.
         platform.add_file(f"{_CORE}.v", to_verilog(self._core, name=_CORE))
         uart = request("uart")
         m.submodules.core = Instance(
             _CORE,
-            i_clk=sync.clk,
-            i_rst=sync.rst,
+            i_clk=clock,
+            i_rst=0,
             i_rx=pin("i", uart.rx),
             o_tx=pin("o", uart.tx),
             o_running=pin("o", request("led", 1)),

@@ -16,8 +16,8 @@ from luxloop.spec.files import write_atomically
 from luxloop.spec.serial import bit_cycles
 
 _TOOLS = {"YOSYS": "yosys", "NEXTPNR_ECP5": "nextpnr-ecp5", "ECPPACK": "ecppack"}
-# Logic that is packed as tightly as nextpnr likes takes its first router hours.
-_ROUTING = "--placer-heap-beta 0.6 --router router2"
+# Logic that is packed as tightly as nextpnr likes is slow to route.
+_ROUTING = "--placer-heap-beta 0.6"
 _RESOURCES = {
     "TRELLIS_COMB": "LUT",
     "TRELLIS_FF": "Flip-flops",

@@ -51,8 +51,9 @@ class RegisterFile(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         fixed = constants(self._build)
-        m.d.sync += [self.exists.eq(self.address < len(REGISTERS)), self.writable.eq(0)]
-        with m.Switch(self.address):
+        exists = self.address < len(REGISTERS)
+        m.d.sync += [self.exists.eq(exists), self.writable.eq(0)]
+        with m.Switch(self.address[: len(REGISTERS).bit_length()]):
             for address, register in enumerate(REGISTERS):
                 with m.Case(address):
                     if register.access is Access.CONSTANT:
@@ -65,7 +66,7 @@ class RegisterFile(wiring.Component):
                         value = self.value.as_signed()
                         m.d.sync += [
                             self.content.eq(setting),
-                            self.writable.eq(1),
+                            self.writable.eq(exists),
                             self.in_range.eq((value >= low) & (value <= high)),
                         ]
                         with m.If(self.write):

@@ -6,7 +6,7 @@ from amaranth import Array, Cat, Module, Mux, Signal, signed
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import exact_log2
+from amaranth.utils import ceil_log2, exact_log2
 
 from luxloop.hdl.layouts import FAULT_BITS, reply_layout, word_write
 from luxloop.hdl.link.register_file import register_signals
@@ -89,7 +89,8 @@ class Scorer(wiring.Component):
         )
         layer_stride = registered(m, reply.frames * settings.nodes, "layer_stride")
 
-        m.submodules.entries = entries = Memory(shape=entry, depth=2 << len(number), init=[])
+        depth = 2 << ceil_log2(build.max_classes)
+        m.submodules.entries = entries = Memory(shape=entry, depth=depth, init=[])
         current, update = entries.read_port(domain="comb"), entries.write_port()
         m.d.comb += [port.addr.eq(Cat(reply.buffer, number)) for port in (current, update)]
         m.d.comb += update.data.eq(current.data)
