@@ -35,6 +35,8 @@ bitstream: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/boards.py
+	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/startup.py
 	$(BIN)/python benchmarks/ear.py
 	$(BIN)/python benchmarks/inference.py
 	$(BIN)/python benchmarks/searches.py

@@ -16,10 +16,11 @@ from luxloop.host import (
     open_board,
     scope,
 )
+from luxloop.host.board import passes
 from luxloop.host.board.comparison import compare_boards
 from luxloop.host.learning.scaling import Scaler
 from luxloop.spec.errors import InputError, LimitError
-from luxloop.spec.fabric import ULX3S
+from luxloop.spec.fabric import ULX3S, fabric_bench
 from support import luxloop_json, random_cells, random_experiment, random_utterances, tones
 
 
@@ -33,6 +34,16 @@ def test_the_loop_follows_the_reservoirs_equations(vowels):
     found = open_board("twin:ulx3s", with_delay(8 * 31)).run(experiment, inputs, seed=0)
     expected = open_board("ideal").run(experiment, inputs, seed=0)
     np.testing.assert_allclose(np.vstack(list(found)), np.vstack(list(expected)), atol=5e-3)
+
+
+def test_a_recording_that_is_too_long_for_it_goes_through_a_layer_at_a_time():
+    random, bench = np.random.default_rng(0), with_delay(8 * 57)
+    experiment = DelayReservoir(6, 56, alpha=0.7, bias=0).draw(3, seed=0)
+    long = random_utterances(random, 3, [150])
+    assert passes.plan(experiment, fabric_bench(bench), ULX3S, long, 0).by_layer
+    (found,) = open_board("twin:ulx3s", bench).run(experiment, long, seed=0)
+    (expected,) = open_board("ideal").run(experiment, long, seed=0)
+    assert np.std(found - expected) < 2e-3
 
 
 def test_an_utterance_does_not_depend_on_the_one_before():
@@ -73,7 +84,9 @@ def test_a_model_moves_from_the_twin_to_a_serial_port_by_one_flag(in_scratch_fol
     twin = open_board("twin:ulx3s").link.transport
     with serving("serial", _in_words(twin.write), lambda _: twin.read(1 << 20)) as name:
         found = luxloop_json("predict", "m.npz", "vowels", "--board", name)["predictions"]
+        checks = luxloop_json("doctor", "--board", name)
     assert found == expected
+    assert checks["ok"] and "link" in checks["checks"]
 
 
 def test_a_model_of_one_kind_of_loop_is_refused_by_the_other():

@@ -143,8 +143,10 @@ def inject(seed, rtl):
 
 @pytest.mark.parametrize("share", range(2))
 def test_every_fault_ends_in_the_right_result_or_its_own_error(open_rtl, share):
-    rtl = open_rtl(QUICK_BENCH).link.transport
-    seeds = np.array_split(range(INJECTIONS), 2)[share].tolist()
+    board = open_rtl(QUICK_BENCH)
+    # Bit by bit over a UART, an injection takes many seconds: there, each kind strikes once.
+    rtl, count = board.link.transport, len(FAULTS) if board.name == "serial" else INJECTIONS
+    seeds = np.array_split(range(count), 2)[share].tolist()
     outcomes = Counter(inject(seed, rtl) for seed in seeds)
     print(*sorted(outcomes.items()), sep="\n")
     assert outcomes.total() == len(seeds)

@@ -1,6 +1,5 @@
 """The one driver, for every board that speaks the protocol."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,24 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from luxloop.host.board import passes, probe
+from luxloop.host.board import passes
 from luxloop.host.board.attenuator import Attenuator
 from luxloop.host.board.clipping import Clipping
 from luxloop.host.board.link import Link
 from luxloop.host.board.player import Player
 from luxloop.host.board.program import Program, compile_program, scope_program
 from luxloop.host.board.scores import LinearReadout, Scores
+from luxloop.host.board.watch import play_watched
 from luxloop.spec.arrays import Codes, Floats
 from luxloop.spec.bench import Bench
-from luxloop.spec.errors import BoardError, DriftError, InputError, TooLongError, UtteranceError
+from luxloop.spec.errors import BoardError, InputError, TooLongError, UtteranceError
 from luxloop.spec.experiment import Experiment
 from luxloop.spec.messages import Transport
 
 _ATTEMPTS = 4
-# Radians that the bias may move between two probes. The states then move by about their noise.
-_DRIFT_TOLERANCE = 0.01
-_WORTH_TELLING = 0.2
-_FIRST_BATCH, _LARGEST_BATCH = 1 << 22, 1 << 26  # samples
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +43,7 @@ class Driver:
     bench : what is known of the bench, which turns radians and seconds into codes.
     attenuator : sets the decibels before each job.
     restart : on a simulated bench, puts it at rest with the job's seed.
-    watch : whether to probe the bench between batches of a job, and correct its bias. A batch's
-        results are held back until the probe after it has passed.
+    watch : whether to probe the bench between batches of a job, and correct its bias.
 
     Attributes
     ----------
@@ -250,49 +245,10 @@ class Driver:
             self._attenuator(job.program.decibels)
         if self._restart is not None:
             self._restart(job.seed)
+        rest = job.utterances[first:]
         if job.compile is None:
-            return self._player.play(job.program, job.utterances[first:], job.first_layer)
-        return self._watched(job, job.compile, first)
-
-    def _watched(
-        self, job: _Job, compile_for: Callable[[Bench], Program], first: int
-    ) -> Iterator[tuple[Any, Clipping]]:
-        program, layers = job.program, len(job.program.masks) - job.first_layer
-        frame = program.settings["nodes"] * program.settings["samples_per_node"]
-        lengths = np.array([len(frames) for frames in job.utterances])
-        starts = np.cumsum([0, *(layers * (lengths * frame + program.settings["gap"]))])
-        bench, size = self.bench, float(_FIRST_BATCH)
-        moved = self._probe(bench, program)
-        if abs(moved) > _WORTH_TELLING:
-            message = f"the bias is {moved:+.1f} rad from its calibration, and has been corrected"
-            warnings.warn(message, stacklevel=2)
-        while first < len(lengths):
-            bench = replace(bench, phase=bench.phase + moved)
-            program = compile_for(bench)
-            end = max(int(np.searchsorted(starts, starts[first] + size, "right")) - 1, first + 1)
-            results = list(self._player.play(program, job.utterances[first:end], job.first_layer))
-            moved = self._probe(bench, program)
-            growth = min(_DRIFT_TOLERANCE / (2 * abs(moved) + 1e-9), 4)
-            size = min(
-                max(starts[end] - starts[first], size * (growth > 1)) * growth, _LARGEST_BATCH
-            )
-            if abs(moved) <= _DRIFT_TOLERANCE:
-                yield from results
-                first = end
-            elif end == first + 1:
-                raise DriftError(
-                    f"the modulator's bias moved by {abs(moved):.3f} rad in the course of one "
-                    "utterance, which is too fast to correct"
-                )
-
-    def _probe(self, bench: Bench, of: Program) -> float:
-        offset = of.settings["offset"]
-        codes = probe.probe_codes(bench, offset)
-        program, frames = scope_program(codes, of.settings | {"feedback0": 0}, self.link.build)
-        ((words, clipping),) = self._player.play(program, [frames], 0)
-        clipping.check(of)
-        alpha = bench.alpha_at(of.decibels or 0.0)
-        return probe.bias_error(bench, offset, alpha, program.samples(words)[: len(codes)])
+            return self._player.play(job.program, rest, job.first_layer)
+        return play_watched(self._player, self.bench, job.compile, rest, job.first_layer)
 
     def _end_job(self) -> None:
         if self._job is not None:

@@ -27,7 +27,7 @@ class LoopSettings:
 
     @classmethod
     def of(cls, experiment: DelayExperiment, bench: Bench, build: Build) -> "LoopSettings":
-        optical = experiment.attenuator_alpha if bench.loop_gain else experiment.optical_alpha or 0
+        optical = experiment.attenuator_alpha if bench.loop_gain else 0.0
         if abs(optical) >= 1:
             raise InputError(
                 f"at alpha = {optical:g} the loop would never empty between utterances"

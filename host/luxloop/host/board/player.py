@@ -24,13 +24,13 @@ _GROUP = 16
 
 class Player:
     def __init__(self, link: Link) -> None:
-        self._link = link
+        self.link = link
         self._token: int | None = None
         self._repeats = 0
 
     def begin(self) -> None:
         """Stop the board, and mark it so that a reset will show."""
-        link, self._token, token = self._link, None, 1 + secrets.randbelow(1 << 30)
+        link, self._token, token = self.link, None, 1 + secrets.randbelow(1 << 30)
         link.stop()
         link.check_gateware()
         link.write("token", token)
@@ -43,8 +43,8 @@ class Player:
         if not of_link and not isinstance(error, BoardFaultError):
             return False
         # While the host waits in vain for a reply, the board may give up waiting for the host.
-        fault, waited = getattr(error, "fault", None), self._link.repeats > self._repeats
-        self._link.stop()
+        fault, waited = getattr(error, "fault", None), self.link.repeats > self._repeats
+        self.link.stop()
         try:
             self._check_token()
         except LinkError:
@@ -55,7 +55,7 @@ class Player:
         self, program: Program, utterances: Sequence[Any], first_layer: int
     ) -> Iterator[tuple[Any, Clipping]]:
         """The state words or the scores of each utterance, and what clipped in its run."""
-        link, waiting = self._link, _payloads(program, utterances, first_layer)
+        link, waiting = self.link, _payloads(program, utterances, first_layer)
         self._start(program)
         layers, nodes = len(program.masks) - first_layer, program.settings["nodes"]
         sent: deque[tuple[int, int]] = deque()
@@ -71,7 +71,7 @@ class Player:
             )
 
     def _start(self, program: Program) -> None:
-        link = self._link
+        link = self.link
         link.request(Kind.STOP)
         for name, value in program.settings.items():
             link.write(name, value)
@@ -84,8 +84,8 @@ class Player:
 
     def _check_token(self) -> None:
         if self._token is not None:
-            self._link.check_gateware()
-            if self._link.read("token") != self._token:
+            self.link.check_gateware()
+            if self.link.read("token") != self._token:
                 raise BoardResetError("the board was reset in the course of the job")
 
 

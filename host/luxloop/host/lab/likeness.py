@@ -26,7 +26,7 @@ def difference(trained: Bench, now: Bench) -> str | None:
         return "none" if corner is None else f"{corner:.3g} Hz"
 
     if trained.loop_gain and not now.loop_gain:
-        return "an optical loop, not one in the fabric (a real optical one needs its calibration)"
+        return "an optical loop, not one in the fabric (a real optical loop needs a calibration)"
     if now.loop_gain and not trained.loop_gain:
         return "a loop in the fabric, not an optical one"
     if abs(trained.delay_samples - now.delay_samples) > _DELAY:
