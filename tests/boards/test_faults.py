@@ -84,7 +84,7 @@ class Saboteur:
     def strike(self, data):
         self.struck = True
         if self.fault == "stalled host":
-            self.rtl.wait(2 * self.patience)
+            self.rtl.wait(8 * self.patience)  # long enough for a UART to run dry, too
         elif self.fault == "dead host":
             self.rtl.write(data[: self.random.integers(len(data))])
         elif self.fault in ("dark laser", "clipping ADC"):

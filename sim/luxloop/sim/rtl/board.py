@@ -20,6 +20,7 @@ from luxloop.spec.messages import whole_words
 LINK_RATE = 125e6  # as on the VC707
 
 _LONGEST_ABSENCE = 30_000  # link cycles
+_UART_HASTE = 4  # link cycles a sample, so that the core is not clocked for long in vain
 _BLOCK_FULL = -1
 
 
@@ -94,7 +95,7 @@ class Rtl:
         self._commands = np.zeros(2 * build.max_nodes + 32, np.int16)
         self._answers = np.zeros(build.max_nodes, np.int16)
         self._shared = _Shared(
-            link_period=round(1e12 / LINK_RATE),
+            link_period=round(1e12 / (_UART_HASTE * sample_rate if serial else LINK_RATE)),
             sample_period=round(1e12 / sample_rate),
             free_running=free_running,
             stall_percent=0 if stall_seed is None else 30,
