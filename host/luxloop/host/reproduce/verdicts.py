@@ -1,7 +1,7 @@
 """From measurements to verdicts, by rules that know nothing of what a paper hoped for."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -106,6 +106,7 @@ REACHED = (
 
 def reached(about: str, errors: ArrayLike, papers: float, *, testable: bool = True) -> Finding:
     estimate = Estimate.of(100 * np.asarray(errors))
+    estimate = replace(estimate, low=max(estimate.ends[0], 0.0))
     if not testable:
         verdict = Verdict.NOT_TESTABLE
     elif round(estimate.value - 100 * papers, 9) <= 0:
