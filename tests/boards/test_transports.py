@@ -5,12 +5,14 @@ import errno
 import mmap
 import os
 from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from far_end import FarEnd, open_through, serving
 from luxloop.host import Calibration, open_board
+from luxloop.host.board import link
 from luxloop.host.board.comparison import compare_boards
 from luxloop.host.board.opening import open_rtl, open_twin
 from luxloop.host.board.real import open_transport
@@ -197,6 +199,24 @@ def test_a_silent_board_is_named_and_let_go(kind, transport, monkeypatch):
                 open_board(far.name, uncalibrated=True)
 
 
+@pytest.mark.parametrize("babble", [b"hello world\r\n", b"\0"])
+def test_a_port_that_only_babbles_is_given_up(babble, monkeypatch):
+    monkeypatch.setattr(link, "_LONGEST_BABBLE", 0.01)
+    port = SimpleNamespace(write=lambda data: None, read=lambda count: (babble * count)[:count])
+    with pytest.raises(LinkError, match="not luxloop's protocol"):
+        link.Link(port)
+
+
+def test_a_board_that_dies_in_a_job_is_named_with_the_request_that_failed(monkeypatch):
+    board, waits = open_twin(QUICK_BENCH), []
+    states = board.run(EXPERIMENT, UTTERANCES, seed=0)
+    next(states)
+    monkeypatch.setattr(board.link.transport, "read", lambda count: waits.append(count) or b"")
+    with pytest.raises(LinkError, match=r"twin: .* a RUN request, and now answers nothing"):
+        list(states)
+    assert len(waits) == 4
+
+
 @pytest.mark.parametrize("stray", [b"\x01", b"LUX", b"LUX\xa5abc", bytes(range(1, 40))])
 def test_the_uart_finds_the_next_message_after_stray_bytes(stray):
     rtl = open_rtl(QUICK_BENCH, serial=True).link.transport
@@ -205,5 +225,5 @@ def test_the_uart_finds_the_next_message_after_stray_bytes(stray):
 
 
 def test_a_marker_in_a_payload_does_not_shift_the_uarts_words():
-    link = open_rtl(QUICK_BENCH, serial=True).link
-    assert not link.request(Kind.WEIGHTS, 0, 16 * b"LUX\xa5!").receipt.fault
+    board = open_rtl(QUICK_BENCH, serial=True)
+    assert not board.link.request(Kind.WEIGHTS, 0, 16 * b"LUX\xa5!").receipt.fault

@@ -143,6 +143,11 @@ class Decoder:
         self.skipped = 0
         self.missing = BLOCK_BYTES  # at least this many more bytes complete a message
 
+    @property
+    def is_hunting(self) -> bool:
+        """Whether, when `next_message` last gave none, it had found no sound header either."""
+        return len(self._buffer) < WORD_BYTES
+
     def feed(self, data: bytes) -> None:
         self._buffer += data
 

@@ -17,7 +17,7 @@ from luxloop.host.board.scores import LinearReadout, Scores
 from luxloop.host.board.watch import play_watched
 from luxloop.spec.arrays import Codes, Floats
 from luxloop.spec.bench import Bench
-from luxloop.spec.errors import BoardError, InputError, TooLongError, UtteranceError
+from luxloop.spec.errors import BoardError, InputError, LinkError, TooLongError, UtteranceError
 from luxloop.spec.experiment import Experiment
 from luxloop.spec.messages import Transport
 
@@ -230,7 +230,7 @@ class Driver:
                                 )
                 except BoardError as error:
                     failures += 1
-                    retry = self._job is job and self._player.may_retry(error)
+                    retry = self._job is job and self._may_retry(error)
                     if not retry or failures == _ATTEMPTS:
                         raise
                     self.retries += 1
@@ -238,6 +238,15 @@ class Driver:
             if self._job is job:
                 self._end_job()
         self.clipping.warn(job.program)
+
+    def _may_retry(self, error: BoardError) -> bool:
+        try:
+            return self._player.may_retry(error)
+        except LinkError:
+            self._job = None  # there is nothing left to stop: the board's own time-out will
+            raise LinkError(
+                f"{self.name}: {error}, and now answers nothing: check its cable and its power"
+            ) from None
 
     def _attempt(self, job: _Job, first: int) -> Iterator[tuple[Any, Clipping]]:
         self._player.begin()

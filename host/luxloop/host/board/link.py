@@ -1,5 +1,7 @@
 """Requests and replies over a transport, and registers by name."""
 
+import math
+import time
 from collections import deque
 from dataclasses import dataclass, fields
 
@@ -19,6 +21,9 @@ from luxloop.spec.messages import (
 from luxloop.spec.registers import ADDRESSES, IDENTITY, MAP_HASH, REGISTERS, Access, to_bits
 
 _ATTEMPTS = 3
+# Seconds for which bytes that are no message may keep coming. The rest of two replies that another
+# host left unread takes up to 7 s on a UART.
+_LONGEST_BABBLE = 8.0
 
 
 class BoardFaultError(BoardError):
@@ -119,8 +124,12 @@ class Link:
         return self.request(kind, argument)
 
     def _next_message(self, kind: Kind) -> Message:
+        deadline = math.inf
         while (message := self._decoder.next_message()) is None:
+            if self._decoder.is_hunting and time.monotonic() > deadline:
+                raise LinkError(f"what answers a {kind.name} request is not luxloop's protocol")
             data = self.transport.read(self._decoder.missing)
+            deadline = min(deadline, time.monotonic() + _LONGEST_BABBLE)
             if not data:
                 self._decoder = Decoder()
                 raise LinkError(f"the board did not answer a {kind.name} request")

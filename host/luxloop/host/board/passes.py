@@ -126,7 +126,7 @@ def _why_not(experiment: Experiment, bench: Bench, frames: float) -> str:
     if not isinstance(experiment, CellularExperiment):
         return (
             f"passes cannot be joined, since the loop takes {frames:,} frames to forget: "
-            "lower alpha, or match the clock to the nodes"
+            "lower alpha, or match the clock to the nodes if it is not matched yet"
         )
     forgets = "may never forget" if math.isinf(frames) else f"take {frames:,} frames to forget"
     return (

@@ -119,7 +119,10 @@ def fabric_driver(
 ) -> Driver:
     """The driver of a board whose loop is in the fabric, real or simulated. It cannot drift."""
     if known is not None:
-        raise InputError(f"the loop of {name} is in the fabric, and takes no calibration")
+        raise InputError(
+            f"the loop of {name} is in the fabric, and takes no calibration: a model that was "
+            "trained with one is for an optical loop, so train another on twin:ulx3s"
+        )
     return Driver(
         transport, name=name, bench=fabric_bench(bench), attenuator=no_attenuator, watch=False
     )

@@ -3,10 +3,9 @@
 import errno
 import os
 from contextlib import suppress
-from threading import Condition
+from threading import Condition, Thread
 
 from serial import Serial, SerialException
-from serial.threaded import Protocol, ReaderThread
 
 from luxloop.host.board.transports import PATIENCE
 from luxloop.spec.errors import BoardError, InputError, LinkError
@@ -22,23 +21,6 @@ _REMEDIES = {
 }
 
 
-class _Inbox(Protocol):
-    def __init__(self) -> None:
-        self.data = bytearray()
-        self.changed = Condition()
-        self.lost = False
-
-    def data_received(self, data: bytes) -> None:
-        with self.changed:
-            self.data += data
-            self.changed.notify()
-
-    def connection_lost(self, exc: BaseException | None) -> None:
-        with self.changed:
-            self.lost = True
-            self.changed.notify()
-
-
 class Uart:
     """A thread empties the port at all times: nothing can hold the board's replies back."""
 
@@ -50,8 +32,8 @@ class Uart:
         # A USB bridge would otherwise sit on each short reply for 16 ms. Not every port has this.
         with suppress(AttributeError, ValueError, NotImplementedError):
             self._serial.set_low_latency_mode(True)
-        self._inbox = _Inbox()
-        self._reader = ReaderThread(self._serial, lambda: self._inbox)
+        self._inbox, self._changed, self._listening = bytearray(), Condition(), True
+        self._reader = Thread(target=self._listen, daemon=True)
         self._reader.start()
 
     def write(self, data: bytes) -> None:
@@ -63,24 +45,38 @@ class Uart:
             raise LinkError(f"{self.port}: {error}") from error
 
     def read(self, count: int) -> bytes:
-        inbox = self._inbox
-        with inbox.changed:
-            while len(inbox.data) < count:
+        with self._changed:
+            while len(self._inbox) < count:
                 self._check_open()
-                if not inbox.changed.wait(self.time_out):
+                if not self._changed.wait(self.time_out):
                     break
-            data = bytes(inbox.data[:count])
-            del inbox.data[:count]
+            data = bytes(self._inbox[:count])
+            del self._inbox[:count]
         return data
 
     def close(self) -> None:
         if self._serial.is_open:
-            self._reader.close()
+            self._listening = False
+            self._serial.cancel_read()
+            self._reader.join()
+            self._serial.close()
+
+    def _listen(self) -> None:
+        """Not pyserial's own thread, which dies with a traceback if the port is unplugged."""
+        with suppress(OSError):
+            while self._listening:
+                data = self._serial.read(self._serial.in_waiting or 1)
+                with self._changed:
+                    self._inbox += data
+                    self._changed.notify()
+        with self._changed:
+            self._listening = False
+            self._changed.notify()
 
     def _check_open(self) -> None:
         if not self._serial.is_open:
             raise BoardError(f"{self.port} is closed")
-        if self._inbox.lost:
+        if not self._listening:
             raise BoardError(f"{self.port} has gone: check the cable and the board's power")
 
 
