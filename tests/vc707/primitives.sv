@@ -12,7 +12,7 @@ module IBUF (input I, output O); assign O = I; endmodule
 module IBUFDS (input I, IB, output O); assign O = I & ~IB; endmodule
 module IBUFDS_GTE2 (input I, IB, CEB, output O); assign O = I & ~IB & ~CEB; endmodule
 module OBUFT (input I, T, output O); assign O = I & ~T; endmodule
-module OBUFTDS (input I, T, output O, OB); assign O = I & ~T, OB = ~I & ~T; endmodule
+module OBUFDS (input I, output O, OB); assign O = I, OB = ~I; endmodule
 module IOBUF (input I, T, output O, inout IO); assign IO = T ? 1'bz : I, O = IO; endmodule
 module BUFG (input I, output O); assign O = I; endmodule
 

@@ -7,7 +7,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In
 
 from luxloop.boards.vc707.adc import CONTROL
-from luxloop.boards.vc707.pins import drive
+from luxloop.boards.vc707.pins import drive_pairs
 from luxloop.spec.card import DAC_PATTERN
 from luxloop.spec.formats import DAC_BITS
 
@@ -40,9 +40,9 @@ class Dac(wiring.Component):
             m.d.sample += framed.eq(control.dac_frame)
 
         lanes = [self._serialise(m, f"data{bit}", word[bit::8]) for bit in range(8)]
-        drive(m, "data", self._pins.dac_data, Cat(lanes))
-        drive(m, "clock", self._pins.dac_clk, self._serialise(m, "clock", [1, 0, 1, 0]))
-        drive(m, "frame", self._pins.dac_frame, self._serialise(m, "frame", [frame] * 4))
+        drive_pairs(m, "data", self._pins.dac_data, Cat(lanes))
+        drive_pairs(m, "clock", self._pins.dac_clk, self._serialise(m, "clock", [1, 0, 1, 0]))
+        drive_pairs(m, "frame", self._pins.dac_frame, self._serialise(m, "frame", [frame] * 4))
         return m
 
     def _serialise(self, m: Module, name: str, bits: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Signal, Value
+from amaranth import Instance, Module, Signal, Value
 from amaranth.lib import io
 from amaranth.lib.cdc import FFSynchronizer
 
@@ -15,6 +15,13 @@ def sense(m: Module, name: str, port: Any) -> Any:
 def drive(m: Module, name: str, port: Any, value: Any) -> None:
     m.submodules[f"{name}_pin"] = buffer = io.Buffer("o", port)
     m.d.comb += buffer.o.eq(value)
+
+
+def drive_pairs(m: Module, name: str, port: Any, value: Any) -> None:
+    """Amaranth's own buffer has a tristate control, which a serialiser would have to drive."""
+    for index, bit in enumerate(value):
+        pads = {"o_O": port.p[index], "o_OB": port.n[index]}
+        m.submodules[f"{name}_pin{index}"] = Instance("OBUFDS", i_I=bit, **pads)
 
 
 def open_drain(m: Module, name: str, port: Any, level: Any) -> Any:
