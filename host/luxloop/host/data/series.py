@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from luxloop.host.data import tasks
 from luxloop.host.data.formats.series_csv import SeriesTable, read_series_csv
@@ -29,6 +31,7 @@ _TAKES: dict[str | None, dict[str, Any]] = {
 }
 _FEWEST_STEPS, _MOST_STEPS, _MOST_LAGS, _MOST_TARGET_VALUES = 20, 2_000_000, 2000, 5 * 10**7
 _MOST_DECIBELS = 300
+_STRETCH = 20  # steps in a row that two series do not share by chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +104,21 @@ def load_series(
     notes = whole.notes + other.notes
     if np.array_equal(other.x, whole.x):
         notes += ("The test series is also trained on, so the error is too low.",)
+    elif shared := np.isin(_stretches(other), _stretches(whole)).sum():
+        steps = shared + _STRETCH - 1
+        notes += (f"{steps:,} or more test steps are also trained on, so the error is too low.",)
     return replace(whole, notes=notes), other
+
+
+def _stretches(series: Series) -> NDArray[np.uint64]:
+    """A hash of each `_STRETCH` steps in a row, but for those in which a step is repeated."""
+    rows = np.column_stack([series.x, series.y]).astype(np.float64).view(np.uint64)
+    odd = np.random.default_rng(0).integers(1 << 63, size=rows.shape[1] + _STRETCH, dtype="u8") | 1
+    steps = (rows ^ rows >> 32) @ odd[_STRETCH:]
+    if len(steps) < _STRETCH:
+        return steps[:0]
+    moving = sliding_window_view(steps[1:] != steps[:-1], _STRETCH - 1).all(axis=1)
+    return np.asarray((sliding_window_view(steps, _STRETCH) @ odd[:_STRETCH])[moving], np.uint64)
 
 
 def load_series_inputs(

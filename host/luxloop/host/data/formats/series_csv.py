@@ -4,6 +4,7 @@ import re
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from unicodedata import normalize
 
@@ -20,6 +21,7 @@ from luxloop.spec.errors import InputError
 
 NO_TIME = "none"
 _CALENDAR = re.compile(r"date( ?time)?")
+_DATE_LIKE = re.compile(r"\d+:\d\d|\d+([-./])\d\d?\1\d+")
 _NUMBER_LIKE = re.compile(r"[-+.,]*\d[-+.,:;/\d\seE]*")
 
 
@@ -88,6 +90,12 @@ def read_series_csv(
         raise InputError(f"{place}: no column of numbers among {abridge(table.header)}")
     chosen = sorted(set(chosen), key=lambda index: natural_order(table.header[index]))
 
+    for _, cells in islice(table.rows(), 1):
+        if dated := [table.header[i] for i in chosen if _DATE_LIKE.match(cells[i])]:
+            raise InputError(
+                f"{place}: column {dated[0]!r} holds dates or times: order the rows by it with "
+                "--time, or leave it out with --inputs"
+            )
     values, lines, times = _gather(table, chosen, clock, labels, others)
     notes: list[str] = []
     if clock:
