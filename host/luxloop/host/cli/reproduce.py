@@ -33,8 +33,10 @@ def reproduce(paper: str, out: Path | None, as_json: bool, **options: Any) -> No
 
     started = time.perf_counter()
     name = paper + "-own-data" * (options["data"] is not None) + "-quick" * options["quick"]
+    folder = out or Path("runs", name)
+    note(f"{'Going on with' if any(folder.glob('*.json')) else 'Starting'} the run in {folder}")
     with show_progress():
-        done = run.reproduce(paper, out or Path("runs", name), **options)
+        done = run.reproduce(paper, folder, **options)
 
     report = done.report
     note(*dict.fromkeys(line for task in done.results["tasks"].values() for line in task["notes"]))

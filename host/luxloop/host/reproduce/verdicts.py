@@ -13,8 +13,8 @@ RULES = (
     "and, for test errors, over test utterances. Differences are paired by seed and by utterance. "
     "Nothing is corrected for the number of comparisons.",
     "A finding is supported if its whole interval agrees with the paper, not supported if none "
-    "of it does, and otherwise undecided. It is not testable here if the run lacks the data, "
-    "the size or the hardware.",
+    "of it does, and otherwise undecided; an error rate has the rule that stands beside it. "
+    "It is not testable here if the run lacks the data, the size or the hardware.",
     "A claim is not supported if any of its findings is not; else undecided if any is; else "
     "supported, if any could be tested.",
 )

@@ -41,7 +41,11 @@ def cellular_claims(results: Record) -> list[Claim]:
             "The surface is smoother on speech than on the waveform task.",
             "Roughness is the rms step between neighbouring templates, over the standard deviation "
             "of all. That of the waveform task less that of speech must be above 0.",
-            [_above(0, "Roughness", _roughness(waveform) - _roughness(speech), "more")],
+            [
+                _above(
+                    0, "The waveform's roughness", _roughness(waveform) - _roughness(speech), "more"
+                )
+            ],
         ),
         *speech_claims(speech),
         *_chip_claims(results),
@@ -129,7 +133,8 @@ def _chip_claims(results: Record) -> list[Claim]:
 
     rule = (
         "Each difference in error must be above 0. The first is the paper's comparison. The second "
-        "isolates the noise: it is of one chip, with its noise and drift on and off."
+        "isolates the noise: it is of one chip, with its noise and drift on and off. Without it, "
+        "the chip's rounding to 8 bits is itself a nonlinearity that a readout can use."
     )
     return [
         Claim(
@@ -203,7 +208,7 @@ def _negligible(about: str, sweep: Floats, sign: Floats) -> Finding:
     margin = 100 * _NEGLIGIBLE * float(_by_template(sweep).std(axis=1).mean())
     estimate = Estimate.of(100 * _contrast(sweep, sign))
     verdict = estimate.between(-margin, margin)
-    return Finding(f"{about}, against {margin:.2f} points", verdict, estimate, "points")
+    return Finding(f"{about} (negligible within ±{margin:.2f})", verdict, estimate, "points")
 
 
 def _above(bound: float, about: str, samples: Any, unit: str) -> Finding:

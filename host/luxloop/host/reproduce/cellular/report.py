@@ -11,8 +11,9 @@ from luxloop.host.reproduce.cellular.claims import (
     PAPERS_ERRORS,
     RESERVOIRS,
     cellular_claims,
+    sweep_of,
 )
-from luxloop.host.reproduce.cellular.protocol import CHIP, IDEAL, PROBES
+from luxloop.host.reproduce.cellular.protocol import CHIP, IDEAL, PROBES, QUIET_CHIP
 from luxloop.host.reproduce.report import Report, Section, Table, error_rows, in_words
 from luxloop.host.reproduce.tasks import TITLES
 from luxloop.host.search.run_folder import Record
@@ -29,7 +30,8 @@ def cellular_report(results: Record) -> Report:
             "The lattice has 8 x 8 cells and input weights of ±0.1, and the readout sees the input "
             "too. A word gets the class with the largest mean output. “Chip” is luxloop's model of "
             "one, with 8 bits, mismatch, noise and drift. The ordinary reservoir has 64 tanh nodes "
-            f"and a spectral radius of 0.9, and is tested with {protocol['ordinary_seeds']} seeds.",
+            "with the same input weights and a spectral radius of 0.9. It is not tuned, and is "
+            f"tested with {protocol['ordinary_seeds']} seeds.",
             f"A sweep takes {protocol['steps']} values of each weight from -1 to 1, with each of "
             f"{protocol['sweep_seeds']} seeds. Its errors are cross-validated in 3 folds of the "
             "search's data, so they do not compare with test errors. Claims about templates are "
@@ -51,11 +53,13 @@ def cellular_report(results: Record) -> Report:
                 "Template maps",
                 "A symmetric template has a diagonal, a lateral and a self weight. Each map shows "
                 "a pair of them, with the mean or the variance of the error over the third. Errors "
-                "are first averaged over seeds.",
+                "are first averaged over seeds. The template of zeros is their baseline: a map "
+                "also averages over the many templates that do no better.",
                 {
                     f"maps-{task}-{board}": plots.template_maps(results, task, board)
                     for task, board in product(tasks, (IDEAL, CHIP))
                 },
+                [_sweep_baselines(results)],
             ),
             Section(
                 "What the chip changes",
@@ -92,6 +96,16 @@ def _templates(tasks: Record) -> Table:
         title = f"{TITLES[name]}: {RESERVOIRS[board].lower()}"
         rows.append([title, str(seed), in_words([entry["errors"][seed]]), weights])
     return Table(["The search with the lowest loss", "Seed", "Test error", "Template"], rows)
+
+
+def _sweep_baselines(results: Record) -> Table:
+    rows = []
+    for name, board in product(results["tasks"], (IDEAL, CHIP, QUIET_CHIP)):
+        errors = sweep_of(results, name, board).mean(axis=0).ravel()
+        figures = errors[len(errors) // 2], np.median(errors), errors.min()
+        where = RESERVOIRS.get(board, "chip with no noise").lower()
+        rows.append([f"{TITLES[name]}: {where}", *(f"{100 * each:.1f} %" for each in figures)])
+    return Table(["Error in the sweep", "Template of zeros", "Median", "Best"], rows)
 
 
 def _sweep_rows(tasks: Record, steps: int) -> list[Record]:
