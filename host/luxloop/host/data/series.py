@@ -114,7 +114,7 @@ def _stretches(series: Series) -> NDArray[np.uint64]:
     """A hash of each `_STRETCH` steps in a row, but for those in which a step is repeated."""
     rows = np.column_stack([series.x, series.y]).astype(np.float64).view(np.uint64)
     odd = np.random.default_rng(0).integers(1 << 63, size=rows.shape[1] + _STRETCH, dtype="u8") | 1
-    steps = (rows ^ rows >> 32) @ odd[_STRETCH:]
+    steps: NDArray[np.uint64] = (rows ^ rows >> 32) @ odd[_STRETCH:]
     if len(steps) < _STRETCH:
         return steps[:0]
     moving = sliding_window_view(steps[1:] != steps[:-1], _STRETCH - 1).all(axis=1)
