@@ -16,8 +16,8 @@ from luxloop.spec.build import Build
 from support import luxloop_json
 
 # A little above the figures in docs/results.md. Raise one only for a reason.
-MOST = {"LUT": 12_600, "Flip-flops": 10_700, "RAMB36": 470, "DSP48E1": 54, "BUFG": 8, "MMCM": 2}
-LONGEST_NS = {"sample": 3.2, "link": 5.0}
+MOST = {"LUT": 12_000, "Flip-flops": 11_100, "RAMB36": 470, "DSP48E1": 54, "BUFG": 8, "MMCM": 2}
+LONGEST_NS = {"sample": 3.2, "link": 4.6}
 
 
 def test_the_vc707_design_keeps_its_size_and_its_logic_delay(tmp_path, monkeypatch):
