@@ -24,8 +24,8 @@ from luxloop.host.cli.output import note, print_json, print_table
 def reproduce(paper: str, out: Path | None, as_json: bool, **options: Any) -> None:
     """Run a paper's experiments in simulation, and report which of its claims they support.
 
-    A full run takes about twenty minutes on two cores, and a quick one about two minutes. After an
-    interruption, the same command resumes.
+    A full run takes about half an hour of processor time, and a quick one about 80 s on two cores.
+    After an interruption, the same command resumes.
     """
     from luxloop.host.progress import show_progress
     from luxloop.host.reproduce import run
