@@ -18,6 +18,7 @@ from luxloop.host.learning.reservoirs import DelayReservoir
 from luxloop.host.learning.setup import Setup
 from luxloop.spec.bench import Bench
 from luxloop.spec.build import Build
+from luxloop.spec.card import FASTEST_RATE
 from luxloop.spec.checks import whole_number
 from luxloop.spec.errors import LimitError
 
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 
 Model = TypeVar("Model", bound="ReservoirEstimator")
 
-FASTEST_CLOCK = 250e6  # the converters' limit, in hertz
 _SLOTS = range(Build.min_samples_per_node, Build.max_samples_per_node + 1)
 # In slots: how far the delay may be from N + 1 and count as matched, and how near to N is too near.
 _MATCHED, _RESONANT = 0.25, 0.5
@@ -101,7 +101,7 @@ def _with_bench(setup: Setup, **changes: float) -> Setup:
 
 
 def _longest_slot(bench: Bench, slots: int) -> int:
-    return math.floor(FASTEST_CLOCK * bench.delay / slots)
+    return math.floor(FASTEST_RATE * bench.delay / slots)
 
 
 def _nearest_slot(bench: Bench, slots: int) -> int:
@@ -131,7 +131,7 @@ def _too_fast(bench: Bench, slots: int, slot: int) -> str:
     return (
         f"matching {slots - 1} nodes of {slot} samples needs a clock of "
         f"{slots * slot / bench.delay / 1e6:.1f} MHz, and the converters reach "
-        f"{FASTEST_CLOCK / 1e6:g}: use at most {_longest_slot(bench, slot) - 1} nodes a layer, "
+        f"{FASTEST_RATE / 1e6:g}: use at most {_longest_slot(bench, slot) - 1} nodes a layer, "
         f"{'fewer samples a node, ' * (slot > _SLOTS[0])}"
         "or leave the clock alone (--no-match-clock, match_clock=False)"
     )

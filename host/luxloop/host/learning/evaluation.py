@@ -12,6 +12,7 @@ from sklearn.base import clone
 from luxloop.host.board.opening import is_shareable
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.clock import Model
 from luxloop.host.learning.estimator import ReservoirEstimator
 from luxloop.host.learning.inputs import check_labels, check_utterances, decisions, encode_labels
 from luxloop.host.learning.readout import deal
@@ -127,6 +128,11 @@ def evaluate(
     )
 
 
+def seeded(model: Model, count: int) -> list[Model]:
+    """Copies of ``model``, with seeds from its own upward."""
+    return [clone(model).set_params(seed=model.seed + repeat) for repeat in range(count)]
+
+
 def over_seeds(
     function: Callable[[Any, Any], tuple[Any, Any]],
     data: Any,
@@ -136,7 +142,7 @@ def over_seeds(
     scheduler: str | None,
 ) -> Iterator[tuple[Any, ...]]:
     """The first and the second results of ``function(data, copy)``, for a copy with each seed."""
-    copies = [clone(model).set_params(seed=model.seed + repeat) for repeat in range(repeats)]
+    copies = seeded(model, repeats)
     with open_workers(workers, scheduler, shareable=is_shareable(model.board_in_use)) as pool:
         results = pool.run([Task(function, data, copy) for copy in copies])
         return zip(*(track(results, "Seeds", repeats) if repeats > 1 else results), strict=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-from sklearn.base import clone
 
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.evaluation import seeded
 from luxloop.host.learning.inputs import check_utterances, encode_labels
 from luxloop.host.learning.scaling import Scaler
 from luxloop.host.progress import counting
@@ -55,11 +55,6 @@ def plan_search(
     starts = seeded(start, whole_number("repeats", repeats, least=1))
     problems = _problems(starts, method, shares.tuning)
     return Plan(method, problems, describe(name, method, starts, shares, folds))
-
-
-def seeded(model: ReservoirClassifier, count: int) -> list[ReservoirClassifier]:
-    """Copies of ``model``, with seeds from its own upward."""
-    return [clone(model).set_params(seed=model.seed + repeat) for repeat in range(count)]
 
 
 def run_plans(

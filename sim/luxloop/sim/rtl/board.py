@@ -13,11 +13,10 @@ from luxloop.sim.cells.port import ChipPort
 from luxloop.sim.plant import CellPlant, Plant
 from luxloop.sim.rtl.library import SIMULATED_BIT_CYCLES, shared_library, two_links_verilog
 from luxloop.spec.build import Build
+from luxloop.spec.card import LINK_RATE
 from luxloop.spec.cells import CODE_BITS, Op
 from luxloop.spec.errors import BoardError
 from luxloop.spec.messages import whole_words
-
-LINK_RATE = 125e6  # as on the VC707
 
 _LONGEST_ABSENCE = 30_000  # link cycles
 _UART_HASTE = 4  # link cycles a sample, so that the core is not clocked for long in vain

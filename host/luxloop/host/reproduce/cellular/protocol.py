@@ -5,10 +5,10 @@ from typing import Any
 
 from luxloop.host.data.load import Source
 from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.evaluation import seeded
 from luxloop.host.learning.reservoirs import CellularReservoir, EchoStateReservoir
 from luxloop.host.reproduce.study import Study
 from luxloop.host.reproduce.tasks import WAVEFORM, Benchmark, built_in, spoken_digits
-from luxloop.host.search.plan import seeded
 from luxloop.host.search.run_folder import Record
 from luxloop.spec.bench import Bench, Chip
 

@@ -9,12 +9,12 @@ from sklearn.base import clone
 from luxloop.host.board.opening import open_twin
 from luxloop.host.data.load import Source
 from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.evaluation import seeded
 from luxloop.host.learning.inputs import encode_labels
 from luxloop.host.learning.reservoirs import DelayReservoir
 from luxloop.host.reproduce.study import Found, Study
 from luxloop.host.reproduce.tasks import DIGITS, VOWELS, Benchmark, built_in, spoken_digits
 from luxloop.host.search.objective import noting_clipping
-from luxloop.host.search.plan import seeded
 from luxloop.host.search.run_folder import Record
 from luxloop.host.search.shares import held_out_last
 
