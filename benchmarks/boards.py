@@ -10,8 +10,8 @@ import numpy as np
 from scipy.signal import lfilter
 from timing import race
 
+from luxloop.boards.opening import open_rtl, open_twin
 from luxloop.host import Bench, DelayReservoir, load_dataset
-from luxloop.host.board.opening import open_rtl, open_twin
 from luxloop.host.learning.scaling import Scaler
 from luxloop.sim.loop.optical import OpticalLoop
 
@@ -47,10 +47,10 @@ def main() -> None:
     words = list(0.4 * np.random.default_rng(0).standard_normal((300, 24, 86)))
     twin, rtl = open_twin(BENCH), open_rtl(BENCH)
 
-    def job(board, counter: str, nodes: int, utterances) -> int:
-        experiment = DelayReservoir(layers=6, nodes=nodes).draw(utterances[0].shape[1], seed=0)
+    def job(board, counter: str, nodes: int, sequences) -> int:
+        experiment = DelayReservoir(layers=6, nodes=nodes).draw(sequences[0].shape[1], seed=0)
         before = getattr(board.link.transport, counter)
-        for _ in board.run(experiment, utterances, seed=0):
+        for _ in board.run(experiment, sequences, seed=0):
             pass
         return getattr(board.link.transport, counter) - before
 

@@ -13,6 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.base import clone
 
+from luxloop.driver.driver import Driver
 from luxloop.host import (
     Bench,
     DelayReservoir,
@@ -24,9 +25,8 @@ from luxloop.host import (
     load_series,
     open_board,
 )
-from luxloop.host.board.driver import Driver
+from luxloop.host.figures import save_figure
 from luxloop.host.lab.resonance import ResonanceWarning
-from luxloop.host.plots import save_figure
 from luxloop.sim.loop.optical import OpticalLoop
 from luxloop.sim.twin.board import Twin
 from luxloop.spec.build import Build

@@ -12,8 +12,8 @@ from unittest.mock import patch
 import numpy as np
 import soundfile
 
+from luxloop.boards.opening import open_rtl
 from luxloop.host import Bench, DelayReservoir, ReservoirClassifier, load_dataset
-from luxloop.host.board.opening import open_rtl
 
 
 def main() -> None:

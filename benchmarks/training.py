@@ -13,7 +13,7 @@ from reservoirpy.nodes import Reservoir, Ridge
 from timing import race
 
 from luxloop.host import Dataset, DelayReservoir, ReservoirClassifier, load_dataset
-from luxloop.host.learning.defaults import ALPHA, BETA, BIAS
+from luxloop.host.defaults import ALPHA, BETA, BIAS
 from luxloop.host.learning.readout import features
 
 LAYERS, NODES = 6, 50
@@ -28,8 +28,8 @@ def with_reservoirpy(train: Dataset, test: Dataset) -> float:
     frames = np.concatenate(train.x)
     mean, spread = frames.mean(axis=0), frames.std(axis=0)
 
-    def pooled(utterances):
-        states = [[(each - mean) / spread for each in utterances]]
+    def pooled(sequences):
+        states = [[(each - mean) / spread for each in sequences]]
         for layer in layers:
             states.append(layer.run(states[-1]))
             layer.reset()

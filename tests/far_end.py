@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from threading import Event
 
-from luxloop.host.board.driver import Driver
-from luxloop.host.board.opening import open_rtl
-from luxloop.host.board.real import open_transport
+from luxloop.boards.opening import open_rtl
+from luxloop.boards.real import open_transport
+from luxloop.driver.driver import Driver
 from luxloop.spec.messages import BLOCK_BYTES
 
 _LONG, _BRIEF = 60, 0.002  # seconds

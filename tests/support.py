@@ -5,11 +5,11 @@ import json
 import numpy as np
 from click.testing import CliRunner
 
-from luxloop.host.board.scores import LinearReadout
+from luxloop.driver.scores import LinearReadout
 from luxloop.host.cli import main
 from luxloop.host.data.dataset import Dataset
-from luxloop.spec.bench import Bench
-from luxloop.spec.experiment import CellularExperiment, DelayExperiment
+from luxloop.physics.bench import Bench
+from luxloop.physics.experiment import CellularExperiment, DelayExperiment
 from luxloop.spec.registers import ReadoutKind
 
 # A short fibre and a high coupling corner make for short gaps, and so for quick simulations.
@@ -62,7 +62,7 @@ def random_readout(random, experiment, kind, classes):
     return LinearReadout(ReadoutKind[kind], weights, bias)
 
 
-def random_utterances(random, channels, lengths):
+def random_sequences(random, channels, lengths):
     return [random.normal(size=(length, channels)) for length in lengths]
 
 
@@ -78,21 +78,21 @@ def closeness(reference, other, noisy, layers):
 
 
 def tones(count=24, seed=0):
-    """Two-channel utterances whose class, "low" or "high", is in their order in time alone."""
+    """Two-channel sequences whose class, "low" or "high", is in their order in time alone."""
     random = np.random.default_rng(seed)
     labels = ["low", "high"] * (count // 2)
-    utterances = []
+    sequences = []
     for label in labels:
         phase = np.linspace(0, 2 * np.pi * (1 if label == "low" else 2), random.integers(9, 15))
         clean = np.column_stack([np.sin(phase), np.cos(phase)])
-        utterances.append(clean + 0.05 * random.normal(size=clean.shape))
-    return utterances, labels
+        sequences.append(clean + 0.05 * random.normal(size=clean.shape))
+    return sequences, labels
 
 
 def tone_data(count=24, seed=0, noise=0.0):
-    utterances, labels = tones(count, seed)
+    sequences, labels = tones(count, seed)
     random = np.random.default_rng(seed)
-    noisy = [frames + noise * random.normal(size=frames.shape) for frames in utterances]
+    noisy = [frames + noise * random.normal(size=frames.shape) for frames in sequences]
     return Dataset(noisy, np.array(labels), [f"tone {number}" for number in range(count)])
 
 

@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 
 from far_end import open_through
-from luxloop.host.board import opening
+from luxloop.boards import opening
 
 XDMA, SERIAL = (pytest.param(kind, marks=pytest.mark.slow) for kind in ("xdma", "serial"))
 

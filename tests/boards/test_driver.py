@@ -5,22 +5,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from luxloop.host.board.attenuator import ManualAttenuator
-from luxloop.host.board.clipping import ClippingWarning
-from luxloop.host.board.driver import Driver
+from luxloop.driver.attenuator import ManualAttenuator
+from luxloop.driver.clipping import ClippingWarning
+from luxloop.driver.driver import Driver
 from luxloop.sim.loop.optical import OpticalLoop
 from luxloop.sim.twin.board import Twin
 from luxloop.spec.build import Build
 from luxloop.spec.errors import BoardError, InputError
-from support import QUICK_BENCH, random_experiment, random_utterances
+from support import QUICK_BENCH, random_experiment, random_sequences
 
 RANDOM = np.random.default_rng(0)
 EXPERIMENT = random_experiment(RANDOM, inputs=3, layers=2, nodes=10, alpha=0.4)
-UTTERANCES = random_utterances(RANDOM, 3, [4, 5, 6])
+SEQUENCES = random_sequences(RANDOM, 3, [4, 5, 6])
 
 
-def states_of(board, experiment=EXPERIMENT, utterances=UTTERANCES):
-    return np.concatenate(list(board.run(experiment, utterances, seed=0)))
+def states_of(board, experiment=EXPERIMENT, sequences=SEQUENCES):
+    return np.concatenate(list(board.run(experiment, sequences, seed=0)))
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def states_of(board, experiment=EXPERIMENT, utterances=UTTERANCES):
         ((3, 9, 10), {}, 5, "at most 8 layers, not 9"),
         ((3, 2, 129), {}, 5, "at most 128 nodes a layer"),
         ((3, 7, 100), {}, 5, "at most 600 nodes in all, not 700"),
-        ((3, 1, 600), {"alpha": 0.99}, 257, "utterance 1 has 257 frames, but .* at most 256"),
+        ((3, 1, 600), {"alpha": 0.99}, 257, "sequence 1 has 257 frames, but .* at most 256"),
         ((3, 1, 10), {"samples_per_node": 65}, 5, "samples_per_node from 4 to 64, not 65"),
         ((3, 1, 10), {"samples_per_node": 3}, 5, "samples_per_node from 4 to 64, not 3"),
         ((3, 1, 10), {"alpha": 1.0}, 5, "never empty"),
@@ -45,7 +45,7 @@ def test_past_a_limit_nothing_is_sent(open_driver, size, settings, frames, messa
     board = open_driver()
     monkeypatch.setattr(board.link.transport, "write", lambda data: pytest.fail("data was sent"))
     with pytest.raises(InputError, match=message):
-        board.run(experiment, random_utterances(random, inputs, [2, frames]), seed=0)
+        board.run(experiment, random_sequences(random, inputs, [2, frames]), seed=0)
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e4])
@@ -76,12 +76,12 @@ def test_the_offset_makes_up_for_the_benchs_own_phase(open_driver):
 def test_clipping_reaches_the_user(open_driver, bench, beta, level, message):
     experiment = replace(EXPERIMENT, betas=(beta, 0.1))
     with pytest.warns(ClippingWarning, match=message):
-        states_of(open_driver(bench), experiment, [level * frames for frames in UTTERANCES])
+        states_of(open_driver(bench), experiment, [level * frames for frames in SEQUENCES])
 
 
 def test_a_second_job_ends_the_first_with_an_error_not_with_its_states(open_driver):
     board = open_driver()
-    first = board.run(EXPERIMENT, UTTERANCES, seed=0)
+    first = board.run(EXPERIMENT, SEQUENCES, seed=0)
     next(first)
     np.testing.assert_array_equal(states_of(board), states_of(open_driver()))
     with pytest.raises(BoardError, match="another job"):

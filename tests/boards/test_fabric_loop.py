@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from far_end import serving
+from luxloop.driver import passes
+from luxloop.driver.comparison import compare_boards
 from luxloop.host import (
     Bench,
     Calibration,
@@ -16,12 +18,11 @@ from luxloop.host import (
     open_board,
     scope,
 )
-from luxloop.host.board import passes
-from luxloop.host.board.comparison import compare_boards
 from luxloop.host.learning.scaling import Scaler
+from luxloop.physics.digital_loop import fabric_bench
 from luxloop.spec.errors import InputError, LimitError
-from luxloop.spec.fabric import ULX3S, fabric_bench
-from support import luxloop_json, random_cells, random_experiment, random_utterances, tones
+from luxloop.spec.fabric import ULX3S
+from support import luxloop_json, random_cells, random_experiment, random_sequences, tones
 
 
 def with_delay(samples):
@@ -39,17 +40,17 @@ def test_the_loop_follows_the_reservoirs_equations(vowels):
 def test_a_recording_that_is_too_long_for_it_goes_through_a_layer_at_a_time():
     random, bench = np.random.default_rng(0), with_delay(8 * 57)
     experiment = DelayReservoir(6, 56, alpha=0.7, bias=0).draw(3, seed=0)
-    long = random_utterances(random, 3, [150])
+    long = random_sequences(random, 3, [150])
     assert passes.plan(experiment, fabric_bench(bench), ULX3S, long, 0).by_layer
     (found,) = open_board("twin:ulx3s", bench).run(experiment, long, seed=0)
     (expected,) = open_board("ideal").run(experiment, long, seed=0)
     assert np.std(found - expected) < 2e-3
 
 
-def test_an_utterance_does_not_depend_on_the_one_before():
+def test_a_sequence_does_not_depend_on_the_one_before():
     random, board = np.random.default_rng(0), open_board("twin:ulx3s", with_delay(20.5))
     experiment = random_experiment(random, inputs=3, layers=2, nodes=9, alpha=1.3)
-    first, second = random_utterances(random, 3, [5, 6])
+    first, second = random_sequences(random, 3, [5, 6])
     alone, (_, after) = (board.run(experiment, x, seed=0) for x in ([second], [first, second]))
     np.testing.assert_array_equal(next(alone), after)
 
@@ -62,7 +63,7 @@ def test_the_verilog_equals_the_twin_from_its_uart_pins(delay, alpha):
     )
     twin, rtl = (open_board(f"{kind}:ulx3s", with_delay(delay)) for kind in ("twin", "rtl"))
     assert rtl.link.build == ULX3S
-    result = compare_boards(twin, rtl, experiment, random_utterances(random, 19, [9, 1, 7]), seed=0)
+    result = compare_boards(twin, rtl, experiment, random_sequences(random, 19, [9, 1, 7]), seed=0)
     assert (result.words, result.mismatches) == (578, 0)
 
 
@@ -70,10 +71,10 @@ def test_the_cells_in_its_fabric_equal_the_twins_and_it_has_no_chip():
     random = np.random.default_rng(0)
     cells = random_cells(random, inputs=4, rows=4, columns=5, array="fabric")
     twin, rtl = open_board("twin:ulx3s"), open_board("rtl:ulx3s")
-    utterances = random_utterances(random, 4, [5, 3])
-    assert compare_boards(twin, rtl, cells, utterances, seed=0).mismatches == 0
+    sequences = random_sequences(random, 4, [5, 3])
+    assert compare_boards(twin, rtl, cells, sequences, seed=0).mismatches == 0
     with pytest.raises(LimitError, match="--array fabric"):
-        twin.check(replace(cells, array="chip"), utterances)
+        twin.check(replace(cells, array="chip"), sequences)
 
 
 def test_a_model_moves_from_the_twin_to_a_serial_port_by_one_flag(in_scratch_folder, vowels):

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from luxloop.host.board.driver import Driver
-from luxloop.host.board.link import BoardFaultError
-from luxloop.host.board.opening import open_twin
+from luxloop.boards.opening import open_twin
+from luxloop.driver.driver import Driver
+from luxloop.driver.link import BoardFaultError
 from luxloop.spec import errors
 from luxloop.spec.messages import REPLY, Decoder, Fault, Kind
 from luxloop.spec.registers import MAP_HASH
-from support import QUICK_BENCH, random_experiment, random_readout, random_utterances
+from support import QUICK_BENCH, random_experiment, random_readout, random_sequences
 
 INJECTIONS = int(os.environ.get("LUXLOOP_INJECTIONS", 90))
 DAMAGES = ("corrupt", "truncated", "repeated", "replayed", "lost")
@@ -35,7 +35,7 @@ class Saboteur:
     """A transport that passes whole messages to and from `rtl`, and strikes at one of them."""
 
     def __init__(self, rtl):
-        self.rtl, self.patience, self.close = rtl, rtl.patience, rtl.close
+        self.rtl, self.watchdog, self.close = rtl, rtl.watchdog, rtl.close
         self.arm(None, None, None)
 
     def arm(self, fault, at, random):
@@ -84,7 +84,7 @@ class Saboteur:
     def strike(self, data):
         self.struck = True
         if self.fault == "stalled host":
-            self.rtl.wait(8 * self.patience)  # long enough for a UART to run dry, too
+            self.rtl.wait(8 * self.watchdog)  # long enough for a UART to run dry, too
         elif self.fault == "dead host":
             self.rtl.write(data[: self.random.integers(len(data))])
         elif self.fault in ("dark laser", "clipping ADC"):
@@ -105,13 +105,13 @@ def inject(seed, rtl):
     """The fault, and how it ended. Anything but the right result or its own error fails."""
     random, fault = np.random.default_rng(seed), FAULTS[seed % len(FAULTS)]
     experiment = random_experiment(random, inputs=9, layers=2, nodes=int(random.integers(4, 30)))
-    utterances = random_utterances(random, 9, random.integers(2, 7, 12))
+    sequences = random_sequences(random, 9, random.integers(2, 7, 12))
     readout = random_readout(random, experiment, "POOLED", 3) if random.random() < 0.3 else None
 
     def play(board):
         if readout is None:
-            return list(board.run_codes(experiment, utterances, seed=seed))
-        return list(map(vars, board.classify(experiment, readout, utterances, seed=seed)))
+            return list(board.run_codes(experiment, sequences, seed=seed))
+        return list(map(vars, board.classify(experiment, readout, sequences, seed=seed)))
 
     twin = open_twin(QUICK_BENCH).link.transport
     counted = Saboteur(twin)
@@ -132,7 +132,7 @@ def inject(seed, rtl):
     assert saboteur.struck
     assert outcome == NAMED.get(fault, "right"), (seed, fault)
 
-    rtl.wait(2 * rtl.patience if fault in ("dead host", "cut cable") else 200)
+    rtl.wait(2 * rtl.watchdog if fault in ("dead host", "cut cable") else 200)
     assert rtl.dac == 0, (seed, fault)
     rtl.plant.set_light(1)
     saboteur.arm(None, None, None)
@@ -152,17 +152,17 @@ def test_every_fault_ends_in_the_right_result_or_its_own_error(open_rtl, share):
     assert outcomes.total() == len(seeds)
 
 
-def test_a_real_bench_goes_on_from_the_first_missing_utterance():
+def test_a_real_bench_goes_on_from_the_first_missing_sequence():
     twin, random = open_twin(replace(QUICK_BENCH, noise=0)).link.transport, np.random.default_rng(0)
     experiment = random_experiment(random, inputs=2, layers=1, nodes=9)
-    utterances = random_utterances(random, 2, range(1, 11))
+    sequences = random_sequences(random, 2, range(1, 11))
     saboteur = Saboteur(twin)
     board = connect(saboteur, twin.plant, None)
     board.watch = False
     saboteur.arm(None, None, None)
-    expected = list(board.run(experiment, utterances, seed=0))
+    expected = list(board.run(experiment, sequences, seed=0))
     saboteur.arm("lost reply", len(saboteur.seen["reply"]) - 4, random)
-    for found, states in zip(board.run(experiment, utterances, seed=0), expected, strict=True):
+    for found, states in zip(board.run(experiment, sequences, seed=0), expected, strict=True):
         np.testing.assert_allclose(found, states, atol=2e-3)
     assert board.retries == 1
     assert sum(request[4] == Kind.RUN for request in saboteur.seen["request"]) <= 12

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from luxloop.boards.opening import open_twin
+from luxloop.driver.comparison import compare_boards
 from luxloop.host import Bench, DelayReservoir
-from luxloop.host.board.comparison import compare_boards
-from luxloop.host.board.opening import open_twin
 from luxloop.host.learning.scaling import Scaler
 from luxloop.spec.errors import LimitError
-from support import QUICK_BENCH, closeness, layer_rms, random_experiment, random_utterances
+from support import QUICK_BENCH, closeness, layer_rms, random_experiment, random_sequences
 
 QUIET = Bench(noise=0)
 
@@ -20,9 +20,9 @@ def inputs(vowels):
     return Scaler.fit(vowels[0].x).apply(vowels[0].x[::30])
 
 
-def states(bench, utterances, layers=3, **settings):
+def states(bench, sequences, layers=3, **settings):
     experiment = DelayReservoir(layers, 50, **settings).draw(12, seed=0)
-    return list(open_twin(bench).run(experiment, utterances, seed=0))
+    return list(open_twin(bench).run(experiment, sequences, seed=0))
 
 
 @pytest.mark.parametrize("alpha", [0.3, 0.9, -0.6])
@@ -59,9 +59,9 @@ def test_twin_and_rtl_agree_at_the_ends_of_the_delay_line(open_rtl, delay):
     random = np.random.default_rng(delay)
     bench = replace(QUICK_BENCH, delay=(delay + 23.4) / 205e6, loop_gain=-1.0)
     experiment = random_experiment(random, inputs=3, layers=2, nodes=90, alpha=(0.2, -0.9))
-    utterances = random_utterances(random, 3, [9, 1, 7])
+    sequences = random_sequences(random, 3, [9, 1, 7])
     twin, rtl = open_twin(bench), open_rtl(bench, stall_seed=1)
-    assert compare_boards(twin, rtl, experiment, utterances, seed=0).mismatches == 0
+    assert compare_boards(twin, rtl, experiment, sequences, seed=0).mismatches == 0
 
 
 @pytest.mark.parametrize("delay", [15, 4096])

@@ -78,7 +78,7 @@ def test_a_seed_gives_the_states_that_it_always_has(bandwidth, expected):
     random = np.random.RandomState(0)
     masks = [random.uniform(-1, 1, (20, width)) for width in (3, 20)]
     experiment = DelayReservoir(2, 20, alpha=[0.9, 0.5], masks=masks).draw(3, seed=0)
-    utterances = [random.normal(size=(frames, 3)) for frames in (30, 1, 17)]
+    sequences = [random.normal(size=(frames, 3)) for frames in (30, 1, 17)]
     board = open_board("twin", Bench(bandwidth=bandwidth))
-    codes = np.concatenate([*board.run_codes(experiment, utterances, seed=7)])
+    codes = np.concatenate([*board.run_codes(experiment, sequences, seed=7)])
     assert hashlib.sha256(codes.astype("<i2").tobytes()).hexdigest()[:12] == expected

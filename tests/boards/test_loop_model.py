@@ -7,10 +7,10 @@ import pytest
 
 from luxloop.host import DelayReservoir, load_dataset, open_board
 from luxloop.host.learning.scaling import Scaler
+from luxloop.physics.bench import RESIDUE, Bench
 from luxloop.sim.loop.optical import OpticalLoop
-from luxloop.spec.bench import RESIDUE, Bench
 from luxloop.spec.errors import InputError
-from support import closeness, layer_rms, random_experiment, random_utterances
+from support import closeness, layer_rms, random_experiment, random_sequences
 
 PERFECT = Bench(noise=0, bandwidth=None, coupling=None, extinction=None)
 
@@ -52,10 +52,10 @@ def test_a_perfect_bench_reproduces_the_papers_equations(nodes, slot, alpha):
 def test_boards_reproduce_the_deep_equations(board, tolerance):
     random = np.random.default_rng(1)
     experiment = random_experiment(random, inputs=5, layers=3, nodes=20, bias=0.0, alpha=0.6)
-    utterances = random_utterances(random, 5, [12, 9])
+    sequences = random_sequences(random, 5, [12, 9])
     bench = None if board == "ideal" else with_delay(PERFECT, 21 * 8)
-    states = open_board(board, bench).run(experiment, utterances, seed=0)
-    for found, u in zip(states, utterances, strict=True):
+    states = open_board(board, bench).run(experiment, sequences, seed=0)
+    for found, u in zip(states, sequences, strict=True):
         np.testing.assert_allclose(found, deep_paper_equations(u, experiment), atol=tolerance)
 
 
@@ -137,20 +137,20 @@ def test_the_gap_empties_the_loop(alpha, coupling):
     [("vowels", 9, 50, 0.3), ("vowels", 9, 50, 0.95), ("digits", 90, 100, 0.9)],
 )
 @pytest.mark.parametrize("gap", [None, 0])
-def test_shuffled_utterances_keep_their_states_unless_the_gap_is_zero(
+def test_shuffled_sequences_keep_their_states_unless_the_gap_is_zero(
     request, data, step, nodes, alpha, gap
 ):
     if data == "digits":
         request.getfixturevalue("fsdd")
     train, _ = load_dataset(data)
-    utterances = Scaler.fit(train.x).apply(train.x[::step])
+    sequences = Scaler.fit(train.x).apply(train.x[::step])
     experiment = DelayReservoir(6, nodes, alpha=alpha, gap=gap).draw(train.x[0].shape[1], seed=0)
-    order = np.random.default_rng(0).permutation(len(utterances))
+    order = np.random.default_rng(0).permutation(len(sequences))
     quiet = open_board("twin", Bench(noise=0))
-    reference = list(quiet.run(experiment, utterances, seed=0))
-    shuffled = list(quiet.run(experiment, [utterances[index] for index in order], seed=0))
+    reference = list(quiet.run(experiment, sequences, seed=0))
+    shuffled = list(quiet.run(experiment, [sequences[index] for index in order], seed=0))
     restored = [shuffled[index] for index in np.argsort(order)]
-    noisy = list(open_board("twin").run(experiment, utterances, seed=0))
+    noisy = list(open_board("twin").run(experiment, sequences, seed=0))
     for frames in (slice(None), slice(1)):
         parts = ([states[frames] for states in each] for each in (reference, restored, noisy))
         assert (closeness(*parts, layers=6) < 0.2) == (gap is None)
@@ -159,9 +159,9 @@ def test_shuffled_utterances_keep_their_states_unless_the_gap_is_zero(
 def test_a_run_from_a_later_layer_continues_the_whole_run():
     random = np.random.default_rng(0)
     experiment = random_experiment(random, inputs=4, layers=3, nodes=30)
-    utterances = random_utterances(random, 4, [8, 11])
+    sequences = random_sequences(random, 4, [8, 11])
     for board in (open_board("twin", Bench(noise=0)), open_board("ideal")):
-        whole = list(board.run(experiment, utterances, seed=0))
+        whole = list(board.run(experiment, sequences, seed=0))
         rest = list(board.run(experiment, [s[:, :30] for s in whole], seed=0, first_layer=1))
         assert layer_rms([s[:, 30:] for s in whole], rest, layers=2).max() < 3e-4
 

@@ -5,12 +5,12 @@ import itertools
 import numpy as np
 import pytest
 
-from luxloop.host.board import link as link_module
-from luxloop.host.board.link import BoardFaultError, Link
-from luxloop.host.board.opening import open_twin
+from luxloop.boards.opening import open_twin
+from luxloop.driver import link as link_module
+from luxloop.driver.link import BoardFaultError, Link
 from luxloop.spec.build import Build
 from luxloop.spec.errors import BoardError, LimitError
-from luxloop.spec.messages import REPLY, Decoder, Fault, Kind, Message, Receipt, pack_vectors
+from luxloop.spec.messages import REPLY, Decoder, Fault, Kind, Message, StatusWord, pack_vectors
 from luxloop.spec.registers import ADDRESSES, REGISTERS, Access, to_bits
 from support import QUICK_BENCH
 
@@ -58,7 +58,7 @@ def count_from(link, sequence):
 
 
 def faults(messages):
-    return [Receipt.decode(message.payload).fault for message in messages]
+    return [StatusWord.decode(message.payload).fault for message in messages]
 
 
 def test_the_host_learns_the_build(link):
@@ -209,7 +209,7 @@ def test_zeros_between_messages_are_filler(link):
 
 
 def test_the_host_finds_a_reply_after_stray_bytes():
-    sound = Message(Kind.READ | REPLY, 3, 7, Receipt().encode())
+    sound = Message(Kind.READ | REPLY, 3, 7, StatusWord().encode())
     decoder, found = Decoder(), []
     for byte in sound.encode()[1:] + b"LUX" + sound.encode():
         decoder.feed(bytes([byte]))

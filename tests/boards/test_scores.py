@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from luxloop.boards.opening import open_twin
 from luxloop.host import DelayReservoir, ReservoirClassifier, load_dataset, open_board
-from luxloop.host.board.opening import open_twin
 from luxloop.host.learning.estimator import readout_rows
 from luxloop.host.learning.readout import Readout
 from luxloop.host.learning.ridge import RidgeFit
@@ -13,7 +13,7 @@ from support import (
     random_cells,
     random_experiment,
     random_readout,
-    random_utterances,
+    random_sequences,
     tones,
 )
 
@@ -36,17 +36,15 @@ def test_rtl_scores_equal_the_twins_and_follow_floating_point(open_rtl, kind, si
         random, inputs=inputs, **size
     )
     readout = random_readout(random, experiment, kind, classes)
-    utterances = random_utterances(random, inputs, [1, 2, 3, 4, 8])
+    sequences = random_sequences(random, inputs, [1, 2, 3, 4, 8])
     twin, rtl = open_twin(QUICK_BENCH), open_rtl(QUICK_BENCH, stall_seed=classes % 2 or None)
     found, expected = (
-        list(b.classify(experiment, readout, utterances, seed=1)) for b in (rtl, twin)
+        list(b.classify(experiment, readout, sequences, seed=1)) for b in (rtl, twin)
     )
     np.testing.assert_equal(list(map(vars, found)), list(map(vars, expected)))
 
     exact = Readout(kind.lower(), RidgeFit(readout.weights, readout.bias, 0, 0))
-    rows = readout_rows(
-        experiment, exact.kind, twin.run(experiment, utterances, seed=1), utterances
-    )
+    rows = readout_rows(experiment, exact.kind, twin.run(experiment, sequences, seed=1), sequences)
     for result, frames in zip(found, rows, strict=True):
         scores = exact.combine(result.outputs, result.votes)
         np.testing.assert_allclose(scores, exact.scores(frames), atol=0.06)

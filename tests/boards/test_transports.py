@@ -11,19 +11,19 @@ import numpy as np
 import pytest
 
 from far_end import FarEnd, open_through, serving
+from luxloop.boards.opening import open_rtl, open_twin
+from luxloop.boards.real import open_transport
+from luxloop.driver import link
+from luxloop.driver.comparison import compare_boards
+from luxloop.driver.transports import uart, xdma
 from luxloop.host import Calibration, open_board
-from luxloop.host.board import link
-from luxloop.host.board.comparison import compare_boards
-from luxloop.host.board.opening import open_rtl, open_twin
-from luxloop.host.board.real import open_transport
-from luxloop.host.board.transports import uart, xdma
 from luxloop.spec.errors import BoardError, InputError, LinkError
 from luxloop.spec.messages import Kind, Message
-from support import QUICK_BENCH, closeness, luxloop, random_experiment, random_utterances
+from support import QUICK_BENCH, closeness, luxloop, random_experiment, random_sequences
 
 RANDOM = np.random.default_rng(0)
 EXPERIMENT = random_experiment(RANDOM, inputs=5, layers=2, nodes=12)
-UTTERANCES = random_utterances(RANDOM, 5, [4, 9, 2, 6])
+SEQUENCES = random_sequences(RANDOM, 5, [4, 9, 2, 6])
 KINDS = ["xdma", "serial"]
 
 
@@ -34,7 +34,7 @@ def both_ends(kind):
 
 
 def agrees_with_the_twin(board):
-    result = compare_boards(open_twin(QUICK_BENCH), board, EXPERIMENT, UTTERANCES, seed=0)
+    result = compare_boards(open_twin(QUICK_BENCH), board, EXPERIMENT, SEQUENCES, seed=0)
     return (result.words, result.mismatches) == (504, 0)
 
 
@@ -53,12 +53,12 @@ def test_a_board_that_runs_by_itself_opens_by_name(kind, monkeypatch, capsys):
         with pytest.raises(InputError, match="needs a calibration"):
             open_board(name)
         with closing(open_board(name, None, calibration, attenuator=rtl.plant.attenuate)) as board:
-            found = list(board.run(EXPERIMENT, UTTERANCES, seed=0))
+            found = list(board.run(EXPERIMENT, SEQUENCES, seed=0))
         for _ in range(2):
             with closing(open_board(name, None, calibration)) as board:
-                list(board.run(EXPERIMENT, UTTERANCES[:1], seed=0))
+                list(board.run(EXPERIMENT, SEQUENCES[:1], seed=0))
     twin = open_twin(QUICK_BENCH)
-    one, other = (list(twin.run(EXPERIMENT, UTTERANCES, seed=seed)) for seed in (1, 2))
+    one, other = (list(twin.run(EXPERIMENT, SEQUENCES, seed=seed)) for seed in (1, 2))
     assert closeness(one, found, other, layers=2) < 1.5, "it differs by its own noise alone"
     assert [text.split()[:3] for text in asked] == [["Set", "the", "attenuator"]]
 
@@ -97,7 +97,7 @@ def test_xdma_never_asks_for_more_than_the_board_owes(monkeypatch):
         calibration = Calibration(QUICK_BENCH, (), {})
         with closing(open_board(name, None, calibration, attenuator=twin.plant.attenuate)) as board:
             board.watch = False
-            assert len(list(board.run(EXPERIMENT, UTTERANCES, seed=0))) == 4
+            assert len(list(board.run(EXPERIMENT, SEQUENCES, seed=0))) == 4
     assert max(counts)[0] > 64
     assert all(asked == moved for asked, moved in counts)
 
@@ -209,7 +209,7 @@ def test_a_port_that_only_babbles_is_given_up(babble, monkeypatch):
 
 def test_a_board_that_dies_in_a_job_is_named_with_the_request_that_failed(monkeypatch):
     board, waits = open_twin(QUICK_BENCH), []
-    states = board.run(EXPERIMENT, UTTERANCES, seed=0)
+    states = board.run(EXPERIMENT, SEQUENCES, seed=0)
     next(states)
     monkeypatch.setattr(board.link.transport, "read", lambda count: waits.append(count) or b"")
     with pytest.raises(LinkError, match=r"twin: .* a RUN request, and now answers nothing"):
@@ -226,4 +226,4 @@ def test_the_uart_finds_the_next_message_after_stray_bytes(stray):
 
 def test_a_marker_in_a_payload_does_not_shift_the_uarts_words():
     board = open_rtl(QUICK_BENCH, serial=True)
-    assert not board.link.request(Kind.WEIGHTS, 0, 16 * b"LUX\xa5!").receipt.fault
+    assert not board.link.request(Kind.WEIGHTS, 0, 16 * b"LUX\xa5!").status_word.fault

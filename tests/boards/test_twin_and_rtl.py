@@ -5,22 +5,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from luxloop.boards.opening import open_twin
+from luxloop.driver.comparison import compare_boards
 from luxloop.host import DelayReservoir
-from luxloop.host.board.comparison import compare_boards
-from luxloop.host.board.opening import open_twin
 from luxloop.host.learning.scaling import Scaler
-from luxloop.spec.bench import Bench
+from luxloop.physics.bench import Bench
 from luxloop.spec.build import Build
-from support import QUICK_BENCH, closeness, random_experiment, random_utterances
+from support import QUICK_BENCH, closeness, random_experiment, random_sequences
 
 
-def assert_boards_agree(open_rtl, bench, experiment, utterances, seed):
+def assert_boards_agree(open_rtl, bench, experiment, sequences, seed):
     twin, rtl = open_twin(bench), open_rtl(bench, stall_seed=seed if seed % 2 else None)
     # The drift here is far too fast to correct, and is there to be computed alike.
     twin.watch = rtl.watch = False
-    result = compare_boards(twin, rtl, experiment, utterances, seed=seed)
+    result = compare_boards(twin, rtl, experiment, sequences, seed=seed)
     assert result.first_mismatch is None
-    assert result.words == sum(map(len, utterances)) * experiment.layers * experiment.nodes
+    assert result.words == sum(map(len, sequences)) * experiment.layers * experiment.nodes
     assert twin.clipping == rtl.clipping
 
 
@@ -45,8 +45,8 @@ def test_random_sizes_masks_and_seeds(open_rtl, seed):
         phase=random.uniform(-3, 3),
         drift=1e3,
     )
-    utterances = random_utterances(random, inputs, random.integers(1, 6, 4))
-    assert_boards_agree(open_rtl, bench, experiment, utterances, seed)
+    sequences = random_sequences(random, inputs, random.integers(1, 6, 4))
+    assert_boards_agree(open_rtl, bench, experiment, sequences, seed)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_the_papers_sizes_and_the_limits_of_the_build(
         random, inputs=inputs, layers=layers, nodes=nodes, samples_per_node=slot
     )
     assert_boards_agree(
-        open_rtl, QUICK_BENCH, experiment, random_utterances(random, inputs, lengths), 2
+        open_rtl, QUICK_BENCH, experiment, random_sequences(random, inputs, lengths), 2
     )
 
 
@@ -80,28 +80,28 @@ def test_the_extreme_latencies_with_no_gap(open_rtl, latency):
     random = np.random.default_rng(0)
     experiment = random_experiment(random, inputs=3, layers=2, nodes=5, gap=0)
     bench = replace(QUICK_BENCH, latency=latency)
-    assert_boards_agree(open_rtl, bench, experiment, random_utterances(random, 3, [2, 1, 3]), 0)
+    assert_boards_agree(open_rtl, bench, experiment, random_sequences(random, 3, [2, 1, 3]), 0)
 
 
 def test_a_job_depends_on_nothing_that_ran_before(open_rtl):
     random = np.random.default_rng(0)
     first, second = (random_experiment(random, inputs=40, layers=2, nodes=n) for n in (70, 9))
-    utterances = random_utterances(random, 40, [3, 4, 2])
+    sequences = random_sequences(random, 40, [3, 4, 2])
     twin, rtl = open_twin(QUICK_BENCH), open_rtl(QUICK_BENCH)
-    abandoned = rtl.run(first, utterances, seed=1)
+    abandoned = rtl.run(first, sequences, seed=1)
     next(abandoned)
-    assert compare_boards(twin, rtl, second, utterances, seed=2).mismatches == 0
+    assert compare_boards(twin, rtl, second, sequences, seed=2).mismatches == 0
 
 
 def test_free_running_with_host_stalls_is_close_to_the_twin(open_rtl, vowels):
     train, _ = vowels
-    utterances = Scaler.fit(train.x).apply(train.x[::45])
+    sequences = Scaler.fit(train.x).apply(train.x[::45])
     experiment = DelayReservoir(6, 50).draw(12, seed=0)
     quiet = Bench(noise=0)
     free = open_rtl(quiet, free_running=True, stall_seed=3)
     twin = open_twin(quiet)
     reference, found, noisy = (
-        list(board.run(experiment, utterances, seed=0)) for board in (twin, free, open_twin())
+        list(board.run(experiment, sequences, seed=0)) for board in (twin, free, open_twin())
     )
     assert closeness(reference, found, noisy, layers=6) < 0.2
     assert free.link.transport.cycles > twin.link.transport.samples + 50_000, "the host stalled"

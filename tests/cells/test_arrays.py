@@ -6,27 +6,26 @@ import numpy as np
 import pytest
 from scipy.signal import correlate2d
 
+from luxloop.boards.opening import open_rtl, open_twin
+from luxloop.driver.clipping import ClippingWarning
+from luxloop.driver.comparison import compare_boards
+from luxloop.driver.driver import Driver
+from luxloop.driver.program import compile_program
 from luxloop.host import Bench, CellularReservoir, Chip, open_board
-from luxloop.host.board.clipping import ClippingWarning
-from luxloop.host.board.comparison import compare_boards
-from luxloop.host.board.driver import Driver
-from luxloop.host.board.opening import open_rtl, open_twin
-from luxloop.host.board.program import compile_program
+from luxloop.physics.bench import PERFECT_CHIP
 from luxloop.sim.cells.ace16k import Ace16k
 from luxloop.sim.loop.optical import OpticalLoop
 from luxloop.sim.rtl.board import Rtl
 from luxloop.sim.twin.board import Twin
-from luxloop.spec.bench import PERFECT_CHIP
 from luxloop.spec.build import Build
-from luxloop.spec.cells import ArraySetup
 from luxloop.spec.errors import BoardError, LimitError
 from luxloop.spec.messages import Fault, Kind
-from support import random_cells, random_utterances
+from support import random_cells, random_sequences
 
 
-def states(name, experiment, utterances, chip=None, seed=0):
+def states(name, experiment, sequences, chip=None, seed=0):
     board = open_board(name, chip and Bench(chip=chip))
-    return np.concatenate(list(board.run(experiment, utterances, seed=seed)))
+    return np.concatenate(list(board.run(experiment, sequences, seed=seed)))
 
 
 def by_the_equation(experiment, frames):
@@ -46,9 +45,9 @@ def by_the_equation(experiment, frames):
 def test_each_board_follows_the_equation(board, tolerance):
     random = np.random.default_rng(0)
     experiment = random_cells(random, inputs=5, rows=4, columns=7, reach=0.3, bias=-0.2)
-    utterances = random_utterances(random, 5, [30, 9])
-    expected = [state for frames in utterances for state in by_the_equation(experiment, frames)]
-    assert np.sqrt(np.mean((states(board, experiment, utterances) - expected) ** 2)) < tolerance
+    sequences = random_sequences(random, 5, [30, 9])
+    expected = [state for frames in sequences for state in by_the_equation(experiment, frames)]
+    assert np.sqrt(np.mean((states(board, experiment, sequences) - expected) ** 2)) < tolerance
     assert np.max(expected) == 1
 
 
@@ -70,8 +69,8 @@ def test_twin_and_rtl_agree(array, inputs, rows, columns, reach):
         random, inputs=inputs, rows=rows, columns=columns, reach=reach, array=array
     )
     twin, rtl = open_twin(), open_rtl(stall_seed=rows if rows % 2 else None)
-    utterances = random_utterances(random, inputs, [5, 1, 7])
-    result = compare_boards(twin, rtl, experiment, utterances, seed=3)
+    sequences = random_sequences(random, inputs, [5, 1, 7])
+    result = compare_boards(twin, rtl, experiment, sequences, seed=3)
     assert (result.mismatches, result.words) == (0, 13 * rows * columns)
 
 
@@ -100,12 +99,12 @@ def test_a_board_with_no_chip_times_out_and_still_has_its_fabric(rtl):
     transport = Rtl(loop, Build(), sample_rate=205e6) if rtl else Twin(loop, Build())
     board = Driver(transport, name="bare", bench=Bench(), attenuator=None)
     experiment = random_cells(random, inputs=2, rows=2, columns=3)
-    utterances = random_utterances(random, 2, [4])
+    sequences = random_sequences(random, 2, [4])
     with pytest.raises(BoardError, match="chip did not answer"):
-        list(board.run(experiment, utterances, seed=0))
+        list(board.run(experiment, sequences, seed=0))
     fabric = replace(experiment, array="fabric")
-    (found,) = board.run(fabric, utterances, seed=0)
-    np.testing.assert_array_equal(found, states("twin", experiment, utterances, PERFECT_CHIP))
+    (found,) = board.run(fabric, sequences, seed=0)
+    np.testing.assert_array_equal(found, states("twin", experiment, sequences, PERFECT_CHIP))
 
 
 @pytest.mark.parametrize("opened", [open_twin, open_rtl])
@@ -162,7 +161,7 @@ def test_mismatch_belongs_to_the_cells_not_to_the_window():
 
 def test_the_chip_does_not_care_how_frames_are_grouped():
     random = np.random.default_rng(0)
-    setup = ArraySetup.of(random_cells(random, inputs=2, rows=3, columns=4))
+    setup = random_cells(random, inputs=2, rows=3, columns=4).array_setup()
     pixels, answers = random.integers(-40, 40, (50, 12), np.int16), []
     for parts in (1, 7):
         chip = Ace16k(Chip(drift_steps=10), seed=5)

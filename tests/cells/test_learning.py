@@ -94,7 +94,7 @@ def test_a_label_for_each_frame_gives_a_decision_for_each():
     assert [len(labels) for labels in model.predict(x)] == [30, 40, 50, 60, 70]
     assert model.score(x, y) > 0.9
     assert model.decision_function(x)[0].shape == (30,)
-    with pytest.raises(InputError, match="utterance 4 needs one label, or one for each of its 70"):
+    with pytest.raises(InputError, match="sequence 4 needs one label, or one for each of its 70"):
         model.fit(x, [*y[:4], y[4][:-1]])
     with pytest.raises(InputError, match="labels each frame"):
         model.score(x, ["up"] * 5)

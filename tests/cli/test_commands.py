@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from luxloop.driver.link import Link
 from luxloop.host import ReservoirClassifier
-from luxloop.host.board.link import Link
 from luxloop.spec.messages import Kind
 from support import luxloop, luxloop_json, tones
 
@@ -157,7 +157,7 @@ def test_verify_catches_one_wrong_bit_in_one_state(monkeypatch):
     def faulty_receive(link):
         reply = receive(link)
         if on_rtl(link) and reply.data:
-            return type(reply)(reply.argument, reply.receipt, flip_lowest_bit(reply.data, 13))
+            return type(reply)(reply.argument, reply.status_word, flip_lowest_bit(reply.data, 13))
         return reply
 
     monkeypatch.setattr(Link, "receive", faulty_receive)
@@ -193,7 +193,7 @@ def test_predict_matches_numbers_by_value_and_names_unknown_labels():
 
 def test_testing_on_training_data_is_pointed_out():
     data = write_csv("data.csv")
-    assert "24 test utterances are also" in luxloop("train", data, "--test", data, *SMALL).stderr
+    assert "24 test sequences are also" in luxloop("train", data, "--test", data, *SMALL).stderr
 
 
 def test_a_data_name_that_plot_swallowed_is_pointed_out():

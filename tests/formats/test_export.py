@@ -5,7 +5,7 @@ from scipy.io import loadmat
 from luxloop.host.data import export
 from luxloop.host.data.export import check_export_path, export_states
 from luxloop.host.data.formats import read_sequences
-from luxloop.spec.errors import InputError
+from luxloop.spec.errors import InputError, WriteError
 
 NAMES = ["one.wav", "zwölf.wav", "three.wav"]
 
@@ -30,7 +30,7 @@ def test_states_read_back_exactly(tmp_path, states, name, labels):
 
 
 @pytest.mark.parametrize("name", ["states.npz", "states.mat"])
-def test_one_unlabelled_utterance_of_one_node(tmp_path, name):
+def test_one_unlabelled_sequence_of_one_node(tmp_path, name):
     export_states(tmp_path / name, [np.ones((3, 1))], labels=None, names=["only"])
     data, test = read_sequences(tmp_path / name, need_labels=False)
     assert (data.x[0].shape, data.y, data.names, test) == ((3, 1), None, ["only"], None)
@@ -44,16 +44,17 @@ def test_matlab_gets_columns_of_doubles_and_cells(tmp_path, states):
     assert (stored["x"].shape, stored["format_version"].item()) == ((6, 4), 1)
 
 
-def test_a_full_disk_leaves_the_old_file(tmp_path, states, write, monkeypatch):
+def test_a_full_disk_leaves_the_old_file(tmp_path, states, monkeypatch):
     def fill_disk(file, **arrays):
         file.write(b"partial")
         raise OSError(28, "No space left on device")
 
-    path = write("states.npz", "old")
+    export_states(path := tmp_path / "states.npz", states, labels=None, names=NAMES)
+    old = path.read_bytes()
     monkeypatch.setattr(np, "savez", fill_disk)
-    with pytest.raises(InputError, match="No space left"):
+    with pytest.raises(WriteError, match=r"states\.npz: cannot be written: No space left"):
         export_states(path, states, labels=None, names=NAMES)
-    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], old)
 
 
 def test_too_much_for_matlab_points_to_npz(tmp_path, states, monkeypatch):
@@ -63,7 +64,7 @@ def test_too_much_for_matlab_points_to_npz(tmp_path, states, monkeypatch):
 
 
 def test_columns_must_match_the_states(tmp_path, states):
-    with pytest.raises(InputError, match="2 values of y for 3 utterances"):
+    with pytest.raises(InputError, match="2 values of y for 3 sequences"):
         export_states(tmp_path / "states.npz", states, labels=[1, 2], names=NAMES)
 
 

@@ -10,7 +10,7 @@ from cocotb.task import bridge, resume
 from cocotb.triggers import ClockCycles, FallingEdge, RisingEdge, SimTimeoutError, with_timeout
 from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource
 
-from luxloop.host.board.driver import Driver
+from luxloop.driver.driver import Driver
 from luxloop.sim.cells.ace16k import Ace16k
 from luxloop.sim.cells.port import ChipPort
 from luxloop.sim.loop.optical import OpticalLoop
@@ -42,7 +42,7 @@ def twin_driver(bench=QUICK_BENCH):
 class Rig:
     """Clocks, streams and physics around `dut`. It is also the driver's transport."""
 
-    patience = 1 << 20
+    watchdog = 1 << 20
 
     def __init__(self, dut, *, link_ps=4000, sample_ps=4878, pauses=0.3, bench=QUICK_BENCH):
         self.dut, self.bench = dut, bench
@@ -90,10 +90,8 @@ class Rig:
                 getattr(self.dut, f"{domain}_rst").value = level
             await ClockCycles(self.dut.link_clk, cycles)
 
-    async def run(self, experiment, utterances, **options):
-        return await bridge(
-            lambda: list(self.driver.run_codes(experiment, utterances, **options))
-        )()
+    async def run(self, experiment, sequences, **options):
+        return await bridge(lambda: list(self.driver.run_codes(experiment, sequences, **options)))()
 
     async def read_register(self, name):
         return await bridge(self.driver.link.read)(name)

@@ -10,15 +10,15 @@ from cocotb.task import bridge
 from cocotb.triggers import ClockCycles, RisingEdge, Timer
 from cocotb_bench import BUILD, Rig, twin_driver
 
-from luxloop.host.board import clipping as clipping_module
-from luxloop.host.board import program as programs
-from luxloop.host.board.clipping import ClippingWarning
-from luxloop.host.board.program import compile_program
+from luxloop.driver import clipping as clipping_module
+from luxloop.driver import program as programs
+from luxloop.driver.clipping import ClippingWarning
+from luxloop.driver.program import compile_program
 from luxloop.sim.twin import arithmetic
 from luxloop.spec.cells import Op
 from luxloop.spec.errors import BoardError, BoardResetError
 from luxloop.spec.messages import Fault
-from support import QUICK_BENCH, random_cells, random_experiment, random_readout, random_utterances
+from support import QUICK_BENCH, random_cells, random_experiment, random_readout, random_sequences
 
 BOUNDED = {"timeout_time": 5, "timeout_unit": "ms"}
 
@@ -27,21 +27,21 @@ def small_job(seed, **settings):
     random = np.random.default_rng(seed)
     settings = {"alpha": 0.3, "bias": 0.6} | settings
     experiment = random_experiment(random, inputs=11, layers=3, nodes=10, **settings)
-    return experiment, random_utterances(random, 11, [3, 1, 4])
+    return experiment, random_sequences(random, 11, [3, 1, 4])
 
 
-async def assert_equals_twin(rig, experiment, utterances, **options):
+async def assert_equals_twin(rig, experiment, sequences, **options):
     twin = twin_driver(rig.bench)
-    expected = list(twin.run_codes(experiment, utterances, seed=5, **options))
-    found = await rig.run(experiment, utterances, seed=5, **options)
+    expected = list(twin.run_codes(experiment, sequences, seed=5, **options))
+    found = await rig.run(experiment, sequences, seed=5, **options)
     np.testing.assert_array_equal(np.concatenate(found), np.concatenate(expected))
     assert rig.driver.clipping == twin.clipping
     return np.concatenate(found)
 
 
-async def failure_of(rig, experiment, utterances):
+async def failure_of(rig, experiment, sequences):
     try:
-        await rig.run(experiment, utterances, seed=0)
+        await rig.run(experiment, sequences, seed=0)
     except BoardError as error:
         return error
     raise AssertionError("the job should have failed")
@@ -84,7 +84,7 @@ async def states_equal_the_twin_at_any_clock_ratio(dut, link_ps, pauses):
 async def a_run_can_start_at_a_later_layer(dut):
     rig = await Rig(dut).start()
     experiment, _ = small_job(2)
-    states = [0.3 * frames for frames in random_utterances(np.random.default_rng(0), 10, [2, 3])]
+    states = [0.3 * frames for frames in random_sequences(np.random.default_rng(0), 10, [2, 3])]
     assert (await assert_equals_twin(rig, experiment, states, first_layer=1)).shape == (5, 20)
 
 
@@ -95,12 +95,12 @@ async def the_dac_has_no_gap_between_frames_at_the_fastest_pace(dut):
     experiment = random_experiment(
         random, inputs=32, layers=1, nodes=9, samples_per_node=4, settle=1, cancel=False
     )
-    utterances = random_utterances(random, 32, [5])
-    await assert_equals_twin(rig, experiment, utterances)
+    sequences = random_sequences(random, 32, [5])
+    await assert_equals_twin(rig, experiment, sequences)
 
     program = compile_program(experiment, rig.bench, BUILD)
     settings = program.settings
-    totals = arithmetic.multiply(program.encode(utterances[0], 0)[0], program.masks[0])
+    totals = arithmetic.multiply(program.encode(sequences[0], 0)[0], program.masks[0])
     codes, _ = arithmetic.drive(totals.ravel(), *map(settings.get, ("gain0", "shift0", "offset")))
     gap = [settings["offset"]] * (settings["latency"] + settings["gap"])
     assert rig.bursts == [gap + gap[:1] * settings["feedback_delay"], [*np.repeat(codes, 4), *gap]]
@@ -116,9 +116,9 @@ async def extreme_values_saturate_and_are_counted(dut):
     masks = [np.sign(mask) for mask in experiment.masks]
     masks[0][:2] = [[-1], [1]]
     experiment = replace(experiment, masks=tuple(masks), betas=(0.05, 3.0), settle=0)
-    utterances = [np.full((2, 32), -1e3), 1e3 * np.sign(random.normal(size=(4, 32)))]
+    sequences = [np.full((2, 32), -1e3), 1e3 * np.sign(random.normal(size=(4, 32)))]
     with tolerant:
-        states = await assert_equals_twin(rig, experiment, utterances)
+        states = await assert_equals_twin(rig, experiment, sequences)
     clipping = rig.driver.clipping
     assert min(clipping.inputs, clipping.dac, clipping.adc, clipping.limited) > 0
     assert (states.min(), states.max()) == (-32768, 32764)
@@ -199,7 +199,7 @@ async def a_sample_clock_that_stops_in_mid_run_is_named(dut):
 def cell_job(seed, **settings):
     random = np.random.default_rng(seed)
     experiment = random_cells(random, inputs=11, rows=3, columns=5, **settings)
-    return experiment, random_utterances(random, 11, [3, 1, 4])
+    return experiment, random_sequences(random, 11, [3, 1, 4])
 
 
 @cocotb.test(**BOUNDED)
@@ -266,10 +266,10 @@ async def each_layer_has_its_own_alpha_under_a_dac_limit(dut):
 )
 async def scores_equal_the_twin(dut, kind, job):
     rig = await Rig(dut, pauses=0.6).start()
-    experiment, utterances = job(15)
+    experiment, sequences = job(15)
     readout = random_readout(np.random.default_rng(0), experiment, kind, classes=11)
-    expected = list(twin_driver().classify(experiment, readout, utterances, seed=0))
+    expected = list(twin_driver().classify(experiment, readout, sequences, seed=0))
     found = await bridge(
-        lambda: list(rig.driver.classify(experiment, readout, utterances, seed=0))
+        lambda: list(rig.driver.classify(experiment, readout, sequences, seed=0))
     )()
     np.testing.assert_equal(list(map(vars, found)), list(map(vars, expected)))

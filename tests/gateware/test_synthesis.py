@@ -5,11 +5,11 @@ from contextlib import closing
 
 import pytest
 
+from luxloop.boards.opening import open_rtl, open_twin
 from luxloop.boards.synthesis import Netlist, simulation_netlist
 from luxloop.boards.vc707 import estimate
+from luxloop.driver.comparison import compare_boards
 from luxloop.host import CellularReservoir, DelayReservoir, ReservoirClassifier, load_dataset
-from luxloop.host.board.comparison import compare_boards
-from luxloop.host.board.opening import open_rtl, open_twin
 from luxloop.host.learning.scaling import Scaler
 from luxloop.sim.rtl.library import two_links_verilog
 from luxloop.spec.build import Build
@@ -72,7 +72,7 @@ def netlist(tmp_path_factory):
         ("vowels", CellularReservoir(array="fabric"), 2),
     ],
 )
-def test_the_netlist_equals_the_twin_on_real_utterances(netlist, data, reservoir, count, fsdd):
+def test_the_netlist_equals_the_twin_on_real_sequences(netlist, data, reservoir, count, fsdd):
     x = load_dataset(data)[0].x
     inputs = Scaler.fit(x).apply(x[:: len(x) // count][:count])
     experiment = reservoir.draw(x[0].shape[1], seed=0)

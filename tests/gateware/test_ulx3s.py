@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from luxloop.boards.real import fabric_driver
 from luxloop.boards.ulx3s import flow
 from luxloop.boards.ulx3s.design import CLOCK_RATE
 from luxloop.hdl.verilog import from_rtlil
 from luxloop.host import DelayReservoir, ReservoirClassifier
-from luxloop.host.board.real import fabric_driver
 from luxloop.sim.rtl.pins import UartPins
 from luxloop.spec.serial import BAUD
 from support import luxloop, luxloop_json
@@ -85,7 +85,7 @@ def test_from_its_uart_pins_it_classifies_vowels_as_its_twin_does(vowels):
     model.board = fabric_driver(board, "pins", None, None)
     np.testing.assert_array_equal(model.class_scores(x), expected)
     right = model.classes_[expected.argmax(axis=1)] == y
-    print(f"{len(x)} utterances, {right.sum()} right, in {board.cycles:,} cycles")
+    print(f"{len(x)} sequences, {right.sum()} right, in {board.cycles:,} cycles")
     assert right.mean() > 0.9
 
 

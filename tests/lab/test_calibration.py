@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from luxloop.boards.opening import open_rtl, open_twin
 from luxloop.host import (
     Bench,
     Calibration,
@@ -15,7 +16,6 @@ from luxloop.host import (
     evaluate,
     open_board,
 )
-from luxloop.host.board.opening import open_rtl, open_twin
 from luxloop.host.lab.resonance import ResonanceWarning
 from luxloop.host.learning.scaling import Scaler
 from luxloop.spec.errors import AdcClippingError, BoardError, DriftError, InputError, NoLightError
@@ -104,7 +104,7 @@ def test_rtl_calibrates_as_the_twin_does():
     assert calibrate(blind(truth, open_rtl)).bench == calibrate(blind(truth)).bench
 
 
-def test_the_twin_becomes_a_model_of_the_bench_and_utterances_stay_apart(vowels):
+def test_the_twin_becomes_a_model_of_the_bench_and_sequences_stay_apart(vowels):
     truth = replace(random_bench(1)[0], extinction=13, adc_full_scale=2.7)
     measured = calibrate(blind(truth)).bench
     experiment = DelayReservoir(2, 50, alpha=0.9).draw(12, seed=0)

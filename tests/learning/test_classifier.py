@@ -6,9 +6,9 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 
+from luxloop.boards.opening import open_twin
+from luxloop.driver.driver import Driver
 from luxloop.host import Dataset, DelayReservoir, NoReservoir, ReservoirClassifier, evaluate
-from luxloop.host.board.driver import Driver
-from luxloop.host.board.opening import open_twin
 from luxloop.host.learning.evaluation import assign_folds
 from luxloop.spec.errors import InputError
 from support import QUICK_BENCH, tones
@@ -116,16 +116,16 @@ def changed(index, frames):
     [
         (changed(5, np.array([[0, 1], [np.nan, 1]])), Y, {}, "5 has NaN at frame 1, channel 0"),
         (changed(23, np.array([[0, -np.inf]])), Y, {}, "23 has infinity at frame 0, channel 1"),
-        (changed(2, np.zeros((0, 2))), Y, {}, "utterance 2 is empty"),
-        (changed(2, np.zeros((4, 3))), Y, {}, "utterance 2 has 3 channels"),
+        (changed(2, np.zeros((0, 2))), Y, {}, "sequence 2 is empty"),
+        (changed(2, np.zeros((4, 3))), Y, {}, "sequence 2 has 3 channels"),
         (changed(2, np.zeros((9000, 2))), Y, {"reservoir__alpha": 0.99}, "2 has 9,000 frames"),
         (changed(2, [[1, 2], [3]]), Y, {}, "not a rectangular array"),
         (changed(2, X[2] * 1j), Y, {}, "not real numbers"),
         (np.zeros((24, 5)), Y, {}, r"not \(frames, channels\)"),
-        ([], [], {}, "no utterances"),
+        ([], [], {}, "no sequences"),
         ([np.ones((3, 2))] * 24, Y, {}, "every channel is constant"),
         (X, ["a"] * 24, {}, "training needs two classes"),
-        (X, Y[1:], {}, "23 labels for 24 utterances"),
+        (X, Y[1:], {}, "23 labels for 24 sequences"),
         (X, [np.nan, *range(23)], {}, "NaN for a label"),
         (X, Y, {"reservoir__alpha": 1.0}, "never empty"),
         (X, Y, {"reservoir__alpha": -1.3, "board": "ideal"}, "never empty"),
@@ -178,7 +178,7 @@ def test_a_fault_in_the_test_data_is_named_before_training(monkeypatch):
         )
 
 
-def test_cross_validation_tests_each_utterance_once_and_never_trains_on_it():
+def test_cross_validation_tests_each_sequence_once_and_never_trains_on_it():
     random = np.random.default_rng(0)
     noise = [random.normal(size=(6, 40)) for _ in range(60)]
     model = ReservoirClassifier(NoReservoir(), ridge=1e-6)

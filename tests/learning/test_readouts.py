@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from luxloop.host.audio.cochleagram import Cochleagram
-from luxloop.host.learning.readout import Readout, deal, features, gather
+from luxloop.host.learning.readout import Readout, features, gather, stratified_folds
 from luxloop.host.learning.ridge import FoldedRidge, RidgeFit
 from luxloop.host.learning.scaling import Scaler
 
@@ -37,8 +37,8 @@ def test_ridge_equals_scikit_learn_fold_by_fold(rows, width):
     np.testing.assert_allclose(x @ partial.weights + partial.bias, peer(0.3, folds != 1).predict(x))
 
 
-def test_frames_of_one_utterance_are_held_out_together():
-    """Each utterance has its own fingerprint and a random label, so nothing can be predicted."""
+def test_frames_of_one_sequence_are_held_out_together():
+    """Each sequence has its own fingerprint and a random label, so nothing can be predicted."""
     random = np.random.default_rng(0)
     states = [np.tile(random.normal(size=60), (20, 1)) for _ in range(40)]
     assert gather("vote", states, np.arange(40) % 2).solve().loss > 0.8
@@ -62,7 +62,7 @@ def test_pooling_averages_each_third(frames, thirds):
 
 def test_folds_get_even_shares_of_each_class():
     targets = np.tile([0, 1, 2, 3, 4], 10)
-    folds = deal(targets, 5)
+    folds = stratified_folds(targets, 5)
     assert all(np.bincount(targets[folds == fold]).tolist() == [2] * 5 for fold in range(5))
 
 

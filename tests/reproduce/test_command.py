@@ -21,7 +21,7 @@ from luxloop.host.reproduce.cellular import protocol as cellular
 from luxloop.host.reproduce.photonic import protocol as photonic
 from luxloop.host.reproduce.tasks import Benchmark, built_in, spoken_digits
 from luxloop.host.search import trials
-from luxloop.host.search.shares import share_out
+from luxloop.host.search.splits import split_for_search
 from support import luxloop, luxloop_json, tone_data
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -33,7 +33,7 @@ def small(name):
     else:
         whole = built_in(name).shares
         parts = whole.train.take(np.arange(3)), whole.test.take(np.arange(3))
-    return Benchmark(name, name, share_out(*parts, None, None))
+    return Benchmark(name, name, split_for_search(*parts, None, None))
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -4,15 +4,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from luxloop.driver.driver import Driver
+from luxloop.driver.program import quantise_mask
 from luxloop.host import Bench, NoReservoir, open_board
-from luxloop.host.board.driver import Driver
-from luxloop.host.board.program import quantise_mask
 from luxloop.host.search.gradient import Batch
 from luxloop.host.search.masks import EarlyStop
-from luxloop.host.search.shares import share_out
 from luxloop.host.search.smooth_loop import SmoothLoop
+from luxloop.host.search.splits import split_for_search
 from luxloop.spec.errors import InputError
-from support import QUICK_BENCH, random_experiment, random_utterances, tone_data
+from support import QUICK_BENCH, random_experiment, random_sequences, tone_data
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder", "no_plots")
 METHODS = ["bayes", "random", "csa", "sweep", "cma", "gradient"]
@@ -24,12 +24,12 @@ def column(result, key):
 
 @pytest.fixture
 def jobs(monkeypatch):
-    """The first layer, the layers and the utterances of every job that a board is given."""
+    """The first layer, the layers and the sequences of every job that a board is given."""
     seen, run = [], Driver.run
 
-    def spy(self, experiment, utterances, *, seed, first_layer=0):
-        seen.append((first_layer, experiment.layers, len(utterances)))
-        return run(self, experiment, utterances, seed=seed, first_layer=first_layer)
+    def spy(self, experiment, sequences, *, seed, first_layer=0):
+        seen.append((first_layer, experiment.layers, len(sequences)))
+        return run(self, experiment, sequences, seed=seed, first_layer=first_layer)
 
     monkeypatch.setattr(Driver, "run", spy)
     return seen
@@ -104,7 +104,7 @@ def test_early_stopping_keeps_the_lowest_and_waits_for_its_patience():
 
 def test_a_search_that_only_overfits_stops_early(search):
     random = np.random.default_rng(0)
-    noise = replace(tone_data(40), x=random_utterances(random, 2, [6] * 40))
+    noise = replace(tone_data(40), x=random_sequences(random, 2, [6] * 40))
     result = search("gradient", train=noise, over="masks", budget=40)
     held_out = column(result, "held_out_loss")
     assert len(held_out) == np.argmin(held_out) + 6 < 40
@@ -122,7 +122,7 @@ def test_test_data_steers_nothing_and_global_randomness_is_left_alone(search, me
 @pytest.mark.parametrize("folds", [None, 3, "speaker"])
 def test_with_no_split_nothing_that_is_searched_is_tested(folds):
     data = replace(tone_data(48), speakers=np.repeat(list("abcd"), 12))
-    shares = share_out(data, None, None, folds)
+    shares = split_for_search(data, None, None, folds)
     assert (len(shares.tuning), len(shares.train), len(shares.everything)) == (12, 36, 48)
     assert set(shares.tuning.names).isdisjoint(shares.train.names)
     assert set(shares.tuning.speakers).isdisjoint(shares.train.speakers) == (folds == "speaker")
@@ -182,7 +182,7 @@ def test_gradients_equal_finite_differences(kind):
     experiment = random_experiment(random, inputs=3, layers=3, nodes=6, alpha=0.7)
     loop = SmoothLoop.of(experiment, replace(QUICK_BENCH, delay=0.3e-6), ideal=False)
     assert loop.older_share > 0
-    inputs = random_utterances(random, 3, random.integers(2, 9, 12))
+    inputs = random_sequences(random, 3, random.integers(2, 9, 12))
     batch = Batch(inputs, list(random.choice([-1.0, 1.0], (12, 2))), kind, ridge=1e-3)
     _, gradients = batch.differentiate(loop, experiment.masks, experiment.betas)
     for layer, gradient in gradients.items():
@@ -205,7 +205,7 @@ def test_gradients_equal_finite_differences(kind):
 def test_the_smooth_loop_follows_the_board(name, bench, tolerance):
     random = np.random.default_rng(0)
     experiment = random_experiment(random, inputs=4, layers=1, nodes=50, alpha=0.3, betas=(0.5,))
-    inputs = random_utterances(random, 4, [20, 15])
+    inputs = random_sequences(random, 4, [20, 15])
     with closing(open_board(name, bench)) as board:
         expected = np.concatenate(list(board.run(experiment, inputs, seed=0)))
     drive = 0.5 * np.concatenate(inputs) @ experiment.masks[0].T

@@ -17,8 +17,8 @@ import psutil
 import pytest
 from distributed import LocalCluster
 
+from luxloop.driver.clipping import ClippingWarning
 from luxloop.host import DelayReservoir, ReservoirClassifier, evaluate, read_run
-from luxloop.host.board.clipping import ClippingWarning
 from luxloop.host.search import trials
 from luxloop.host.workers import Task, open_workers
 from luxloop.spec.errors import InputError
@@ -122,7 +122,7 @@ def test_the_printed_settings_train_the_same_model():
 def test_the_small_digit_sets_are_searched_on_takes_set_apart(fsdd):
     result = luxloop_json("tune", "digits-200", "--layers", 1, "--budget", 2, "--workers", 1)
     assert (result["test_count"], result["evaluations"]) == (200, 2)
-    assert result["searched_on"] == "200 utterances set apart for it"
+    assert result["searched_on"] == "200 sequences set apart for it"
 
 
 @pytest.mark.usefixtures("no_plots")

@@ -1,4 +1,4 @@
-"""Utterances that the gateware takes in several passes, against one unbroken pass."""
+"""Sequences that the gateware takes in several passes, against one unbroken pass."""
 
 import pickle
 from dataclasses import replace
@@ -6,29 +6,29 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from luxloop.boards.opening import open_board, open_rtl, open_twin
+from luxloop.driver import passes
+from luxloop.driver.clipping import ClippingWarning
+from luxloop.driver.program import compile_program
 from luxloop.host import CellularReservoir, DelayReservoir, ReservoirClassifier
-from luxloop.host.board import passes
-from luxloop.host.board.clipping import ClippingWarning
-from luxloop.host.board.opening import open_board, open_rtl, open_twin
-from luxloop.host.board.program import compile_program
-from luxloop.spec.bench import Bench
+from luxloop.physics.bench import Bench
 from luxloop.spec.errors import TooLongError
 from luxloop.spec.formats import VALUES_PER_WORD
-from support import QUICK_BENCH, closeness, random_experiment, random_readout, random_utterances
+from support import QUICK_BENCH, closeness, random_experiment, random_readout, random_sequences
 
 
 def matched(nodes, **values):
     return Bench(sample_rate=(nodes + 1) * 8 / Bench.delay, **values)
 
 
-def unbroken(board, experiment, utterances, first_layer=0):
+def unbroken(board, experiment, sequences, first_layer=0):
     """The twin's core has no limit on a pass. Only its buffers and messages do, so avoid them."""
     program = compile_program(experiment, board.bench, board.link.build)
     # A job that is under way has set the core up.
-    job = board.run(experiment, [utterances[0][:1]] * 3, seed=0, first_layer=first_layer)
+    job = board.run(experiment, [sequences[0][:1]] * 3, seed=0, first_layer=first_layer)
     next(job)
     core, states = board.link.transport._core, []
-    for frames in utterances:
+    for frames in sequences:
         codes, _ = program.encode(frames, first_layer)
         padded = np.pad(codes, ((0, 0), (0, -codes.shape[1] % VALUES_PER_WORD)))
         states.append(program.decode(np.hstack(list(core.run(padded, first_layer)[1]))))
@@ -38,15 +38,15 @@ def unbroken(board, experiment, utterances, first_layer=0):
 def distance(bench, reservoir, lengths, first_layer=0, watch=False):
     experiment = reservoir.draw(1, seed=0)
     width = experiment.masks[first_layer].shape[1]
-    utterances = random_utterances(np.random.default_rng(0), width, lengths)
-    utterances = [frames / np.sqrt(width) for frames in utterances]
+    sequences = random_sequences(np.random.default_rng(0), width, lengths)
+    sequences = [frames / np.sqrt(width) for frames in sequences]
     board = open_twin(quiet := replace(bench, noise=0.0))
     board.watch = watch
-    assert not board.takes_whole(experiment, utterances)
-    cut = list(board.run(experiment, utterances, seed=0, first_layer=first_layer))
+    assert not board.takes_whole(experiment, sequences)
+    cut = list(board.run(experiment, sequences, seed=0, first_layer=first_layer))
     assert list(map(len, cut)) == lengths
     whole, noisy = (
-        unbroken(open_twin(each), experiment, utterances, first_layer) for each in (quiet, bench)
+        unbroken(open_twin(each), experiment, sequences, first_layer) for each in (quiet, bench)
     )
     return closeness(whole, cut, noisy, experiment.layers - first_layer)
 
@@ -90,9 +90,9 @@ def test_on_a_bench_that_is_probed_between_passes():
 def test_a_loop_that_only_digital_feedback_closes():
     """It has no noise, so the bound is a fifth of what the nominal noise causes in one node."""
     bench, experiment = matched(50), DelayReservoir.for_series("narma10").draw(1, seed=0)
-    utterances = random_utterances(np.random.default_rng(0), 1, [3000])
-    (cut,) = open_board("twin:ulx3s", bench).run(experiment, utterances, seed=0)
-    (whole,) = unbroken(open_board("twin:ulx3s", bench), experiment, utterances)
+    sequences = random_sequences(np.random.default_rng(0), 1, [3000])
+    (cut,) = open_board("twin:ulx3s", bench).run(experiment, sequences, seed=0)
+    (whole,) = unbroken(open_board("twin:ulx3s", bench), experiment, sequences)
     assert np.std(cut - whole) < Bench.noise / 5
 
 
@@ -101,9 +101,9 @@ def test_the_verilog_gives_the_twins_words():
     experiment = random_experiment(
         random, inputs=2, layers=2, nodes=5, samples_per_node=4, settle=1
     )
-    utterances = random_utterances(random, 2, [2500, 3])
+    sequences = random_sequences(random, 2, [2500, 3])
     twin, rtl = (
-        np.concatenate(list(board(QUICK_BENCH).run_codes(experiment, utterances, seed=1)))
+        np.concatenate(list(board(QUICK_BENCH).run_codes(experiment, sequences, seed=1)))
         for board in (open_twin, open_rtl)
     )
     assert twin.shape == (2503, 10)
@@ -112,9 +112,9 @@ def test_the_verilog_gives_the_twins_words():
 
 def test_cells_that_forget_give_the_unbroken_states():
     experiment = CellularReservoir(array="fabric").draw(2, seed=0)
-    utterances = random_utterances(np.random.default_rng(0), 2, [5000])
-    (cut,) = open_twin().run(experiment, utterances, seed=0)
-    np.testing.assert_array_equal(cut, unbroken(open_twin(), experiment, utterances)[0])
+    sequences = random_sequences(np.random.default_rng(0), 2, [5000])
+    (cut,) = open_twin().run(experiment, sequences, seed=0)
+    np.testing.assert_array_equal(cut, unbroken(open_twin(), experiment, sequences)[0])
 
 
 @pytest.mark.parametrize(
@@ -127,9 +127,9 @@ def test_cells_that_forget_give_the_unbroken_states():
     ],
 )
 def test_a_memory_that_outlasts_a_pass_is_refused(reservoir, message):
-    utterances = [np.ones((3, 1)), np.ones((3000, 1))]
-    with pytest.raises(TooLongError, match=f"utterance 1 has 3,000 frames.*{message}") as refusal:
-        open_twin().check(reservoir.draw(1, seed=0), utterances)
+    sequences = [np.ones((3, 1)), np.ones((3000, 1))]
+    with pytest.raises(TooLongError, match=f"sequence 1 has 3,000 frames.*{message}") as refusal:
+        open_twin().check(reservoir.draw(1, seed=0), sequences)
     assert str(pickle.loads(pickle.dumps(refusal.value))) == str(refusal.value)
 
 

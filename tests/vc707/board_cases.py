@@ -10,12 +10,12 @@ from cocotb.task import bridge, resume
 from cocotb.triggers import FallingEdge, RisingEdge, Timer, with_timeout
 from cocotbext.axi import AxiStreamBus, AxiStreamFrame, AxiStreamSink, AxiStreamSource
 
-from luxloop.host.board import real
-from luxloop.host.board.card import Card
-from luxloop.host.board.card.latency import sound
-from luxloop.host.board.checkup import Checkup
-from luxloop.host.board.link import BoardFaultError, Link
-from luxloop.spec.bench import Bench
+from luxloop.boards import real
+from luxloop.boards.checkup import Checkup
+from luxloop.boards.vc707.bringup import Card
+from luxloop.boards.vc707.bringup.latency import measure_latency
+from luxloop.driver.link import BoardFaultError, Link
+from luxloop.physics.bench import Bench
 from luxloop.spec.messages import Fault, Kind, Message
 from vc707.simulation import FAST_BAUD, side_by_side
 
@@ -23,7 +23,7 @@ case = cocotb.test(timeout_time=8, timeout_unit="ms")
 
 
 class Port:
-    patience = 1 << 24
+    watchdog = 1 << 24
 
     def __init__(self):
         self.received = b""
@@ -140,14 +140,14 @@ async def the_doctor_passes_and_a_calibration_outlives_a_power_cycle(dut):
         assert list(found)[3:] == ["card", "sample clock", "ADC", "DAC", "light"]
         assert int(dut.leds.value) >> 1 == 0b0001101
         board = await bridge(open_with)(None)
-        latency = (await bridge(sound)(board.link, board.bench)).latency
+        latency = (await bridge(measure_latency)(board.link, board.bench)).latency
         assert f"after {latency} samples" in found["light"]
 
         await power_up(dut, skew=1500, fifo_phase=5)
         board = await bridge(open_with)(None)
-        assert (await bridge(sound)(board.link, board.bench)).latency > latency + 3
+        assert (await bridge(measure_latency)(board.link, board.bench)).latency > latency + 3
         board = await bridge(open_with)(Bench(latency=latency))
-        assert (await bridge(sound)(board.link, board.bench)).latency == latency
+        assert (await bridge(measure_latency)(board.link, board.bench)).latency == latency
         with pytest.warns(UserWarning, match="-30 samples from its calibration"):
             await bridge(open_with)(replace(board.bench, latency=latency + 30))
 

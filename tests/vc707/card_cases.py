@@ -6,11 +6,11 @@ import pytest
 from cocotb.task import bridge, resume
 from cocotb.triggers import FallingEdge, Timer
 
-from luxloop.host.board.card import Card, CardError, Wiring, set_up_card
-from luxloop.host.board.card.commands import Queue
-from luxloop.host.board.link import Link
+from luxloop.boards.vc707.bringup import Card, CardError, Wiring, set_up_card
+from luxloop.boards.vc707.bringup.commands import Queue
+from luxloop.driver.link import Link
 from luxloop.spec.build import Build, Converters
-from luxloop.spec.messages import REPLY, Decoder, Kind, Message, Receipt
+from luxloop.spec.messages import REPLY, Decoder, Kind, Message, StatusWord
 from luxloop.spec.registers import REGISTERS, constants
 from vc707.simulation import side_by_side
 
@@ -27,7 +27,7 @@ HEALTHY = {
 class Rig:
     """A transport that stands in for the link's logic: the card's registers are its ports."""
 
-    patience = 1 << 20
+    watchdog = 1 << 20
 
     def __init__(self, dut):
         self.dut, self.round_trips = dut, 0
@@ -73,7 +73,7 @@ class Rig:
             if name.startswith("card_result"):
                 registers[name] = int(dut.results.value) >> 28 * int(name[-1]) & 0xFFFFFFF
             value = registers.get(name, 0)
-            reply = Message(request.kind | REPLY, request.sequence, value, Receipt().encode())
+            reply = Message(request.kind | REPLY, request.sequence, value, StatusWord().encode())
             self.replies += reply.encode()
 
     async def exchange(self, codes):
@@ -106,7 +106,7 @@ def codes():
 
 async def take_steps(rig, rate=RATE, wiring=None):
     def steps():
-        card = Card(rig.link, rate, wiring, patience=20e-6)
+        card = Card(rig.link, rate, wiring, settling=20e-6)
         card.program_chips()
         measured, eyes = card.start_clock(), card.train_adc()
         card.test_dac()

@@ -4,12 +4,12 @@ from contextlib import closing
 
 import pytest
 
+from luxloop.boards import real
+from luxloop.boards.vc707.bringup import Card, CardError, Wiring
+from luxloop.boards.vc707.bringup.latency import measure_latency
+from luxloop.boards.vc707.bringup.training import find_eye, line_up
+from luxloop.driver.link import Link
 from luxloop.host import Bench, calibrate, open_board
-from luxloop.host.board import real
-from luxloop.host.board.card import Card, CardError, Wiring
-from luxloop.host.board.card.latency import sound
-from luxloop.host.board.card.training import find_eye, line_up
-from luxloop.host.board.link import Link
 from luxloop.sim.loop.optical import OpticalLoop
 from luxloop.sim.twin.board import Twin
 from luxloop.spec.build import Build, Converters
@@ -48,7 +48,7 @@ def test_lanes_are_lined_up_on_one_sample(first, spread):
 def test_a_sounding_finds_the_latency_that_a_calibration_does(bench):
     with closing(open_board("twin", bench)) as board:
         measured = calibrate(board).bench  # which leaves the loop closed, at alpha 0.9
-        assert sound(board.link, measured).latency == measured.latency == bench.latency
+        assert measure_latency(board.link, measured).latency == measured.latency == bench.latency
 
 
 def test_a_name_chooses_the_sockets():

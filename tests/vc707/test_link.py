@@ -8,7 +8,7 @@ from luxloop.boards.vc707.pcie import Packer
 from luxloop.spec.messages import MARKER, whole_words
 
 OPENING = int.from_bytes(MARKER, "little")
-PATIENCE = 50
+WATCHDOG = 50
 
 
 def simulate(block, bench, *background):
@@ -66,7 +66,7 @@ def test_partial_beats_are_packed_and_each_write_ends_on_a_word():
 
 
 def test_the_link_changes_hands_only_for_a_message_to_a_quiet_board():
-    arbiter, requests, replies = Arbiter(patience=PATIENCE), [], []
+    arbiter, requests, replies = Arbiter(watchdog=WATCHDOG), [], []
     first, second = arbiter.requests
 
     async def bench(ctx):
@@ -78,13 +78,13 @@ def test_the_link_changes_hands_only_for_a_message_to_a_quiet_board():
         assert await offer(ctx, second, OPENING) is None
         ctx.set(arbiter.running, 0)
         # The first host has gone, and does not read its reply.
-        assert await offer(ctx, arbiter.i, 7) >= PATIENCE
+        assert await offer(ctx, arbiter.i, 7) >= WATCHDOG
         ctx.set(arbiter.idle, 0)
         assert await offer(ctx, second, OPENING) is None
         ctx.set(arbiter.idle, 1)
         assert await offer(ctx, second, OPENING) is not None
         assert await offer(ctx, arbiter.i, 8) == 0
-        assert await offer(ctx, first, OPENING + (1 << 40)) > PATIENCE
+        assert await offer(ctx, first, OPENING + (1 << 40)) > WATCHDOG
         await ctx.tick()
 
     simulate(arbiter, bench, taker(arbiter.o, requests), taker(arbiter.replies[1], replies))

@@ -12,7 +12,7 @@ from luxloop.hdl.layouts import pass_layout, report_layout, up_to
 from luxloop.spec.build import Build
 
 # Link cycles without a heartbeat after which the sample clock counts as stopped.
-CLOCK_PATIENCE = 1024
+CLOCK_WATCHDOG = 1024
 
 
 class Crossing(wiring.Component):
@@ -95,8 +95,8 @@ class Crossing(wiring.Component):
         ticks = Signal(3)
         m.d.sample_free += ticks.eq(ticks + 1)
         beat, last_beat = synchronised(ticks[-1], "link", "beat"), Signal()
-        silence = Signal(up_to(CLOCK_PATIENCE))
-        alive = silence != CLOCK_PATIENCE
+        silence = Signal(up_to(CLOCK_WATCHDOG))
+        alive = silence != CLOCK_WATCHDOG
         m.d.link += [
             last_beat.eq(beat),
             silence.eq(Mux(beat != last_beat, 0, silence + alive)),

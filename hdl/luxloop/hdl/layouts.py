@@ -8,11 +8,11 @@ from amaranth.lib.wiring import In, Out
 
 from luxloop.spec import cells, formats
 from luxloop.spec.build import Build
-from luxloop.spec.messages import HEADER_FIELDS, RECEIPT_FIELDS
+from luxloop.spec.messages import HEADER_FIELDS, STATUS_WORD_FIELDS
 
 VALUE = signed(formats.VALUE_BITS)
 HEADER = data.StructLayout(HEADER_FIELDS)
-RECEIPT = data.StructLayout(RECEIPT_FIELDS)
+STATUS_WORD = data.StructLayout(STATUS_WORD_FIELDS)
 FAULT_BITS = 8
 CELL_CODE = signed(cells.CODE_BITS)
 
@@ -40,7 +40,7 @@ def up_to(highest: int) -> Any:
     return Shape.cast(range(highest + 1))
 
 
-def unstoppable(payload: Any) -> Any:
+def always_ready(payload: Any) -> Any:
     """A stream with no back-pressure, as everything near the converters must be."""
     return stream.Signature(payload, always_ready=True)
 
@@ -60,7 +60,7 @@ def word_write(*, depth: int) -> Any:
 
 
 def pass_layout(build: Build) -> Any:
-    """All that the core must know to play one layer of one utterance, and the gap after it.
+    """All that the core must know to play one layer of one sequence, and the gap after it.
 
     A pass of no frames is a gap alone; a cellular array is set up in its place.
     """
@@ -99,7 +99,7 @@ def report_layout(build: Build) -> Any:
     """How a pass went."""
     count = up_to(build.state_values)
     return data.StructLayout(
-        {"dac_clipped": count, "adc_clipped": count, "limited": RECEIPT_FIELDS["limited"]}
+        {"dac_clipped": count, "adc_clipped": count, "limited": STATUS_WORD_FIELDS["limited"]}
         | {"underrun": 1, "overrun": 1, "no_chip": 1}
     )
 
@@ -109,7 +109,7 @@ def failed(report: Any) -> Any:
 
 
 def run_layout(build: Build) -> Any:
-    """An utterance that is on the board, with room set aside for its states."""
+    """A sequence that is on the board, with room set aside for its states."""
     return data.StructLayout(
         {
             "sequence": HEADER_FIELDS["sequence"],
@@ -124,11 +124,11 @@ def run_layout(build: Build) -> Any:
 
 
 def reply_layout(build: Build) -> Any:
-    """A reply to send: a receipt, then the first ``states`` values of a state buffer."""
+    """A reply to send: a status word, then the first ``states`` values of a state buffer."""
     return data.StructLayout(
         {
             **{name: HEADER_FIELDS[name] for name in ("kind", "sequence", "argument")},
-            "receipt": RECEIPT,
+            "status_word": STATUS_WORD,
             "buffer": 1,
             "holds_buffer": 1,
             "scores": 1,  # the values are those of the scorer, not states

@@ -14,7 +14,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from luxloop.spec.errors import ToolError
-from luxloop.spec.files import cache_folder
+from luxloop.support.files import cache_folder
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,7 @@ class Build:
         return ceil_div(values, self.lanes)
 
     def max_frames(self, *, width: int, layers: int, nodes: int) -> int:
-        """The longest utterance of ``width`` channels that can run through ``layers`` layers."""
+        """The longest sequence of ``width`` channels that can run through ``layers`` layers."""
         widest = max(width, nodes) if layers > 1 else width
         return min(self.operand_rows // self.rows(widest), self.state_values // (layers * nodes))
 

@@ -9,14 +9,8 @@ of the window takes its own pixel and the states of its 3 x 3 neighbourhood::
 Cells outside the window count as 0. `docs/cellular.md` gives the rules of the port.
 """
 
-import math
 from dataclasses import dataclass
 from enum import IntEnum
-
-import numpy as np
-
-from luxloop.spec.errors import LimitError
-from luxloop.spec.experiment import CellularExperiment
 
 CHIP_SIDE = 128
 CODE_BITS = 8
@@ -28,9 +22,6 @@ IMAGE_SHIFT_BITS = 3
 PIXEL_SHIFT = 4
 OP_BITS = 4
 TIMEOUT_BITS = 24
-
-# Scaled input has unit variance, and seldom drives a cell further than this many times its rms.
-_PIXEL_HEADROOM = 6
 
 
 class Op(IntEnum):
@@ -60,28 +51,6 @@ class ArraySetup:
     image_shift: int
 
     @classmethod
-    def of(cls, experiment: CellularExperiment) -> "ArraySetup":
-        """The finest ranges that hold the template and the masked input."""
-        largest = max(map(abs, experiment.template))
-        weight_shift = _doublings(largest, least=1)
-        if weight_shift >> WEIGHT_SHIFT_BITS:
-            most = 1 << (1 << WEIGHT_SHIFT_BITS) - 1
-            raise LimitError(f"an array takes template weights up to {most}, not {largest:g}")
-        codes = np.rint(np.ldexp(experiment.template, UNIT_SHIFT - weight_shift))
-        rms = abs(experiment.betas[0]) * np.linalg.norm(experiment.masks[0], axis=1).max()
-        reach = min(_PIXEL_HEADROOM * rms + abs(experiment.bias), experiment.saturating_input)
-        image_shift = _doublings(reach, least=2.0 ** (PIXEL_SHIFT - UNIT_SHIFT))
-        return cls(
-            experiment.top,
-            experiment.left,
-            experiment.rows,
-            experiment.columns,
-            tuple(int(code) for code in np.clip(codes, -HIGHEST, HIGHEST)),
-            weight_shift,
-            min(image_shift, (1 << IMAGE_SHIFT_BITS) - 1),
-        )
-
-    @classmethod
     def from_registers(cls, registers: dict[str, int]) -> "ArraySetup":
         named = {name: registers[name] for name in cls.__annotations__ if name != "weights"}
         return cls(weights=tuple(registers[f"weight{tap}"] for tap in range(TAPS)), **named)
@@ -106,8 +75,3 @@ class ArraySetup:
     def fits_the_chip(self) -> bool:
         far_edge = max(self.window_top + self.window_rows, self.window_left + self.window_columns)
         return far_edge <= CHIP_SIDE
-
-
-def _doublings(size: float, *, least: float) -> int:
-    """How often a range of ``least`` must double to hold ``size``."""
-    return math.ceil(math.log2(max(size / least, 1)))

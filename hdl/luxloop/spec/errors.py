@@ -13,19 +13,19 @@ class LimitError(InputError):
     """A request that is past a limit of the gateware build."""
 
 
-class UtteranceError(InputError):
-    """One utterance of a batch cannot be used. A caller that knows its name can give that."""
+class SequenceError(InputError):
+    """One sequence of a batch cannot be used. A caller that knows its name can give that."""
 
     def __init__(self, index: int, problem: str) -> None:
         super().__init__(index, problem)
         self.index, self.problem = index, problem
 
     def __str__(self) -> str:
-        return f"utterance {self.index} {self.problem}"
+        return f"sequence {self.index} {self.problem}"
 
 
-class TooLongError(UtteranceError):
-    """An utterance needs several passes, and cannot have them for the reason ``why``."""
+class TooLongError(SequenceError):
+    """A sequence needs several passes, and cannot have them for the reason ``why``."""
 
     def __init__(self, index: int, frames: int, longest: int, why: str) -> None:
         problem = f"has {frames:,} frames, but a pass takes at most {longest:,}, and {why}"
@@ -63,3 +63,15 @@ class DriftError(BoardError):
 
 class ToolError(LuxloopError, RuntimeError):
     """An external program that could not be installed, or failed."""
+
+
+class WriteError(LuxloopError, OSError):
+    """A file that could not be written. The message names it."""
+
+
+class LuxloopWarning(UserWarning):
+    """Base of every warning of luxloop's. The command line lists them among a run's notes."""
+
+
+class DataWarning(LuxloopWarning):
+    """Something that the user should know about how their data was read or split."""

@@ -14,7 +14,7 @@ The DAC's code for sample ``n``, from the drive or the offset that is held for i
     echo   = (tap0 * adc[n - delay] + tap1 * adc[n - delay - 1] + 2**11) >> 12
     dac    = min(max(held + ((echo * feedback + 2**15) >> 16), -limit), limit)
 
-A class's total in the readout on the FPGA, where a frame lasts three ticks and the utterance is
+A class's total in the readout on the FPGA, where a frame lasts three ticks and the sequence is
 one pool of ticks, or three equal ones. A frame's features are its states, any inputs, and 32767::
 
     total  = sum over ticks of (weights of the tick's pool . features of the tick's frame)

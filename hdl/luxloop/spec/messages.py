@@ -19,7 +19,7 @@ SEQUENCES = 256
 
 # Widths in bits, least significant field first.
 HEADER_FIELDS = {"marker": 32, "kind": 8, "sequence": 8, "length": 16, "argument": 32, "check": 32}
-RECEIPT_FIELDS = {"fault": 32, "dac_clipped": 32, "adc_clipped": 32, "limited": 32}
+STATUS_WORD_FIELDS = {"fault": 32, "dac_clipped": 32, "adc_clipped": 32, "limited": 32}
 CHECK_BYTES = HEADER_FIELDS["check"] // 8
 
 
@@ -28,7 +28,7 @@ def _packing(fields: dict[str, int]) -> struct.Struct:
 
 
 _HEADER = _packing(HEADER_FIELDS)
-_RECEIPT = _packing(RECEIPT_FIELDS)
+_STATUS_WORD = _packing(STATUS_WORD_FIELDS)
 _CHECK = _packing({"check": HEADER_FIELDS["check"]})
 _MARKER_VALUE = int.from_bytes(MARKER, "little")
 _NO_CHECK = bytes(CHECK_BYTES)
@@ -80,7 +80,7 @@ class Transport(Protocol):
     """A byte pipe to a board, real or simulated."""
 
     @property
-    def patience(self) -> int:
+    def watchdog(self) -> int:
         """Cycles of the link's clock, with the board idle, after which `read` gives up."""
 
     def write(self, data: bytes) -> None:
@@ -112,7 +112,7 @@ class Message:
 
 
 @dataclass(slots=True)
-class Receipt:
+class StatusWord:
     """The first payload word of every reply. It counts one run's mishaps.
 
     ``dac_clipped`` and ``adc_clipped`` are of node slots; ``limited`` is of DAC samples.
@@ -124,11 +124,11 @@ class Receipt:
     limited: int = 0
 
     def encode(self) -> bytes:
-        return _RECEIPT.pack(self.fault, self.dac_clipped, self.adc_clipped, self.limited)
+        return _STATUS_WORD.pack(self.fault, self.dac_clipped, self.adc_clipped, self.limited)
 
     @classmethod
-    def decode(cls, payload: bytes) -> "Receipt":
-        fault, *counts = _RECEIPT.unpack_from(payload)
+    def decode(cls, payload: bytes) -> "StatusWord":
+        fault, *counts = _STATUS_WORD.unpack_from(payload)
         return cls(Fault(fault) if fault else Fault.NONE, *counts)
 
 
@@ -199,7 +199,7 @@ def whole_words(data: bytes) -> bytes:
 
 
 def pack_vectors(vectors: Codes) -> bytes:
-    """Rows of a mask, or frames of an utterance, each padded with zeros to whole words."""
+    """Rows of a mask, or frames of a sequence, each padded with zeros to whole words."""
     count, width = vectors.shape
     padded = np.zeros((count, ceil_div(width, VALUES_PER_WORD) * VALUES_PER_WORD), "<i2")
     padded[:, :width] = vectors

@@ -122,7 +122,7 @@ REGISTERS = (
     _setting("weight_shift", "Range of the weights", 0, (1 << cells.WEIGHT_SHIFT_BITS) - 1),
     _setting("image_shift", "Range of the pixels", 0, (1 << cells.IMAGE_SHIFT_BITS) - 1),
     _setting("chip_timeout", "Samples to wait for the chip", 1, (1 << cells.TIMEOUT_BITS) - 1),
-    _setting("token", "Any number; if it is gone, the board was reset", 0, _LARGEST),
+    _setting("session_id", "Any number; if it is gone, the board was reset", 0, _LARGEST),
     Register("timeout", Access.SETTING, "Link cycles to wait for the host", 64, _LARGEST, 1 << 28),
     _setting(
         "dac_limit", "Largest size of a DAC code", 0, formats.signed_range(formats.DAC_BITS)[1]
@@ -165,7 +165,7 @@ def _map_hash() -> int:
         [(each.name, each.access.value, each.low, each.high) for each in REGISTERS],
         [(member.name, member.value) for member in (*messages.Kind, *messages.Fault, *cells.Op)],
         messages.HEADER_FIELDS,
-        messages.RECEIPT_FIELDS,
+        messages.STATUS_WORD_FIELDS,
         card.LAYOUTS,
         [(member.name, member.value) for member in (*card.Op, *card.SpiChip)],
         sorted((name, value) for name, value in vars(formats).items() if name.isupper()),

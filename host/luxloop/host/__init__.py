@@ -7,9 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from luxloop.boards.opening import open_board as open_board
+    from luxloop.driver.calibration import Calibration as Calibration
     from luxloop.host.audio.front_end import FrontEnd as FrontEnd
     from luxloop.host.audio.noise import Noise as Noise
-    from luxloop.host.board.opening import open_board as open_board
     from luxloop.host.data.dataset import Dataset as Dataset
     from luxloop.host.data.export import export_states as export_states
     from luxloop.host.data.load import load_dataset as load_dataset
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from luxloop.host.data.series import Series as Series
     from luxloop.host.data.series import load_series as load_series
     from luxloop.host.lab.calibration import calibrate as calibrate
-    from luxloop.host.lab.calibration_file import Calibration as Calibration
     from luxloop.host.lab.scope import scope as scope
     from luxloop.host.learning.classifier import ReservoirClassifier as ReservoirClassifier
     from luxloop.host.learning.clock import match_clock as match_clock
@@ -29,17 +29,17 @@ if TYPE_CHECKING:
     from luxloop.host.learning.reservoirs import EchoStateReservoir as EchoStateReservoir
     from luxloop.host.learning.reservoirs import NoReservoir as NoReservoir
     from luxloop.host.learning.series_evaluation import evaluate_series as evaluate_series
-    from luxloop.host.progress import show_progress as show_progress
     from luxloop.host.search.run_folder import read_run as read_run
     from luxloop.host.search.tuning import tune as tune
-    from luxloop.spec.bench import Bench as Bench
-    from luxloop.spec.bench import Chip as Chip
+    from luxloop.physics.bench import Bench as Bench
+    from luxloop.physics.bench import Chip as Chip
+    from luxloop.support.progress import show_progress as show_progress
 
 _HOMES = {
-    "Bench": "luxloop.spec.bench",
-    "Calibration": ".lab.calibration_file",
+    "Bench": "luxloop.physics.bench",
+    "Calibration": "luxloop.driver.calibration",
     "CellularReservoir": ".learning.reservoirs",
-    "Chip": "luxloop.spec.bench",
+    "Chip": "luxloop.physics.bench",
     "Dataset": ".data.dataset",
     "DelayReservoir": ".learning.reservoirs",
     "EchoStateReservoir": ".learning.reservoirs",
@@ -58,10 +58,10 @@ _HOMES = {
     "load_series": ".data.series",
     "load_tuning_set": ".data.load",
     "match_clock": ".learning.clock",
-    "open_board": ".board.opening",
+    "open_board": "luxloop.boards.opening",
     "read_run": ".search.run_folder",
     "scope": ".lab.scope",
-    "show_progress": ".progress",
+    "show_progress": "luxloop.support.progress",
     "tune": ".search.tuning",
 }
 __all__ = list(_HOMES)

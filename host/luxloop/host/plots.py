@@ -9,31 +9,23 @@ from matplotlib.ticker import MaxNLocator
 
 from luxloop.host.audio.cochleagram import Cochleagram
 from luxloop.host.data.dataset import Dataset
+from luxloop.host.figures import PLAIN, save_figure
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.evaluation import Evaluation
-from luxloop.spec.files import write_atomically
 
 _MOST_LABELLED_CLASSES = 30
 _MOST_NAMED_CHANNELS = 12
-# Labels and file names are users' text, in which a dollar sign does not start a formula.
-_PLAIN: dict[str, Any] = {"parse_math": False}
 
 
 def plot_evaluation(
     folder: Path, result: Evaluation, model: ReservoirClassifier, data: Dataset
 ) -> list[Path]:
-    """Draw the confusion matrix, and the first utterance of ``data`` with its states."""
+    """Draw the confusion matrix, and the first sequence of ``data`` with its states."""
     source = "no reservoir" if model.experiment_ is None else model.provenance_["board"]
     return [
         save_figure(folder / "confusion.png", _confusion(result, source)),
         save_figure(folder / "states.png", _states(model, data, source)),
     ]
-
-
-def save_figure(path: Path, figure: Figure) -> Path:
-    with write_atomically(path) as file:
-        figure.savefig(file, format="png", dpi=130)
-    return path
 
 
 def _confusion(result: Evaluation, source: str) -> Figure:
@@ -54,8 +46,8 @@ def _confusion(result: Evaluation, source: str) -> Figure:
     if len(classes) <= _MOST_LABELLED_CLASSES:
         names = [str(label) for label in classes]
         turned = 90 if max(map(len, names)) > 3 else 0
-        axes.set_xticks(range(len(names)), names, rotation=turned, **_PLAIN)
-        axes.set_yticks(range(len(names)), names, **_PLAIN)
+        axes.set_xticks(range(len(names)), names, rotation=turned, **PLAIN)
+        axes.set_yticks(range(len(names)), names, **PLAIN)
         for row, column in np.argwhere(counts):
             colour = "white" if shares[row, column] > 0.5 else "black"
             axes.text(column, row, counts[row, column], ha="center", va="center", color=colour)
@@ -72,9 +64,9 @@ def _states(model: ReservoirClassifier, data: Dataset, source: str) -> Figure:
     figure.colorbar(top.imshow(shown.T, cmap="magma" if heard else "viridis", **style))
     top.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if 0 < len(data.channels) <= _MOST_NAMED_CHANNELS:
-        top.set_yticks(range(len(data.channels)), data.channels, **_PLAIN)
+        top.set_yticks(range(len(data.channels)), data.channels, **PLAIN)
     top.set_title(
-        f"{'Cochleagram' if heard else 'Scaled input'} of {Path(data.names[0]).name}", **_PLAIN
+        f"{'Cochleagram' if heard else 'Scaled input'} of {Path(data.names[0]).name}", **PLAIN
     )
     top.set_ylabel("Channel, high to low" if heard else "Channel")
     reach = np.abs(states).max()

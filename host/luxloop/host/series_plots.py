@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from luxloop.host.data.series import Series
+from luxloop.host.figures import save_figure
 from luxloop.host.learning.series_evaluation import SeriesEvaluation, recall
-from luxloop.host.plots import save_figure
 
 _STEPS_SHOWN, _TARGETS_SHOWN = 200, 4
 

@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numba import njit
 
-from luxloop.sim.cells.lattice import run_lattice
-from luxloop.sim.loop.equations import run_layers
-from luxloop.spec.arrays import Floats
-from luxloop.spec.bench import Bench
-from luxloop.spec.cells import CHIP_SIDE
-from luxloop.spec.errors import InputError, LimitError
-from luxloop.spec.experiment import (
+from luxloop.physics.bench import Bench
+from luxloop.physics.experiment import (
     CellularExperiment,
     DelayExperiment,
     EchoStateExperiment,
     Experiment,
 )
+from luxloop.sim.cells.lattice import run_lattice
+from luxloop.sim.loop.equations import run_layers
+from luxloop.spec.arrays import Floats
+from luxloop.spec.cells import CHIP_SIDE
+from luxloop.spec.errors import InputError, LimitError
 
 MAX_NODES = CHIP_SIDE**2
 
@@ -36,7 +36,7 @@ class IdealBoard:
             )
 
     def check(
-        self, experiment: Experiment, utterances: Sequence[Floats], *, first_layer: int = 0
+        self, experiment: Experiment, sequences: Sequence[Floats], *, first_layer: int = 0
     ) -> None:
         if isinstance(experiment, DelayExperiment) and self._delay(experiment) < 1:
             raise InputError("the ideal board needs a delay of at least one node's slot")
@@ -44,17 +44,17 @@ class IdealBoard:
     def run(
         self,
         experiment: Experiment,
-        utterances: Sequence[Floats],
+        sequences: Sequence[Floats],
         *,
         seed: int,
         first_layer: int = 0,
     ) -> Iterator[Floats]:
-        self.check(experiment, utterances)
+        self.check(experiment, sequences)
         masks = [b * mask.T for b, mask in zip(experiment.betas, experiment.masks, strict=True)]
         if isinstance(experiment, DelayExperiment):
-            yield from self._circulate(experiment, masks, utterances, first_layer)
+            yield from self._circulate(experiment, masks, sequences, first_layer)
             return
-        for states in utterances:
+        for states in sequences:
             layers = []
             for layer in range(first_layer, experiment.layers):
                 drive = np.asarray(states, np.float64) @ masks[layer]
@@ -69,14 +69,14 @@ class IdealBoard:
         self,
         experiment: DelayExperiment,
         masks: list[Floats],
-        utterances: Sequence[Floats],
+        sequences: Sequence[Floats],
         first_layer: int,
     ) -> Iterator[Floats]:
         first, nodes = np.ascontiguousarray(masks[first_layer], np.float64), experiment.nodes
         later = np.array(masks[first_layer + 1 :], np.float64, order="C").reshape(-1, nodes, nodes)
         alphas = np.array(experiment.alphas[first_layer:], np.float64)
         loop = alphas, float(experiment.bias), self._delay(experiment)
-        for frames in utterances:
+        for frames in sequences:
             yield run_layers(np.array(frames, np.float64, order="C"), first, later, *loop)
 
     def _respond(self, experiment: Experiment, layer: int, drive: Floats) -> Floats:

@@ -12,8 +12,8 @@ from amaranth_boards.ulx3s import ULX3S_85F_Platform
 
 from luxloop.boards.ulx3s.design import CLOCK_RATE, Ulx3sTop
 from luxloop.spec.errors import ToolError
-from luxloop.spec.files import write_atomically
 from luxloop.spec.serial import bit_cycles
+from luxloop.support.files import write_atomically
 
 _TOOLS = {"YOSYS": "yosys", "NEXTPNR_ECP5": "nextpnr-ecp5", "ECPPACK": "ecppack"}
 # Logic that is packed as tightly as nextpnr likes is slow to route.

@@ -17,7 +17,7 @@ class Arbiter(wiring.Component):
     """One port owns the link, and gets the replies. Port 0 does so at first.
 
     The other takes over by starting a message, once the board is stopped and nothing has moved for
-    ``patience`` cycles. Replies that the old owner left unread are then thrown away. So is whatever
+    ``watchdog`` cycles. Replies that the old owner left unread are then thrown away. So is whatever
     else the other port receives, so that noise on it cannot disturb a job.
 
     Members
@@ -28,8 +28,8 @@ class Arbiter(wiring.Component):
         The core's parser is between messages; the board is started.
     """
 
-    def __init__(self, *, patience: int) -> None:
-        self._patience = patience
+    def __init__(self, *, watchdog: int) -> None:
+        self._watchdog = watchdog
         super().__init__(
             {
                 "requests": In(WORDS).array(2),
@@ -57,14 +57,14 @@ class Arbiter(wiring.Component):
                 opens = requests.payload[: 8 * len(MARKER)] == int.from_bytes(MARKER, "little")
                 m.d.comb += [knocking.eq(requests.valid & opens), requests.ready.eq(~opens)]
 
-        wait = Signal(range(max(self._patience, _DRAIN_CYCLES) + 1))
+        wait = Signal(range(max(self._watchdog, _DRAIN_CYCLES) + 1))
         moved = (self.o.valid & self.o.ready) | (self.i.valid & self.i.ready)
         with m.If(moved | self.running | (draining & ~self.idle)):
-            m.d.sync += wait.eq(Mux(draining, _DRAIN_CYCLES, self._patience))
+            m.d.sync += wait.eq(Mux(draining, _DRAIN_CYCLES, self._watchdog))
         with m.Elif(wait != 0):
             m.d.sync += wait.eq(wait - 1)
         with m.Elif(draining):
-            m.d.sync += [draining.eq(0), self.owner.eq(~self.owner), wait.eq(self._patience)]
+            m.d.sync += [draining.eq(0), self.owner.eq(~self.owner), wait.eq(self._watchdog)]
         with m.Elif(knocking):
             m.d.sync += [draining.eq(1), wait.eq(_DRAIN_CYCLES)]
         return m

@@ -16,7 +16,7 @@ from luxloop.boards.vc707.platform import CONFIGURATION, VC707Platform
 from luxloop.boards.vc707.top import Options, VC707Top
 from luxloop.hdl.verilog import TOP_NAME, from_rtlil
 from luxloop.spec.errors import ToolError
-from luxloop.spec.files import write_atomically
+from luxloop.support.files import write_atomically
 
 __all__ = ["Options", "find_vivado", "run_vivado", "write_project"]
 

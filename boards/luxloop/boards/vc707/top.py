@@ -55,7 +55,7 @@ class VC707Top(Elaboratable):
         self._card = Card(
             sample_rate=options.sample_rate, connector=options.connector, i2c_rate=i2c_rate
         )
-        self._arbiter = Arbiter(patience=handover_cycles)
+        self._arbiter = Arbiter(watchdog=handover_cycles)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

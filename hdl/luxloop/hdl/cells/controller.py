@@ -8,7 +8,7 @@ from amaranth.lib.fifo import SyncFIFOBuffered
 from amaranth.lib.wiring import In, Out
 
 from luxloop.hdl.core.masker import DRIVE
-from luxloop.hdl.layouts import FRAME_PORT, SETUP_OPS, VALUE, pass_layout, unstoppable, up_to
+from luxloop.hdl.layouts import FRAME_PORT, SETUP_OPS, VALUE, always_ready, pass_layout, up_to
 from luxloop.hdl.pipeline import overflows, saturated
 from luxloop.spec.build import Build
 from luxloop.spec.cells import CODE_BITS, Op
@@ -42,10 +42,10 @@ class FrameController(wiring.Component):
             {
                 "settings": In(pass_layout(build)),
                 "start": In(1),
-                "i": In(unstoppable(DRIVE)),
+                "i": In(always_ready(DRIVE)),
                 "resume": Out(1),
                 "port": Out(FRAME_PORT),
-                "o": Out(unstoppable(VALUE)),
+                "o": Out(always_ready(VALUE)),
                 "clipped": Out(1),
                 "done": Out(1),
                 "failed": Out(1),
@@ -114,8 +114,8 @@ class FrameController(wiring.Component):
         m.d.sync += owed.eq(owed + pixels.r_en - self.o.valid)
 
         stalled = (port.valid | (fsm.ongoing("WAIT") & (owed != 0))) & ~taken & ~self.o.valid
-        patience = Signal.like(settings.chip_timeout, name="patience")
-        m.d.sync += patience.eq(Mux(stalled, patience - 1, settings.chip_timeout))
-        with m.If((stalled & (patience == 0)) | (self.o.valid & (owed == 0))):
+        watchdog = Signal.like(settings.chip_timeout, name="watchdog")
+        m.d.sync += watchdog.eq(Mux(stalled, watchdog - 1, settings.chip_timeout))
+        with m.If((stalled & (watchdog == 0)) | (self.o.valid & (owed == 0))):
             m.d.sync += self.failed.eq(1)
         return m

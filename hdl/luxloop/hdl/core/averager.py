@@ -6,7 +6,7 @@ from amaranth import Module, Mux, Signal, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from luxloop.hdl.layouts import VALUE, unstoppable, up_to
+from luxloop.hdl.layouts import VALUE, always_ready, up_to
 from luxloop.hdl.pipeline import delayed, registered, rounded, saturated
 from luxloop.spec import formats
 
@@ -30,8 +30,8 @@ class Averager(wiring.Component):
                 "samples_per_node": In(up_to(max_samples)),
                 "settle": In(up_to(max_samples)),
                 "scale": In(formats.AVERAGE_SCALE_BITS),
-                "i": In(unstoppable(signed(formats.ADC_BITS))),
-                "o": Out(unstoppable(STATE)),
+                "i": In(always_ready(signed(formats.ADC_BITS))),
+                "o": Out(always_ready(STATE)),
             }
         )
 

@@ -7,7 +7,7 @@ from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from luxloop.hdl.layouts import unstoppable
+from luxloop.hdl.layouts import always_ready
 from luxloop.spec.formats import ADC_BITS, ECHO_BITS, ECHO_SHIFT, TAP_BITS
 
 
@@ -26,7 +26,7 @@ class EchoLine(wiring.Component):
             {
                 "delay": In(range(depth)),
                 "taps": In(signed(TAP_BITS)).array(2),
-                "i": In(unstoppable(signed(ADC_BITS))),
+                "i": In(always_ready(signed(ADC_BITS))),
                 "advance": In(1),
                 "echo": Out(signed(ECHO_BITS)),
             }

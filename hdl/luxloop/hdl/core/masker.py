@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from luxloop.hdl.core.gain import Gain
 from luxloop.hdl.core.mac import MacArray
 from luxloop.hdl.core.scheduler import Scheduler
-from luxloop.hdl.layouts import pass_layout, row_write, unstoppable
+from luxloop.hdl.layouts import always_ready, pass_layout, row_write
 from luxloop.hdl.memories import SkewedMemory
 from luxloop.hdl.pipeline import delayed
 from luxloop.spec.build import Build
@@ -43,7 +43,7 @@ class Masker(wiring.Component):
                 "masks": In(row_write(lanes=build.lanes, depth=build.mask_rows)),
                 "inputs": In(operands),
                 "feed": In(operands),
-                "o": Out(unstoppable(DRIVE)),
+                "o": Out(always_ready(DRIVE)),
             }
         )
 

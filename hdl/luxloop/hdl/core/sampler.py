@@ -10,7 +10,7 @@ from luxloop.hdl.core.averager import STATE, Averager
 from luxloop.hdl.core.dac_stage import DacStage
 from luxloop.hdl.core.feedback import EchoLine
 from luxloop.hdl.core.masker import DRIVE
-from luxloop.hdl.layouts import pass_layout, unstoppable
+from luxloop.hdl.layouts import always_ready, pass_layout
 from luxloop.hdl.pipeline import delayed, registered
 from luxloop.spec.build import Build
 from luxloop.spec.formats import ADC_BITS, DAC_BITS
@@ -48,8 +48,8 @@ class Sampler(wiring.Component):
         super().__init__(
             {
                 "settings": In(pass_layout(build)),
-                "i": In(unstoppable(DRIVE)),
-                "o": Out(unstoppable(STATE)),
+                "i": In(always_ready(DRIVE)),
+                "o": Out(always_ready(STATE)),
                 "rest": In(1),
                 "mute": In(1),
                 "lockstep": In(1),

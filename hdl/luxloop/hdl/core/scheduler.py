@@ -6,7 +6,7 @@ from amaranth import Module, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from luxloop.hdl.layouts import pass_layout, unstoppable
+from luxloop.hdl.layouts import always_ready, pass_layout
 from luxloop.spec.build import Build
 
 
@@ -41,7 +41,7 @@ class Scheduler(wiring.Component):
                 "settings": In(pass_layout(build)),
                 "start": In(1),
                 "resume": In(1),
-                "o": Out(unstoppable(step)),
+                "o": Out(always_ready(step)),
             }
         )
 

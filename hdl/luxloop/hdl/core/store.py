@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from luxloop.hdl.core.averager import STATE
-from luxloop.hdl.layouts import pass_layout, row_write, unstoppable, up_to
+from luxloop.hdl.layouts import always_ready, pass_layout, row_write, up_to
 from luxloop.spec.build import Build
 from luxloop.spec.formats import VALUES_PER_WORD
 
@@ -25,7 +25,7 @@ class StateStore(wiring.Component):
             {
                 "settings": In(pass_layout(build)),
                 "start": In(1),
-                "i": In(unstoppable(STATE)),
+                "i": In(always_ready(STATE)),
                 "states": Out(row_write(lanes=VALUES_PER_WORD, depth=2 * build.state_words)),
                 "feed": Out(row_write(lanes=build.lanes, depth=2 * build.operand_rows)),
                 "overrun": Out(1),

@@ -89,9 +89,9 @@ class Controller(wiring.Component):
 
         moved = (self.i.valid & self.i.ready) | (self.o.valid & self.o.ready)
         waiting = self.running & ~(moved | sequencer.playing | scorer.busy)
-        patience = Signal.like(dispatcher.settings.timeout, name="patience")
+        watchdog = Signal.like(dispatcher.settings.timeout, name="watchdog")
         waited = delayed(m, waiting, 1, "waited")
-        m.d.sync += patience.eq(Mux(waited, patience - 1, dispatcher.settings.timeout))
+        m.d.sync += watchdog.eq(Mux(waited, watchdog - 1, dispatcher.settings.timeout))
 
         report, reported = self.reports.payload, self.reports.valid & self.reports.ready
         fault = Signal(FAULT_BITS)
@@ -107,7 +107,7 @@ class Controller(wiring.Component):
             m.d.comb += fault.eq(Fault.CORE_RESET)
         with m.Elif(self.running & ~self.clock_alive):
             m.d.comb += fault.eq(Fault.NO_CLOCK)
-        with m.Elif(self.running & (patience == 0)):
+        with m.Elif(self.running & (watchdog == 0)):
             m.d.comb += fault.eq(Fault.HOST_LOST)
         with m.Else():
             m.d.comb += fault.eq(dispatcher.fault)

@@ -119,7 +119,7 @@ class Dispatcher(wiring.Component):
                 reply.kind.eq(header.kind),
                 reply.sequence.eq(header.sequence),
                 reply.argument.eq(Mux(accepted & (header.kind == Kind.READ), registers.content, 0)),
-                reply.receipt.fault.eq(fault),
+                reply.status_word.fault.eq(fault),
             ]
         return m
 

@@ -6,7 +6,7 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from luxloop.hdl.layouts import row_write, unstoppable, up_to, word_write
+from luxloop.hdl.layouts import always_ready, row_write, up_to, word_write
 from luxloop.spec.build import Build
 from luxloop.spec.formats import VALUE_BITS, VALUES_PER_WORD, WORD_BITS
 from luxloop.spec.messages import HEADER_FIELDS
@@ -45,7 +45,7 @@ class Loader(wiring.Component):
                 "buffer": In(1),
                 "weights": Out(word_write(depth=build.weight_words)),
                 "input_copy": Out(word_write(depth=2 * build.input_words)),
-                "i": In(unstoppable(WORD_BITS)),
+                "i": In(always_ready(WORD_BITS)),
                 "masks": Out(row_write(lanes=build.lanes, depth=build.mask_rows)),
                 "inputs": Out(row_write(lanes=build.lanes, depth=2 * build.operand_rows)),
                 "vectors": Out(HEADER_FIELDS["length"]),

@@ -6,7 +6,7 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from luxloop.hdl.layouts import HEADER, unstoppable
+from luxloop.hdl.layouts import HEADER, always_ready
 from luxloop.hdl.link.crc import CHECK_BITS, WordCrc
 from luxloop.spec.formats import WORD_BITS
 from luxloop.spec.messages import BLOCK_WORDS, MARKER
@@ -22,7 +22,7 @@ REQUESTS = wiring.Signature(
     {
         "header": Out(HEADER),
         "opened": Out(1),
-        "payload": Out(unstoppable(WORD_BITS)),
+        "payload": Out(always_ready(WORD_BITS)),
         "verdict": Out(stream.Signature(1)),
         "truncated": Out(1),
         "bad_header": Out(1),
@@ -76,8 +76,8 @@ class Receiver(wiring.Component):
         payload_left = Signal.like(header.length, name="payload_left")
         words_left = Signal(len(header.length) + 1)
         m.d.sync += [self.o.opened.eq(0), self.o.bad_header.eq(0)]
-        patience = Signal.like(self.timeout, name="patience")
-        m.d.sync += patience.eq(self.timeout)
+        watchdog = Signal.like(self.timeout, name="watchdog")
+        m.d.sync += watchdog.eq(self.timeout)
         with m.FSM():
             with m.State("HUNT"):
                 m.d.comb += [self.idle.eq(1), consume.eq(1), has_check.eq(1), crc.restart.eq(1)]
@@ -109,11 +109,11 @@ class Receiver(wiring.Component):
                         m.d.sync += payload_left.eq(payload_left - 1)
                     with m.If(has_check):
                         m.next = "VERDICT"
-                with m.Elif(patience == 0):
+                with m.Elif(watchdog == 0):
                     m.d.sync += self.o.truncated.eq(1)
                     m.next = "VERDICT"
                 with m.Else():
-                    m.d.sync += patience.eq(patience - 1)
+                    m.d.sync += watchdog.eq(watchdog - 1)
             with m.State("VERDICT"):
                 m.d.comb += self.o.verdict.valid.eq(1)
                 with m.If(self.o.verdict.ready):

@@ -80,7 +80,7 @@ class Scorer(wiring.Component):
         left = Signal(range(max(build.max_nodes, build.max_inputs, VALUES_PER_WORD) + 1))
         layers_left = Signal.like(settings.layers, name="layers_left")
         frames_left = Signal.like(reply.frames, name="frames_left")
-        # A frame is three ticks long, so a third of an utterance has a tick for each frame.
+        # A frame is three ticks long, so a third of a sequence has a tick for each frame.
         frame_ticks, share = Signal(range(POOLS + 1)), Signal(range(POOLS + 1))
         fresh, opening = Signal(), Signal()
         number, leader = (
@@ -233,7 +233,7 @@ class Scorer(wiring.Component):
                 m.next = "IDLE"
         m.d.comb += self.busy.eq(~fsm.ongoing("IDLE"))
         with m.If(self.busy & ~self.running):
-            m.d.sync += [self.o.valid.eq(1), reply.receipt.fault.eq(self.cause)]
+            m.d.sync += [self.o.valid.eq(1), reply.status_word.fault.eq(self.cause)]
             m.d.sync += [reply.states.eq(0), reply.argument.eq(0), fsm.state.eq(0)]
 
         m.d.comb += [self.states.row.eq(Cat(reply.buffer, state[_LANE_BITS:]))]

@@ -1,4 +1,4 @@
-"""Runs all the layers of each utterance, with no help from the host."""
+"""Runs all the layers of each sequence, with no help from the host."""
 
 from typing import Any
 
@@ -60,7 +60,7 @@ class Sequencer(wiring.Component):
         settled = Signal()
         gap = registered(m, self.settings.latency + self.settings.gap, "gap")
         reply, report = self.replies.payload, self.reports.payload
-        receipt = Signal.like(reply.receipt, name="receipt")
+        status_word = Signal.like(reply.status_word, name="status_word")
         with m.If(self.replies.ready):
             m.d.sync += self.replies.valid.eq(0)
 
@@ -68,7 +68,7 @@ class Sequencer(wiring.Component):
             with m.State("IDLE"):
                 m.d.comb += queue.r_en.eq(1)
                 waiting = run.shape()(queue.r_data)
-                m.d.sync += [run.eq(waiting), layer.eq(waiting.first_layer), receipt.eq(0)]
+                m.d.sync += [run.eq(waiting), layer.eq(waiting.first_layer), status_word.eq(0)]
                 with m.If(queue.r_rdy):
                     m.next = "PLAN"
             with m.State("PLAN"):
@@ -86,9 +86,9 @@ class Sequencer(wiring.Component):
                     m.next = "ABANDON"
                 with m.Elif(self.reports.valid & ~failed(report)):
                     m.d.sync += [
-                        receipt.dac_clipped.eq(receipt.dac_clipped + report.dac_clipped),
-                        receipt.adc_clipped.eq(receipt.adc_clipped + report.adc_clipped),
-                        receipt.limited.eq(receipt.limited + report.limited),
+                        status_word.dac_clipped.eq(status_word.dac_clipped + report.dac_clipped),
+                        status_word.adc_clipped.eq(status_word.adc_clipped + report.adc_clipped),
+                        status_word.limited.eq(status_word.limited + report.limited),
                         layer.eq(layer + settled),
                         settled.eq(1),
                     ]
@@ -97,14 +97,14 @@ class Sequencer(wiring.Component):
                     with m.Else():
                         m.next = "PLAN"
             with m.State("ABANDON"):
-                m.d.sync += [receipt.fault.eq(self.cause), run.states.eq(0), run.scores.eq(0)]
+                m.d.sync += [status_word.fault.eq(self.cause), run.states.eq(0), run.scores.eq(0)]
                 m.next = "REPLY"
             with m.State("REPLY"), m.If(~self.replies.valid):
                 m.d.sync += [
                     self.replies.valid.eq(1),
                     reply.kind.eq(Kind.RUN),
                     reply.sequence.eq(run.sequence),
-                    reply.receipt.eq(receipt),
+                    reply.status_word.eq(status_word),
                     reply.buffer.eq(run.buffer),
                     reply.holds_buffer.eq(1),
                     reply.states.eq(run.states),

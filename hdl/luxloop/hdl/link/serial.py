@@ -8,7 +8,7 @@ from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.fifo import SyncFIFOBuffered
 from amaranth.lib.wiring import In, Out
 
-from luxloop.hdl.layouts import unstoppable
+from luxloop.hdl.layouts import always_ready
 from luxloop.spec.formats import WORD_BITS, WORD_BYTES
 from luxloop.spec.messages import MARKER
 from luxloop.spec.serial import bit_cycles
@@ -22,7 +22,7 @@ class UartReceiver(wiring.Component):
 
     def __init__(self, *, cycles: int) -> None:
         self._cycles = cycles
-        super().__init__({"rx": In(1, init=1), "o": Out(unstoppable(8))})
+        super().__init__({"rx": In(1, init=1), "o": Out(always_ready(8))})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

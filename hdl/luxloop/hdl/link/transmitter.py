@@ -57,13 +57,13 @@ class Transmitter(wiring.Component):
         m.d.comb += self.sends_scores.eq(reply.scores)
 
         # Stage 1 decides what each word is, and asks the memory for it.
-        valid, is_header, is_receipt, is_last = Signal(), Signal(), Signal(), Signal()
+        valid, is_header, is_status_word, is_last = Signal(), Signal(), Signal(), Signal()
         kept = Signal(VALUES_PER_WORD)
-        m.d.sync += [flag.eq(0) for flag in (valid, is_header, is_receipt, is_last, kept)]
+        m.d.sync += [flag.eq(0) for flag in (valid, is_header, is_status_word, is_last, kept)]
         with m.FSM():
             with m.State("IDLE"):
                 m.d.comb += self.i.ready.eq(advance)
-                padded = self.i.payload.states + 2 * VALUES_PER_WORD - 1  # with the receipt
+                padded = self.i.payload.states + 2 * VALUES_PER_WORD - 1  # with the status word
                 m.d.sync += [
                     reply.eq(self.i.payload),
                     length.eq(padded >> exact_log2(VALUES_PER_WORD)),
@@ -76,9 +76,9 @@ class Transmitter(wiring.Component):
                     is_header.eq(1),
                     words_left.eq(words_after_header(length)),
                 ]
-                m.next = "RECEIPT"
-            with m.State("RECEIPT"):
-                m.d.sync += [valid.eq(1), is_receipt.eq(1), words_left.eq(words_left - 1)]
+                m.next = "STATUS_WORD"
+            with m.State("STATUS_WORD"):
+                m.d.sync += [valid.eq(1), is_status_word.eq(1), words_left.eq(words_left - 1)]
                 m.d.sync += [row.eq(0), states_left.eq(reply.states)]
                 m.next = "STATES"
             with m.State("STATES"):
@@ -96,9 +96,9 @@ class Transmitter(wiring.Component):
                     m.next = "IDLE"
 
         # Stage 2 waits for the memory.
-        valid, is_header, is_receipt, is_last = (
+        valid, is_header, is_status_word, is_last = (
             delayed(m, flag, 1, f"waiting_flag{n}")
-            for n, flag in enumerate((valid, is_header, is_receipt, is_last))
+            for n, flag in enumerate((valid, is_header, is_status_word, is_last))
         )
         kept = registered(m, kept, "waiting_kept")
 
@@ -118,7 +118,7 @@ class Transmitter(wiring.Component):
         m.submodules.crc = crc = WordCrc()
         ends = Signal()
         m.d.sync += [
-            crc.word.eq(Mux(is_header, header, Mux(is_receipt, reply.receipt, states))),
+            crc.word.eq(Mux(is_header, header, Mux(is_status_word, reply.status_word, states))),
             crc.valid.eq(valid),
             crc.restart.eq(is_header),
             ends.eq(is_last),

@@ -14,7 +14,7 @@ import soxr
 from luxloop.host.audio import ear
 from luxloop.host.audio.ear_design import CHANNELS
 from luxloop.spec.arrays import Floats
-from luxloop.spec.files import cache_folder
+from luxloop.support.files import cache_folder
 
 # Raise this with any change to what `waveform.py`, `silence.py` or the ear computes.
 _VERSION = 1

@@ -18,9 +18,9 @@ from luxloop.host.audio.ear_design import SAMPLE_RATE
 from luxloop.host.audio.feature_cache import Sound, cached_responses
 from luxloop.host.audio.recording import read_recording, read_sample_rate
 from luxloop.host.audio.waveform import LOWEST_SAMPLE_RATE, standard_waveform
-from luxloop.host.progress import track
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
+from luxloop.support.progress import track
 
 # Takes a recording's index and its standard waveform, and returns another standard waveform.
 Alteration = Callable[[int, Floats], Floats]

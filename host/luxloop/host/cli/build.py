@@ -9,10 +9,10 @@ import click
 
 from luxloop.host.cli import choices
 from luxloop.host.cli import options as shared
-from luxloop.host.cli.output import note, print_json, print_table
+from luxloop.host.cli.output import print_json, print_table, status
 from luxloop.spec.errors import InputError
-from luxloop.spec.files import check_writable
 from luxloop.spec.serial import BAUD
+from luxloop.support.files import check_writable
 
 Report = dict[str, Any]
 
@@ -62,15 +62,15 @@ def _vc707(folder: Path, options: choices.Options) -> tuple[Report, list[str]]:
     from luxloop.spec.card import LINK_RATE
 
     chosen = project.Options(options["sample_rate"], options["fmc"], options["baud"])
-    note(f"Writing the Vivado project into {folder}")
+    status(f"Writing the Vivado project into {folder}")
     project.write_project(folder, chosen)
     reason = "--no-vivado was given" if options["no_vivado"] else "Vivado is not on PATH"
     if project.find_vivado() and not options["no_vivado"]:
-        note(f"Running Vivado; its log is {folder / project.LOG}")
+        status(f"Running Vivado; its log is {folder / project.LOG}")
         bitstream = project.run_vivado(folder)
         return {"bitstream": str(bitstream)}, [f"Wrote {bitstream}, which met timing in Vivado."]
 
-    note(f"Yosys synthesises it, since {reason} (about a minute)")
+    status(f"Yosys synthesises it, since {reason} (about a minute)")
     found, rates = estimate(folder), {"sample": chosen.sample_rate, "link": LINK_RATE}
     clocks = {
         name: {"logic_ns": 1e9 * found.paths[name].seconds, "period_ns": 1e9 / rate}

@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
+from luxloop.host import defaults
 from luxloop.host.cli import choices
 from luxloop.host.cli import options as shared
-from luxloop.host.cli.output import note, print_json, print_table
-from luxloop.host.learning import defaults
+from luxloop.host.cli.output import note, print_json, print_table, status
 
 
 @click.command()
@@ -32,25 +32,28 @@ def calibrate(as_json: bool, **options: Any) -> None:
 
     The plots go beside the file, as a .png.
     """
-    from luxloop.host.board.opening import open_board
+    from luxloop.boards.opening import open_board
+    from luxloop.driver.calibration import CALIBRATION_FILE
+    from luxloop.host.figures import save_figure
     from luxloop.host.lab import resonance
     from luxloop.host.lab.calibration import measure
     from luxloop.host.lab.plots import calibration_figure
-    from luxloop.host.plots import save_figure
-    from luxloop.host.progress import show_progress
+    from luxloop.support.progress import show_progress
 
     started = time.perf_counter()
-    out, picture = choices.file_and_picture(options, "calibration", ".json")
+    out, picture = choices.file_and_picture(options, CALIBRATION_FILE, ".json")
     board = open_board(options["board"], **choices.hardware(options), uncalibrated=True)
     with closing(board), show_progress():
         result, recordings = measure(board, seed=options["seed"])
     result.save(out)
-    save_figure(picture, calibration_figure(result, recordings))
+    picture = save_figure(picture, calibration_figure(result, recordings))
 
     bench, slot = result.bench, options["samples_per_node"]
     avoid = resonance.bad_node_counts(bench, slot)
     advice = resonance.advice(bench, slot, options["nodes"])
     alphas = [a / 10 for a in range(1, 10) if a / 10 <= abs(bench.loop_gain)]
+    if advice:
+        note(f"Warning: {advice}")
     if as_json:
         derived = {
             "delay_samples": bench.delay_samples,
@@ -80,4 +83,4 @@ def calibrate(as_json: bool, **options: Any) -> None:
     print_table(
         ("Alpha", *map(str, alphas)), [("dB", *(f"{bench.attenuation(a):.2f}" for a in alphas))]
     )
-    note(*([f"Warning: {advice}"] if advice else []), *(f"Wrote {p}" for p in (out, picture)))
+    status(f"Wrote {out}", f"Wrote {picture}")

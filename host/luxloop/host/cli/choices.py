@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from luxloop.spec.bench import Bench
+from luxloop.physics.bench import Bench
 from luxloop.spec.errors import InputError
-from luxloop.spec.files import check_writable
+from luxloop.support.outputs import OutputKind
 
 if TYPE_CHECKING:
+    from luxloop.driver.calibration import Calibration
     from luxloop.host.audio.noise import Noise
-    from luxloop.host.lab.calibration_file import Calibration
     from luxloop.host.learning.classifier import ReservoirClassifier
     from luxloop.host.learning.clock import Model
     from luxloop.host.learning.estimator import ReservoirEstimator
@@ -165,7 +165,7 @@ def clock_notes(model: ReservoirEstimator) -> list[str]:
 
 def hardware(options: Options) -> Options:
     """``bench`` and ``calibration``, as the estimators and `open_board` take them."""
-    from luxloop.host.lab.calibration_file import Calibration, read_bench
+    from luxloop.driver.calibration import Calibration, read_bench
 
     path, changes = options.get("calibration"), bench_changes(options)
     measured = None if path is None else Calibration.load(path)
@@ -189,14 +189,13 @@ def bench_changes(options: Options) -> Options:
     return {n: options[n] for n in ("sample_rate", "dac_limit") if options[n] is not None}
 
 
-def file_and_picture(options: Options, stem: str, suffix: str) -> tuple[Path, Path]:
+def file_and_picture(options: Options, kind: OutputKind, suffix: str) -> tuple[Path, Path]:
     """``--out``, or else a name that holds the time; and a picture's name beside it."""
-    out = options["out"] or Path(time.strftime(f"{stem}-%Y%m%d-%H%M%S{suffix}"))
+    out = options["out"] or Path(time.strftime(f"{kind.name.split()[0]}-%Y%m%d-%H%M%S{suffix}"))
     if out.suffix.casefold() != suffix:
         raise InputError(f"{out}: the name must end in {suffix}")
-    for path in (out, picture := out.with_suffix(".png")):
-        check_writable(path, keeping=[options["bench"], options.get("calibration")])
-    return out, picture
+    kind.check(out, reading=map(options.get, ("bench", "calibration", "waveform")))
+    return out, out.with_suffix(".png")
 
 
 def noise(options: Options) -> Noise | None:

@@ -9,9 +9,9 @@ import click
 from luxloop.host.cli import choices
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.output import FAILED, print_json, print_table
-from luxloop.spec.bench import Bench
+from luxloop.physics.bench import Bench
 from luxloop.spec.errors import InputError, LuxloopError
-from luxloop.spec.files import cache_folder, check_writable
+from luxloop.support.files import cache_folder, check_writable
 
 OK, LATER, BROKEN, SKIPPED = "ok", "on first use", "FAILED", "skipped"
 Finding = tuple[str, str]
@@ -65,7 +65,7 @@ def _installation(install: bool) -> dict[str, Finding]:
 
 def _board(name: str, bench: Bench | None) -> dict[str, Finding]:
     """Each check rests on those before it, so none is run after a failure."""
-    from luxloop.host.board.checkup import Checkup
+    from luxloop.boards.checkup import Checkup
 
     findings, failed = {}, False
     with closing(Checkup(name, bench)) as checkup:
@@ -78,7 +78,7 @@ def _board(name: str, bench: Bench | None) -> dict[str, Finding]:
 
 
 def _versions() -> Finding:
-    from luxloop.host.provenance import versions
+    from luxloop.support.provenance import versions
 
     return OK, ", ".join(f"{name} {number}" for name, number in versions().items())
 
@@ -92,7 +92,7 @@ def _vowels() -> Finding:
     from luxloop.host.data.vowels import load_vowels
 
     train, test = load_vowels()
-    return OK, f"{len(train)} training and {len(test)} test utterances"
+    return OK, f"{len(train)} training and {len(test)} test sequences"
 
 
 def _digits() -> Finding:
@@ -109,8 +109,8 @@ def _audio() -> Finding:
 
 
 def _twin() -> Finding:
-    from luxloop.host.board.checkup import play_test_pattern
-    from luxloop.host.board.opening import open_twin
+    from luxloop.boards.checkup import play_test_pattern
+    from luxloop.boards.opening import open_twin
 
     with closing(open_twin()) as twin:
         play_test_pattern(twin)

@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
+from luxloop.host import defaults
 from luxloop.host.cli.choices import TAKEN_BY
-from luxloop.host.learning import defaults
 
 Command = Callable[..., Any]
 FILE = click.Path(dir_okay=False, path_type=Path)

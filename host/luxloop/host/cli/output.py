@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from luxloop.spec.errors import InputError, LuxloopError
+from luxloop.spec.errors import DataWarning, InputError, LuxloopError, LuxloopWarning
 
 BAD_INPUT = 2
 FAILED = 1
@@ -21,7 +21,9 @@ class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+                warnings.showwarning = _show
+                # Whatever filters the environment sets, the notes must be whole.
+                warnings.simplefilter("always", LuxloopWarning)
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise
@@ -29,17 +31,35 @@ class Commands(click.Group):
             click.echo(f"Error: {error}", err=True)
             ctx.exit(BAD_INPUT if isinstance(error, InputError | OSError) else FAILED)
         except KeyboardInterrupt as interruption:
-            note("Interrupted.", *getattr(interruption, "__notes__", ()))
+            status("Interrupted.", *getattr(interruption, "__notes__", ()))
             ctx.exit(INTERRUPTED)
 
 
 def note(*lines: str) -> None:
+    """Say something that bears on the result: once, and in the JSON too."""
+    for line in lines:
+        if line not in _notes():
+            _notes().append(line)
+            status(line)
+
+
+def status(*lines: str) -> None:
+    """Say what is going on, such as that a file was written."""
     for line in lines:
         click.echo(line, err=True)
 
 
+def _notes() -> list[str]:
+    notes: list[str] = click.get_current_context().meta.setdefault("luxloop.notes", [])
+    return notes
+
+
+def _show(message: Warning | str, *_: Any, **__: Any) -> None:
+    note(str(message) if isinstance(message, DataWarning) else f"Warning: {message}")
+
+
 def print_json(result: Mapping[str, Any]) -> None:
-    click.echo(json.dumps(result, allow_nan=False))
+    click.echo(json.dumps({**result, "notes": _notes()}, allow_nan=False))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -13,7 +13,7 @@ import click
 from luxloop.host.cli import choices, series
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.output import note, percent, print_json, print_table
-from luxloop.spec.bench import Bench
+from luxloop.physics.bench import Bench
 from luxloop.spec.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,18 +33,18 @@ if TYPE_CHECKING:
 def predict(
     model_path: Path, data: tuple[str, ...], board: str | None, as_json: bool, **options: Any
 ) -> None:
-    """Label each utterance in DATA, which are files or folders, with a saved MODEL.
+    """Label each sequence in DATA, which are files or folders, with a saved MODEL.
 
     The margin is the winning score less the next. If DATA has labels, the error is reported too.
     A model of a series gives its targets for each row of one CSV file.
     """
     from luxloop.host.data.dataset import Dataset
+    from luxloop.host.data.inputs import decisions, is_by_frame
     from luxloop.host.learning.classifier import ReservoirClassifier
     from luxloop.host.learning.estimator import load_model
     from luxloop.host.learning.evaluation import naming
-    from luxloop.host.learning.inputs import decisions, is_by_frame
     from luxloop.host.learning.regressor import ReservoirRegressor
-    from luxloop.host.progress import show_progress
+    from luxloop.support.progress import show_progress
 
     started = time.perf_counter()
     model = load_model(model_path, board=board)

@@ -27,9 +27,9 @@ def reproduce(paper: str, out: Path | None, as_json: bool, **options: Any) -> No
     A full run takes about half an hour of processor time, and a quick one about 80 s on two cores.
     After an interruption, the same command resumes.
     """
-    from luxloop.host.progress import show_progress
     from luxloop.host.reproduce import run
     from luxloop.host.reproduce.report import claim_rows
+    from luxloop.support.progress import show_progress
 
     started = time.perf_counter()
     name = paper + "-own-data" * (options["data"] is not None) + "-quick" * options["quick"]

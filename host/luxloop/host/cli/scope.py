@@ -9,7 +9,7 @@ import click
 
 from luxloop.host.cli import choices
 from luxloop.host.cli import options as shared
-from luxloop.host.cli.output import note, print_json
+from luxloop.host.cli.output import print_json, status
 from luxloop.spec.errors import InputError
 
 _MOST_ALPHAS = 1000
@@ -58,14 +58,14 @@ def scope(as_json: bool, **options: Any) -> None:
 
     The plot goes beside the file, as a .png.
     """
-    from luxloop.host.board.opening import open_board
+    from luxloop.boards.opening import open_board
+    from luxloop.host.figures import save_figure
     from luxloop.host.lab import scope as lab
     from luxloop.host.lab.plots import trace_figure
-    from luxloop.host.plots import save_figure
-    from luxloop.host.progress import show_progress
+    from luxloop.support.progress import show_progress
 
     started = time.perf_counter()
-    out, picture = choices.file_and_picture(options, "scope", ".npz")
+    out, picture = choices.file_and_picture(options, lab.TRACE_FILE, ".npz")
     waveform = options["waveform"] or ("pulse" if len(options["alpha"]) == 1 else "zero")
     if waveform in lab.SHAPES:
         drive = options["amplitude"] * lab.shaped(waveform, options["samples"], options["period"])
@@ -79,10 +79,10 @@ def scope(as_json: bool, **options: Any) -> None:
         settings = {name: options[name] for name in ("alpha", "bias", "warm_up", "seed")}
         trace = lab.scope(board, drive, **settings)
     trace.save(out)
-    save_figure(picture, trace_figure(trace))
+    picture = save_figure(picture, trace_figure(trace))
     if as_json:
         recorded = {"samples": len(drive), "alphas": options["alpha"], "board": board.name}
         files = [str(out), str(picture)]
         print_json(recorded | {"files": files, "seconds": time.perf_counter() - started})
     else:
-        note(f"Wrote {out}", f"Wrote {picture}")
+        status(f"Wrote {out}", f"Wrote {picture}")

@@ -13,7 +13,7 @@ import click
 
 from luxloop.host.cli import choices
 from luxloop.host.cli.output import note, print_json, print_table
-from luxloop.host.learning.defaults import TASKS
+from luxloop.host.defaults import TASKS
 from luxloop.spec.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def is_asked_for(data: str, options: choices.Options) -> bool:
 
 def train(data: str, options: choices.Options, *, as_json: bool, started: float) -> None:
     from luxloop.host.learning.series_evaluation import evaluate_series
-    from luxloop.host.progress import show_progress
+    from luxloop.support.progress import show_progress
 
     if unused := choices.given("folds", "noise", *["readout"] * (options["readout"] != "step")):
         raise InputError(f"{unused[0]} has no effect with a series, which is split in time")
@@ -85,7 +85,7 @@ def predict(
 
     from luxloop.host.data.series import load_series_inputs
     from luxloop.host.learning import series_evaluation as scoring
-    from luxloop.host.progress import show_progress
+    from luxloop.support.progress import show_progress
 
     if len(data) > 1:
         raise InputError(f"a model of a series takes one file at a time, not {len(data)}")

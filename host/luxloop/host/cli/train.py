@@ -12,7 +12,7 @@ from luxloop.host.cli import choices, series
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.output import error_over_seeds, note, percent, print_json, print_table
 from luxloop.spec.errors import InputError
-from luxloop.spec.files import check_writable
+from luxloop.support.files import check_writable
 
 if TYPE_CHECKING:
     from luxloop.host.data.dataset import Dataset
@@ -61,7 +61,7 @@ def _train_classifier(
     data: str, options: choices.Options, *, as_json: bool, started: float
 ) -> None:
     from luxloop.host.learning.evaluation import evaluate
-    from luxloop.host.progress import show_progress
+    from luxloop.support.progress import show_progress
 
     if unused := choices.given(*series.OPTIONS):
         raise InputError(f"{unused[0]} is for a series: a built-in one, or --target or --horizon")
@@ -106,7 +106,7 @@ def _train_classifier(
 
 
 def what_was_tested(summary: dict[str, Any]) -> str:
-    unit = "steps" if summary["readout"] == "step" else "utterances"
+    unit = "steps" if summary["readout"] == "step" else "sequences"
     return f"{summary['test_count']} {unit} tested ({summary['protocol']})"
 
 
@@ -134,16 +134,16 @@ def load_data(data: str, options: choices.Options) -> tuple[Dataset, Dataset | N
 
 def check_outputs(options: choices.Options, *, sources: list[str | None]) -> None:
     from luxloop.host.data.export import check_export_path
+    from luxloop.host.learning.model_file import MODEL_FILE
 
-    files = [options[name] for name in ("out", "export_states") if options[name]]
-    for path in files:
-        check_writable(
-            path, keeping=[*sources, *map(options.get, ("noise", "bench", "calibration"))]
-        )
-    if len({path.resolve() for path in files}) < len(files):
+    out, states = options["out"], options["export_states"]
+    reading = [*sources, *map(options.get, ("noise", "bench", "calibration", "masks"))]
+    if out and states and out.resolve() == states.resolve():
         raise InputError("--out and --export-states name the same file")
-    if options["export_states"]:
-        check_export_path(options["export_states"])
+    if out:
+        MODEL_FILE.check(out, reading=reading)
+    if states:
+        check_export_path(states, reading=reading)
 
 
 def write_outputs(

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from luxloop.host import defaults
 from luxloop.host.cli import choices
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.output import error_over_seeds, note, print_json, print_table
@@ -16,7 +17,6 @@ from luxloop.host.cli.train import (
     what_was_tested,
     write_outputs,
 )
-from luxloop.host.learning import defaults
 
 
 @click.command()
@@ -54,8 +54,8 @@ def tune(data: str, as_json: bool, **options: Any) -> None:
     After an interruption, the same command resumes.
     """
     from luxloop.host.data.load import load_tuning_set
-    from luxloop.host.progress import show_progress
     from luxloop.host.search import tuning
+    from luxloop.support.progress import show_progress
 
     started = time.perf_counter()
     check_outputs(options, sources=[data, options["test"]])

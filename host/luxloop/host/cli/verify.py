@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
+from luxloop.host import defaults
 from luxloop.host.cli import choices
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.output import FAILED, note, print_json, print_table
-from luxloop.host.learning import defaults
 
 
 @click.command()
@@ -34,9 +34,9 @@ def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> 
     """
     import numpy as np
 
-    from luxloop.host.board.comparison import compare_boards
-    from luxloop.host.board.driver import Driver
-    from luxloop.host.board.opening import open_board
+    from luxloop.boards.opening import open_board
+    from luxloop.driver.comparison import compare_boards
+    from luxloop.driver.driver import Driver
     from luxloop.host.data.dataset import Dataset
     from luxloop.host.data.load import load_dataset
     from luxloop.host.data.series import load_series
@@ -44,7 +44,7 @@ def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> 
     from luxloop.host.learning.evaluation import naming
     from luxloop.host.learning.reservoirs import DelayReservoir
     from luxloop.host.learning.scaling import Scaler
-    from luxloop.host.progress import show_progress
+    from luxloop.support.progress import show_progress
 
     started = time.perf_counter()
     is_series = data in defaults.TASKS

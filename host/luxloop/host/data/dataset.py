@@ -4,19 +4,19 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from luxloop.host.data.inputs import label_array
 from luxloop.host.data.wording import abridge
-from luxloop.host.learning.inputs import label_array
 from luxloop.spec.arrays import Floats, Indices, Labels
 from luxloop.spec.errors import InputError
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Utterances, with whatever is known about each.
+    """Sequences, with whatever is known about each.
 
     Attributes
     ----------
-    x : one ``(frames, channels)`` array for each utterance.
+    x : one ``(frames, channels)`` array for each sequence.
     y : their labels, or None if the data has none. Each may be an array, with a label a frame.
     names : where each came from, for messages and reports.
     speakers : who spoke each, if known.
@@ -38,13 +38,13 @@ class Dataset:
         if self.y is not None and not isinstance(self.y, np.ndarray):
             object.__setattr__(self, "y", label_array(self.y))
         if not len(self.names):
-            object.__setattr__(self, "names", [f"utterance {n}" for n in range(len(self.x))])
+            object.__setattr__(self, "names", [f"sequence {n}" for n in range(len(self.x))])
 
     def __len__(self) -> int:
         return len(self.x)
 
     def take(self, indices: Indices) -> "Dataset":
-        """The utterances at ``indices``, in that order."""
+        """The sequences at ``indices``, in that order."""
         return Dataset(
             x=[self.x[index] for index in indices],
             y=None if self.y is None else self.y[indices],
@@ -65,11 +65,11 @@ class Dataset:
             )
 
     def without(self, indices: Indices) -> "Dataset":
-        """All utterances but those at ``indices``."""
+        """All sequences but those at ``indices``."""
         return self.take(np.setdiff1d(np.arange(len(self)), indices))
 
     def joined(self, other: "Dataset") -> "Dataset":
-        """These utterances and then those of ``other``, with what is known of them all."""
+        """These sequences and then those of ``other``, with what is known of them all."""
 
         def both(first: Labels | None, second: Labels | None) -> Labels | None:
             return None if first is None or second is None else np.concatenate([first, second])

@@ -12,19 +12,32 @@ from luxloop.host.data.formats.layouts import FORMAT_VERSION
 from luxloop.host.data.formats.pieces import parse_part
 from luxloop.spec.arrays import Floats, Labels
 from luxloop.spec.errors import InputError
-from luxloop.spec.files import check_writable, write_atomically
+from luxloop.support.files import write_atomically
+from luxloop.support.outputs import OutputKind, Sources, npz_with
 
 # MATLAB loads no larger variable from a file older than v7.3, which scipy cannot write.
 _MAT_VARIABLE_BYTES = 2**31 - 1024
 
 OneEach = Sequence[Any] | Labels
+_ALWAYS_EXPORTED = ("x", "lengths", "names", "format_version")
 
 
-def check_export_path(path: Path) -> None:
+def _is_export(path: Path) -> bool:
+    if path.suffix.casefold() != ".mat":
+        return npz_with(*_ALWAYS_EXPORTED)(path)
+    from scipy.io import whosmat
+
+    return set(_ALWAYS_EXPORTED) <= {name for name, *_ in whosmat(path)}
+
+
+STATES_FILE = OutputKind("file of states", _is_export, is_data=True)
+
+
+def check_export_path(path: Path, *, reading: Sources = ()) -> None:
     """Raise `InputError` if states cannot be exported to ``path``. Writes nothing."""
     if path.suffix.casefold() not in (".npz", ".mat"):
         raise InputError(f"{path}: states are exported to a file that ends in .npz or .mat")
-    check_writable(path)
+    STATES_FILE.check(path, reading=reading)
 
 
 def export_states(
@@ -36,9 +49,9 @@ def export_states(
     speakers: OneEach | None = None,
     split: OneEach | None = None,
 ) -> None:
-    """Write one ``(frames, nodes)`` array for each utterance to an `.npz` or `.mat` file.
+    """Write one ``(frames, nodes)`` array for each sequence to an `.npz` or `.mat` file.
 
-    The other arguments have one value for each utterance; those of ``split`` are ``"train"`` or
+    The other arguments have one value for each sequence; those of ``split`` are ``"train"`` or
     ``"test"``. The file appears only once it is complete.
     """
     path = Path(path)
@@ -57,16 +70,13 @@ def export_states(
     columns = {name: _column(values) for name, values in given.items() if values is not None}
     for name, column in columns.items():
         if column.shape != (len(states),):
-            raise InputError(f"{path}: {column.size} values of {name} for {len(states)} utterances")
+            raise InputError(f"{path}: {column.size} values of {name} for {len(states)} sequences")
     if by_frame and labels is not None:
         columns["y"] = _column(np.concatenate(list(labels)))
     columns["lengths"] = np.array([len(state) for state in states])
     columns["format_version"] = np.array(FORMAT_VERSION)
     write = _write_mat if path.suffix.casefold() == ".mat" else _write_npz
-    try:
-        write(path, states, columns)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+    write(path, states, columns)
 
 
 def _column(values: OneEach) -> NDArray[Any]:

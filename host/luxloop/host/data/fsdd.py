@@ -14,9 +14,9 @@ from tempfile import TemporaryDirectory
 
 import pooch
 
-from luxloop.host.progress import track
 from luxloop.spec.errors import InputError
-from luxloop.spec.files import cache_folder
+from luxloop.support.files import cache_folder
+from luxloop.support.progress import track
 
 _NAME = re.compile(r"[0-9]_[a-z]+_[0-9]+\.wav")
 _MOST_UNPACKED_BYTES = 200_000_000

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from luxloop.host.data.dataset import Dataset
+from luxloop.host.data.inputs import is_by_frame
 from luxloop.host.data.wording import abridge
-from luxloop.host.learning.inputs import is_by_frame
 from luxloop.spec.arrays import Labels
 from luxloop.spec.errors import InputError
 

@@ -18,7 +18,7 @@ from luxloop.host.data.listing import TEST, Listing
 from luxloop.host.data.manifest import is_manifest
 from luxloop.host.data.vowels import load_vowels
 from luxloop.host.data.waveforms import load_waveforms
-from luxloop.host.learning.defaults import TASKS
+from luxloop.host.defaults import TASKS
 from luxloop.spec.errors import InputError
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def load_dataset(
 
 
 def load_inputs(source: Source, *, front_end: FrontEnd | None = None) -> Dataset:
-    """Utterances to classify, with labels only if all have one.
+    """Sequences to classify, with labels only if all have one.
 
     That is the test part of a built-in set with a split, and everything in any other source.
     Pass the ``front_end`` of the model that is to classify them.
@@ -126,7 +126,7 @@ def _locate(source: Source) -> str | Path:
     if not os.path.lexists(source):
         if os.fspath(source) in TASKS:
             raise InputError(
-                f"{os.fspath(source)} is a series, and this needs labelled utterances: give it to "
+                f"{os.fspath(source)} is a series, and this needs labelled sequences: give it to "
                 "`luxloop train`, or tune a ReservoirRegressor with scikit-learn's GridSearchCV"
             )
         raise InputError(
@@ -168,6 +168,6 @@ def _noting_namesake(data: Dataset, at: str | Path) -> Dataset:
 def _noting_overlap(train: Dataset, test: Dataset) -> Dataset:
     trained_on = {hash(frames.tobytes()) for frames in train.x}
     if repeated := sum(hash(frames.tobytes()) in trained_on for frames in test.x):
-        note = f"{repeated} test utterances are also trained on, so the error is too low."
+        note = f"{repeated} test sequences are also trained on, so the error is too low."
         return replace(train, notes=(*train.notes, note))
     return train

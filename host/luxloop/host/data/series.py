@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from luxloop.host.data import tasks
 from luxloop.host.data.formats.series_csv import SeriesTable, read_series_csv
-from luxloop.host.learning.defaults import TASKS
+from luxloop.host.defaults import TASKS
 from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError

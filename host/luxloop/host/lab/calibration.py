@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from luxloop.host.board.clipping import ClippingWarning
-from luxloop.host.board.driver import Driver
-from luxloop.host.board.loop_settings import resting
-from luxloop.host.board.opening import Board
-from luxloop.host.lab.calibration_file import Calibration
+from luxloop.boards.opening import Board
+from luxloop.driver.calibration import Calibration
+from luxloop.driver.clipping import ClippingWarning
+from luxloop.driver.driver import Driver
+from luxloop.driver.loop_settings import resting
 from luxloop.host.lab.loop_fit import LoopModel, fit_echo, fit_open_loop
-from luxloop.host.progress import track
-from luxloop.host.provenance import provenance
+from luxloop.physics.bench import NOISE_SAMPLES, Bench
 from luxloop.spec.arrays import Floats
-from luxloop.spec.bench import NOISE_SAMPLES, Bench
 from luxloop.spec.errors import AdcClippingError, BoardError, InputError
 from luxloop.spec.formats import ADC_BITS, DAC_BITS
+from luxloop.support.progress import track
+from luxloop.support.provenance import provenance
 
 _SAMPLES = 32_768
 _FIRST_DECIBELS = (10.0, 20.0, 30.0)

@@ -2,7 +2,7 @@
 
 import math
 
-from luxloop.spec.bench import Bench
+from luxloop.physics.bench import Bench
 
 _DELAY = 0.5  # samples
 _CORNER = 0.1  # as a share

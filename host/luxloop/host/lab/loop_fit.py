@@ -12,12 +12,10 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.signal import correlate
 
-from luxloop.host.board.probe import one_pole
+from luxloop.driver.latency import SIGNIFICANT, find_latency
+from luxloop.driver.probe import one_pole
 from luxloop.spec.arrays import Floats
-from luxloop.spec.errors import BoardError, NoLightError
-from luxloop.spec.formats import LATENCY_BITS
-
-_SIGNIFICANT = 7  # standard deviations by which a peak must stand out
+from luxloop.spec.errors import BoardError
 
 
 @dataclass(frozen=True)
@@ -70,21 +68,6 @@ class LoopModel:
         return changed(fit.x)
 
 
-def find_latency(dac: Floats, adc: Floats) -> int:
-    """From random codes, whatever the modulator's bias and V-pi."""
-    if np.ptp(adc) == 0:
-        raise NoLightError("the ADC gives one constant code: check the converters and their cables")
-    # Differences keep the slow part of the signal from blurring the peak.
-    span, steps = np.abs(dac).max(), np.diff(adc, prepend=adc[0])
-    waves = np.exp(1j * np.outer(np.arange(1, 49) / 2 * np.pi / span / 1.5, dac))
-    lags = np.array([correlate(steps, wave)[len(dac) - 1 :][: 1 << LATENCY_BITS] for wave in waves])
-    strength = np.abs(lags)
-    if strength.max() < _SIGNIFICANT * np.sqrt(np.mean(strength**2)):
-        raise NoLightError("the detector does not answer the modulator: check laser and fibres")
-    # A step up at the latency is followed by a step down, which can be as strong.
-    return int(np.argmax(strength.max(axis=0) > 0.6 * strength.max()))
-
-
 def fit_open_loop(dac: Floats, adc: Floats) -> LoopModel:
     """From random codes, played with the attenuator shut."""
     latency, span = find_latency(dac, adc), np.abs(dac).max()
@@ -112,7 +95,7 @@ def fit_echo(model: LoopModel, dac: Floats, adc: Floats, longest: int) -> LoopMo
     match = correlate(np.diff(weighted), np.diff(seen))[len(seen) - 2 :][:longest]
     match[:2] = 0
     delay = int(np.abs(match).argmax())
-    if abs(match[delay]) < _SIGNIFICANT * 1.5 * np.median(np.abs(match)):
+    if abs(match[delay]) < SIGNIFICANT * 1.5 * np.median(np.abs(match)):
         raise BoardError("no echo comes back through the fibre: check it, and the attenuator")
     guess = np.sign(match[delay]) * 0.3 / model.swing
     starts = [replace(model, delay=delay + side, feedback=guess) for side in (-0.3, 0.3)]

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from matplotlib.figure import Figure
 
-from luxloop.host.board.probe import through_detector
+from luxloop.driver.calibration import Calibration
+from luxloop.driver.probe import through_detector
 from luxloop.host.lab.calibration import Recording
-from luxloop.host.lab.calibration_file import Calibration
 from luxloop.host.lab.scope import Trace
 
 

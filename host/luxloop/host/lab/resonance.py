@@ -1,6 +1,7 @@
 """A delay that is a whole number of frames long lets each node hear only itself."""
 
-from luxloop.spec.bench import Bench
+from luxloop.physics.bench import Bench
+from luxloop.spec.errors import LuxloopWarning
 
 # In slots. Nearer than the first, a node's own past is most of its echo.
 _BAD, _CLEAR = 0.5, 1.5
@@ -9,7 +10,7 @@ _FEWEST = 8
 _MOST_LISTED = 600
 
 
-class ResonanceWarning(UserWarning):
+class ResonanceWarning(LuxloopWarning):
     """The fibre's delay is near a multiple of the nodes in a layer."""
 
 

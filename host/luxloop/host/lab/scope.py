@@ -9,17 +9,18 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from luxloop.host.board.driver import Driver
-from luxloop.host.board.loop_settings import digital_feedback, resting, slope_for
-from luxloop.host.board.opening import Board
-from luxloop.host.progress import track
+from luxloop.boards.opening import Board
+from luxloop.driver.driver import Driver
+from luxloop.driver.loop_settings import digital_feedback, resting, slope_for
 from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError, LimitError
-from luxloop.spec.files import write_atomically
 from luxloop.spec.formats import DAC_BITS, signed_range
+from luxloop.support.outputs import OutputKind, npz_with
+from luxloop.support.progress import track
 
 FORMAT_VERSION = 1
+TRACE_FILE = OutputKind("scope trace", npz_with("format_version", "detector", "alphas"))
 SHAPES = ("pulse", "square", "sine", "ramp", "noise", "zero")
 
 
@@ -46,7 +47,7 @@ class Trace:
         return np.arange(len(self.drive)) / self.sample_rate
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        with write_atomically(Path(path)) as file:
+        with TRACE_FILE.writing(Path(path)) as file:
             np.savez(file, format_version=FORMAT_VERSION, time=self.time, **vars(self))
 
 

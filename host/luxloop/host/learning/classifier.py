@@ -10,40 +10,40 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from luxloop.host.board.opening import Board
-from luxloop.host.data.labels import meaning
-from luxloop.host.lab.calibration_file import Calibration
-from luxloop.host.learning import diffusion
-from luxloop.host.learning.estimator import ReservoirEstimator, job_seed, readout_rows
-from luxloop.host.learning.inputs import (
+from luxloop.boards.opening import Board
+from luxloop.driver.calibration import Calibration
+from luxloop.host.data.inputs import (
     check_labels,
-    check_utterances,
+    check_sequences,
     decisions,
     encode_labels,
     is_by_frame,
 )
+from luxloop.host.data.labels import meaning
+from luxloop.host.learning import diffusion
+from luxloop.host.learning.estimator import ReservoirEstimator, job_seed, readout_rows
 from luxloop.host.learning.model_file import CLASSIFIER, Stored, label_arrays, stored_labels
 from luxloop.host.learning.readout import STEP, Readout, check_kind, gather, strengths_to_try
 from luxloop.host.learning.reservoirs import Reservoir
 from luxloop.host.learning.scaling import Scaler
-from luxloop.host.progress import track
 from luxloop.host.workers import one_thread
+from luxloop.physics.bench import Bench
+from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats, Labels
-from luxloop.spec.bench import Bench
 from luxloop.spec.checks import positive_number
-from luxloop.spec.errors import InputError, UtteranceError
-from luxloop.spec.experiment import Experiment
+from luxloop.spec.errors import InputError, SequenceError
+from luxloop.support.progress import track
 
 if TYPE_CHECKING:
     from luxloop.host.audio.front_end import FrontEnd
 
-_FEW_UTTERANCES = 1000
+_FEW_SEQUENCES = 1000
 
 
 class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
-    """Labels utterances. ``x`` is a list of ``(frames, channels)`` arrays of any lengths.
+    """Labels sequences. ``x`` is a list of ``(frames, channels)`` arrays of any lengths.
 
-    ``y`` has a label for each utterance; or a list with one for each frame, and then so do the
+    ``y`` has a label for each sequence; or a list with one for each frame, and then so do the
     predictions, whatever ``readout`` is.
 
     Parameters
@@ -89,43 +89,43 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
 
     def fit(self, x: Any, y: Any, channels: Sequence[str] = ()) -> Self:
         """Train. Any names of ``channels`` are kept, for `luxloop predict` to check files by."""
-        utterances = check_utterances(x)
-        front_end = _front_end(utterances, getattr(utterances[0], "front_end", None))
-        classes, targets = encode_labels(check_labels(y, utterances), len(utterances))
+        sequences = check_sequences(x)
+        front_end = _front_end(sequences, getattr(sequences[0], "front_end", None))
+        classes, targets = encode_labels(check_labels(y, sequences), len(sequences))
         kind = check_kind(self.readout, targets)
         ridge = None if self.ridge is None else positive_number("ridge", self.ridge)
-        experiment = self.check(utterances)
+        experiment = self.check(sequences)
         self._warn_of_resonance(experiment)
-        scaler = Scaler.fit(utterances)
-        inputs = scaler.apply(utterances)
+        scaler = Scaler.fit(sequences)
+        inputs = scaler.apply(sequences)
         # On matrices this small, more threads gain little, and on a busy machine lose tenfold.
         with one_thread(), self._opened(experiment) as board:
             states = self._run(board, experiment, inputs, "Training", job_seed(self.seed, inputs))
             regression = gather(kind, readout_rows(experiment, kind, states, inputs), targets)
             self.readout_ = Readout(kind, regression.solve(strengths_to_try(ridge)))
         self.classes_, self.front_end_ = classes, front_end
-        self._record(scaler, experiment, channels, utterances, [decisions(targets)])
+        self._record(scaler, experiment, channels, sequences, [decisions(targets)])
         return self
 
     def check(self, x: Any) -> Experiment | None:
         """Raise `InputError` unless the board could run ``x``; return what it would run."""
-        utterances = check_utterances(x)
+        sequences = check_sequences(x)
         if self.readout == "diffusion":
             diffusion.check_board(self.reservoir, self.board)
-        few_rows = self.readout == "pooled" and len(utterances) <= _FEW_UTTERANCES
-        advice = f"; more cells need pooled, and at most {_FEW_UTTERANCES:,} utterances"
-        return self._draw(utterances, few_rows=few_rows, advice=advice)
+        few_rows = self.readout == "pooled" and len(sequences) <= _FEW_SEQUENCES
+        advice = f"; more cells need pooled, and at most {_FEW_SEQUENCES:,} sequences"
+        return self._draw(sequences, few_rows=few_rows, advice=advice)
 
     def states(self, x: Any) -> list[Floats]:
-        """A ``(frames, layers * nodes)`` array for each utterance, with the first layer first."""
+        """A ``(frames, layers * nodes)`` array for each sequence, with the first layer first."""
         return list(self.stream_states(x))
 
     def stream_states(self, x: Any) -> Iterator[Floats]:
-        """As `states`, but one utterance at a time."""
+        """As `states`, but one sequence at a time."""
         return self._stream(self._scaled(x))
 
     def class_scores(self, x: Any, *, on_host: bool = False) -> Any:
-        """An ``(utterances, classes)`` array; the highest score in each row wins.
+        """An ``(sequences, classes)`` array; the highest score in each row wins.
 
         The FPGA computes them if it can, unless ``on_host`` asks for floating point. A model that
         labels frames gives a list of ``(frames, classes)`` arrays.
@@ -155,7 +155,7 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
         return _each(scores, lambda s: s[:, 1] - s[:, 0]) if len(self.classes_) == 2 else scores
 
     def predict(self, x: Any) -> Labels:
-        """A label for each utterance; or, from a model that labels frames, an array for each."""
+        """A label for each sequence; or, from a model that labels frames, an array for each."""
         return self.predict_with_margin(x)[0]
 
     def predict_with_margin(self, x: Any) -> tuple[Labels, Floats]:
@@ -165,11 +165,11 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
         return labels, _each(scores, lambda s: np.diff(np.sort(s, axis=1)[:, -2:])[:, 0])
 
     def score(self, x: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of utterances, or of frames, that get the right label."""
-        utterances = check_utterances(x)
-        labels, predicted = check_labels(y, utterances), self.predict(utterances)
+        """The share of sequences, or of frames, that get the right label."""
+        sequences = check_sequences(x)
+        labels, predicted = check_labels(y, sequences), self.predict(sequences)
         if is_by_frame(labels) != is_by_frame(predicted):
-            unit = "frame" if is_by_frame(predicted) else "utterance"
+            unit = "frame" if is_by_frame(predicted) else "sequence"
             raise InputError(f"this model labels each {unit}, and y must too")
         if is_by_frame(labels) and sample_weight is not None:
             sample_weight = np.repeat(sample_weight, [len(each) for each in labels])
@@ -191,9 +191,9 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
 
     def _scaled(self, x: Any) -> list[Floats]:
         check_is_fitted(self)
-        utterances = check_utterances(x, channels=len(self.scaler_.mean))
-        _front_end(utterances, self.front_end_)
-        return self._scale(utterances)
+        sequences = check_sequences(x, channels=len(self.scaler_.mean))
+        _front_end(sequences, self.front_end_)
+        return self._scale(sequences)
 
     def _stored(self) -> Stored:
         front_end = self.front_end_ and asdict(self.front_end_)
@@ -220,12 +220,12 @@ def _each(scores: Any, function: Callable[[Floats], Any]) -> Any:
     return function(scores)
 
 
-def _front_end(utterances: Sequence[Floats], expected: FrontEnd | None) -> FrontEnd | None:
-    """``expected``, once no utterance is known to come from another front end."""
-    for index, frames in enumerate(utterances):
+def _front_end(sequences: Sequence[Floats], expected: FrontEnd | None) -> FrontEnd | None:
+    """``expected``, once no sequence is known to come from another front end."""
+    for index, frames in enumerate(sequences):
         found = getattr(frames, "front_end", None)
         if expected is not None and found not in (None, expected):
-            raise UtteranceError(
+            raise SequenceError(
                 index, f"was heard through {found}, not {expected}: load it with that front_end"
             )
     return expected

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, TypeVar
 
 from sklearn.base import clone
 
-from luxloop.host.lab.calibration_file import Calibration
-from luxloop.host.learning import defaults
+from luxloop.driver.calibration import Calibration
+from luxloop.host import defaults
 from luxloop.host.learning.reservoirs import DelayReservoir
 from luxloop.host.learning.setup import Setup
-from luxloop.spec.bench import Bench
+from luxloop.physics.bench import Bench
 from luxloop.spec.build import Build
 from luxloop.spec.card import FASTEST_RATE
 from luxloop.spec.checks import whole_number
-from luxloop.spec.errors import LimitError
+from luxloop.spec.errors import LimitError, LuxloopWarning
 
 if TYPE_CHECKING:
     from luxloop.host.learning.estimator import ReservoirEstimator
@@ -32,7 +32,7 @@ _SLOTS = range(Build.min_samples_per_node, Build.max_samples_per_node + 1)
 _MATCHED, _RESONANT = 0.25, 0.5
 
 
-class ClockWarning(UserWarning):
+class ClockWarning(LuxloopWarning):
     """The clock is not luxloop's to set, and no slot length matches it to the nodes."""
 
 

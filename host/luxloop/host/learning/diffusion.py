@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from luxloop.host.board.opening import Board, board_name
+from luxloop.boards.opening import Board, board_name
 from luxloop.host.learning.readout import Readout
 from luxloop.host.learning.reservoirs import CellularReservoir
 from luxloop.spec.arrays import Floats

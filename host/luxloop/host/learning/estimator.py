@@ -12,13 +12,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from luxloop.host.board.driver import Driver
-from luxloop.host.board.opening import Board, board_name, using_board
-from luxloop.host.lab.calibration_file import Calibration
+from luxloop.boards.opening import Board, board_name, using_board
+from luxloop.driver.calibration import Calibration
+from luxloop.driver.driver import Driver
+from luxloop.host.data.inputs import fingerprint
 from luxloop.host.lab.likeness import difference
 from luxloop.host.lab.resonance import ResonanceWarning, advice
 from luxloop.host.learning import model_file
-from luxloop.host.learning.inputs import fingerprint
 from luxloop.host.learning.reservoirs import (
     KINDS,
     DelayReservoir,
@@ -29,13 +29,13 @@ from luxloop.host.learning.reservoirs import (
 )
 from luxloop.host.learning.scaling import Scaler
 from luxloop.host.learning.setup import Setup
-from luxloop.host.progress import track
-from luxloop.host.provenance import provenance
+from luxloop.physics.bench import Bench
+from luxloop.physics.experiment import DelayExperiment, Experiment
 from luxloop.spec.arrays import Floats
-from luxloop.spec.bench import Bench
 from luxloop.spec.checks import whole_number
 from luxloop.spec.errors import InputError, LimitError
-from luxloop.spec.experiment import DelayExperiment, Experiment
+from luxloop.support.progress import track
+from luxloop.support.provenance import provenance
 
 # Beyond this, a readout's Gram matrices take gigabytes, unless it has few rows to work in.
 _MOST_NODES = 4000
@@ -94,7 +94,7 @@ class ReservoirEstimator(BaseEstimator, ABC):
         """The inverse of `_stored`."""
 
     def _draw(
-        self, utterances: Sequence[Floats], *, few_rows: bool = False, advice: str = ""
+        self, sequences: Sequence[Floats], *, few_rows: bool = False, advice: str = ""
     ) -> Experiment | None:
         """The experiment, once the board is known to take it. ``advice`` is for too many nodes."""
         seed, reservoir = whole_number("seed", self.seed, least=0), self.setup.reservoir
@@ -104,7 +104,7 @@ class ReservoirEstimator(BaseEstimator, ABC):
             names = ", ".join(each.__name__ for each in KINDS.values())
             raise InputError(f"reservoir must be a {names} or NoReservoir, not {reservoir!r}")
         with self.opened_board() as board:
-            (layers, nodes), inputs = reservoir.size(), utterances[0].shape[1]
+            (layers, nodes), inputs = reservoir.size(), sequences[0].shape[1]
             board.check_size(inputs=inputs, layers=layers, nodes=nodes)
             if layers * nodes > _MOST_NODES and not (few_rows and reservoir.kind == "cellular"):
                 raise LimitError(
@@ -112,7 +112,7 @@ class ReservoirEstimator(BaseEstimator, ABC):
                     f"not {layers * nodes:,}{advice}"
                 )
             experiment = reservoir.draw(inputs, seed)
-            board.check(experiment, utterances)
+            board.check(experiment, sequences)
         return experiment
 
     def _record(
@@ -120,18 +120,18 @@ class ReservoirEstimator(BaseEstimator, ABC):
         scaler: Scaler,
         experiment: Experiment | None,
         channels: Sequence[str],
-        utterances: Sequence[Floats],
+        sequences: Sequence[Floats],
         targets: Sequence[Any],
     ) -> None:
         self.scaler_, self.experiment_, self.channels_ = scaler, experiment, tuple(channels)
         self.bench_ = self.known_bench
         self.provenance_: dict[str, Any] = provenance() | {
             "board": board_name(self.board_in_use),
-            "utterances": len(utterances),
-            "data_sha256": fingerprint([*utterances, *targets]),
+            "utterances": len(sequences),
+            "data_sha256": fingerprint([*sequences, *targets]),
         }
 
-    def _scale(self, utterances: Sequence[Floats]) -> list[Floats]:
+    def _scale(self, sequences: Sequence[Floats]) -> list[Floats]:
         """Scaled input, once the board is known to give states like those of training."""
         trained_on, asked = self.provenance_["board"], board_name(self.board_in_use)
         if self.experiment_ is not None and (trained_on == "ideal") != (asked == "ideal"):
@@ -145,7 +145,7 @@ class ReservoirEstimator(BaseEstimator, ABC):
             raise InputError(
                 f"this model was trained with {differs}: train it again for this bench"
             )
-        return self.scaler_.apply(utterances)
+        return self.scaler_.apply(sequences)
 
     def _check_limit(self, board: Any) -> None:
         was, limited = self.bench_, isinstance(board, Driver) and board.clipping.limited
@@ -197,7 +197,7 @@ def load_model(path: Path, *, board: str | None = None) -> ReservoirEstimator:
 def readout_rows(
     experiment: Experiment | None, kind: str, states: Iterable[Floats], inputs: Sequence[Floats]
 ) -> Iterator[Floats]:
-    """What the readout sees of each utterance. One on the chip has only the states."""
+    """What the readout sees of each sequence. One on the chip has only the states."""
     if experiment is None or not experiment.readout_sees_input or kind == "diffusion":
         return iter(states)
     return (np.concatenate(pair, axis=1) for pair in zip(states, inputs, strict=True))

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from luxloop.host.board.opening import is_shareable
+from luxloop.boards.opening import is_shareable
 from luxloop.host.data.dataset import Dataset
+from luxloop.host.data.inputs import check_labels, check_sequences, decisions, encode_labels
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.clock import Model
 from luxloop.host.learning.estimator import ReservoirEstimator
-from luxloop.host.learning.inputs import check_labels, check_utterances, decisions, encode_labels
-from luxloop.host.learning.readout import deal
+from luxloop.host.learning.readout import stratified_folds
 from luxloop.host.learning.reservoirs import NoReservoir
-from luxloop.host.progress import track
 from luxloop.host.workers import Task, open_workers
 from luxloop.spec.arrays import Indices, Labels
 from luxloop.spec.checks import whole_number
-from luxloop.spec.errors import InputError, TooLongError, UtteranceError
+from luxloop.spec.errors import InputError, SequenceError, TooLongError
+from luxloop.support.progress import track
 
 DEFAULT_FOLDS = 5
 BY_SPEAKER = "speaker"
@@ -52,7 +52,7 @@ class Evaluation(ErrorOverSeeds):
     ----------
     protocol : how the data was held out, in words.
     readout : the kind that was trained.
-    labels : the true label of each utterance, or each frame, that was tested.
+    labels : the true label of each sequence, or each frame, that was tested.
     predictions : for each seed, the label that each was given.
     baseline_predictions : likewise with no reservoir, which has no seed.
     model : the first seed's model, if there was a test set; None after cross-validation.
@@ -164,7 +164,7 @@ def check_data(model: ReservoirClassifier, train: Dataset, test: Dataset | None)
         if part.y is None:
             raise InputError("the data has no labels")
         with naming(part):
-            check_utterances(part.x, channels=None if part is train else train.x[0].shape[1])
+            check_sequences(part.x, channels=None if part is train else train.x[0].shape[1])
             labels = check_labels(part.y, part.x)
             encode_labels(labels, len(part), for_training=part is train)
             model.check(part.x)
@@ -172,7 +172,7 @@ def check_data(model: ReservoirClassifier, train: Dataset, test: Dataset | None)
 
 
 def assign_folds(data: Dataset, folds: int | str | None) -> tuple[str, Indices]:
-    """A description, and the fold of each utterance.
+    """A description, and the fold of each sequence.
 
     ``folds`` is a number of folds, which classes are spread evenly over; ``"speaker"`` to leave one
     speaker out at a time; or None for the data's own folds if it has any, and otherwise five.
@@ -192,8 +192,8 @@ def assign_folds(data: Dataset, folds: int | str | None) -> tuple[str, Indices]:
         count = min(DEFAULT_FOLDS, len(data)) if folds is None else folds
         count = whole_number("folds", count, least=2)
         if count > len(data):
-            raise InputError(f"{len(data)} utterances cannot fill {count} folds")
-        protocol, assigned = f"{count} folds", deal(targets, count)
+            raise InputError(f"{len(data)} sequences cannot fill {count} folds")
+        protocol, assigned = f"{count} folds", stratified_folds(targets, count)
     if targets.dtype == object:
         return protocol, assigned
     for fold in np.unique(assigned):
@@ -208,10 +208,10 @@ def assign_folds(data: Dataset, folds: int | str | None) -> tuple[str, Indices]:
 
 @contextmanager
 def naming(data: Dataset) -> Iterator[None]:
-    """In errors about one of ``data``'s utterances, give its name in place of its number."""
+    """In errors about one of ``data``'s sequences, give its name in place of its number."""
     try:
         yield
-    except UtteranceError as error:
+    except SequenceError as error:
         problem = error.problem
         if isinstance(error, TooLongError) and getattr(data.x[error.index], "front_end", None):
             problem += "; or cut the recording shorter, in which a frame is 16 ms"

@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from luxloop.host.lab.calibration_file import Calibration
+from luxloop.driver.calibration import Calibration
 from luxloop.host.learning.reservoirs import KINDS, NoReservoir
 from luxloop.host.learning.ridge import RidgeFit
 from luxloop.host.learning.scaling import Scaler
+from luxloop.physics.bench import Bench
 from luxloop.spec.arrays import Labels
-from luxloop.spec.bench import Bench
 from luxloop.spec.errors import InputError
-from luxloop.spec.files import write_atomically
+from luxloop.support.outputs import OutputKind, npz_with
 
 if TYPE_CHECKING:
     from luxloop.host.learning.estimator import ReservoirEstimator
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 CLASSIFIER, REGRESSOR = "luxloop-model", "luxloop-regressor"
 _OWNERS = {CLASSIFIER: "ReservoirClassifier", REGRESSOR: "ReservoirRegressor"}
 VERSION = 1
+MODEL_FILE = OutputKind("model", npz_with("header", "weights", "spread"))
 
 # The fields of an experiment that hold a matrix for each layer, and their entries in the file.
 _MATRICES = {"masks": "mask", "recurrent": "recurrent"}
@@ -82,7 +83,7 @@ def write_model(path: Path, model: ReservoirEstimator, own: Stored) -> None:
         kind = next(k for k, each in KINDS.items() if isinstance(experiment, each.experiment_type))
         header["reservoir"] = {"kind": kind, "masks": masks, "settings": settings}
     text = json.dumps(header, default=lambda number: number.item())
-    with write_atomically(path) as file:
+    with MODEL_FILE.writing(path) as file:
         np.savez(file, allow_pickle=False, header=text, **arrays)
 
 

@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from luxloop.host.board.driver import Driver
-from luxloop.host.board.scores import LinearReadout
-from luxloop.host.learning.defaults import READOUTS
+from luxloop.driver.driver import Driver
+from luxloop.driver.scores import LinearReadout
+from luxloop.host.defaults import READOUTS
 from luxloop.host.learning.ridge import STRENGTHS, FoldedRidge, RidgeFit
 from luxloop.spec.arrays import Floats, Indices
 from luxloop.spec.errors import InputError
@@ -25,7 +25,7 @@ _TIE_BREAK = 1e-6
 class Readout:
     """A trained readout.
 
-    ``pooled`` maps the mean state of each third of an utterance to class scores. The others map
+    ``pooled`` maps the mean state of each third of a sequence to class scores. The others map
     each frame. With ``mean`` and ``diffusion`` a class then scores its mean output, with ``vote``
     the share of frames that it wins, and with `STEP` each frame has scores of its own.
     """
@@ -37,7 +37,7 @@ class Readout:
         return self.decide(features(self.kind, states) @ self.fit.weights)
 
     def decide(self, products: Floats) -> Floats:
-        """The scores, from the product of an utterance's rows and the weights."""
+        """The scores, from the product of a sequence's rows and the weights."""
         outputs = products + self.fit.bias
         if self.kind == STEP:
             return outputs
@@ -60,7 +60,7 @@ class Readout:
         return LinearReadout(kind, self.fit.weights, self.fit.bias) if fits else None
 
     def loss(self, states: Sequence[Floats], targets: Indices) -> float:
-        """The mean squared error on other utterances, as `RidgeFit.loss` measures it."""
+        """The mean squared error on other sequences, as `RidgeFit.loss` measures it."""
         wanted = signs(targets, len(self.fit.bias))
         errors = [
             features(self.kind, frames) @ self.fit.weights + self.fit.bias - rows
@@ -76,7 +76,7 @@ def check_kind(kind: object, targets: Indices | None = None) -> str:
     if targets is None:
         return kind
     if kind == (STEP if targets.dtype != object else "diffusion"):
-        labelled = "frame" if kind == STEP else "utterance"
+        labelled = "frame" if kind == STEP else "sequence"
         raise InputError(f"the {kind} readout needs a label for each {labelled}")
     return STEP if targets.dtype == object else kind
 
@@ -84,13 +84,13 @@ def check_kind(kind: object, targets: Indices | None = None) -> str:
 def gather(
     kind: str, states: Iterable[Floats], targets: Indices, folds: int = FOLDS
 ) -> FoldedRidge:
-    """The regression of utterances as they stream past, each whole in one fold.
+    """The regression of sequences as they stream past, each whole in one fold.
 
-    ``targets`` are class numbers from 0: one for each utterance, or an array for each.
+    ``targets`` are class numbers from 0: one for each sequence, or an array for each.
     """
     wanted = signs(targets)
     regression = FoldedRidge(folds=folds, outputs=wanted[0].shape[-1])
-    for frames, rows, fold in zip(states, wanted, deal(targets, folds), strict=True):
+    for frames, rows, fold in zip(states, wanted, stratified_folds(targets, folds), strict=True):
         regression.add(fold, features(kind, frames), rows)
     return regression
 
@@ -100,19 +100,19 @@ def strengths_to_try(ridge: float | None) -> Floats:
 
 
 def signs(targets: Indices, classes: int | None = None) -> list[Floats]:
-    """For each utterance, a row, or one a frame: +1 in its class's column and -1 in the others."""
+    """For each sequence, a row, or one a frame: +1 in its class's column and -1 in the others."""
     highest = max(map(np.max, targets)) if targets.dtype == object else targets.max()
     table = 2 * np.eye(classes or highest + 1) - 1
     return [table[target] for target in targets]
 
 
 def strata(targets: Indices) -> Indices:
-    """What a split should spread evenly: the classes, if whole utterances have them."""
+    """What a split should spread evenly: the classes, if whole sequences have them."""
     return np.zeros(len(targets), np.intp) if targets.dtype == object else targets
 
 
 def features(kind: str, states: Floats) -> Floats:
-    """The rows that one utterance gives the regression."""
+    """The rows that one sequence gives the regression."""
     return (pooling(len(states)) @ states).reshape(1, -1) if kind == "pooled" else states
 
 
@@ -123,8 +123,8 @@ def pooling(frames: int) -> Floats:
     return np.diff(np.clip(edges - np.arange(frames), 0, 1), axis=0) * POOLS / frames
 
 
-def deal(targets: Indices, folds: int) -> Indices:
-    """A fold for each utterance, dealt in turn so that every class is spread evenly."""
+def stratified_folds(targets: Indices, folds: int) -> Indices:
+    """A fold for each sequence, dealt in turn so that every class is spread evenly."""
     dealt = np.empty(len(targets), np.intp)
     dealt[np.argsort(strata(targets), kind="stable")] = np.arange(len(targets)) % folds
     return dealt

@@ -9,8 +9,8 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from luxloop.host.board.opening import Board
-from luxloop.host.lab.calibration_file import Calibration
+from luxloop.boards.opening import Board
+from luxloop.driver.calibration import Calibration
 from luxloop.host.learning import clock
 from luxloop.host.learning.estimator import ReservoirEstimator, job_seed, readout_rows
 from luxloop.host.learning.model_file import REGRESSOR, Stored
@@ -21,11 +21,11 @@ from luxloop.host.learning.scaling import Scaler
 from luxloop.host.learning.series_inputs import check_series, check_targets, is_several
 from luxloop.host.learning.setup import Setup
 from luxloop.host.workers import one_thread
+from luxloop.physics.bench import Bench
+from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
-from luxloop.spec.bench import Bench
 from luxloop.spec.checks import positive_number, whole_number
 from luxloop.spec.errors import InputError, LimitError, TooLongError
-from luxloop.spec.experiment import Experiment
 
 # Lower than a classifier's: with no noise, a smooth series is best fitted with hardly any penalty.
 _STRENGTHS = np.logspace(-12, 2, 57)

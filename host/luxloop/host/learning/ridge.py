@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from luxloop.host.learning.few_rows import FewRows
+from luxloop.host.learning.dual_ridge import DualRidge
 from luxloop.spec.arrays import Floats
 
 # The penalty is on the mean squared error, so a strength means the same for any amount of data.
@@ -61,16 +61,16 @@ class FoldedRidge:
         return RidgeFit(*self._solver.coefficients(strength, without=fold), strength, math.nan)
 
     @cached_property
-    def _solver(self) -> "FewRows | _ManyRows":
+    def _solver(self) -> "DualRidge | _PrimalRidge":
         """No rows may be added once this is known."""
         blocks = [block for fold in self._pending for block in fold]
         if not self._grams and sum(self._pending_rows) < blocks[0][0].shape[1]:
             rows = self._stacked(blocks)
             folds = np.repeat(range(len(self._pending)), self._pending_rows)
-            return FewRows(rows[:, : -self._outputs - 1], rows[:, -self._outputs - 1 : -1], folds)
+            return DualRidge(rows[:, : -self._outputs - 1], rows[:, -self._outputs - 1 : -1], folds)
         for fold in range(len(self._pending)):
             self._flush(fold)
-        return _ManyRows(dict(sorted(self._grams.items())), self._outputs)
+        return _PrimalRidge(dict(sorted(self._grams.items())), self._outputs)
 
     def _flush(self, fold: int) -> None:
         if self._pending[fold]:
@@ -88,7 +88,7 @@ class FoldedRidge:
         return rows
 
 
-class _ManyRows:
+class _PrimalRidge:
     """The fits of all rows, and of all but each fold, from the folds' Gram matrices."""
 
     def __init__(self, grams: dict[int, Floats], outputs: int) -> None:

@@ -27,47 +27,47 @@ class Scaler:
     spread: Floats
 
     @classmethod
-    def fit(cls, utterances: Sequence[Floats]) -> "Scaler":
+    def fit(cls, sequences: Sequence[Floats]) -> "Scaler":
         """Channels get a spread each; those of cochleagrams share one, set by the liveliest.
 
         Some of an ear's channels are nearly empty, and must not be scaled up.
         """
-        ranges = [(run.min(axis=0), run.max(axis=0)) for run, _ in _joined(utterances)]
+        ranges = [(run.min(axis=0), run.max(axis=0)) for run, _ in _joined(sequences)]
         low, high = (
             np.min(ranges, (0, 1)).astype(np.float64),
             np.max(ranges, (0, 1)).astype(np.float64),
         )
         size = np.maximum(np.abs(low), np.abs(high))
         # Differences within rounding error, as in 0.1 + 0.2 against 0.3, are not a signal.
-        varies = high / 2 - low / 2 > 2 * np.finfo(utterances[0].dtype).eps * size
+        varies = high / 2 - low / 2 > 2 * np.finfo(sequences[0].dtype).eps * size
         if not varies.any():
             raise InputError("every channel is constant, so there is nothing to learn from")
 
         # In units of each channel's size, so that squares neither overflow nor vanish.
         unit = np.where(size > 0, size, 1.0)
-        count = sum(len(frames) for frames in utterances)
-        mean = sum((frames / unit).sum(axis=0) for frames in utterances) / count
-        variance = sum(((frames / unit - mean) ** 2).sum(axis=0) for frames in utterances) / count
+        count = sum(len(frames) for frames in sequences)
+        mean = sum((frames / unit).sum(axis=0) for frames in sequences) / count
+        variance = sum(((frames / unit - mean) ** 2).sum(axis=0) for frames in sequences) / count
         reach = np.maximum(high / unit - mean, mean - low / unit)
         spread = np.maximum(np.sqrt(variance), reach / _FURTHEST) * unit
-        if isinstance(utterances[0], Cochleagram):
+        if isinstance(sequences[0], Cochleagram):
             spread = np.full_like(spread, _EAR_HEADROOM * spread.max())
         return cls(np.asarray(mean * unit), np.where(varies, spread, np.inf))
 
-    def apply(self, utterances: Sequence[Floats]) -> list[Floats]:
+    def apply(self, sequences: Sequence[Floats]) -> list[Floats]:
         results = []
-        for run, bounds in _joined(utterances):
+        for run, bounds in _joined(sequences):
             with np.errstate(over="ignore"):
                 scaled = np.clip((run - self.mean) / self.spread, -_LIMIT, _LIMIT)
             results += [scaled[start:end].astype(np.float32) for start, end in pairwise(bounds)]
         return results
 
 
-def _joined(utterances: Sequence[Floats]) -> Iterator[tuple[Floats, list[int]]]:
-    """Runs of utterances end to end, and their bounds. NumPy is slow over many small arrays."""
+def _joined(sequences: Sequence[Floats]) -> Iterator[tuple[Floats, list[int]]]:
+    """Runs of sequences end to end, and their bounds. NumPy is slow over many small arrays."""
     first, bounds = 0, [0]
-    for end, frames in enumerate(utterances, start=1):
+    for end, frames in enumerate(sequences, start=1):
         bounds.append(bounds[-1] + len(frames))
-        if bounds[-1] >= _RUN_FRAMES or end == len(utterances):
-            yield np.concatenate(utterances[first:end]), bounds
+        if bounds[-1] >= _RUN_FRAMES or end == len(sequences):
+            yield np.concatenate(sequences[first:end]), bounds
             first, bounds = end, [0]

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from luxloop.host.learning.inputs import check_utterances
+from luxloop.host.data.inputs import check_sequences
 from luxloop.spec.arrays import Floats
-from luxloop.spec.errors import InputError, UtteranceError
+from luxloop.spec.errors import InputError, SequenceError
 
 
 def is_several(x: Any) -> bool:
@@ -33,10 +33,10 @@ def check_series(
     try:
         if wrong := [index for index, each in enumerate(arrays) if each.ndim not in (1, 2)]:
             shape = arrays[wrong[0]].shape
-            raise UtteranceError(wrong[0], f"has shape {shape}, not (steps,) or (steps, columns)")
+            raise SequenceError(wrong[0], f"has shape {shape}, not (steps,) or (steps, columns)")
         columns = [each[:, None] if each.ndim == 1 else each for each in arrays]
-        return check_utterances(columns, channels=channels), arrays[0].ndim == 1
-    except UtteranceError as error:
+        return check_sequences(columns, channels=channels), arrays[0].ndim == 1
+    except SequenceError as error:
         raise InputError(f"{_place(name, error.index, several)} {error.problem}") from None
 
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from luxloop.host.board.opening import Board, known_bench
-from luxloop.host.lab.calibration_file import Calibration
+from luxloop.boards.opening import Board, known_bench
+from luxloop.driver.calibration import Calibration
 from luxloop.host.learning.reservoirs import Reservoir
-from luxloop.spec.bench import Bench
+from luxloop.physics.bench import Bench
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,11 +14,11 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from luxloop.host.plots import save_figure
+from luxloop.host.figures import save_figure
 from luxloop.host.reproduce.tasks import DIGITS, TITLES
 from luxloop.host.reproduce.verdicts import RULES, Claim, Estimate
 from luxloop.host.search.run_folder import Record
-from luxloop.spec.files import write_atomically
+from luxloop.support.files import write_atomically
 
 
 @dataclass(frozen=True)

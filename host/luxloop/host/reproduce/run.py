@@ -13,7 +13,7 @@ from luxloop.host.reproduce.study import Study
 from luxloop.host.search.resumable import FolderKind, parse_record
 from luxloop.host.search.run_folder import Record
 from luxloop.host.workers import one_thread, open_workers
-from luxloop.spec.files import write_json
+from luxloop.support.files import write_json
 
 _KIND = FolderKind("reproduction", "luxloop-reproduction", version=1)
 _PAPERS = {"photonic": (photonic, photonic_report), "cellular": (cellular, cellular_report)}

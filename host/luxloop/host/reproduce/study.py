@@ -10,14 +10,14 @@ import numpy as np
 
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.evaluation import evaluate
-from luxloop.host.progress import track
 from luxloop.host.reproduce.tasks import Benchmark
 from luxloop.host.search.objective import Candidate, noting_clipping
 from luxloop.host.search.plan import Plan, plan_search, run_plans
 from luxloop.host.search.resumable import parse_record
 from luxloop.host.search.run_folder import Record, open_run
 from luxloop.host.workers import Task, Workers
-from luxloop.spec.files import write_json
+from luxloop.support.files import write_json
+from luxloop.support.progress import track
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class Study:
     workers: Workers
 
     def plan(self, method: str, start: ReservoirClassifier, **options: Any) -> Plan:
-        return plan_search(method, start, self.benchmark.shares, self.benchmark.folds, **options)
+        return plan_search(method, start, self.benchmark.splits, self.benchmark.folds, **options)
 
     def search(self, title: str, plans: Mapping[str, Plan]) -> dict[str, Found]:
         with ExitStack() as held:
@@ -94,13 +94,13 @@ class Study:
 
 
 def _test(benchmark: Benchmark, model: ReservoirClassifier) -> Record:
-    shares = benchmark.shares
+    splits = benchmark.splits
     with noting_clipping() as clipping:
-        result = evaluate(model, shares.train, shares.test, folds=benchmark.folds, workers=1)
+        result = evaluate(model, splits.train, splits.test, folds=benchmark.folds, workers=1)
 
     def by_utterance(given: Any) -> list[float]:
         # Where each step has a label, the sequences are all of one length.
-        wrong = np.reshape(given != result.labels, (len(shares.test or shares.train), -1))
+        wrong = np.reshape(given != result.labels, (len(splits.test or splits.train), -1))
         return wrong.mean(axis=1).tolist()  # type: ignore[no-any-return]
 
     return {

@@ -11,13 +11,13 @@ import numpy as np
 from luxloop.host.audio.mixer import Mixer
 from luxloop.host.audio.noise import Noise
 from luxloop.host.data.dataset import Dataset
+from luxloop.host.data.inputs import is_by_frame
 from luxloop.host.data.load import Source, load_dataset, load_tuning_set
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.evaluation import assign_folds, check_data
-from luxloop.host.learning.inputs import is_by_frame
 from luxloop.host.search.description import data_hash
 from luxloop.host.search.run_folder import Record
-from luxloop.host.search.shares import Shares, share_out
+from luxloop.host.search.splits import Splits, split_for_search
 from luxloop.spec.errors import InputError
 
 DIGITS, NOISY_DIGITS, VOWELS, WAVEFORM = "digits", "digits-3dB", "vowels", "waveform"
@@ -39,15 +39,15 @@ class Benchmark:
 
     name: str
     source: str
-    shares: Shares
+    splits: Splits
     folds: int | None = None
 
     def describe(self) -> Record:
-        train, test = self.shares.train, self.shares.test
+        train, test = self.splits.train, self.splits.test
         speakers = [] if train.speakers is None else np.unique(train.speakers).tolist()
         return {
             "source": self.source,
-            "searched_on": self.shares.description,
+            "searched_on": self.splits.description,
             "tested_by": "test set" if test else assign_folds(train, self.folds)[0],
             "test_count": len(test or train),
             "is_ti46": bool(speakers) and all(_TI46_SPEAKER.fullmatch(str(s)) for s in speakers),
@@ -56,16 +56,16 @@ class Benchmark:
         }
 
     def check(self, model: ReservoirClassifier) -> None:
-        check_data(model, self.shares.train, self.shares.test)
-        check_data(model, self.shares.tuning, self.shares.train)
+        check_data(model, self.splits.train, self.splits.test)
+        check_data(model, self.splits.tuning, self.splits.train)
 
     def fingerprint(self) -> str:
-        return data_hash(*filter(None, (self.shares.tuning, self.shares.train, self.shares.test)))
+        return data_hash(*filter(None, (self.splits.tuning, self.splits.train, self.splits.test)))
 
 
 def built_in(name: str) -> Benchmark:
     train, test = load_dataset(name)
-    return Benchmark(name, name, share_out(train, test, None, None))
+    return Benchmark(name, name, split_for_search(train, test, None, None))
 
 
 def spoken_digits(source: Source, *, speakers: int, folds: int, noisy: bool) -> list[Benchmark]:
@@ -74,24 +74,24 @@ def spoken_digits(source: Source, *, speakers: int, folds: int, noisy: bool) -> 
     if train.y is not None and is_by_frame(train.y):
         raise InputError(f"{source}: has a label for each frame, but words need one each")
     tuning = load_tuning_set(source)
-    shares = (
-        share_out(train, None, tuning, None)
+    splits = (
+        split_for_search(train, None, tuning, None)
         if tuning
         else _cut_like_the_papers(train.joined(test) if test else train, speakers, folds)
-        or share_out(train, test, None, None)
+        or split_for_search(train, test, None, None)
     )
-    clean = Benchmark(DIGITS, os.fspath(source), shares, None if shares.test else folds)
+    clean = Benchmark(DIGITS, os.fspath(source), splits, None if splits.test else folds)
     if not (noisy and _is_audio(train)):
         return [clean]
     if tuning:
         words, apart = load_dataset(source, noise=BABBLE)[0], load_tuning_set(source, noise=BABBLE)
-        shares = share_out(words, None, apart, None)
+        splits = split_for_search(words, None, apart, None)
     else:
-        shares = _in_babble(shares)
-    return [clean, replace(clean, name=NOISY_DIGITS, shares=shares)]
+        splits = _in_babble(splits)
+    return [clean, replace(clean, name=NOISY_DIGITS, splits=splits)]
 
 
-def _cut_like_the_papers(corpus: Dataset, speakers: int, folds: int) -> Shares | None:
+def _cut_like_the_papers(corpus: Dataset, speakers: int, folds: int) -> Splits | None:
     """Of the first speakers, ten takes a word to test and ten to search; None if there are less."""
     if corpus.speakers is None or corpus.y is None:
         return None
@@ -111,10 +111,10 @@ def _cut_like_the_papers(corpus: Dataset, speakers: int, folds: int) -> Shares |
     tested, tuning = (
         corpus.take(np.flatnonzero(spoken & (takes // _TAKES == part))) for part in range(2)
     )
-    return share_out(tested, None, tuning, None)
+    return split_for_search(tested, None, tuning, None)
 
 
-def _in_babble(clean: Shares) -> Shares:
+def _in_babble(clean: Splits) -> Splits:
     """The voices are those that the searches see, so none is ever tested on."""
     front_end = clean.train.x[0].front_end  # type: ignore[attr-defined]
     mixer = Mixer(BABBLE, front_end, [Path(name) for name in clean.tuning.names])
@@ -125,7 +125,7 @@ def _in_babble(clean: Shares) -> Shares:
 
     train = mixed(clean.train, "train")
     tuning = train if clean.tuning is clean.train else mixed(clean.tuning, "tuning")
-    return Shares(tuning, train, clean.test and mixed(clean.test, "test"), train, clean.description)
+    return Splits(tuning, train, clean.test and mixed(clean.test, "test"), train, clean.description)
 
 
 def _is_audio(data: Dataset) -> bool:

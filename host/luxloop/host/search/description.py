@@ -7,34 +7,34 @@ from typing import Any
 
 import numpy as np
 
-from luxloop.host.board.opening import board_name
+from luxloop.boards.opening import board_name
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.learning.classifier import ReservoirClassifier
-from luxloop.host.learning.inputs import (
-    check_utterances,
+from luxloop.host.data.inputs import (
+    check_sequences,
     decisions,
     fingerprint,
     label_array,
 )
+from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.search.methods import Method
 from luxloop.host.search.run_folder import Record
-from luxloop.host.search.shares import Shares
+from luxloop.host.search.splits import Splits
 
 
 def describe(
     name: str,
     method: Method,
     starts: list[ReservoirClassifier],
-    shares: Shares,
+    splits: Splits,
     folds: int | str | None,
 ) -> Record:
     """Everything that decides the result, as JSON would give it back."""
     start = starts[0]
-    experiment: Any = start.check(shares.tuning.x[:1])
+    experiment: Any = start.check(splits.tuning.x[:1])
     reservoir = {"layers": experiment.layers, "nodes": experiment.nodes} | vars(experiment)
     bench = start.known_bench
     masks = [*reservoir.pop("masks"), *reservoir.pop("recurrent", ())]
-    tested = [shares.train] if shares.test is None else [shares.train, shares.test]
+    tested = [splits.train] if splits.test is None else [splits.train, splits.test]
     description = {
         "method": name,
         "seeds": [each.seed for each in starts],
@@ -49,7 +49,7 @@ def describe(
         "bench": bench and asdict(bench),
         "true_bench": start.calibration and start.bench and asdict(start.bench),
         "folds": folds,
-        "search_data_sha256": data_hash(shares.tuning),
+        "search_data_sha256": data_hash(splits.tuning),
         "test_data_sha256": data_hash(*tested),
         "masks_sha256": fingerprint(masks),
     }
@@ -63,5 +63,5 @@ def data_hash(*parts: Dataset) -> str:
             np.asarray(c).tolist()
             for c in (decisions(label_array(part.y)), part.speakers, part.folds)
         ]
-        digest.update((fingerprint(check_utterances(part.x)) + repr(columns)).encode())
+        digest.update((fingerprint(check_sequences(part.x)) + repr(columns)).encode())
     return digest.hexdigest()

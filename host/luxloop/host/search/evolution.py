@@ -7,8 +7,8 @@ from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.search.masks import EarlyStop, MaskSearch
 from luxloop.host.search.objective import Candidate
 from luxloop.host.search.trials import Steps, Trials, check_budget
+from luxloop.physics.experiment import Experiment
 from luxloop.spec.errors import InputError
-from luxloop.spec.experiment import Experiment
 
 _GENERATIONS = 40
 _PATIENCE = 15

@@ -7,24 +7,24 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from luxloop.host.board.opening import board_name
+from luxloop.boards.opening import board_name
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.readout import features, pooling, signs
 from luxloop.host.search.masks import EarlyStop, MaskSearch, MaskSpace
 from luxloop.host.search.objective import Candidate, Problem
 from luxloop.host.search.smooth_loop import SmoothLoop
 from luxloop.host.search.trials import Steps, Trials, check_budget
+from luxloop.physics.experiment import DelayExperiment, Experiment
 from luxloop.spec.arrays import Floats, Indices
 from luxloop.spec.errors import InputError
-from luxloop.spec.experiment import DelayExperiment, Experiment
 
 _BUDGET = 21
 _PATIENCE = 5
 _STEPS_A_CHECK = 10
 _LEARNING_RATE = 0.1  # Adam's, in units of a mask's rms weight
-_UTTERANCES_A_STEP = 600
+_SEQUENCES_A_STEP = 600
 _FITTED_SHARE = 0.7
-# Noise on the input, in its standard deviations, keeps the masks from learning utterances by heart.
+# Noise on the input, in its standard deviations, keeps the masks from learning sequences by heart.
 _INPUT_NOISE = 0.3
 
 
@@ -78,7 +78,7 @@ def _descend(problem: Problem, leg: _Leg) -> dict[str, Any]:
     targets = signs(problem.targets)
     weights, mean, square, steps = (leg.adam[k] for k in ("weights", "mean", "square", "steps"))
     for _ in range(_STEPS_A_CHECK):
-        chosen = random.permutation(problem.searched)[:_UTTERANCES_A_STEP]
+        chosen = random.permutation(problem.searched)[:_SEQUENCES_A_STEP]
         inputs = [problem.inputs[n] for n in chosen]
         inputs = [x + _INPUT_NOISE * random.standard_normal(x.shape) for x in inputs]
         changed = leg.space.masks(weights)
@@ -93,7 +93,7 @@ def _descend(problem: Problem, leg: _Leg) -> dict[str, Any]:
 
 
 class Batch:
-    """Utterances, of which the first fit a readout and the rest score it, as in cross-validation.
+    """Sequences, of which the first fit a readout and the rest score it, as in cross-validation.
 
     The gradient passes through that fit as well.
     """

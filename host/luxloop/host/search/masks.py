@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from luxloop.host.board.program import quantise_mask
+from luxloop.driver.program import quantise_mask
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.search.objective import Candidate
 from luxloop.host.search.space import mask_layers
 from luxloop.host.search.trials import Trials
+from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
-from luxloop.spec.experiment import Experiment
 
 
 class MaskSpace:
@@ -57,7 +57,7 @@ class MaskSearch:
 class EarlyStop:
     """Keeps the candidate with the lowest held-out loss, until ``patience`` others fail to beat it.
 
-    So many weights can fit the searched utterances ever better, while the rest get worse.
+    So many weights can fit the searched sequences ever better, while the rest get worse.
     """
 
     def __init__(self, patience: int) -> None:

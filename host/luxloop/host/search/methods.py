@@ -9,7 +9,7 @@ from luxloop.host.search.evolution import EvolutionSearch
 from luxloop.host.search.gradient import GradientSearch
 from luxloop.host.search.objective import Candidate
 from luxloop.host.search.settings import BayesianSearch, RandomSearch, Sweep
-from luxloop.host.search.shares import Shares
+from luxloop.host.search.splits import Splits
 from luxloop.host.search.trials import Steps, Trials
 from luxloop.spec.checks import whole_number
 from luxloop.spec.errors import InputError
@@ -23,7 +23,7 @@ class Method(Protocol):
     over : what it changes, in words.
     budget, batch : the most evaluations in all, and how many it asks for at once.
     first_layer : the first layer that it changes.
-    holds_out : whether it stops on held-out utterances.
+    holds_out : whether it stops on held-out sequences.
     counts_errors : whether it records error rates beside losses.
     extremes : candidates that the board must be able to run.
     """
@@ -54,7 +54,7 @@ _METHODS: dict[str, Callable[..., Method]] = {
 def choose_method(
     name: str,
     start: ReservoirClassifier,
-    shares: Shares,
+    splits: Splits,
     over: str | Sequence[str] | None,
     budget: int | None,
     batch: int | None,
@@ -66,14 +66,14 @@ def choose_method(
         raise InputError(f"over must be text such as 'alpha,beta=0.1:1', not {over!r}")
     method = _METHODS[name](
         start,
-        start.check(shares.tuning.x),
+        start.check(splits.tuning.x),
         over=names and [str(each) for each in names],
         budget=budget if budget is None else whole_number("budget", budget, least=1),
         batch=batch if batch is None else whole_number("batch", batch, least=1),
     )
     for extreme in method.extremes:
         try:
-            extreme.applied_to(start).check(shares.tuning.x[:1])
+            extreme.applied_to(start).check(splits.tuning.x[:1])
         except InputError as error:
             raise InputError(f"part of {', '.join(method.over)} cannot run: {error}") from None
     return method

@@ -10,15 +10,22 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from luxloop.host.board.clipping import ClippingWarning
+from luxloop.driver.clipping import ClippingWarning
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.estimator import readout_rows
-from luxloop.host.learning.readout import FOLDS, Readout, check_kind, deal, gather, strengths_to_try
+from luxloop.host.learning.readout import (
+    FOLDS,
+    Readout,
+    check_kind,
+    gather,
+    stratified_folds,
+    strengths_to_try,
+)
 from luxloop.host.learning.reservoirs import CellularReservoir
-from luxloop.host.provenance import versions
+from luxloop.physics.bench import Bench
+from luxloop.physics.experiment import DelayExperiment, Experiment
 from luxloop.spec.arrays import Floats, Indices
-from luxloop.spec.bench import Bench
-from luxloop.spec.experiment import DelayExperiment, Experiment
+from luxloop.support.provenance import versions
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +57,7 @@ class Problem:
     Attributes
     ----------
     start : the untrained model that candidates change.
-    inputs, targets : scaled utterances and their class numbers.
+    inputs, targets : scaled sequences and their class numbers.
     searched : how many of them steer the search. The rest are held out, to tell when to stop.
     first_layer : the first layer that candidates change.
     counts_errors : whether to record the cross-validated error rate too.
@@ -83,7 +90,7 @@ class Problem:
 class Trial:
     candidate: Candidate
     noise_seed: int
-    check: bool  # whether to score the held-out utterances too
+    check: bool  # whether to score the held-out sequences too
 
 
 def score(problem: Problem, trial: Trial) -> dict[str, Any]:
@@ -105,7 +112,7 @@ def score(problem: Problem, trial: Trial) -> dict[str, Any]:
     ridge = float(strengths[losses.argmin()])
     result = {"loss": float(losses.min()), "ridge": ridge}
     if problem.counts_errors:
-        folds = deal(targets, problem.folds)
+        folds = stratified_folds(targets, problem.folds)
         readouts = {n: Readout(kind, regression.fit_without(n, ridge)) for n in set(folds)}
         wrong = [
             readouts[fold].scores(frames).argmax(axis=-1) != target

@@ -7,19 +7,19 @@ from itertools import islice
 import numpy as np
 
 from luxloop.host.data.dataset import Dataset
+from luxloop.host.data.inputs import check_sequences, encode_labels
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.evaluation import seeded
-from luxloop.host.learning.inputs import check_utterances, encode_labels
 from luxloop.host.learning.scaling import Scaler
-from luxloop.host.progress import counting
 from luxloop.host.search.description import describe
 from luxloop.host.search.methods import Method, choose_method
 from luxloop.host.search.objective import Candidate, Problem
 from luxloop.host.search.run_folder import Record, RunFolder
-from luxloop.host.search.shares import Shares, held_out_last
+from luxloop.host.search.splits import Splits, held_out_last
 from luxloop.host.search.trials import Trials, run_together
 from luxloop.host.workers import Workers
 from luxloop.spec.checks import whole_number
+from luxloop.support.progress import counting
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Plan:
 def plan_search(
     name: str,
     start: ReservoirClassifier,
-    shares: Shares,
+    splits: Splits,
     folds: int | str | None,
     *,
     over: str | Sequence[str] | None = None,
@@ -51,10 +51,10 @@ def plan_search(
     batch: int | None = None,
     repeats: int = 1,
 ) -> Plan:
-    method = choose_method(name, start, shares, over, budget, batch)
+    method = choose_method(name, start, splits, over, budget, batch)
     starts = seeded(start, whole_number("repeats", repeats, least=1))
-    problems = _problems(starts, method, shares.tuning)
-    return Plan(method, problems, describe(name, method, starts, shares, folds))
+    problems = _problems(starts, method, splits.tuning)
+    return Plan(method, problems, describe(name, method, starts, splits, folds))
 
 
 def run_plans(
@@ -92,11 +92,11 @@ def _showing_losses(plan: Plan, advance: Callable[[str], None]) -> Callable[[Rec
 
 
 def _problems(starts: list[ReservoirClassifier], method: Method, data: Dataset) -> list[Problem]:
-    utterances = check_utterances(data.x)
+    sequences = check_sequences(data.x)
     targets = encode_labels(data.y, len(data))[1]
     everything = np.arange(len(data)), len(data)
     order, searched = held_out_last(targets) if method.holds_out else everything
-    scaled = Scaler.fit([utterances[n] for n in order[:searched]]).apply(utterances)
+    scaled = Scaler.fit([sequences[n] for n in order[:searched]]).apply(sequences)
     inputs = [np.asarray(scaled[n]) for n in order]
     shared = inputs, targets[order], searched, method.first_layer, method.counts_errors
     return [Problem(start, *shared) for start in starts]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from luxloop.host.plots import save_figure
+from luxloop.host.figures import save_figure
 from luxloop.host.search.run_folder import Record
 from luxloop.host.search.settings import SettingSearch, Sweep
 from luxloop.host.search.space import Axis

@@ -9,9 +9,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from luxloop.host.provenance import provenance
 from luxloop.spec.errors import InputError
-from luxloop.spec.files import check_writable, write_json
+from luxloop.support.files import check_writable, write_json
+from luxloop.support.provenance import provenance
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from luxloop.host.search.resumable import FolderKind, parse_record
-from luxloop.spec.files import write_atomically, write_json
+from luxloop.support.files import write_atomically, write_json
 
 Record = dict[str, Any]
 

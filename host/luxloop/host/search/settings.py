@@ -18,8 +18,8 @@ from luxloop.host.search.objective import Candidate
 from luxloop.host.search.run_folder import Record
 from luxloop.host.search.space import SettingSpace
 from luxloop.host.search.trials import Steps, Trials, check_budget
+from luxloop.physics.experiment import CellularExperiment, Experiment
 from luxloop.spec.errors import InputError
-from luxloop.spec.experiment import CellularExperiment, Experiment
 
 History = list[tuple[Candidate, float]]
 

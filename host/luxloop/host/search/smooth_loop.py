@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
+from luxloop.physics.bench import Bench
+from luxloop.physics.experiment import DelayExperiment
 from luxloop.spec.arrays import Floats, Indices
-from luxloop.spec.bench import Bench
-from luxloop.spec.experiment import DelayExperiment
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class SmoothLoop:
     def forward(self, layer: int, drive: Floats, starts: Indices) -> tuple[Floats, Floats]:
         """The states, and the slope of the light at each, for a ``(frames, nodes)`` drive.
 
-        Utterance ``u`` is frames ``starts[u]`` to ``starts[u + 1]``, and begins at rest.
+        Sequence ``u`` is frames ``starts[u]`` to ``starts[u + 1]``, and begins at rest.
         """
         states, slopes = _forward(drive.ravel(), starts * drive.shape[1], *self._constants(layer))
         return states.reshape(drive.shape), slopes.reshape(drive.shape)
@@ -86,9 +86,9 @@ def _forward(
     passed: float,
 ) -> tuple[Floats, Floats]:
     states, slopes = np.empty_like(drive), np.empty_like(drive)
-    for utterance in range(len(bounds) - 1):
-        first, mean = bounds[utterance], visibility * math.sin(bias)
-        for t in range(first, bounds[utterance + 1]):
+    for sequence in range(len(bounds) - 1):
+        first, mean = bounds[sequence], visibility * math.sin(bias)
+        for t in range(first, bounds[sequence + 1]):
             phase = bias + drive[t]
             if t - delay >= first:
                 phase += newer * states[t - delay]
@@ -114,9 +114,9 @@ def _backward(
     passed: float,
 ) -> Floats:
     by_phase = np.empty_like(slopes)
-    for utterance in range(len(bounds) - 1):
-        end, by_mean = bounds[utterance + 1], 0.0
-        for t in range(end - 1, bounds[utterance] - 1, -1):
+    for sequence in range(len(bounds) - 1):
+        end, by_mean = bounds[sequence + 1], 0.0
+        for t in range(end - 1, bounds[sequence] - 1, -1):
             total = by_state[t]
             if t + delay < end:
                 total += newer * by_phase[t + delay]

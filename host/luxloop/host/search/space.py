@@ -9,10 +9,10 @@ from typing import Any
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.reservoirs.cellular import SYMMETRIC, spatial_gain
 from luxloop.host.search.objective import Candidate
+from luxloop.physics.bench import Bench
+from luxloop.physics.experiment import CellularExperiment, DelayExperiment, Experiment
 from luxloop.spec.arrays import Floats
-from luxloop.spec.bench import Bench
 from luxloop.spec.errors import InputError
-from luxloop.spec.experiment import CellularExperiment, DelayExperiment, Experiment
 
 
 @dataclass(frozen=True)

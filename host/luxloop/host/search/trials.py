@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from luxloop.host.learning.inputs import fingerprint
+from luxloop.host.data.inputs import fingerprint
 from luxloop.host.search.objective import Candidate, Problem, Trial, run_fixed_layers, score
 from luxloop.host.search.run_folder import Record, RunFolder
 from luxloop.host.workers import Task, Workers
+from luxloop.physics.experiment import Experiment
 from luxloop.spec.errors import InputError
-from luxloop.spec.experiment import Experiment
 
 Result = TypeVar("Result")
 # Each task comes with a function that takes its result as soon as there is one.

@@ -11,20 +11,20 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from luxloop.host.board.opening import board_name, is_shareable
+from luxloop.boards.opening import board_name, is_shareable
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.evaluation import assign_folds, check_data, evaluate
 from luxloop.host.learning.readout import check_kind
 from luxloop.host.learning.reservoirs import DelayReservoir, DrivenReservoir
-from luxloop.host.progress import track
 from luxloop.host.search.objective import Candidate
 from luxloop.host.search.plan import Plan, plan_search, run_plans
 from luxloop.host.search.run_folder import Record, RunFolder, open_run
-from luxloop.host.search.shares import Shares, share_out
+from luxloop.host.search.splits import Splits, split_for_search
 from luxloop.host.workers import Task, Workers, one_thread, open_workers
 from luxloop.spec.checks import positive_number
 from luxloop.spec.errors import InputError
+from luxloop.support.progress import track
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +87,9 @@ def tune(
     workers, scheduler : local processes, by default one a core; or a Dask scheduler's address.
     """
     start = _starting_model(model)
-    shares = _checked_shares(start, train, test, tuning, folds)
+    splits = _checked_splits(start, train, test, tuning, folds)
     plan = plan_search(
-        method, start, shares, folds, over=over, budget=budget, batch=batch, repeats=repeats
+        method, start, splits, folds, over=over, budget=budget, batch=batch, repeats=repeats
     )
     digest = hashlib.sha256(json.dumps(plan.description).encode()).hexdigest()[:10]
     path = Path("runs", f"{method}-{digest}") if run_dir is None else Path(run_dir)
@@ -102,7 +102,7 @@ def tune(
         if folder.result is None or not (path / "model.npz").exists():
             try:
                 (best,) = run_plans([(plan, folder)], pool)
-                _conclude(plan, best, shares, folds, folder, pool)
+                _conclude(plan, best, splits, folds, folder, pool)
             except KeyboardInterrupt as interruption:
                 interruption.add_note(f"The same search resumes from {path}.")
                 raise
@@ -124,28 +124,28 @@ def _starting_model(model: ReservoirClassifier) -> ReservoirClassifier:
     return start
 
 
-def _checked_shares(
+def _checked_splits(
     start: ReservoirClassifier,
     train: Dataset,
     test: Dataset | None,
     tuning: Dataset | None,
     folds: int | str | None,
-) -> Shares:
+) -> Splits:
     """Whatever would fail after the search must fail before it."""
     if test is not None and folds is not None:
         raise InputError("give either a test set or folds, not both")
     check_data(start, train, test)
-    shares = share_out(train, test, tuning, folds)
-    check_data(start, shares.tuning, train)
+    splits = split_for_search(train, test, tuning, folds)
+    check_data(start, splits.tuning, train)
     if test is None:
-        assign_folds(shares.train, folds)
-    return shares
+        assign_folds(splits.train, folds)
+    return splits
 
 
 def _conclude(
     plan: Plan,
     best: list[Candidate],
-    shares: Shares,
+    splits: Splits,
     folds: int | str | None,
     folder: RunFolder,
     workers: Workers,
@@ -154,10 +154,10 @@ def _conclude(
 
     method, starts = plan.method, plan.starts
     results = [candidate.applied_to(s) for candidate, s in zip(best, starts, strict=True)]
-    tasks = [Task(_test, shares, (model, folds)) for model in (*results, *starts)]
+    tasks = [Task(_test, splits, (model, folds)) for model in (*results, *starts)]
     tests = list(track(workers.run(tasks), "Testing", len(tasks)))
     after, before = tests[: len(starts)], tests[len(starts) :]
-    data = shares.everything
+    data = splits.everything
     trained = [
         test.model or model.fit(data.x, data.y, data.channels)
         for model, test in zip(results, after, strict=True)
@@ -181,7 +181,7 @@ def _conclude(
             "test_count": len(after[0].labels),
             "readout": after[0].readout,
             "protocol": after[0].protocol,
-            "searched_on": shares.description,
+            "searched_on": splits.description,
             "evaluations": len(folder.evaluations),
             "settings": [dict(candidate.settings) for candidate in best],
             "ridge": trained[0].readout_.fit.strength,
@@ -189,5 +189,5 @@ def _conclude(
     )
 
 
-def _test(shares: Shares, item: tuple[ReservoirClassifier, int | str | None]) -> Any:
-    return evaluate(item[0], shares.train, shares.test, folds=item[1])
+def _test(splits: Splits, item: tuple[ReservoirClassifier, int | str | None]) -> Any:
+    return evaluate(item[0], splits.train, splits.test, folds=item[1])

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from luxloop.physics.bench import PERFECT_CHIP, Bench
+from luxloop.physics.experiment import CellularExperiment, Experiment
 from luxloop.sim.cells.ace16k import Ace16k
 from luxloop.spec.arrays import Floats
-from luxloop.spec.bench import PERFECT_CHIP, Bench
 from luxloop.spec.cells import HIGHEST, UNIT_SHIFT, ArraySetup
 from luxloop.spec.errors import InputError
-from luxloop.spec.experiment import CellularExperiment, Experiment
 
 _UNIT = 1 << UNIT_SHIFT
 # Diffusion lasts this many time constants, which leaves under 1 % of the slowest ripple.
@@ -29,14 +29,14 @@ class ChipBoard:
         """Any window that fits the chip will run."""
 
     def check(
-        self, experiment: Experiment, utterances: Sequence[Floats], *, first_layer: int = 0
+        self, experiment: Experiment, sequences: Sequence[Floats], *, first_layer: int = 0
     ) -> None:
         self._array(experiment, seed=0)
 
     def run(
         self,
         experiment: Experiment,
-        utterances: Sequence[Floats],
+        sequences: Sequence[Floats],
         *,
         seed: int,
         first_layer: int = 0,
@@ -45,7 +45,7 @@ class ChipBoard:
         assert isinstance(experiment, CellularExperiment)
         mask = experiment.betas[0] * setup.pixel_codes_per_unit * experiment.masks[0].T
         offset = round(experiment.bias * setup.pixel_codes_per_unit)
-        for frames in utterances:
+        for frames in sequences:
             pixels = np.clip(np.rint(frames @ mask) + offset, -_UNIT, HIGHEST).astype(np.int16)
             array.clear()
             yield array.step(pixels) / _UNIT
@@ -68,5 +68,5 @@ class ChipBoard:
         if not isinstance(experiment, CellularExperiment):
             raise InputError("the chip board runs only a cellular reservoir")
         array = Ace16k(self.bench.chip if experiment.array == "chip" else PERFECT_CHIP, seed=seed)
-        array.set_up(setup := ArraySetup.of(experiment))
+        array.set_up(setup := experiment.array_setup())
         return array, setup

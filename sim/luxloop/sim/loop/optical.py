@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from luxloop.physics.bench import NOISE_SAMPLES, Bench
 from luxloop.sim.loop import filters, kernel
 from luxloop.sim.noise import noise_key, noise_table
 from luxloop.spec.arrays import Codes
-from luxloop.spec.bench import NOISE_SAMPLES, Bench
 
 _TURN = 2 * math.pi
 

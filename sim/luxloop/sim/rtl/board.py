@@ -42,7 +42,7 @@ class _Shared(ctypes.Structure):
         ("answer_count", c_int64),
         ("answers_given", c_int64),
         ("answers", POINTER(c_int16)),
-        *((name, c_int64) for name in ("patience", "link_reset", "sample_reset", "dac_now")),
+        *((name, c_int64) for name in ("watchdog", "link_reset", "sample_reset", "dac_now")),
         *((name, c_int64) for name in ("offered", "taken", "sending", "given", "bit_cycles")),
     )
 
@@ -89,7 +89,7 @@ class Rtl:
         # The plant's answer to one block of `latency` samples is not due until the next block.
         self._dac = np.zeros(plant.latency, np.int16)
         self._adc = np.zeros(plant.latency, np.int16)
-        self.patience = 20_000 if stall_seed is None else 4 * _LONGEST_ABSENCE
+        self.watchdog = 20_000 if stall_seed is None else 4 * _LONGEST_ABSENCE
         self._port = None if chip is None else ChipPort(chip)
         self._commands = np.zeros(2 * build.max_nodes + 32, np.int16)
         self._answers = np.zeros(build.max_nodes, np.int16)
@@ -101,7 +101,7 @@ class Rtl:
             block_size=plant.latency,
             dac=self._dac.ctypes.data_as(POINTER(c_int16)),
             adc=self._adc.ctypes.data_as(POINTER(c_int16)),
-            patience=self.patience,
+            watchdog=self.watchdog,
             bit_cycles=SIMULATED_BIT_CYCLES * serial,
             step_op=-1 if chip is None else Op.STEP,
             command_room=len(self._commands),
@@ -147,13 +147,13 @@ class Rtl:
         words = data if self._shared.bit_cycles else whole_words(data)
         self._library.board_write(self._open_handle(), words, len(words))
 
-    def poll(self, count: int, patience: int) -> bytes:
+    def poll(self, count: int, watchdog: int) -> bytes:
         """As `read`, but give up after so many idle cycles, and with no absence of the host."""
-        self._shared.patience = patience
+        self._shared.watchdog = watchdog
         try:
             return self._advance(count)
         finally:
-            self._shared.patience = self.patience
+            self._shared.watchdog = self.watchdog
 
     def read(self, count: int) -> bytes:
         if self._absences is not None and self._absences.random() < 0.2:

@@ -33,7 +33,7 @@ struct Shared {
     int16_t* commands;
     int64_t answer_count, answers_given;
     int16_t* answers;
-    int64_t patience;                    // idle link cycles after which the board counts as silent
+    int64_t watchdog;                    // idle link cycles after which the board counts as silent
     int64_t link_reset, sample_reset;    // cycles of each clock for which its reset is still held
     int64_t dac_now;
     int64_t offered, taken;              // link cycles with a word for the board; those that took it
@@ -184,7 +184,7 @@ void board_write(Board* board, const uint8_t* data, size_t size) {
 // Returns BLOCK_FULL or FRAME_ENDED instead when the loop or the chip must be stepped first.
 int64_t board_read(Board* board, uint8_t* data, size_t size) {
     auto& queue = board->to_host;
-    while (size ? queue.size() < size && board->quiet < board->shared->patience
+    while (size ? queue.size() < size && board->quiet < board->shared->watchdog
                 : board->shared->idle_cycles > 0) {
         if (board->shared->block_filled == board->shared->block_size) return BLOCK_FULL;
         if (std::exchange(board->frame_ended, false)) return FRAME_ENDED;

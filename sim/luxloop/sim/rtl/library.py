@@ -16,7 +16,7 @@ import luxloop.hdl
 import luxloop.spec
 from luxloop.hdl.toolchain import VERILATOR
 from luxloop.spec.build import Build
-from luxloop.spec.files import cache_folder, write_atomically
+from luxloop.support.files import cache_folder, write_atomically
 
 _HERE = Path(__file__).parent
 

@@ -47,10 +47,10 @@ void board_write(Board* board, const uint8_t* data, size_t size) {
     board->uart.to_board.insert(board->uart.to_board.end(), data, data + size);
 }
 
-// Runs until `size` bytes have come or nothing has happened for `patience` cycles.
-int64_t board_read(Board* board, uint8_t* data, size_t size, int64_t patience) {
+// Runs until `size` bytes have come or nothing has happened for `watchdog` cycles.
+int64_t board_read(Board* board, uint8_t* data, size_t size, int64_t watchdog) {
     auto& queue = board->to_host;
-    for (int64_t quiet = 0; queue.size() < size && quiet < patience;) {
+    for (int64_t quiet = 0; queue.size() < size && quiet < watchdog;) {
         board->cycle();
         quiet = board->uart.at_work() || board->top.busy ? 0 : quiet + 1;
     }

@@ -10,7 +10,7 @@ from luxloop.sim.rtl.library import SIMULATED_BIT_CYCLES, shared_library, standa
 from luxloop.spec.build import Build
 from luxloop.spec.errors import BoardError
 
-_PATIENCE_BITS = 5000
+_WATCHDOG_BITS = 5000
 
 
 class UartPins:
@@ -20,7 +20,7 @@ class UartPins:
     """
 
     def __init__(self, sources: Sequence[Path], bit_cycles: float) -> None:
-        self.patience = round(_PATIENCE_BITS * bit_cycles)
+        self.watchdog = round(_WATCHDOG_BITS * bit_cycles)
         self._library = library = ctypes.CDLL(str(shared_library(sources, "pins.cpp")))
         library.board_open.argtypes, library.board_open.restype = [c_double], c_void_p
         library.board_close.argtypes = library.board_cycles.argtypes = [c_void_p]
@@ -39,7 +39,7 @@ class UartPins:
 
     def read(self, count: int) -> bytes:
         data = ctypes.create_string_buffer(count)
-        received = self._library.board_read(self._handle, data, count, self.patience)
+        received = self._library.board_read(self._handle, data, count, self.watchdog)
         return data.raw[:received]
 
     def close(self) -> None:

@@ -4,13 +4,13 @@ from collections import deque
 
 import numpy as np
 
+from luxloop.physics.bench import PERFECT_CHIP
 from luxloop.sim.cells.ace16k import Ace16k
 from luxloop.sim.plant import CellPlant, Plant
 from luxloop.sim.twin.cell_core import CellCore
 from luxloop.sim.twin.core import LoopCore
 from luxloop.sim.twin.scorer import Scorer
 from luxloop.spec.arrays import Codes
-from luxloop.spec.bench import PERFECT_CHIP
 from luxloop.spec.build import RUN_BUFFERS, Build
 from luxloop.spec.cells import ArraySetup
 from luxloop.spec.formats import VALUES_PER_WORD, WORD_BYTES, ceil_div
@@ -21,7 +21,7 @@ from luxloop.spec.messages import (
     Fault,
     Kind,
     Message,
-    Receipt,
+    StatusWord,
     whole_words,
 )
 from luxloop.spec.registers import REGISTERS, Access, PlantKind, ReadoutKind, constants, to_bits
@@ -46,7 +46,7 @@ class Twin:
     `read` that finds too little lets time pass, which may run the board's time-outs down.
     """
 
-    patience = 20_000
+    watchdog = 20_000
 
     def __init__(self, plant: Plant, build: Build, chip: CellPlant | None = None) -> None:
         self.plant = plant
@@ -88,7 +88,7 @@ class Twin:
 
     def read(self, count: int) -> bytes:
         if count > len(self._outbox):
-            self.wait(self.patience)
+            self.wait(self.watchdog)
         data = bytes(self._outbox[:count])
         del self._outbox[:count]
         self._bytes_read += len(data)
@@ -109,7 +109,7 @@ class Twin:
         self._stop()
 
     def _answer(self, request: Message, damage: Fault = Fault.BAD_CHECK) -> None:
-        argument, receipt, states = 0, Receipt(), b""
+        argument, status_word, states = 0, StatusWord(), b""
         try:
             _require(request.intact, damage)
             due, self._due = self._due, (request.sequence + 1) % SEQUENCES
@@ -125,7 +125,7 @@ class Twin:
                 case Kind.START:
                     self._start()
                 case Kind.RUN:
-                    argument, receipt, states = self._run(request)
+                    argument, status_word, states = self._run(request)
                 case Kind.WEIGHTS:
                     self._load_weights(request)
                 case Kind.STOP:
@@ -134,8 +134,8 @@ class Twin:
                     raise _RefusedError(Fault.BAD_KIND)
         except _RefusedError as refusal:
             self._fail(refusal.fault)
-            receipt = Receipt(refusal.fault)
-        payload = receipt.encode() + states
+            status_word = StatusWord(refusal.fault)
+        payload = status_word.encode() + states
         self._outbox += Message(request.kind | REPLY, request.sequence, argument, payload).encode()
         if states:
             self._buffer_ends.append(self._bytes_read + len(self._outbox))
@@ -189,7 +189,7 @@ class Twin:
             self._core = CellCore(array, registers, masks[0])
         registers |= {"running": 1, "fault": Fault.NONE}
 
-    def _run(self, request: Message) -> tuple[int, Receipt, bytes]:
+    def _run(self, request: Message) -> tuple[int, StatusWord, bytes]:
         core = self._core
         if core is None:
             raise _RefusedError(Fault.NOT_RUNNING)
@@ -204,13 +204,13 @@ class Twin:
         )
         _require(len(frames) <= longest, Fault.TOO_LONG)
         before = core.samples
-        receipt, states = core.run(frames, request.argument)
-        _require(not receipt.fault, receipt.fault)
+        status_word, states = core.run(frames, request.argument)
+        _require(not status_word.fault, status_word.fault)
         self.samples += core.samples - before
         if self._scorer is None:
-            return 0, receipt, states.astype("<i2", copy=False).tobytes()
+            return 0, status_word, states.astype("<i2", copy=False).tobytes()
         winner, scores = self._scorer.score(states, frames)
-        return winner, receipt, scores
+        return winner, status_word, scores
 
     def _stop(self) -> None:
         self._core = None

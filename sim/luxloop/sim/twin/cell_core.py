@@ -1,4 +1,4 @@
-"""The twin's frame controller: from an utterance's codes to the states of a cellular array."""
+"""The twin's frame controller: from a sequence's codes to the states of a cellular array."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from luxloop.sim.twin import arithmetic
 from luxloop.spec.arrays import Codes
 from luxloop.spec.cells import CODE_BITS, ArraySetup
 from luxloop.spec.formats import VALUE_BITS
-from luxloop.spec.messages import Fault, Receipt
+from luxloop.spec.messages import Fault, StatusWord
 
 
 class CellCore:
@@ -22,11 +22,11 @@ class CellCore:
         if array is not None:
             array.set_up(ArraySetup.from_registers(settings))
 
-    def run(self, operands: Codes, first_layer: int) -> tuple[Receipt, Codes]:
+    def run(self, operands: Codes, first_layer: int) -> tuple[StatusWord, Codes]:
         if self._array is None:
-            return Receipt(Fault.NO_CHIP), operands[:0]
+            return StatusWord(Fault.NO_CHIP), operands[:0]
         totals = arithmetic.multiply(operands, self._mask[:, : operands.shape[1]])
         pixels, clipped = arithmetic.drive(totals.ravel(), *self._scaling)
         self._array.clear()
         states = self._array.step(pixels.reshape(totals.shape)) << (VALUE_BITS - CODE_BITS)
-        return Receipt(dac_clipped=clipped), states[None]
+        return StatusWord(dac_clipped=clipped), states[None]

@@ -1,4 +1,4 @@
-"""The twin's sequencer and core: from an utterance's codes to the states of all its layers."""
+"""The twin's sequencer and core: from a sequence's codes to the states of all its layers."""
 
 import zlib
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ from luxloop.spec import formats
 from luxloop.spec.arrays import Codes
 from luxloop.spec.build import LAYER_REGISTERS
 from luxloop.spec.formats import DAC_BITS
-from luxloop.spec.messages import Fault, Receipt
+from luxloop.spec.messages import Fault, StatusWord
 
 _TAKEN_IN = (arithmetic, compiled, filters, formats, kernel, noise, products)
 _SETTINGS = (
@@ -54,8 +54,8 @@ class LoopCore:
         self._heard = np.zeros(settings["feedback_delay"] + 1, np.int16), in_flight
         self.samples = 0
 
-    def run(self, operands: Codes, first_layer: int) -> tuple[Receipt, Codes]:
-        """The receipt, and the ``(layers, frames, nodes)`` states."""
+    def run(self, operands: Codes, first_layer: int) -> tuple[StatusWord, Codes]:
+        """The status word, and the ``(layers, frames, nodes)`` states."""
         # The optical loop is stepped from compiled code, and any other plant from the same source.
         plant = self._plant
         run, stepped = (
@@ -64,7 +64,7 @@ class LoopCore:
         arguments = self._record, self._masks, *self._heard, operands, first_layer
         states, samples, *counts = run(stepped, *arguments)
         self.samples = int(samples)
-        return Receipt(Fault.NONE, *counts), states
+        return StatusWord(Fault.NONE, *counts), states
 
 
 def _step(plant: Any, dac: Codes, adc: Codes) -> None:

@@ -1,4 +1,4 @@
-"""Ready-made cochleagrams of TI-46: one `.mat` file for each utterance."""
+"""Ready-made cochleagrams of TI-46: one `.mat` file for each sequence."""
 
 import re
 from pathlib import Path

@@ -13,8 +13,8 @@ from luxloop.host.data.formats.pieces import Part, Piece, assemble
 from luxloop.host.data.formats.sources import FORMAT_LIST, choose_files, format_of
 from luxloop.host.data.formats.uci_vowels import read_uci_vowels
 from luxloop.host.data.formats.uea import read_ts
-from luxloop.host.progress import track
 from luxloop.spec.errors import InputError
+from luxloop.support.progress import track
 
 
 def read_sequences(path: Path, *, need_labels: bool) -> tuple[Dataset, Dataset | None]:

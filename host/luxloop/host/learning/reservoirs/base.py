@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError
-from luxloop.spec.experiment import Experiment
 
 
 class NoReservoir(BaseEstimator):

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from luxloop.host.learning import defaults
+from luxloop.host import defaults
 from luxloop.host.learning.reservoirs.base import DrivenReservoir
+from luxloop.physics.experiment import CellularExperiment
 from luxloop.spec.cells import CHIP_SIDE
 from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError
-from luxloop.spec.experiment import CellularExperiment
 
 # Where each value of a symmetric template stands among the nine.
 SYMMETRIC = {"diagonal": (0, 2, 6, 8), "lateral": (1, 3, 5, 7), "self": (4,)}

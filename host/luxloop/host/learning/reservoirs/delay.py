@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from luxloop.host.learning import defaults
+from luxloop.host import defaults
 from luxloop.host.learning.reservoirs.base import DrivenReservoir, for_each_layer
+from luxloop.physics.experiment import DelayExperiment
 from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError
-from luxloop.spec.experiment import DelayExperiment
 
 
 class DelayReservoir(DrivenReservoir):
@@ -27,7 +27,7 @@ class DelayReservoir(DrivenReservoir):
     samples_per_node : how long the DAC holds each node.
     settle : samples dropped at the start of each node; by default a quarter of them.
     gap : seconds between passes; by default as long as the loop takes to empty. A shorter gap
-        lets each utterance leak into the next.
+        lets each sequence leak into the next.
     cancel : whether the FPGA cancels each pass's echoes, or waits for them to die away.
     optical_alpha : the feedback that the attenuator is set to; digital feedback makes up the rest.
         By default, the strongest ``alpha``.
@@ -106,7 +106,7 @@ class DelayReservoir(DrivenReservoir):
 def _gain(name: str, value: object) -> float:
     if abs(gain := finite_number(name, value)) >= 1:
         raise InputError(
-            f"at {name} = {gain:g} the loop would never empty between utterances: "
+            f"at {name} = {gain:g} the loop would never empty between sequences: "
             "it must lie strictly between -1 and 1"
         )
     return gain

@@ -6,11 +6,11 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
-from luxloop.host.learning import defaults
+from luxloop.host import defaults
 from luxloop.host.learning.reservoirs.base import DrivenReservoir
+from luxloop.physics.experiment import EchoStateExperiment
 from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import finite_number
-from luxloop.spec.experiment import EchoStateExperiment
 
 
 class EchoStateReservoir(DrivenReservoir):

@@ -10,7 +10,7 @@ from luxloop.host.learning.reservoirs import CellularReservoir, EchoStateReservo
 from luxloop.host.reproduce.study import Study
 from luxloop.host.reproduce.tasks import WAVEFORM, Benchmark, built_in, spoken_digits
 from luxloop.host.search.run_folder import Record
-from luxloop.spec.bench import Bench, Chip
+from luxloop.physics.bench import Bench, Chip
 
 IDEAL, CHIP, QUIET_CHIP, ORDINARY = "ideal", "chip", "quiet-chip", "ordinary"
 

@@ -1,0 +1,95 @@
+"""Calibrations and bench descriptions, as files. `docs/bench.md` gives both formats."""
+
+import json
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from luxloop.physics.bench import Bench, Chip
+from luxloop.spec.errors import InputError
+from luxloop.support.files import write_json
+from luxloop.support.outputs import OutputKind, json_of_format
+
+FORMAT = "luxloop-calibration"
+VERSION = 1
+CALIBRATION_FILE = OutputKind("calibration", json_of_format(FORMAT))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What `calibrate` measured.
+
+    Attributes
+    ----------
+    bench : the values, which a driver works by and a twin can take as its own.
+    gains : the signed alpha that was measured at each setting of the attenuator, in decibels.
+    provenance : when, on which board and with which versions.
+    """
+
+    bench: Bench
+    gains: tuple[tuple[float, float], ...]
+    provenance: Mapping[str, Any]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        CALIBRATION_FILE.check(Path(path))
+        write_json(Path(path), self.as_stored())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Calibration":
+        try:
+            return cls.from_stored(json.loads(Path(path).read_bytes()))
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{path}: not a calibration, or a damaged one ({error})") from None
+
+    def as_stored(self) -> dict[str, Any]:
+        return {"format": FORMAT, "version": VERSION} | asdict(self)
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Calibration":
+        if stored.get("format") != FORMAT:
+            raise InputError("not a calibration: `luxloop calibrate` makes one")
+        if int(stored["version"]) > VERSION:
+            raise InputError(
+                f"this calibration has format version {stored['version']}, and this luxloop reads "
+                f"up to {VERSION}: upgrade luxloop"
+            )
+        if missing := [name for name in _MEASURED if name not in stored["bench"]]:
+            raise InputError(f"this calibration lacks {missing[0]}")
+        gains = tuple((float(decibels), float(alpha)) for decibels, alpha in stored["gains"])
+        return cls(Bench.from_fields(stored["bench"]), gains, stored["provenance"])
+
+
+_MEASURED = (
+    *("sample_rate", "delay", "latency", "v_pi", "dac_full_scale", "phase", "extinction"),
+    *("bandwidth", "coupling", "adc_full_scale", "noise", "loop_gain", "cancel_error", "dac_limit"),
+)
+
+
+def read_bench(path: Path) -> Bench:
+    """A TOML or JSON file of `Bench` fields, in which any that is left out is nominal."""
+    parse = json.loads if path.suffix.casefold() == ".json" else tomllib.loads
+    try:
+        values = parse(path.read_text("utf-8-sig"))
+        if not values:
+            raise InputError("holds no values")
+        if values.get("format") == FORMAT:
+            return Calibration.from_stored(values).bench
+        for kind, given in ((Bench, values), (Chip, values.get("chip", {}))):
+            names = [field.name for field in fields(kind)]
+            if unknown := [name for name in given if name not in names]:
+                raise InputError(f"there is no value {unknown[0]!r}: choose {', '.join(names)}")
+        # TOML has no null.
+        return Bench.from_fields({k: None if v is False else v for k, v in values.items()})
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: not a table of a bench's values ({error})") from None

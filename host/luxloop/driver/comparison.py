@@ -1,0 +1,48 @@
+"""Runs one job on two boards, and compares what they send back word by word."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from luxloop.driver.driver import Driver
+from luxloop.physics.experiment import Experiment
+from luxloop.spec.arrays import Floats
+from luxloop.support.progress import track
+
+
+@dataclass(frozen=True)
+class Comparison:
+    utterances: int
+    words: int
+    mismatches: int
+    first_mismatch: str | None
+
+
+def compare_boards(
+    reference: Driver,
+    other: Driver,
+    experiment: Experiment,
+    utterances: Sequence[Floats],
+    *,
+    seed: int,
+) -> Comparison:
+    runs = (board.run_codes(experiment, utterances, seed=seed) for board in (reference, other))
+    pairs = track(zip(*runs, strict=True), f"Playing on {other.name}", len(utterances))
+    words = mismatches = 0
+    first = None
+    for index, (expected, found) in enumerate(pairs):
+        frames, columns = np.nonzero(expected != found)
+        words += expected.size
+        mismatches += len(frames)
+        if len(frames) and first is None:
+            # The earliest in time, which is the cause of the rest: layers are played in turn.
+            earliest = np.argmin(columns // experiment.nodes)
+            frame, column = frames[earliest], columns[earliest]
+            layer, node = divmod(column, experiment.nodes)
+            first = (
+                f"First mismatch, counting from 0: utterance {index}, layer {layer}, "
+                f"frame {frame}, node {node}: {expected[frame, column]} on {reference.name}, "
+                f"{found[frame, column]} on {other.name}."
+            )
+    return Comparison(len(utterances), words, mismatches, first)

@@ -1,0 +1,137 @@
+"""Requests and replies over a transport, and registers by name."""
+
+import math
+import time
+from collections import deque
+from dataclasses import dataclass, fields
+
+from luxloop.spec.build import Build
+from luxloop.spec.errors import BoardError, LimitError, LinkError, WrongBitstreamError
+from luxloop.spec.formats import WORD_BYTES
+from luxloop.spec.messages import (
+    REPLY,
+    SEQUENCES,
+    Decoder,
+    Fault,
+    Kind,
+    Message,
+    StatusWord,
+    Transport,
+)
+from luxloop.spec.registers import ADDRESSES, IDENTITY, MAP_HASH, REGISTERS, Access, to_bits
+
+_ATTEMPTS = 3
+# Seconds for which bytes that are no message may keep coming. The rest of two replies that another
+# host left unread takes up to 7 s on a UART.
+_LONGEST_BABBLE = 8.0
+
+
+class BoardFaultError(BoardError):
+    """The board refused a request, or gave up on it, and has stopped."""
+
+    def __init__(self, kind: Kind, fault: Fault) -> None:
+        super().__init__(kind, fault)
+        self.kind, self.fault = kind, fault
+
+    def __str__(self) -> str:
+        return f"the board failed a {self.kind.name} request: {self.fault.meaning}"
+
+
+@dataclass(slots=True)
+class Reply:
+    argument: int
+    status_word: StatusWord
+    data: bytes
+
+
+class Link:
+    """A connection to a board whose gateware has been found to match this host."""
+
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+        self.repeats = 0  # of requests that went astray
+        self._decoder = Decoder()
+        self._sequence = 0
+        self._awaited: deque[tuple[Kind, int]] = deque()
+        self.stop()
+        self.check_gateware()
+        self.build = Build(**{field.name: self.read(field.name) for field in fields(Build)})
+        self.run_buffers = self.read("run_buffers")
+
+    def check_gateware(self) -> None:
+        if self.read("identity") != IDENTITY:
+            raise WrongBitstreamError("the board does not run luxloop gateware")
+        if (found := self.read("map_hash")) != MAP_HASH:
+            raise WrongBitstreamError(
+                f"the gateware's register map ({found:08x}) is not this host's ({MAP_HASH:08x}): "
+                "build the gateware from the same version of luxloop"
+            )
+
+    def stop(self) -> None:
+        """Stop the board, whatever state the link is in."""
+        self._insist(Kind.STOP, 0)
+
+    def read(self, name: str) -> int:
+        bits = self._insist(Kind.READ, ADDRESSES[name]).argument
+        signed = REGISTERS[ADDRESSES[name]].access is Access.SETTING
+        return int.from_bytes(bits.to_bytes(4, "little"), "little", signed=signed)
+
+    def check(self, name: str, value: int) -> None:
+        """Raise `LimitError` if a register cannot hold ``value``."""
+        low, high = REGISTERS[ADDRESSES[name]].bounds(self.build)
+        if not low <= value <= high:
+            raise LimitError(f"the gateware takes {name} from {low} to {high}, not {value}")
+
+    def write(self, name: str, value: int) -> None:
+        self.check(name, value)
+        self.request(Kind.WRITE, ADDRESSES[name], to_bits(value).to_bytes(4, "little"))
+
+    def request(self, kind: Kind, argument: int = 0, payload: bytes = b"") -> Reply:
+        """Send a request and wait for its reply, giving up on any others that are awaited."""
+        self._awaited.clear()
+        self.send(kind, argument, payload)
+        return self.receive()
+
+    def send(self, kind: Kind, argument: int = 0, payload: bytes = b"") -> None:
+        self._sequence = (self._sequence + 1) % SEQUENCES
+        self._awaited.append((kind, self._sequence))
+        self.transport.write(Message(kind, self._sequence, argument, payload).encode())
+
+    def receive(self) -> Reply:
+        """The reply to the oldest request that was sent."""
+        kind, sequence = self._awaited.popleft()
+        message = self._next_message(kind)
+        while kind != Kind.RUN and (message.kind, message.sequence) != (kind | REPLY, sequence):
+            message = self._next_message(kind)  # left over from a job that was cut short
+        if not message.intact:
+            raise LinkError(f"the reply to a {kind.name} request was corrupted on the link")
+        status_word = StatusWord.decode(message.payload)
+        if status_word.fault == Fault.NOT_RUNNING:
+            raise BoardFaultError(kind, Fault(self.read("fault")) or status_word.fault)
+        if status_word.fault:
+            raise BoardFaultError(kind, status_word.fault)
+        if (message.kind, message.sequence) != (kind | REPLY, sequence):
+            raise LinkError("a reply was lost or repeated on the link")
+        return Reply(message.argument, status_word, message.payload[WORD_BYTES:])
+
+    def _insist(self, kind: Kind, argument: int) -> Reply:
+        """A request that does no harm if it is made again."""
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return self.request(kind, argument)
+            except (LinkError, BoardFaultError):
+                self.repeats += 1
+        return self.request(kind, argument)
+
+    def _next_message(self, kind: Kind) -> Message:
+        deadline = math.inf
+        while (message := self._decoder.next_message()) is None:
+            if self._decoder.is_hunting and time.monotonic() > deadline:
+                raise LinkError(f"what answers a {kind.name} request is not luxloop's protocol")
+            data = self.transport.read(self._decoder.missing)
+            deadline = min(deadline, time.monotonic() + _LONGEST_BABBLE)
+            if not data:
+                self._decoder = Decoder()
+                raise LinkError(f"the board did not answer a {kind.name} request")
+            self._decoder.feed(data)
+        return message

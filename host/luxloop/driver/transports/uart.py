@@ -1,0 +1,92 @@
+"""A serial port."""
+
+import errno
+import os
+from contextlib import suppress
+from threading import Condition, Thread
+
+from serial import Serial, SerialException
+
+from luxloop.driver.transports import WATCHDOG
+from luxloop.spec.errors import BoardError, InputError, LinkError
+from luxloop.spec.serial import BAUD
+
+TIME_OUT = 6.0  # seconds
+
+_PIECE_BYTES = 4096  # so that the time-out of a write need not grow with the message
+_BUSY = (errno.EAGAIN, errno.EBUSY)
+_REMEDIES = {
+    errno.ENOENT: "plug the board in; `python -m serial.tools.list_ports` lists the ports",
+    errno.EACCES: "give your user the right to use it, which on Linux is the dialout group",
+}
+
+
+class Uart:
+    """A thread empties the port at all times: nothing can hold the board's replies back."""
+
+    watchdog = WATCHDOG
+
+    def __init__(self, port: str, baud: int = BAUD, *, time_out: float = TIME_OUT) -> None:
+        self.port, self.time_out = port, time_out
+        self._serial = _open(port, baud, time_out)
+        # A USB bridge would otherwise sit on each short reply for 16 ms. Not every port has this.
+        with suppress(AttributeError, ValueError, NotImplementedError):
+            self._serial.set_low_latency_mode(True)
+        self._inbox, self._changed, self._listening = bytearray(), Condition(), True
+        self._reader = Thread(target=self._listen, daemon=True)
+        self._reader.start()
+
+    def write(self, data: bytes) -> None:
+        self._check_open()
+        try:
+            for start in range(0, len(data), _PIECE_BYTES):
+                self._serial.write(data[start : start + _PIECE_BYTES])
+        except SerialException as error:
+            raise LinkError(f"{self.port}: {error}") from error
+
+    def read(self, count: int) -> bytes:
+        with self._changed:
+            while len(self._inbox) < count:
+                self._check_open()
+                if not self._changed.wait(self.time_out):
+                    break
+            data = bytes(self._inbox[:count])
+            del self._inbox[:count]
+        return data
+
+    def close(self) -> None:
+        if self._serial.is_open:
+            self._listening = False
+            self._serial.cancel_read()
+            self._reader.join()
+            self._serial.close()
+
+    def _listen(self) -> None:
+        """Not pyserial's own thread, which dies with a traceback if the port is unplugged."""
+        with suppress(OSError):
+            while self._listening:
+                data = self._serial.read(self._serial.in_waiting or 1)
+                with self._changed:
+                    self._inbox += data
+                    self._changed.notify()
+        with self._changed:
+            self._listening = False
+            self._changed.notify()
+
+    def _check_open(self) -> None:
+        if not self._serial.is_open:
+            raise BoardError(f"{self.port} is closed")
+        if not self._listening:
+            raise BoardError(f"{self.port} has gone: check the cable and the board's power")
+
+
+def _open(port: str, baud: int, time_out: float) -> Serial:
+    try:
+        return Serial(port, baud, write_timeout=time_out, exclusive=True)
+    except (SerialException, ValueError) as error:
+        number = getattr(error, "errno", None)
+        if number in _BUSY:
+            raise BoardError(f"{port}: another program has the board open") from None
+        if number in _REMEDIES:
+            raise InputError(f"{port}: {os.strerror(number)}: {_REMEDIES[number]}") from None
+        raise InputError(f"{port} is not a serial port that takes {baud:,} baud") from None

@@ -1,0 +1,138 @@
+"""Checks of what users pass as ``x`` and ``y``."""
+
+import hashlib
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from luxloop.spec.arrays import Floats, Indices, Labels
+from luxloop.spec.errors import InputError, SequenceError
+
+# One example of each class is a fair start; but past this, the labels are surely identifiers.
+_MOST_SINGLE_EXAMPLES = 100
+
+
+def check_sequences(x: Any, *, channels: int | None = None) -> list[Floats]:
+    """``x`` as finite ``(frames, channels)`` arrays, all with the same channels."""
+    if isinstance(x, str | bytes) or not isinstance(x, Iterable):
+        raise InputError(f"x must be a list of (frames, channels) arrays, not {type(x).__name__}")
+    sequences = [_check_sequence(index, item) for index, item in enumerate(x)]
+    if not sequences:
+        raise InputError("there are no sequences")
+    whose = "the first sequence has" if channels is None else "the model was trained on"
+    channels = channels or sequences[0].shape[1]
+    for index, frames in enumerate(sequences):
+        if frames.shape[1] != channels:
+            raise SequenceError(index, f"has {frames.shape[1]} channels, but {whose} {channels}")
+    return sequences
+
+
+def _check_sequence(index: int, item: Any) -> Floats:
+    try:
+        frames: Floats = np.asanyarray(item)
+        if frames.dtype.kind in "biuO":
+            frames = frames.astype(np.float64)
+    except (TypeError, ValueError):
+        raise SequenceError(index, "is not a rectangular array of numbers") from None
+    if frames.dtype.kind != "f":
+        raise SequenceError(index, f"holds {frames.dtype.name} values, not real numbers")
+    if frames.size == 0:
+        raise SequenceError(index, "is empty")
+    if frames.ndim != 2:
+        raise SequenceError(
+            index,
+            f"has shape {frames.shape}, not (frames, channels); "
+            "x is a list of such arrays, even for one sequence or one channel",
+        )
+    if isinstance(frames, np.ma.MaskedArray):
+        frames = frames.filled(np.nan)
+    if not np.isfinite(frames).all():
+        frame, channel = np.argwhere(~np.isfinite(frames))[0]
+        what = "NaN" if np.isnan(frames[frame, channel]) else "infinity"
+        raise SequenceError(index, f"has {what} at frame {frame}, channel {channel}")
+    return frames
+
+
+def label_array(y: Any) -> Labels:
+    """Labels of any hashable type as a 1-D array, with none of them converted to another type.
+
+    If each sequence has a list or an array of labels, one a frame, those are the items.
+    """
+    if isinstance(y, str | bytes) or not isinstance(y, Iterable):
+        raise InputError(f"y must be a list with a label for each sequence, not {y!r}")
+    if hasattr(y, "__array__"):
+        y = np.asarray(y)
+        y = y[:, 0] if y.shape[1:] == (1,) else y
+        if y.ndim == 1 and y.dtype != object:
+            return y  # type: ignore[no-any-return]
+    labels = [label.item() if isinstance(label, np.generic) else label for label in y]
+    if labels and all(isinstance(each, list | np.ndarray) for each in labels):
+        return np.fromiter(map(label_array, labels), object, len(labels))
+    for index, label in enumerate(labels):
+        if not isinstance(label, Hashable):
+            raise SequenceError(index, f"needs one label, not a {type(label).__name__}")
+    if {type(label) for label in labels} in ({bool}, {int}, {float}, {str}):
+        return np.array(labels)
+    return np.fromiter(labels, object, len(labels))
+
+
+def is_by_frame(labels: Labels) -> bool:
+    return labels.dtype == object and len(labels) > 0 and isinstance(labels[0], np.ndarray)
+
+
+def decisions(labels: Labels) -> Labels:
+    """One label for each decision: of a sequence, or else of a frame."""
+    return np.concatenate(list(labels)) if is_by_frame(labels) else labels
+
+
+def check_labels(y: Any, sequences: Sequence[Floats]) -> Labels:
+    """``y`` as `label_array` gives it, once it is known to fit ``sequences``."""
+    labels = label_array(y)
+    if len(labels) != len(sequences):
+        raise InputError(f"there are {len(labels)} labels for {len(sequences)} sequences")
+    for index, (each, frames) in enumerate(zip(labels, sequences, strict=True)):
+        if is_by_frame(labels) and (len(each) != len(frames) or is_by_frame(each)):
+            raise SequenceError(
+                index, f"needs one label, or one for each of its {len(frames)} frames"
+            )
+    return labels
+
+
+def encode_labels(y: Any, count: int, *, for_training: bool = True) -> tuple[Labels, Indices]:
+    """The classes, sorted if they can be, and the class number of each of ``count`` labels.
+
+    For labels by frame, each item is an array of class numbers.
+    """
+    labels = label_array(y)
+    if len(labels) != count:
+        raise InputError(f"there are {len(labels)} labels for {count} sequences")
+    if is_by_frame(labels):
+        flat = decisions(labels)
+        found, flat_numbers = encode_labels(flat, len(flat), for_training=for_training)
+        parts = np.split(flat_numbers, np.cumsum([len(each) for each in labels])[:-1])
+        return found, np.fromiter(parts, object, count)
+    values = labels.tolist()
+    for index, label in enumerate(values):
+        if isinstance(label, float) and np.isnan(label):
+            raise SequenceError(index, "has NaN for a label")
+    places = {label: place for place, label in reversed(list(enumerate(values)))}
+    classes = sorted(places, key=places.__getitem__)
+    with suppress(TypeError):
+        classes = sorted(classes)
+    if for_training and len(classes) < 2:
+        raise InputError(f"every sequence is labelled {classes[0]!r}: training needs two classes")
+    if for_training and len(classes) == count > _MOST_SINGLE_EXAMPLES:
+        raise InputError(f"all {count} labels differ: they must name classes, not sequences")
+    numbers = {label: number for number, label in enumerate(classes)}
+    return labels[[places[c] for c in classes]], np.array([numbers[v] for v in values], np.intp)
+
+
+def fingerprint(arrays: Sequence[Floats | Indices]) -> str:
+    """A hash of the shapes and values of ``arrays``, in order."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(repr(array.shape).encode())
+        digest.update(np.ascontiguousarray(array, np.float64).data)
+    return digest.hexdigest()

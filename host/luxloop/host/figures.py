@@ -1,0 +1,28 @@
+"""Saving figures. They are drawn with no window, and leave pyplot's state alone."""
+
+from itertools import chain, count
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from luxloop.support.outputs import OutputKind
+
+# Labels and file names are users' text, in which a dollar sign does not start a formula.
+PLAIN: dict[str, Any] = {"parse_math": False}
+
+_MARK = "luxloop-figure"
+_FIGURE = OutputKind("figure", lambda path: _MARK.encode() in path.read_bytes())
+
+
+def save_figure(path: Path, figure: Figure) -> Path:
+    """Write a PNG, PDF or SVG, by the suffix, and return its name.
+
+    That is ``path``, or ``NAME-2`` and so on if ``path`` is a file that luxloop did not draw.
+    """
+    others = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+    path, kind = next(filter(_FIGURE.may_replace, chain([path], others))), path.suffix[1:].lower()
+    with _FIGURE.writing(path) as file:
+        metadata = {"Software" if kind == "png" else "Creator": _MARK}
+        figure.savefig(file, format=kind, dpi=130, metadata=metadata)
+    return path

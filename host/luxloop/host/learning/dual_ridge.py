@@ -1,0 +1,82 @@
+"""Ridge regression with fewer rows than features, solved among the rows: the same fit, sooner."""
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, lapack, solveh_banded
+
+from luxloop.spec.arrays import Floats, Indices
+
+_LAPACK_BLOCK = 64
+
+
+class DualRidge:
+    """The fits of all rows, and of all but each fold. ``folds`` says which each row is in."""
+
+    def __init__(self, features: Floats, targets: Floats, folds: Indices) -> None:
+        self.count = len(features)
+        self._centre = features.mean(axis=0)
+        self._rows, self._targets, self._folds = features - self._centre, targets, folds
+        self._products = self._rows @ self._rows.T
+        # Rounding would swamp a weaker penalty, and could leave a system with no solution.
+        self._weakest = 8 * np.finfo(float).eps * self._products.max() + 1e-100
+
+    def coefficients(self, strength: float, without: int | None = None) -> tuple[Floats, Floats]:
+        """The weights and the bias, from all rows but those of fold ``without``."""
+        kept = self._folds != without
+        targets, shares = self._targets[kept], np.zeros_like(self._targets)
+        matrix = _centred(self._products[kept].compress(kept, axis=1))
+        found = _solve(matrix, self._shifts(matrix, strength), targets - targets.mean(axis=0))
+        shares[kept] = found - found.mean(axis=0)
+        weights, mean = self._rows.T @ shares, self._centre + kept @ self._rows / len(targets)
+        return weights, targets.mean(axis=0) - mean @ weights
+
+    def squared_errors(self, strengths: Floats) -> Floats:
+        """At each strength, the sum over all rows, each predicted without its fold."""
+        errors = np.zeros(len(strengths))
+        for fold in np.unique(self._folds):
+            held = self._folds == fold
+            columns, targets = self._products.compress(~held, axis=1), self._targets[~held]
+            products = columns[~held]
+            matrix, left = _centred(products), columns[held] - products.mean(axis=0)
+            left -= left.mean(axis=1, keepdims=True)
+            shifts, right = self._shifts(matrix, strengths), targets - targets.mean(axis=0)
+            outputs = _solve_shifted(matrix, shifts, left, right)
+            misses = outputs + (targets.mean(axis=0) - self._targets[held])
+            errors += np.einsum("srk,srk->s", misses, misses)
+        return errors
+
+    def _shifts(self, matrix: Floats, strengths: Floats | float) -> Floats:
+        return np.asarray(len(matrix) * np.clip(strengths, self._weakest, 1e100))
+
+
+def _centred(products: Floats) -> Floats:
+    """The products that the rows would have with their mean taken away."""
+    means = products.mean(axis=0)
+    centred: Floats = products - means
+    centred -= (means - means.mean())[:, None]
+    return centred
+
+
+def _solve(matrix: Floats, shift: Floats, right: Floats) -> Floats:
+    shifted = matrix.copy()
+    np.fill_diagonal(shifted, matrix.diagonal() + shift)
+    return np.asarray(cho_solve(cho_factor(shifted.T, overwrite_a=True), right))
+
+
+def _solve_shifted(matrix: Floats, shifts: Floats, left: Floats, right: Floats) -> Floats:
+    """``left @ inverse(matrix + shift * identity) @ right`` for each shift. It is symmetric."""
+    size = len(matrix)
+    if len(shifts) == 1 or size == 1:
+        return np.array([left @ _solve(matrix, shift, right) for shift in shifts])
+
+    # One reduction to three diagonals serves every shift, and costs a fraction of eigenvectors.
+    packed, diagonal, beside, scales, _ = lapack.dsytrd(
+        matrix.T, lower=True, lwork=_LAPACK_BLOCK * size
+    )
+    sides = np.hstack([left.T, right])
+    room = _LAPACK_BLOCK * (sides.shape[1] + _LAPACK_BLOCK + 1)
+    sides[1:] = lapack.dormqr("L", "T", packed[1:, :-1], scales, sides[1:], room)[0]
+    # The systems of all shifts, end to end, are one long one.
+    bands = np.array([(diagonal + shifts[:, None]).ravel(), np.tile([*beside, 0], len(shifts))])
+    solutions = solveh_banded(bands, np.tile(sides[:, len(left) :].T, len(shifts)).T, lower=True)
+    outputs: Floats = solutions.T.reshape(-1, size) @ sides[:, : len(left)]
+    return outputs.reshape(-1, len(shifts), len(left)).transpose(1, 2, 0)

@@ -1,0 +1,1 @@
+"""Files, progress bars and provenance, for every other package."""

@@ -1,0 +1,53 @@
+"""Where luxloop keeps what it can make again, and how it writes files."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from platformdirs import user_cache_path
+
+from luxloop.spec.errors import InputError, WriteError
+
+
+def cache_folder() -> Path:
+    """``$LUXLOOP_CACHE``, or the user's cache folder. Everything in it is safe to delete."""
+    return Path(os.environ.get("LUXLOOP_CACHE") or user_cache_path("luxloop")).absolute()
+
+
+def check_writable(path: Path) -> None:
+    """Refuse, before any long work, a file that cannot be written."""
+    try:
+        if path.is_dir():
+            raise InputError(f"{path}: is a folder; name a file")
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+        raise InputError(f"{path}: cannot be written, as {folder} is not a writable folder")
+
+
+@contextmanager
+def write_atomically(path: Path) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of ``path`` only once it is complete."""
+    partial = path.with_name(f".luxloop-{secrets.token_hex(4)}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise WriteError(f"{path}: cannot be written: {error.strerror or error}") from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_json(path: Path, content: object) -> None:
+    with write_atomically(path) as file:
+        file.write(json.dumps(content, indent=2).encode() + b"\n")

@@ -1,0 +1,36 @@
+"""The digital loop of a board with no optics, as a bench."""
+
+import math
+from dataclasses import fields, replace
+
+from luxloop.physics.bench import Bench
+from luxloop.spec.errors import InputError
+from luxloop.spec.fabric import LATENCY, SWING, TURN
+from luxloop.spec.formats import ADC_BITS, DAC_BITS
+
+_FIXED = {
+    "latency": LATENCY,
+    "v_pi": 1.0,
+    "dac_full_scale": (1 << DAC_BITS) / TURN,
+    "phase": math.pi / TURN,
+    "extinction": None,
+    "bandwidth": None,
+    "coupling": None,
+    "adc_full_scale": (1 << (ADC_BITS - 1)) / SWING,
+    "noise": 0.0,
+    "loop_gain": 0.0,
+}
+_FREE = ("sample_rate", "delay", "dac_limit")
+
+
+def fabric_bench(wanted: Bench | None = None) -> Bench:
+    """The loop in the fabric, with as many samples of delay as ``wanted``, or the nominal bench."""
+    nominal, bench = Bench(), replace(Bench(), **_FIXED)  # type: ignore[arg-type]
+    wanted = wanted or nominal
+    for name in (field.name for field in fields(Bench) if field.name not in _FREE):
+        if getattr(wanted, name) not in (getattr(nominal, name), getattr(bench, name)):
+            raise InputError(
+                f"{name} cannot be set for a loop in the fabric, which takes only "
+                f"{', '.join(_FREE)}"
+            )
+    return replace(bench, **{name: getattr(wanted, name) for name in _FREE})
