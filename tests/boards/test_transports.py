@@ -1,8 +1,6 @@
 """What is particular to each real transport. The other modules here also run through both."""
 
-import ctypes
 import errno
-import mmap
 import os
 from contextlib import closing, contextmanager
 from types import SimpleNamespace
@@ -15,11 +13,13 @@ from luxloop.boards.opening import open_rtl, open_twin
 from luxloop.boards.real import open_transport
 from luxloop.driver import link
 from luxloop.driver.comparison import compare_boards
+from luxloop.driver.driver import Driver
 from luxloop.driver.transports import uart, xdma
 from luxloop.host import Calibration, open_board
 from luxloop.spec.errors import BoardError, InputError, LinkError
 from luxloop.spec.messages import Kind, Message
 from support import QUICK_BENCH, closeness, luxloop, random_experiment, random_sequences
+from xdma_driver import XdmaDriver
 
 RANDOM = np.random.default_rng(0)
 EXPERIMENT = random_experiment(RANDOM, inputs=5, layers=2, nodes=12)
@@ -63,43 +63,20 @@ def test_a_board_that_runs_by_itself_opens_by_name(kind, monkeypatch, capsys):
     assert [text.split()[:3] for text in asked] == [["Set", "the", "attenuator"]]
 
 
-def test_xdma_moves_aligned_whole_blocks_and_carries_on_after_short_counts(monkeypatch):
-    random, transfers = np.random.default_rng(0), []
-
-    def like_the_driver(move):
-        def transfer(file, buffers):
-            (buffer,) = buffers
-            address = ctypes.addressof(ctypes.c_char.from_buffer(buffer))
-            blocks = int(random.integers(1, len(buffer) // 64 + 1))
-            transfers.append((address % mmap.PAGESIZE, len(buffer) % 64, 64 * blocks < len(buffer)))
-            return move(file, [buffer[: 64 * blocks]])
-
-        return transfer
-
-    for name in ("readv", "writev"):
-        monkeypatch.setattr(xdma.os, name, like_the_driver(getattr(os, name)))
-    with closing(open_through("xdma", QUICK_BENCH)) as board:
+@pytest.mark.parametrize("short_counts", [False, True])
+def test_a_job_keeps_every_rule_of_the_xdma_driver(short_counts, monkeypatch):
+    direct = open_twin(QUICK_BENCH)
+    twin = direct.link.transport
+    kernel = XdmaDriver(twin, monkeypatch, short_counts=short_counts)
+    wiring = {"attenuator": twin.plant.attenuate, "restart": twin.restart, "watch": direct.watch}
+    transport = xdma.Xdma(kernel.device)
+    with closing(Driver(transport, name="xdma", bench=direct.bench, **wiring)) as board:
         assert agrees_with_the_twin(board)
-        assert board.retries == board.link.repeats == 0
-    assert set(transfers) == {(0, 0, False), (0, 0, True)}
-
-
-def test_xdma_never_asks_for_more_than_the_board_owes(monkeypatch):
-    """The real driver would wait for the rest, time out, and lose what it had."""
-    twin, readv, counts = open_twin(QUICK_BENCH).link.transport, os.readv, []
-
-    def count(file, buffers):
-        counts.append((len(buffers[0]), moved := readv(file, buffers)))
-        return moved
-
-    with serving("xdma", twin.write, lambda _: twin.read(1 << 20)) as name:
-        monkeypatch.setattr(xdma.os, "readv", count)
-        calibration = Calibration(QUICK_BENCH, (), {})
-        with closing(open_board(name, None, calibration, attenuator=twin.plant.attenuate)) as board:
-            board.watch = False
-            assert len(list(board.run(EXPERIMENT, SEQUENCES, seed=0))) == 4
-    assert max(counts)[0] > 64
-    assert all(asked == moved for asked, moved in counts)
+        assert board.retries == board.link.repeats == kernel.time_outs == 0
+        with pytest.raises(BoardError, match="another program"):
+            xdma.Xdma(kernel.device)
+    assert kernel.largest > 64
+    assert (kernel.shortened > 0) == short_counts
 
 
 def test_xdma_keeps_the_rest_of_a_block_and_opens_without_truncating(monkeypatch):
@@ -116,13 +93,8 @@ def test_xdma_keeps_the_rest_of_a_block_and_opens_without_truncating(monkeypatch
 
 @pytest.mark.parametrize("number", [512, errno.ETIMEDOUT, errno.EIO])
 def test_xdma_tells_a_time_out_from_a_failure(number, monkeypatch):
-    def fail(*_):
-        raise OSError(number, os.strerror(number))
-
-    with both_ends("xdma") as (far, near):
-        far.say(bytes(64))
-        for name in ("readv", "writev"):
-            monkeypatch.setattr(xdma.os, name, fail)
+    kernel = XdmaDriver(None, monkeypatch, failure=number)
+    with closing(xdma.Xdma(kernel.device)) as near:
         with pytest.raises(LinkError, match="failed" if number == errno.EIO else "takes no data"):
             near.write(bytes(64))
         if number != errno.EIO:

@@ -76,9 +76,11 @@ class Xdma:
         ready.register(file)
         if not ready.poll(1000 * self.time_out):
             return 0
-        move = os.writev if file is self._to_board else os.readv
+        # Plain `write` and `read` only. `writev` and `readv` enter the driver's asynchronous path,
+        # which calls a null `ki_complete` for a synchronous caller, and so crashes the kernel.
+        move = file.write if file is self._to_board else file.readinto
         try:
-            return move(file.fileno(), [self._buffer[:size]])
+            return move(self._buffer[:size]) or 0
         except OSError as error:
             if error.errno in _TIMED_OUT:
                 return 0
