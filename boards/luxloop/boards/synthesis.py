@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from luxloop.hdl.toolchain import YOSYS
-from luxloop.hdl.verilog import TOP_NAME
+from luxloop.hdl.toolchain import TOP_NAME, YOSYS
 from luxloop.spec.errors import ToolError
 
 _SYNTH = f"synth_xilinx -family xc7 -flatten -abc9 -noiopad -noclkbuf -top {TOP_NAME}"

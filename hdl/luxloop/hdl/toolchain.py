@@ -6,8 +6,9 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,20 @@ from filelock import FileLock
 
 from luxloop.spec.errors import ToolError
 from luxloop.support.files import cache_folder
+
+TOP_NAME = "luxloop"  # the top module of all Verilog that the tools are given
+
+
+@contextmanager
+def fpga_extra() -> Iterator[None]:
+    """Wraps imports that need the extra `fpga`, to say how to install it if they fail."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ToolError(
+            f"building or simulating the gateware needs the FPGA tools, and {error.name} is "
+            "missing: pip install 'luxloop[fpga]'"
+        ) from error
 
 
 @dataclass(frozen=True)
@@ -76,7 +91,8 @@ class Tool:
         return self.prefix / f"complete-{self.oldest}"
 
     async def _install(self) -> None:
-        import rattler
+        with fpga_extra():
+            import rattler
 
         try:
             records = await rattler.solve(

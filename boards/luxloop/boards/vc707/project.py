@@ -9,14 +9,17 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from amaranth.back import rtlil
-
-from luxloop.boards.vc707.pcie import black_box
-from luxloop.boards.vc707.platform import CONFIGURATION, VC707Platform
-from luxloop.boards.vc707.top import Options, VC707Top
-from luxloop.hdl.verilog import TOP_NAME, from_rtlil
+from luxloop.hdl.toolchain import TOP_NAME, fpga_extra
 from luxloop.spec.errors import ToolError
 from luxloop.support.files import write_atomically
+
+with fpga_extra():
+    from amaranth.back import rtlil
+
+    from luxloop.boards.vc707.pcie import black_box
+    from luxloop.boards.vc707.platform import CONFIGURATION, VC707Platform
+    from luxloop.boards.vc707.top import Options, VC707Top
+    from luxloop.hdl.verilog import from_rtlil
 
 __all__ = ["Options", "find_vivado", "run_vivado", "write_project"]
 

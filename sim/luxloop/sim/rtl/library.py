@@ -14,7 +14,7 @@ from filelock import FileLock
 
 import luxloop.hdl
 import luxloop.spec
-from luxloop.hdl.toolchain import VERILATOR
+from luxloop.hdl.toolchain import VERILATOR, fpga_extra
 from luxloop.spec.build import Build
 from luxloop.support.files import cache_folder, write_atomically
 
@@ -85,6 +85,7 @@ def shared_library(sources: Sequence[Path], harness: str) -> Path:
     return _cached(".so", inputs, compile_library)
 
 
+@fpga_extra()
 def _emitted(design: Callable[[], object], name: object) -> Path:
     def emit() -> bytes:
         from luxloop.hdl.verilog import to_verilog
