@@ -8,7 +8,7 @@ import pytest
 from luxloop.driver.attenuator import ManualAttenuator
 from luxloop.driver.clipping import ClippingWarning
 from luxloop.driver.driver import Driver
-from luxloop.sim.loop.optical import OpticalLoop
+from luxloop.physics.plants.modulator.loop import OpticalLoop
 from luxloop.sim.twin.board import Twin
 from luxloop.spec.build import Build
 from luxloop.spec.errors import BoardError, InputError

@@ -19,7 +19,7 @@ from luxloop.host import (
     scope,
 )
 from luxloop.host.learning.scaling import Scaler
-from luxloop.physics.digital_loop import fabric_bench
+from luxloop.physics.digital_loop import digital_bench
 from luxloop.spec.errors import InputError, LimitError
 from luxloop.spec.fabric import ULX3S
 from support import luxloop_json, random_cells, random_experiment, random_sequences, tones
@@ -41,7 +41,7 @@ def test_a_recording_that_is_too_long_for_it_goes_through_a_layer_at_a_time():
     random, bench = np.random.default_rng(0), with_delay(8 * 57)
     experiment = DelayReservoir(6, 56, alpha=0.7, bias=0).draw(3, seed=0)
     long = random_sequences(random, 3, [150])
-    assert passes.plan(experiment, fabric_bench(bench), ULX3S, long, 0).by_layer
+    assert passes.plan(experiment, digital_bench(bench), ULX3S, long, 0).by_layer
     (found,) = open_board("twin:ulx3s", bench).run(experiment, long, seed=0)
     (expected,) = open_board("ideal").run(experiment, long, seed=0)
     assert np.std(found - expected) < 2e-3

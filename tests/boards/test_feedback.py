@@ -29,7 +29,9 @@ def states(bench, sequences, layers=3, **settings):
 def test_cancelling_gives_the_states_of_waiting(inputs, alpha):
     waited, cancelled = (states(QUIET, inputs, alpha=alpha, cancel=c) for c in (False, True))
     assert closeness(waited, cancelled, states(Bench(), inputs, alpha=alpha), 3) < 0.2
-    short_wait = states(QUIET, inputs, alpha=alpha, cancel=False, gap=QUIET.cancelling_time(alpha))
+    short_wait = states(
+        QUIET, inputs, alpha=alpha, cancel=False, gap=QUIET.plant.cancelling_time(QUIET, alpha)
+    )
     assert closeness(waited, short_wait, states(Bench(), inputs, alpha=alpha), 3) > 0.2
 
 

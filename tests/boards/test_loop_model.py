@@ -7,8 +7,9 @@ import pytest
 
 from luxloop.host import DelayReservoir, load_dataset, open_board
 from luxloop.host.learning.scaling import Scaler
-from luxloop.physics.bench import RESIDUE, Bench
-from luxloop.sim.loop.optical import OpticalLoop
+from luxloop.physics.bench import Bench
+from luxloop.physics.loop import RESIDUE
+from luxloop.physics.plants.modulator.loop import OpticalLoop
 from luxloop.spec.errors import InputError
 from support import closeness, layer_rms, random_experiment, random_sequences
 

@@ -13,8 +13,8 @@ from luxloop.driver.driver import Driver
 from luxloop.driver.program import compile_program
 from luxloop.host import Bench, CellularReservoir, Chip, open_board
 from luxloop.physics.bench import PERFECT_CHIP
+from luxloop.physics.plants.modulator.loop import OpticalLoop
 from luxloop.sim.cells.ace16k import Ace16k
-from luxloop.sim.loop.optical import OpticalLoop
 from luxloop.sim.rtl.board import Rtl
 from luxloop.sim.twin.board import Twin
 from luxloop.spec.build import Build

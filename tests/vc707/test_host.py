@@ -4,13 +4,14 @@ from contextlib import closing
 
 import pytest
 
-from luxloop.boards import real
+from luxloop.boards.connected import ConnectedKind
+from luxloop.boards.vc707.board import read_wiring
 from luxloop.boards.vc707.bringup import Card, CardError, Wiring
-from luxloop.boards.vc707.bringup.latency import measure_latency
 from luxloop.boards.vc707.bringup.training import find_eye, line_up
+from luxloop.driver.latency import measure_latency
 from luxloop.driver.link import Link
 from luxloop.host import Bench, calibrate, open_board
-from luxloop.sim.loop.optical import OpticalLoop
+from luxloop.physics.plants.modulator.loop import OpticalLoop
 from luxloop.sim.twin.board import Twin
 from luxloop.spec.build import Build, Converters
 from luxloop.spec.errors import InputError
@@ -45,15 +46,15 @@ def test_lanes_are_lined_up_on_one_sample(first, spread):
 
 
 @pytest.mark.parametrize("bench", [Bench(latency=57, phase=1.4), Bench(bandwidth=40e6, v_pi=3.0)])
-def test_a_sounding_finds_the_latency_that_a_calibration_does(bench):
+def test_the_loop_back_finds_the_latency_that_a_calibration_does(bench):
     with closing(open_board("twin", bench)) as board:
         measured = calibrate(board).bench  # which leaves the loop closed, at alpha 0.9
         assert measure_latency(board.link, measured).latency == measured.latency == bench.latency
 
 
 def test_a_name_chooses_the_sockets():
-    assert real.parse_name("xdma:0")[1] == Wiring()
-    assert real.parse_name("serial:COM3@115200,dac=-d, adc=B")[1] == Wiring("B", "D", False, True)
+    assert read_wiring("xdma:0") == Wiring()
+    assert read_wiring("serial:COM3@115200,dac=-d, adc=B") == Wiring("B", "D", False, True)
     for name in ("xdma:0,adc=C", "xdma:0,adc=A,adc=B", "xdma:0,", "xdma:x", "tween"):
         result = luxloop("doctor", "--board", name)
         assert (result.exit_code, result.stdout) == (2, "")
@@ -107,7 +108,7 @@ def test_the_doctor_stops_at_a_missing_device(tmp_path):
 
 
 def test_the_doctor_and_the_opener_stop_at_a_missing_card(monkeypatch):
-    monkeypatch.setattr(real, "_opener", lambda name: lambda: cardless(205_000_000))
+    monkeypatch.setattr(ConnectedKind, "opener", lambda *_: lambda: cardless(205_000_000))
     status, found, text = statuses("xdma:0")
     assert (status, list(found.values())) == (1, [*["ok"] * 3, "FAILED", *["skipped"] * 4])
     assert "seems empty" in text
@@ -119,7 +120,7 @@ def test_the_doctor_fails_a_link_that_a_job_would_put_up_with(monkeypatch):
     twin, writes = cardless(205_000_000), iter(range(1000))
     write = twin.write
     twin.write = lambda data: write(data if next(writes) != 41 else data[:-1] + b"?")
-    monkeypatch.setattr(real, "_opener", lambda name: lambda: twin)
+    monkeypatch.setattr(ConnectedKind, "opener", lambda *_: lambda: twin)
     status, found, text = statuses("serial:PORT")
     assert (status, found["gateware"], found["link"]) == (1, "ok", "FAILED")
     assert "USB cable" in text

@@ -1,51 +1,67 @@
-"""Opens boards by name. This is where the host reaches into `luxloop.sim`, and only when asked."""
+"""Opens boards by name."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from functools import partial
-from typing import Any, Protocol
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+from typing import Any
 
-from luxloop.boards.real import REAL, as_known, fabric_driver, open_real
+from luxloop.boards.kind import BoardKind, Request
+from luxloop.boards.rtl import RtlKind
+from luxloop.boards.twin import TwinKind
 from luxloop.driver.attenuator import Attenuator
+from luxloop.driver.board import Board as Board
+from luxloop.driver.board import Capabilities
 from luxloop.driver.calibration import Calibration
 from luxloop.driver.driver import Driver
 from luxloop.physics.bench import Bench
-from luxloop.physics.digital_loop import fabric_bench
-from luxloop.physics.experiment import Experiment
-from luxloop.spec.arrays import Floats
-from luxloop.spec.build import Build
 from luxloop.spec.errors import InputError
-from luxloop.spec.fabric import ULX3S
 
-SIMULATED = ("twin", "rtl", "ideal", "chip", "twin:ulx3s", "rtl:ulx3s")
+# Each is imported when it is first named. Other packages add theirs as entry points.
+KINDS = {
+    "twin": "luxloop.boards.twin:TwinKind",
+    "rtl": "luxloop.boards.rtl:RtlKind",
+    "ideal": "luxloop.boards.ideal:IdealKind",
+    "chip": "luxloop.boards.chip:ChipKind",
+    "twin:ulx3s": "luxloop.boards.ulx3s.board:Ulx3sTwinKind",
+    "rtl:ulx3s": "luxloop.boards.ulx3s.board:Ulx3sRtlKind",
+    "xdma": "luxloop.boards.xdma:XdmaKind",
+    "serial": "luxloop.boards.serial:SerialKind",
+}
+_ENTRY_POINTS = "luxloop.boards"
+_registered: dict[str, BoardKind] = {}
 
 
-class Board(Protocol):
-    """Whatever can run a reservoir. `Driver` documents the methods."""
+def register_board(kind: BoardKind) -> None:
+    """Let ``kind.name`` stand for a board, in this process."""
+    if not isinstance(kind, BoardKind):
+        raise InputError(f"register_board takes an instance of a BoardKind, not {kind!r}")
+    if kind.name in KINDS:
+        raise InputError(f"{kind.name} is a built-in board: choose another name")
+    _registered[kind.name] = kind
 
-    @property
-    def name(self) -> str: ...
 
-    @property
-    def bench(self) -> Bench | None: ...
+def find_kind(name: str) -> BoardKind | None:
+    """The kind of board that has this name, or that has an address after its own."""
+    for key in dict.fromkeys((name, name.partition(":")[0])):
+        if key in KINDS:
+            kind = resolve_name(KINDS[key])()
+        else:
+            installed = (each.load()() for each in entry_points(group=_ENTRY_POINTS, name=key))
+            kind = _registered.get(key) or next(installed, None)
+        if kind is not None and bool(kind.address) == (key != name):
+            return kind  # type: ignore[no-any-return]
+    return None
 
-    def check_size(self, *, inputs: int, layers: int, nodes: int) -> None: ...
 
-    def check(
-        self, experiment: Experiment, sequences: Sequence[Floats], *, first_layer: int = 0
-    ) -> None: ...
-
-    def run(
-        self,
-        experiment: Experiment,
-        sequences: Sequence[Floats],
-        *,
-        seed: int,
-        first_layer: int = 0,
-    ) -> Iterator[Floats]: ...
-
-    def close(self) -> None: ...
+def kind_of(name: str) -> BoardKind:
+    if (kind := find_kind(name)) is None:
+        kinds = [*(resolve_name(each) for each in KINDS.values()), *_registered.values()]
+        names = [f"{each.name}:{each.address}".rstrip(":") for each in kinds]
+        names += sorted(entry_points(group=_ENTRY_POINTS).names)
+        raise InputError(f"there is no board {name!r}: choose {', '.join(names)}")
+    return kind
 
 
 def open_board(
@@ -55,6 +71,8 @@ def open_board(
     *,
     uncalibrated: bool = False,
     attenuator: Attenuator | None = None,
+    dac_limit: float | None = None,
+    **options: Any,
 ) -> Board:
     """Open a board by its name.
 
@@ -64,49 +82,48 @@ def open_board(
     calibration : what the driver knows of the bench. With none, a simulated board knows the truth.
     uncalibrated : let a real board open with no calibration: to measure it, or for its cells.
     attenuator : sets a real bench's attenuator; by default the person at the bench is asked to.
+    dac_limit : the most of its full scale that the DAC may give. A real board needs it from here,
+        from ``bench`` or from ``calibration``.
+    options : those of one kind of board. ``twin`` and ``rtl`` take ``plant``, an object of your own
+        to close the gateware around; ``bench`` is then what you know of it.
     """
-    _check_types(bench, calibration)
-    known = calibration.bench if calibration else None
-    if name.startswith(REAL):
-        return open_real(name, bench, known, uncalibrated=uncalibrated, attenuator=attenuator)
-    if name == "twin":
-        return open_twin(bench, known)
-    if name == "rtl":
-        return open_rtl(bench, known)
-    if name == "twin:ulx3s":
-        from luxloop.sim.fabric import FabricModulator
-        from luxloop.sim.twin.board import Twin
+    check_types(bench, calibration)
+    kind = kind_of(name)
+    if unknown := [key for key in options if key not in kind.options and options[key] is not None]:
+        raise InputError(f"the {kind.name} board takes no {unknown[0]}")
+    if dac_limit is not None:
+        bench = changed_bench(bench, calibration, dac_limit=dac_limit)
+    return kind.open(Request(name, bench, calibration, uncalibrated, attenuator, options))
 
-        return fabric_driver(Twin(FabricModulator(), ULX3S), name, bench, known)
-    if name == "rtl:ulx3s":
-        from luxloop.sim.rtl.pins import simulated_standalone
 
-        return fabric_driver(simulated_standalone(ULX3S), name, bench, known)
-    if name == "ideal":
-        from luxloop.sim.ideal import IdealBoard
+def changed_bench(bench: Bench | None, calibration: Calibration | None, **changes: Any) -> Bench:
+    """``bench``, or the calibration's, or the nominal one, with other values."""
+    changed = replace(bench or (calibration.bench if calibration else Bench()), **changes)
+    if calibration and changes.get("dac_limit", 0) > calibration.bench.dac_limit:
+        raise InputError(
+            f"the calibration was made with a DAC limit of {calibration.bench.dac_limit:g}: "
+            "calibrate again to raise it"
+        )
+    return changed
 
-        return IdealBoard(bench or known)
-    if name == "chip":
-        from luxloop.sim.cells.board import ChipBoard
 
-        return ChipBoard(bench or known)
-    raise InputError(
-        f"there is no board {name!r}: choose {', '.join(SIMULATED)}, xdma:N or serial:PORT"
-    )
+def capabilities(board: str | Board) -> Capabilities:
+    if not isinstance(board, str | Board):
+        raise InputError(f"board must be a name or a Board, not a {type(board).__name__}")
+    return kind_of(board) if isinstance(board, str) else board
 
 
 def known_bench(
     board: str | Board, bench: Bench | None, calibration: Calibration | None
 ) -> Bench | None:
     """What the driver will take the bench to be, with the nominal one spelled out."""
+    check_types(bench, calibration)
     if not isinstance(board, str):
         return board.bench
     if calibration is not None:
         return calibration.bench
-    # With no calibration, the only loop that can run behind a serial port is one in the fabric.
-    if board.endswith(":ulx3s") or board.startswith("serial:"):
-        return fabric_bench(bench)
-    return bench or (None if board == "ideal" else Bench())
+    # A model file may name a board that this process does not know.
+    return kind.bench_for(bench) if (kind := find_kind(board)) else bench
 
 
 def board_name(board: str | Board) -> str:
@@ -115,7 +132,8 @@ def board_name(board: str | Board) -> str:
 
 def is_shareable(board: str | Board) -> bool:
     """Whether each worker can open a board like this for itself."""
-    return board in SIMULATED
+    kind = find_kind(board) if isinstance(board, str) else None
+    return kind is not None and kind.is_shareable and kind.name not in _registered
 
 
 @contextmanager
@@ -127,7 +145,7 @@ def using_board(
     uncalibrated: bool = False,
 ) -> Iterator[Board]:
     """A board for the length of a block. One that the caller opened is left open."""
-    _check_types(bench, calibration)
+    check_types(bench, calibration)
     if isinstance(board, str):
         with closing(open_board(board, bench, calibration, uncalibrated=uncalibrated)) as opened:
             yield opened
@@ -140,37 +158,16 @@ def using_board(
 
 
 def open_twin(bench: Bench | None = None, known: Bench | None = None) -> Driver:
-    from luxloop.sim.twin.board import Twin
-
-    return _simulated("twin", Twin, bench, known)
+    """``known`` is what the driver takes the bench to be."""
+    return TwinKind().open(Request("twin", bench, known and Calibration(known, (), {})))
 
 
 def open_rtl(bench: Bench | None = None, known: Bench | None = None, **options: Any) -> Driver:
     """See `luxloop.sim.rtl.board.Rtl` for the options."""
-    from luxloop.sim.rtl.board import Rtl
-
-    rate = (bench or known or Bench()).sample_rate
-    return _simulated("rtl", partial(Rtl, sample_rate=rate, **options), bench, known)
+    return RtlKind(**options).open(Request("rtl", bench, known and Calibration(known, (), {})))
 
 
-def _simulated(
-    name: str, transport: Callable[..., Any], bench: Bench | None, known: Bench | None
-) -> Driver:
-    from luxloop.sim.cells.ace16k import Ace16k
-    from luxloop.sim.loop.optical import OpticalLoop
-
-    truth, known = bench or known or Bench(), as_known(bench, known)
-    loop = OpticalLoop(truth)
-    board = transport(loop, Build(), Ace16k(truth.chip))
-    # Probes would find nothing on a bench that is known exactly and cannot change.
-    steady = replace(truth, drift=0.0, fade=0.0, light=1.0)
-    watch = not (known == truth == steady)
-    return Driver(
-        board, name=name, bench=known, attenuator=loop.attenuate, restart=board.restart, watch=watch
-    )
-
-
-def _check_types(bench: object, calibration: object) -> None:
+def check_types(bench: object, calibration: object) -> None:
     for name, value, kind in (("bench", bench, Bench), ("calibration", calibration, Calibration)):
         if not (value is None or isinstance(value, kind)):
             raise InputError(f"{name} must be a {kind.__name__}, not a {type(value).__name__}")

@@ -1,10 +1,10 @@
-"""The attenuator that sets alpha. It is a bench instrument, not a register."""
+"""What only the person at the bench can do: set the attenuator, and give the DAC's limit."""
 
 import math
 import sys
 from collections.abc import Callable
 
-from luxloop.spec.errors import BoardError
+from luxloop.spec.errors import BoardError, InputError
 
 # Called with optical decibels before each job; it returns once they are set. Infinity means shut.
 Attenuator = Callable[[float], object]
@@ -30,3 +30,21 @@ class ManualAttenuator:
             except EOFError:
                 raise BoardError("nobody is there to set the attenuator") from None
             self._request = request
+
+
+def ask_dac_limit(board: str) -> float:
+    """The share of full scale that the DAC may give. With no terminal to ask in, it refuses."""
+    what = "the most of the DAC's full scale that your amplifier and modulator can take"
+    while sys.stdin.isatty():
+        print(f"Give {what}, above 0 and at most 1:", file=sys.stderr)
+        try:
+            if 0 < (limit := float(input())) <= 1:
+                return limit
+        except ValueError:
+            continue
+        except EOFError:
+            break
+    raise InputError(
+        f"{board} is a real board, and has no default DAC limit: give {what}, as "
+        "--dac-limit SHARE or open_board(..., dac_limit=SHARE)"
+    )

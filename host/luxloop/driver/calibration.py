@@ -4,21 +4,27 @@ import json
 import os
 import tomllib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from luxloop.physics.bench import Bench, Chip
+import numpy as np
+
+from luxloop.physics.bench import Bench
 from luxloop.spec.errors import InputError
 from luxloop.support.files import write_json
 from luxloop.support.outputs import OutputKind, json_of_format
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 FORMAT = "luxloop-calibration"
 VERSION = 1
 CALIBRATION_FILE = OutputKind("calibration", json_of_format(FORMAT))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Calibration:
     """What `calibrate` measured.
 
@@ -32,6 +38,37 @@ class Calibration:
     bench: Bench
     gains: tuple[tuple[float, float], ...]
     provenance: Mapping[str, Any]
+
+    def __repr__(self) -> str:
+        bench = self.bench
+        return (
+            f"<Calibration of {self.provenance.get('board', 'a bench')}: delay "
+            f"{bench.delay_samples:.2f} samples, latency {bench.latency}, "
+            f"loop gain {bench.loop_gain:+.3g}, noise {bench.noise:.2g}>"
+        )
+
+    def plot(self) -> "Figure":
+        """The static curve within the DAC's limit, and alpha against the attenuator."""
+        from matplotlib.figure import Figure
+
+        bench, figure = self.bench, Figure(figsize=(9, 3.8), layout="constrained")
+        curve, gains = figure.subplots(1, 2)
+        codes = np.linspace(-bench.dac_limit_code, bench.dac_limit_code, 500)
+        levels = bench.plant.node_equation(bench).levels(
+            bench.phase + codes / bench.dac_codes_per_radian
+        )
+        curve.plot(codes, levels * bench.adc_codes_per_unit)
+        curve.set(xlabel="DAC code", ylabel="ADC code", title="Static curve, as fitted")
+        self.draw_gains(gains)
+        return figure
+
+    def draw_gains(self, axes: "Axes") -> None:
+        """Alpha against the attenuator: the measured points, and the fitted law."""
+        decibels, alphas = np.reshape(self.gains, (-1, 2)).T
+        span = np.linspace(max(min(decibels, default=0) - 1, 0), max(decibels, default=20) + 3)
+        axes.plot(decibels, alphas, "o", span, [self.bench.alpha_at(each) for each in span])
+        title = f"Gain {self.bench.loop_gain:.3g} at 0 dB"
+        axes.set(xlabel="Attenuator, dB", ylabel="Alpha", title=title)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         CALIBRATION_FILE.check(Path(path))
@@ -49,7 +86,8 @@ class Calibration:
             raise InputError(f"{path}: not a calibration, or a damaged one ({error})") from None
 
     def as_stored(self) -> dict[str, Any]:
-        return {"format": FORMAT, "version": VERSION} | asdict(self)
+        own = vars(self) | {"bench": self.bench.as_stored(), "provenance": dict(self.provenance)}
+        return {"format": FORMAT, "version": VERSION} | own
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Calibration":
@@ -81,10 +119,6 @@ def read_bench(path: Path) -> Bench:
             raise InputError("holds no values")
         if values.get("format") == FORMAT:
             return Calibration.from_stored(values).bench
-        for kind, given in ((Bench, values), (Chip, values.get("chip", {}))):
-            names = [field.name for field in fields(kind)]
-            if unknown := [name for name in given if name not in names]:
-                raise InputError(f"there is no value {unknown[0]!r}: choose {', '.join(names)}")
         # TOML has no null.
         return Bench.from_fields({k: None if v is False else v for k, v in values.items()})
     except OSError as error:

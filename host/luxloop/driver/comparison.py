@@ -13,7 +13,7 @@ from luxloop.support.progress import track
 
 @dataclass(frozen=True)
 class Comparison:
-    utterances: int
+    sequences: int
     words: int
     mismatches: int
     first_mismatch: str | None
@@ -23,12 +23,12 @@ def compare_boards(
     reference: Driver,
     other: Driver,
     experiment: Experiment,
-    utterances: Sequence[Floats],
+    sequences: Sequence[Floats],
     *,
     seed: int,
 ) -> Comparison:
-    runs = (board.run_codes(experiment, utterances, seed=seed) for board in (reference, other))
-    pairs = track(zip(*runs, strict=True), f"Playing on {other.name}", len(utterances))
+    runs = (board.run_codes(experiment, sequences, seed=seed) for board in (reference, other))
+    pairs = track(zip(*runs, strict=True), f"Playing on {other.name}", len(sequences))
     words = mismatches = 0
     first = None
     for index, (expected, found) in enumerate(pairs):
@@ -41,8 +41,8 @@ def compare_boards(
             frame, column = frames[earliest], columns[earliest]
             layer, node = divmod(column, experiment.nodes)
             first = (
-                f"First mismatch, counting from 0: utterance {index}, layer {layer}, "
+                f"First mismatch, counting from 0: sequence {index}, layer {layer}, "
                 f"frame {frame}, node {node}: {expected[frame, column]} on {reference.name}, "
                 f"{found[frame, column]} on {other.name}."
             )
-    return Comparison(len(utterances), words, mismatches, first)
+    return Comparison(len(sequences), words, mismatches, first)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from luxloop.driver import passes
-from luxloop.driver.attenuator import Attenuator
+from luxloop.driver.attenuator import Attenuator, ask_dac_limit
+from luxloop.driver.board import Board, ClockRange
 from luxloop.driver.clipping import Clipping
 from luxloop.driver.link import Link
 from luxloop.driver.player import Player
@@ -35,7 +36,7 @@ class _Job:
     compile: Callable[[Bench], Program] | None = None
 
 
-class Driver:
+class Driver(Board):
     """Runs jobs on the board behind ``transport``.
 
     Parameters
@@ -44,12 +45,16 @@ class Driver:
     attenuator : sets the decibels before each job.
     restart : on a simulated bench, puts it at rest with the job's seed.
     watch : whether to probe the bench between batches of a job, and correct its bias.
+    clock : the sample rates that the board can run.
+    needs_dac_limit : whether the DAC must stay silent until the user has given its limit.
 
     Attributes
     ----------
     clipping : the counts of the latest job.
     retries : how often a job has been started again after a fault on the link.
     """
+
+    bench: Bench
 
     def __init__(
         self,
@@ -60,30 +65,38 @@ class Driver:
         attenuator: Attenuator,
         restart: Callable[[int], None] | None = None,
         watch: bool = True,
+        clock: ClockRange | None = None,
+        needs_dac_limit: bool = False,
     ) -> None:
         self.name = name
         self.bench = bench
         self.link = Link(transport)
         self.clipping = Clipping()
         self.retries = 0
-        self.watch = watch
+        self.watch = watch and bench.plant.can_be_probed
+        self.clock = clock
+        self._needs_dac_limit = needs_dac_limit
         self._player = Player(self.link)
         self._attenuator = attenuator
         self._restart = restart
         self._job: _Job | None = None
 
-    def __sklearn_clone__(self) -> "Driver":
-        """Copies of an estimator share its board: there is only the one."""
-        return self
+    @property
+    def limit_cut_in(self) -> bool:
+        return self.clipping.limited > 0
+
+    def require_dac_limit(self) -> None:
+        """Ask for the DAC's limit, if it is needed and has not been given."""
+        if self._needs_dac_limit:
+            self.bench = replace(self.bench, dac_limit=ask_dac_limit(self.name))
+            self._needs_dac_limit = False
 
     def check_size(self, *, inputs: int, layers: int, nodes: int) -> None:
-        """Raise `LimitError` if the board cannot hold such a reservoir."""
         self.link.build.check_size(inputs=inputs, layers=layers, nodes=nodes)
 
     def check(
         self, experiment: Experiment, sequences: Sequence[Floats], *, first_layer: int = 0
     ) -> None:
-        """Raise `InputError` if the board cannot run this job. Nothing is sent."""
         self._prepare(experiment, sequences, 0, first_layer)
         self._plan(experiment, sequences, first_layer)
 
@@ -100,12 +113,7 @@ class Driver:
         seed: int,
         first_layer: int = 0,
     ) -> Iterator[Floats]:
-        """The ``(frames, layers * nodes)`` states of each sequence, as they arrive.
-
-        With ``first_layer``, the sequences are the states of the layer before that one, and the
-        result holds only the layers from there on. A sequence that is too long for the gateware
-        is played in `passes` that overlap.
-        """
+        """A sequence that is too long for the gateware is played in `passes` that overlap."""
         job = self._prepare(experiment, sequences, seed, first_layer)
         return map(job.program.decode, self._states(job, experiment))
 
@@ -119,6 +127,19 @@ class Driver:
     ) -> Iterator[Codes]:
         """As `run`, but gives the state words just as the board sent them."""
         return self._states(self._prepare(experiment, sequences, seed, first_layer), experiment)
+
+    def score(
+        self,
+        experiment: Experiment,
+        readout: LinearReadout,
+        sequences: Sequence[Floats],
+        *,
+        seed: int,
+    ) -> Iterator[Scores] | None:
+        fits = len(readout.bias) <= self.link.build.max_classes
+        if not (fits and self.takes_whole(experiment, sequences)):
+            return None
+        return self.classify(experiment, readout, sequences, seed=seed)
 
     def classify(
         self,
@@ -144,7 +165,9 @@ class Driver:
 
         ``registers`` are as `loop_settings.resting` gives them.
         """
-        program, frames = scope_program(codes, registers, self.link.build)
+        self.require_dac_limit()
+        limit = {"dac_limit": min(registers["dac_limit"], self.bench.dac_limit_code)}
+        program, frames = scope_program(codes, registers | limit, self.link.build)
         job = _Job(replace(program, decibels=decibels), [frames], seed)
         self._check(job.program, job.sequences, 0)
         (words,) = self._play(job)
@@ -166,9 +189,11 @@ class Driver:
             return compile_program(experiment, bench, self.link.build, readout)
 
         self.check_size(inputs=experiment.inputs, layers=experiment.layers, nodes=experiment.nodes)
+        if experiment.uses_loop:
+            self.require_dac_limit()
         program = for_bench(self.bench)
         self._check(program, sequences, first_layer)
-        watched = self.watch and program.decibels is not None
+        watched = self.watch and experiment.uses_loop
         return _Job(program, sequences, seed, first_layer, for_bench if watched else None)
 
     def _check(self, program: Program, sequences: Sequence[Any], first_layer: int) -> None:
@@ -202,7 +227,7 @@ class Driver:
         clipping = Clipping()
         for layer in range(job.first_layer, experiment.layers):
             inputs = [job.program.decode(each) for each in layers[-1]] if layers else job.sequences
-            alone = passes.up_to(experiment, layer)
+            alone = experiment.up_to(layer + 1)
             codes = self.run_codes(alone, inputs, seed=job.seed + layer, first_layer=layer)
             layers.append(list(codes))
             clipping.add(self.clipping)

@@ -1,24 +1,20 @@
 """From an experiment in physical units to register values and codes, and back."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from luxloop.driver.loop_settings import LoopSettings
 from luxloop.driver.scores import HeldReadout, LinearReadout
 from luxloop.physics.bench import Bench
-from luxloop.physics.experiment import CellularExperiment, DelayExperiment, Experiment
+from luxloop.physics.experiment import Experiment
 from luxloop.spec import formats
 from luxloop.spec.arrays import Codes, Floats
-from luxloop.spec.build import Build, Converters
-from luxloop.spec.errors import InputError, LimitError
-from luxloop.spec.registers import PlantKind, ReadoutKind
+from luxloop.spec.build import Build
+from luxloop.spec.errors import LimitError
+from luxloop.spec.registers import ReadoutKind
 
 # Inputs are scaled to about unit variance, so this leaves room for 32 standard deviations.
 INPUT_CODES_PER_UNIT = 1024.0
-
-CHIP_TIMEOUT = 1e-3  # seconds
 
 _LOW, _HIGH = formats.signed_range(formats.VALUE_BITS)
 _MAX_GAIN = formats.signed_range(formats.GAIN_BITS)[1]
@@ -66,12 +62,10 @@ class Program:
 def compile_program(
     experiment: Experiment, bench: Bench, build: Build, readout: LinearReadout | None = None
 ) -> Program:
-    if isinstance(experiment, DelayExperiment):
-        program = _loop_program(experiment, bench, build)
-    elif isinstance(experiment, CellularExperiment):
-        program = _cellular_program(experiment, bench, build)
-    else:
-        raise InputError("the gateware runs only delay and cellular reservoirs")
+    core = experiment.core_setup(bench, build)
+    settings = dict(core.registers)
+    masks = _add_masks(settings, experiment, core.drive_codes_per_unit, core.state_codes_per_unit)
+    program = Program(settings, masks, core.state_codes_per_unit, core.decibels, core.drive)
     if readout is None:
         return program
     states = experiment.layers * experiment.nodes
@@ -101,42 +95,6 @@ def scope_program(codes: Codes, registers: dict[str, int], build: Build) -> tupl
     identity = np.eye(width, dtype=np.int16) << formats.SUM_SHIFT
     frames = np.pad(codes, (0, -len(codes) % width)).reshape(-1, width) / INPUT_CODES_PER_UNIT
     return Program(settings, [identity], 1.0, None, "DAC", is_scope=True), frames
-
-
-def _loop_program(experiment: DelayExperiment, bench: Bench, build: Build) -> Program:
-    slot = experiment.samples_per_node
-    if not build.min_samples_per_node <= slot <= build.max_samples_per_node:
-        raise LimitError(
-            f"the gateware takes samples_per_node from {build.min_samples_per_node} to "
-            f"{build.max_samples_per_node}, not {slot}"
-        )
-    loop, kept = LoopSettings.of(experiment, bench, build), slot - experiment.settle
-    average_scale = round((formats.STATE_PER_ADC_CODE << formats.AVERAGE_SHIFT) / kept)
-    # What the rounded scale really gives, so that states carry no error from it.
-    state_scale = bench.adc_codes_per_unit * kept * average_scale / (1 << formats.AVERAGE_SHIFT)
-    state_scale *= loop.sign
-    settings = {f"feedback{layer}": 0 for layer in range(experiment.layers)} | loop.registers
-    settings |= {"samples_per_node": slot, "settle": experiment.settle}
-    settings["average_scale"] = average_scale
-    masks = _add_masks(settings, experiment, bench.dac_codes_per_radian, state_scale)
-    return Program(settings, masks, state_scale, loop.decibels, "DAC")
-
-
-def _cellular_program(experiment: CellularExperiment, bench: Bench, build: Build) -> Program:
-    if experiment.array == "chip" and build.converters != Converters.SIMULATED:
-        raise LimitError("this board has no cellular chip: choose --array fabric")
-    setup, state_scale = experiment.array_setup(), float(-_LOW)
-    settings = setup.registers() | {
-        "plant": PlantKind[experiment.array.upper()],
-        # Here a slot only paces the multiplier, which is faster than any array.
-        "samples_per_node": build.min_samples_per_node,
-        "settle": 0,
-        "offset": round(experiment.bias * setup.pixel_codes_per_unit),
-        "chip_timeout": math.ceil(CHIP_TIMEOUT * bench.sample_rate),
-    }
-    masks = _add_masks(settings, experiment, setup.pixel_codes_per_unit, state_scale)
-    harmless = setup.pixel_range >= experiment.saturating_input
-    return Program(settings, masks, state_scale, None, None if harmless else "input image")
 
 
 def _add_masks(

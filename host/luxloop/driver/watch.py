@@ -12,7 +12,7 @@ from luxloop.driver.clipping import Clipping
 from luxloop.driver.player import Player
 from luxloop.driver.program import Program, scope_program
 from luxloop.physics.bench import Bench
-from luxloop.spec.errors import DriftError
+from luxloop.spec.errors import DriftError, LuxloopWarning
 
 # Radians that the bias may move between two probes. The states then move by about their noise.
 _DRIFT_TOLERANCE = 0.01
@@ -37,7 +37,7 @@ def play_watched(
     moved = _bias_error(player, bench, program)
     if abs(moved) > _WORTH_TELLING:
         message = f"the bias is {moved:+.1f} rad from its calibration, and has been corrected"
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(message, LuxloopWarning, stacklevel=2)
     while first < len(lengths):
         bench = replace(bench, phase=bench.phase + moved)
         program = compile_for(bench)

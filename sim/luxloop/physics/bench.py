@@ -1,21 +1,24 @@
-"""The optoelectronic bench and the cellular chip, in physical units.
+"""The bench and the cellular chip, in physical units.
 
 Simulated boards take it as the truth; the driver takes it as what it knows of the bench.
 """
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields
+from pkgutil import resolve_name
 from typing import Any
 
+from luxloop.physics.loop import Loop
+from luxloop.physics.plant import PlantModel
 from luxloop.spec.checks import finite_number, positive_number, whole_number
 from luxloop.spec.errors import InputError
-from luxloop.spec.formats import ADC_BITS, DAC_BITS
 
-# What may be left of one pass when the next starts, in state units: one nominal ADC code.
-RESIDUE = 2.0**-12
-# `Bench.noise` is what remains after averaging this many samples: 8 a node, less 2 to settle.
-NOISE_SAMPLES = 6
+# Each is imported when a bench first names it.
+PLANTS = {
+    "modulator": "luxloop.physics.plants.modulator.model:Modulator",
+}
+_DEFAULT_PLANT = "modulator"
+_OWN_PLANT = "luxloop.physics.plants.own:OwnPlant"
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,8 @@ class Chip:
 PERFECT_CHIP = Chip(gain_mismatch=0.0, offset_mismatch=0.0, noise=0.0, drift=0.0)
 
 
-@dataclass(frozen=True)
-class Bench:
+@dataclass(frozen=True, repr=False)
+class Bench(Loop):
     """The defaults are the nominal bench; `docs/loop-model.md` says which are assumptions.
 
     Attributes
@@ -73,115 +76,76 @@ class Bench:
         if there is no fibre, so that the FPGA's digital feedback alone closes the loop.
     cancel_error : the share of an echo that is taken to survive digital cancelling.
     dac_limit : the most of its full scale that the DAC may give. The gateware enforces it.
+        A real board takes no default for it.
     chip : the cellular chip on the frame port.
+    plant : the physics between the converters: a `PlantModel`, a name in `PLANTS`, or a mapping
+        with that ``name`` and parameters. It brings its own defaults for the values above.
     """
 
-    sample_rate: float = 205e6
-    delay: float = 7.94e-6
-    latency: int = 96
-    v_pi: float = 4.5
-    dac_full_scale: float = 13.5
-    phase: float = 0.0
-    extinction: float | None = 25.0
-    bandwidth: float | None = 125e6
-    coupling: float | None = 100e3
-    adc_full_scale: float = 2.0
-    noise: float = 0.002
-    drift: float = 0.0
-    light: float = 1.0
-    fade: float = 0.0
-    loop_gain: float = 5.0
-    cancel_error: float = 0.01
-    dac_limit: float = 1.0
     chip: Chip = field(default_factory=Chip)
+    plant: PlantModel = _DEFAULT_PLANT  # type: ignore[assignment]
 
     def __post_init__(self) -> None:
         if not isinstance(self.chip, Chip):
             raise InputError(f"chip must be a Chip, not {self.chip!r}")
-        for name in ("sample_rate", "delay", "v_pi", "dac_full_scale", "adc_full_scale"):
-            positive_number(name, getattr(self, name))
-        for name in ("extinction", "bandwidth", "coupling"):
-            if getattr(self, name) is not None:
-                positive_number(name, getattr(self, name))
-        whole_number("latency", self.latency, least=1)
-        finite_number("phase", self.phase)
-        finite_number("drift", self.drift)
-        finite_number("fade", self.fade)
-        finite_number("noise", self.noise, least=0)
-        finite_number("light", self.light, least=0)
-        finite_number("loop_gain", self.loop_gain)
-        for name in ("cancel_error", "dac_limit"):
-            if positive_number(name, getattr(self, name)) > 1:
-                raise InputError(f"{name} is a share, at most 1, not {getattr(self, name):g}")
-        if not 1 <= self.delay_samples <= 1e7:
-            raise InputError(
-                f"delay must be 1 to 10,000,000 samples, not {self.delay_samples:g}: "
-                "give delay in seconds and sample_rate in hertz"
-            )
+        object.__setattr__(self, "plant", plant := _plant_model(self.plant))
+        for name, value in plant.nominal.items():
+            if not self.is_stated(name):
+                object.__setattr__(self, name, value)
+        for name in plant.unused:
+            if getattr(self, name) != self.nominal(name):
+                raise InputError(f"{name} has no effect on the plant {plant.name}")
+        super().__post_init__()
+
+    def __repr__(self) -> str:
+        changed = [n for n in _names(Loop) if getattr(self, n) != self.nominal(n)]
+        changed += ["chip"] * (self.chip != Chip()) + ["plant"] * ("plant" in self.as_stored())
+        return f"Bench({', '.join(f'{name}={getattr(self, name)!r}' for name in changed)})"
+
+    def nominal(self, name: str) -> Any:
+        """The default of a value, for this bench's plant."""
+        return self.plant.nominal.get(name, getattr(Loop, name))
+
+    def as_stored(self) -> dict[str, Any]:
+        """Its values, for JSON. The modulator goes unnamed, as in files from before any other."""
+        stored = {name: getattr(self, name) for name in _names(Loop)} | {"chip": asdict(self.chip)}
+        plant = self.plant.as_stored()
+        return stored if plant == {"name": _DEFAULT_PLANT} else stored | {"plant": plant}
 
     @classmethod
     def from_fields(cls, stored: Mapping[str, Any]) -> "Bench":
-        """The inverse of `dataclasses.asdict`."""
-        return cls(**{**stored, "chip": Chip(**stored.get("chip", {}))})
+        """The inverse of `as_stored`. Any value that is left out is nominal."""
+        values = {name: value for name, value in stored.items() if value != {}}
+        return _made(cls, values | {"chip": _made(Chip, stored.get("chip", {}))})  # type: ignore[no-any-return]
 
-    @property
-    def delay_samples(self) -> float:
-        return self.delay * self.sample_rate
+    def emptying_time(self, alpha: float, bias: float = 0.0) -> float:
+        """Seconds until nothing is left in the loop, for ``abs(alpha) < 1``."""
+        return self.plant.emptying_time(self, alpha, bias)
 
-    @property
-    def visibility(self) -> float:
-        """The swing of the light, as a share of a perfect modulator's."""
-        darkest = 0.0 if self.extinction is None else 10 ** (-self.extinction / 10)
-        return (1 - darkest) / (1 + darkest)
 
-    @property
-    def dac_codes_per_radian(self) -> float:
-        return 2.0 ** (DAC_BITS - 1) * self.v_pi / (self.dac_full_scale * math.pi)
-
-    @property
-    def dac_limit_code(self) -> int:
-        return math.floor(self.dac_limit * ((1 << (DAC_BITS - 1)) - 1))
-
-    @property
-    def adc_codes_per_unit(self) -> float:
-        return 2.0 ** (ADC_BITS - 1) / self.adc_full_scale
-
-    def emptying_time(self, alpha: float) -> float:
-        """Seconds until less than `RESIDUE` is left in the loop, for ``abs(alpha) < 1``.
-
-        The sine's slope is at most 1, so each round trip shrinks what is left by ``alpha`` or
-        more. The filters' tails come on top; negative feedback stretches them by ``1 + alpha``.
-        """
-        gain = abs(alpha)
-        decay = -math.log(RESIDUE)
-        round_trips = math.ceil(decay / -math.log(gain)) if gain else 0
-        return round_trips * self.delay + decay * (1 + gain) * self._filter_time
-
-    def cancelling_time(self, alpha: float) -> float:
-        """As `emptying_time`, while the FPGA cancels each echo up to `cancel_error`.
-
-        Cancelling goes on through the next pass's first round trip, so the fibre need not be
-        empty when it starts. Only the filters' tails, and the echoes of those, must have died.
-        """
-        decay = -math.log(RESIDUE)
-        step = -math.log(max(abs(alpha) * self.cancel_error, RESIDUE))
-        return max(
-            trips * self.delay + (decay - trips * step) * self._filter_time
-            for trips in range(math.ceil(decay / step))
+def _plant_model(given: object) -> PlantModel:
+    if isinstance(given, PlantModel):
+        return given
+    if not isinstance(given, str | Mapping):
+        raise InputError(
+            f"plant must be a name or a PlantModel, not a {type(given).__name__}: "
+            "pass a plant of your own to open_board(..., plant=...)"
         )
+    values = {"name": given} if isinstance(given, str) else dict(given)
+    name = values.pop("name", None)
+    if values.pop("own", False):
+        return resolve_name(_OWN_PLANT)(name)  # type: ignore[no-any-return]
+    if name not in PLANTS:
+        raise InputError(f"there is no plant named {name!r}: choose {', '.join(PLANTS)}")
+    return _made(resolve_name(PLANTS[name]), values)  # type: ignore[no-any-return]
 
-    def attenuation(self, alpha: float) -> float:
-        """The optical decibels at which the loop's gain has the size of ``alpha``."""
-        if abs(alpha) > abs(self.loop_gain):
-            raise InputError(
-                f"alpha = {alpha:g} is out of reach: the loop's gain at 0 dB is {self.loop_gain:g}"
-            )
-        return 10 * math.log10(abs(self.loop_gain / alpha)) if alpha else math.inf
 
-    def alpha_at(self, decibels: float) -> float:
-        return self.loop_gain * math.pow(10, -decibels / 10)
+def _names(kind: Any) -> list[str]:
+    return [each.name for each in fields(kind)]
 
-    @property
-    def _filter_time(self) -> float:
-        corners = [corner for corner in (self.coupling, self.bandwidth) if corner is not None]
-        return sum(1 / (2 * math.pi * corner) for corner in corners)
+
+def _made(kind: Any, values: Mapping[str, Any]) -> Any:
+    if unknown := [name for name in values if name not in _names(kind)]:
+        choice = ", ".join(_names(kind)) or "none for this plant"
+        raise InputError(f"there is no value {unknown[0]!r}: choose {choice}")
+    return kind(**values)

@@ -23,14 +23,13 @@ _FIXED = {
 _FREE = ("sample_rate", "delay", "dac_limit")
 
 
-def fabric_bench(wanted: Bench | None = None) -> Bench:
-    """The loop in the fabric, with as many samples of delay as ``wanted``, or the nominal bench."""
+def digital_bench(wanted: Bench | None = None) -> Bench:
+    """The digital loop, with as many samples of delay as ``wanted``, or the nominal bench."""
     nominal, bench = Bench(), replace(Bench(), **_FIXED)  # type: ignore[arg-type]
     wanted = wanted or nominal
-    for name in (field.name for field in fields(Bench) if field.name not in _FREE):
+    for name in (field.name for field in fields(Bench)[::-1] if field.name not in _FREE):
         if getattr(wanted, name) not in (getattr(nominal, name), getattr(bench, name)):
             raise InputError(
-                f"{name} cannot be set for a loop in the fabric, which takes only "
-                f"{', '.join(_FREE)}"
+                f"{name} cannot be set for a digital loop, which takes only {', '.join(_FREE)}"
             )
     return replace(bench, **{name: getattr(wanted, name) for name in _FREE})

@@ -1,4 +1,4 @@
-"""The plant of a board whose loop is in the fabric."""
+"""The plant of a board whose loop is digital."""
 
 import numpy as np
 

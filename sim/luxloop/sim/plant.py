@@ -2,22 +2,9 @@
 
 from typing import Protocol
 
+from luxloop.physics.plant import Plant as Plant
 from luxloop.spec.arrays import Codes
 from luxloop.spec.cells import ArraySetup
-
-
-class Plant(Protocol):
-    """A deterministic function from DAC codes to ADC codes, however they are cut into blocks."""
-
-    @property
-    def latency(self) -> int:
-        """Samples that the board adds between the plant's answer and its ADC port; at least 1."""
-
-    def restart(self, seed: int) -> None:
-        """Go back to rest, with a new stream of noise."""
-
-    def step(self, dac: Codes) -> Codes:
-        """The ADC code that answers each DAC code, ``latency`` aside."""
 
 
 class CellPlant(Protocol):

@@ -3,20 +3,21 @@
 import math
 import time
 from contextlib import closing
-from dataclasses import asdict
 from typing import Any
 
 import click
 
 from luxloop.host import defaults
-from luxloop.host.cli import choices
+from luxloop.host.cli import hardware
 from luxloop.host.cli import options as shared
-from luxloop.host.cli.output import note, print_json, print_table, status
+from luxloop.host.cli.figure_format import figure_format_option
+from luxloop.host.cli.output import note, print_json, print_table
+from luxloop.physics.bench import Bench
 
 
 @click.command()
-@shared.board_option
-@shared.bench_options
+@hardware.board_option
+@hardware.bench_options
 @click.option("--nodes", default=defaults.NODES, help="Check the delay against this layer size.")
 @click.option(
     "--samples-per-node",
@@ -25,28 +26,26 @@ from luxloop.host.cli.output import note, print_json, print_table, status
     help="Likewise.",
 )
 @click.option("--seed", default=0, type=click.IntRange(0), help="Of the test signals.")
-@click.option("--out", type=shared.FILE, help="[default: calibration-DATE-TIME.json]")
+@click.option("--out", type=hardware.FILE, help="[default: calibration-DATE-TIME.json]")
+@figure_format_option
 @shared.json_option
 def calibrate(as_json: bool, **options: Any) -> None:
     """Measure the bench through the board, and save what train, tune and predict need of it.
 
-    The plots go beside the file, as a .png.
+    The plots go beside the file.
     """
     from luxloop.boards.opening import open_board
     from luxloop.driver.calibration import CALIBRATION_FILE
-    from luxloop.host.figures import save_figure
     from luxloop.host.lab import resonance
     from luxloop.host.lab.calibration import measure
     from luxloop.host.lab.plots import calibration_figure
     from luxloop.support.progress import show_progress
 
     started = time.perf_counter()
-    out, picture = choices.file_and_picture(options, CALIBRATION_FILE, ".json")
-    board = open_board(options["board"], **choices.hardware(options), uncalibrated=True)
+    out = hardware.output_path(options, CALIBRATION_FILE, ".json")
+    board = open_board(options["board"], **hardware.hardware(options), uncalibrated=True)
     with closing(board), show_progress():
         result, recordings = measure(board, seed=options["seed"])
-    result.save(out)
-    picture = save_figure(picture, calibration_figure(result, recordings))
 
     bench, slot = result.bench, options["samples_per_node"]
     avoid = resonance.bad_node_counts(bench, slot)
@@ -54,7 +53,11 @@ def calibrate(as_json: bool, **options: Any) -> None:
     alphas = [a / 10 for a in range(1, 10) if a / 10 <= abs(bench.loop_gain)]
     if advice:
         note(f"Warning: {advice}")
-    if as_json:
+
+    def report(files: list[str]) -> None:
+        if not as_json:
+            _print_tables(bench, board.name, avoid, alphas)
+            return
         derived = {
             "delay_samples": bench.delay_samples,
             "v_pi_codes": math.pi * bench.dac_codes_per_radian,
@@ -62,11 +65,16 @@ def calibrate(as_json: bool, **options: Any) -> None:
             "bad_node_counts": avoid,
             "advice": advice,
             "board": board.name,
-            "files": [str(out), str(picture)],
+            "files": files,
             "seconds": time.perf_counter() - started,
         }
-        print_json(asdict(bench) | derived)
-        return
+        print_json(bench.as_stored() | derived)
+
+    figure = calibration_figure(result, recordings)
+    hardware.save_and_report(result.save, figure, out, options["figure_format"], report)
+
+
+def _print_tables(bench: Bench, board: str, avoid: list[int], alphas: list[float]) -> None:
     rows = {
         "Converter latency": f"{bench.latency} samples",
         "V-pi": f"{math.pi * bench.dac_codes_per_radian:.0f} DAC codes",
@@ -78,9 +86,8 @@ def calibrate(as_json: bool, **options: Any) -> None:
         "State noise": f"{bench.noise:.2g} rms",
         "Nodes a layer to avoid": ", ".join(map(str, avoid)) or "none",
     }
-    print_table((f"Measured on {board.name}", ""), rows.items())
+    print_table((f"Measured on {board}", ""), rows.items())
     click.echo()
     print_table(
         ("Alpha", *map(str, alphas)), [("dB", *(f"{bench.attenuation(a):.2f}" for a in alphas))]
     )
-    status(f"Wrote {out}", f"Wrote {picture}")

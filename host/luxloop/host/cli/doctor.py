@@ -1,26 +1,27 @@
 """`luxloop doctor`."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
+from importlib.util import find_spec
 from typing import Any
 
 import click
 
-from luxloop.host.cli import choices
+from luxloop.host.cli import hardware
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.output import FAILED, print_json, print_table
 from luxloop.physics.bench import Bench
 from luxloop.spec.errors import InputError, LuxloopError
 from luxloop.support.files import cache_folder, check_writable
 
-OK, LATER, BROKEN, SKIPPED = "ok", "on first use", "FAILED", "skipped"
+OK, LATER, ABSENT, BROKEN, SKIPPED = "ok", "on first use", "not installed", "FAILED", "skipped"
 Finding = tuple[str, str]
 
 
 @click.command()
 @click.option("--install", is_flag=True, help="Fetch Verilator and Yosys now, if they are missing.")
 @click.option("--board", metavar="BOARD", help="Check this board instead, step by step.")
-@shared.bench_options
+@hardware.bench_options
 @shared.json_option
 def doctor(install: bool, board: str | None, as_json: bool, **options: Any) -> None:
     """Check this installation, or a board. The exit status is 1 if something is broken."""
@@ -31,7 +32,7 @@ def doctor(install: bool, board: str | None, as_json: bool, **options: Any) -> N
     findings = (
         _installation(install)
         if board is None
-        else _board(board, choices.hardware(options)["bench"])
+        else _board(board, hardware.hardware(options)["bench"])
     )
     healthy = all(status != BROKEN for status, _ in findings.values())
     if as_json:
@@ -51,6 +52,7 @@ def _installation(install: bool) -> dict[str, Finding]:
         "digits": _digits,
         "audio": _audio,
         "twin": _twin,
+        "fpga": _fpga_extra,
         "verilator": lambda: _tool("verilator", install),
         "yosys": lambda: _tool("yosys", install),
     }
@@ -65,11 +67,12 @@ def _installation(install: bool) -> dict[str, Finding]:
 
 def _board(name: str, bench: Bench | None) -> dict[str, Finding]:
     """Each check rests on those before it, so none is run after a failure."""
-    from luxloop.boards.checkup import Checkup
+    from luxloop.boards.kind import Request
+    from luxloop.boards.opening import kind_of
 
     findings, failed = {}, False
-    with closing(Checkup(name, bench)) as checkup:
-        for title, check in checkup.steps():
+    with ExitStack() as opened:
+        for title, check in kind_of(name).checks(Request(name, bench), opened):
             try:
                 findings[title] = (SKIPPED, "") if failed else (OK, check())
             except LuxloopError as error:
@@ -109,16 +112,24 @@ def _audio() -> Finding:
 
 
 def _twin() -> Finding:
-    from luxloop.boards.checkup import play_test_pattern
+    from luxloop.boards.checkup import check_test_pattern
     from luxloop.boards.opening import open_twin
 
     with closing(open_twin()) as twin:
-        play_test_pattern(twin)
+        check_test_pattern(twin)
         build = twin.link.build
     return OK, f"plays a test pattern; {build.max_nodes} nodes, {build.max_layers} layers"
 
 
+def _fpga_extra() -> Finding:
+    if find_spec("amaranth") is None:
+        return ABSENT, "only rtl, verify and build need it: install luxloop[fpga]"
+    return OK, "Amaranth and the FPGA tools are installed"
+
+
 def _tool(name: str, install: bool) -> Finding:
+    if _fpga_extra()[0] == ABSENT:
+        return ABSENT, "needs luxloop[fpga]"
     from luxloop.hdl.toolchain import TOOLS, version_of
 
     tool = TOOLS[name]

@@ -7,9 +7,10 @@ from typing import Any
 
 import click
 
-from luxloop.host.cli import choices
+from luxloop.host.cli import choices, hardware
 from luxloop.host.cli import options as shared
-from luxloop.host.cli.output import print_json, status
+from luxloop.host.cli.figure_format import figure_format_option
+from luxloop.host.cli.output import print_json
 from luxloop.spec.errors import InputError
 
 _MOST_ALPHAS = 1000
@@ -47,25 +48,24 @@ def _alphas(context: click.Context, parameter: click.Parameter, text: str) -> li
 )
 @click.option("--bias", default=0.0, help="Radians from quadrature.")
 @click.option("--warm-up", default=200, type=click.IntRange(0), help="Round trips before it plays.")
-@shared.board_option
-@shared.bench_options
-@shared.calibration_option
+@hardware.board_option
+@hardware.bench_options
+@hardware.calibration_option
 @click.option("--seed", default=0, type=click.IntRange(0), help="Of the simulated noise.")
-@click.option("--out", type=shared.FILE, help="[default: scope-DATE-TIME.npz]")
+@click.option("--out", type=hardware.FILE, help="[default: scope-DATE-TIME.npz]")
+@figure_format_option
 @shared.json_option
 def scope(as_json: bool, **options: Any) -> None:
     """Play a waveform into the loop, and record the detector at sample rate.
 
-    The plot goes beside the file, as a .png.
+    The plot goes beside the file.
     """
     from luxloop.boards.opening import open_board
-    from luxloop.host.figures import save_figure
     from luxloop.host.lab import scope as lab
-    from luxloop.host.lab.plots import trace_figure
     from luxloop.support.progress import show_progress
 
     started = time.perf_counter()
-    out, picture = choices.file_and_picture(options, lab.TRACE_FILE, ".npz")
+    out = hardware.output_path(options, lab.TRACE_FILE, ".npz")
     waveform = options["waveform"] or ("pulse" if len(options["alpha"]) == 1 else "zero")
     if waveform in lab.SHAPES:
         drive = options["amplitude"] * lab.shaped(waveform, options["samples"], options["period"])
@@ -73,16 +73,17 @@ def scope(as_json: bool, **options: Any) -> None:
         raise InputError(f"{unused[0]} is for a shape, and has no effect on a file")
     else:
         drive = lab.read_waveform(Path(waveform))
-    hardware = choices.hardware(options)
-    board = open_board(options["board"], **hardware, uncalibrated=hardware["calibration"] is None)
+    board = open_board(options["board"], **hardware.hardware(options), uncalibrated=True)
     with closing(board), show_progress():
         settings = {name: options[name] for name in ("alpha", "bias", "warm_up", "seed")}
         trace = lab.scope(board, drive, **settings)
-    trace.save(out)
-    picture = save_figure(picture, trace_figure(trace))
-    if as_json:
-        recorded = {"samples": len(drive), "alphas": options["alpha"], "board": board.name}
-        files = [str(out), str(picture)]
-        print_json(recorded | {"files": files, "seconds": time.perf_counter() - started})
-    else:
-        status(f"Wrote {out}", f"Wrote {picture}")
+
+    def report(files: list[str]) -> None:
+        if as_json:
+            recorded = {"samples": len(drive), "alphas": options["alpha"], "board": board.name}
+            print_json(recorded | {"files": files, "seconds": time.perf_counter() - started})
+        else:
+            low, high = trace.detector.min(), trace.detector.max()
+            click.echo(f"{len(drive):,} samples on {board.name}, from {low:+.3f} to {high:+.3f}")
+
+    hardware.save_and_report(trace.save, trace.plot(), out, options["figure_format"], report)

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from luxloop.host import defaults
-from luxloop.host.cli import choices
+from luxloop.host.cli import choices, hardware
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.output import FAILED, note, print_json, print_table
 
@@ -17,23 +17,27 @@ from luxloop.host.cli.output import FAILED, note, print_json, print_table
 @click.command()
 @click.argument("data", default="vowels")
 @click.option(
+    "--sequences",
     "--utterances",
+    "wanted",
     type=click.IntRange(1),
     help="Play this many, spread over the test part if it has enough.  [default: all]",
 )
 @click.option("--reservoir", type=click.Choice(["delay", "cellular"]), default="delay")
-@click.option("--build", type=click.Choice(["vc707", "ulx3s"]), default="vc707", help="Whose core.")
+@click.option("--build", metavar="vc707|ulx3s", default="vc707", help="Whose core.")
 @shared.reservoir_options
-@shared.bench_options
-@shared.calibration_option
+@hardware.bench_options
+@hardware.calibration_option
+@hardware.digital_delay_option
 @shared.json_option
-def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> None:
+def verify(data: str, wanted: int | None, as_json: bool, **options: Any) -> None:
     """Play DATA through the twin and through the Verilog, and compare every state word.
 
     The exit status is 1 if any differs. Verilator is installed on first use if it is missing.
     """
     import numpy as np
 
+    from luxloop.boards.fpga import fpga_named
     from luxloop.boards.opening import open_board
     from luxloop.driver.comparison import compare_boards
     from luxloop.driver.driver import Driver
@@ -49,12 +53,13 @@ def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> 
     started = time.perf_counter()
     is_series = data in defaults.TASKS
     delay = partial(DelayReservoir.for_series, data) if is_series else None
-    names = [kind + ":ulx3s" * (options["build"] == "ulx3s") for kind in ("twin", "rtl")]
+    fpga = fpga_named(options["build"])
+    names = fpga.twin, fpga.rtl
     model = ReservoirClassifier(
         choices.reservoir(options, delay),
         board=names[0],
         seed=options["seed"],
-        **choices.hardware(options),
+        **hardware.hardware(options),
     )
     if is_series and options["match_clock"] is None:
         options["match_clock"] = True
@@ -67,9 +72,9 @@ def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> 
         )
         note(*training.notes)
         pool = training if test is None else training.joined(test)
-        if test is not None and utterances is not None and utterances <= len(test):
+        if test is not None and wanted is not None and wanted <= len(test):
             pool = test
-        count = min(utterances or len(pool), len(pool))
+        count = min(wanted or len(pool), len(pool))
         chosen = pool.take(np.arange(count) * len(pool) // count)
         with naming(chosen):
             experiment = model.check(chosen.x)
@@ -84,14 +89,13 @@ def verify(data: str, utterances: int | None, as_json: bool, **options: Any) -> 
     # A cell's state crosses the frame port in one cycle.
     node_cycles = result.words * getattr(experiment, "samples_per_node", 1)
     if as_json:
-        timing = {"cycles": cycles, "node_cycles": node_cycles}
+        timing = {"utterances": result.sequences, "cycles": cycles, "node_cycles": node_cycles}
         print_json(asdict(result) | timing | {"seconds": time.perf_counter() - started})
     else:
         size = choices.describe(model)[0]
-        how = "through the UART's pins" if options["build"] == "ulx3s" else "noise on"
-        click.echo(f"{data}: {size}, {how}, twin against the Verilog under Verilator")
-        counts = (result.utterances, result.words, result.mismatches, cycles, node_cycles)
-        header = ("Utterances", "State words", "Mismatches", "Cycles", "Node cycles")
+        click.echo(f"{data}: {size}, {fpga.simulation}, twin against the Verilog under Verilator")
+        counts = (result.sequences, result.words, result.mismatches, cycles, node_cycles)
+        header = ("Sequences", "State words", "Mismatches", "Cycles", "Node cycles")
         print_table(header, [[f"{number:,}" for number in counts]])
         click.echo(result.first_mismatch or "Every state word of the Verilog equals the twin's.")
     if result.mismatches:

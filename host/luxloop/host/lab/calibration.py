@@ -11,9 +11,10 @@ from luxloop.boards.opening import Board
 from luxloop.driver.calibration import Calibration
 from luxloop.driver.clipping import ClippingWarning
 from luxloop.driver.driver import Driver
-from luxloop.driver.loop_settings import resting
 from luxloop.host.lab.loop_fit import LoopModel, fit_echo, fit_open_loop
-from luxloop.physics.bench import NOISE_SAMPLES, Bench
+from luxloop.physics.bench import Bench
+from luxloop.physics.loop import NOISE_SAMPLES
+from luxloop.physics.loop_settings import resting
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import AdcClippingError, BoardError, InputError
 from luxloop.spec.formats import ADC_BITS, DAC_BITS
@@ -51,6 +52,7 @@ def measure(board: Board, *, seed: int = 0) -> tuple[Calibration, list[Recording
         raise InputError(f"the {board.name} board has no converters to calibrate: use the twin")
     if not board.bench.loop_gain:
         raise InputError(f"the loop of {board.name} is digital, and needs no calibration")
+    board.require_dac_limit()
     random, limit = np.random.default_rng(seed), board.bench.dac_limit_code
     count = min(_SAMPLES, board.link.build.longest_capture)
 
@@ -76,7 +78,7 @@ def measure(board: Board, *, seed: int = 0) -> tuple[Calibration, list[Recording
             model = fit_echo(recordings[0].model, dac, adc, longest=count // 2)
             _check_fit(Recording(first, dac, adc, model))
             break
-        # A loop that is too wild to fit makes the detector swing further than the drive does.
+        # A loop that is unstable makes the detector swing further than the drive does.
         if adc.std() < 0.45 * model.swing:
             model = fit_echo(recordings[0].model, dac, adc, longest=count // 2)
             break
@@ -101,7 +103,7 @@ def _record(
     blind = Bench(latency=1, dac_limit=board.bench.dac_limit)
     dac, seed = np.rint(codes).astype(np.int16), int(random.integers(1 << 32))
     with warnings.catch_warnings(action="ignore", category=ClippingWarning):
-        adc = board.capture(dac, resting(blind, 0.0), decibels=decibels, seed=seed)
+        adc = board.capture(dac, resting(blind, 0.0)[1], decibels=decibels, seed=seed)
     if board.clipping.adc > 0.01 * len(adc):
         raise AdcClippingError(
             f"the ADC clipped in {board.clipping.adc:,} of {len(adc):,} samples: lower the light"
@@ -148,4 +150,5 @@ def _bench(given: Bench, recordings: list[Recording]) -> Bench:
         light=1.0,
         fade=0.0,
         chip=Bench().chip,
+        plant=Bench().plant,
     )

@@ -1,7 +1,7 @@
 """Finds the loop's values in recordings of the ADC. Everything here is in codes and samples.
 
 The model predicts each ADC sample from the DAC's code and from the ADC's own past, so that it fits
-however wild the loop is::
+an unstable loop too::
 
     adc[n + latency] = detector(swing * sin(phase + turn * dac[n] + feedback * echo[n]))
 """

@@ -1,4 +1,4 @@
-"""Pictures from the bench."""
+"""The picture of a calibration, with the recordings behind it."""
 
 import math
 
@@ -8,27 +8,6 @@ from matplotlib.figure import Figure
 from luxloop.driver.calibration import Calibration
 from luxloop.driver.probe import through_detector
 from luxloop.host.lab.calibration import Recording
-from luxloop.host.lab.scope import Trace
-
-
-def trace_figure(trace: Trace) -> Figure:
-    """Drive and detector in time; or, for several alphas, a bifurcation diagram."""
-    figure = Figure(figsize=(9, 5), layout="constrained")
-    figure.suptitle(f"Bias {trace.bias:g} rad ({trace.board})")
-    if len(trace.alphas) > 1:
-        axes = figure.subplots()
-        reach = 1.02 * np.abs(trace.detector).max() + 1e-6
-        counts = np.array([np.histogram(row, 300, (-reach, reach))[0] for row in trace.detector])
-        shade = np.log1p(counts) / np.log1p(counts.max(axis=1, keepdims=True))
-        axes.pcolormesh(trace.alphas, np.linspace(-reach, reach, 300), shade.T, cmap="Greys")
-        axes.set(xlabel="Alpha", ylabel="Detector, in state units; darker is commoner")
-        return figure
-    top, bottom = figure.subplots(2, sharex=True, height_ratios=[1, 2])
-    top.plot(1e6 * trace.time, trace.drive, linewidth=0.8)
-    top.set_ylabel("Drive, rad")
-    bottom.plot(1e6 * trace.time, trace.detector[0], "C1", linewidth=0.8)
-    bottom.set(xlabel="Time, µs", ylabel=f"Detector at alpha {trace.alphas[0]:g}")
-    return figure
 
 
 def calibration_figure(calibration: Calibration, recordings: list[Recording]) -> Figure:
@@ -61,9 +40,5 @@ def calibration_figure(calibration: Calibration, recordings: list[Recording]) ->
     title = f"Echoes at {closed.decibels:g} dB: every {bench.delay_samples:.2f} samples"
     echoes.set(xlabel="Samples", ylabel="Impulse response", title=title)
 
-    decibels, alphas = np.array(calibration.gains).T
-    span = np.linspace(max(decibels.min() - 1, 0), decibels.max() + 3, 50)
-    law.plot(decibels, alphas, "o")
-    law.plot(span, [bench.alpha_at(each) for each in span])
-    law.set(xlabel="Attenuator, dB", ylabel="Alpha", title=f"Gain {bench.loop_gain:.3g} at 0 dB")
+    calibration.draw_gains(law)
     return figure

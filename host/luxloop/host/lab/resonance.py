@@ -1,4 +1,4 @@
-"""A delay that is a whole number of frames long lets each node hear only itself."""
+"""A delay that is a whole number of frames long lets each node depend only on its own past."""
 
 from luxloop.physics.bench import Bench
 from luxloop.spec.errors import LuxloopWarning
@@ -22,12 +22,12 @@ def bad_node_counts(bench: Bench, samples_per_node: int) -> list[int]:
 def advice(bench: Bench, samples_per_node: int, nodes: int) -> str | None:
     """What to tell a user who chose ``nodes``; None if that is a good count."""
     slots = bench.delay_samples / samples_per_node
-    if nodes < _FEWEST or _distance(slots, nodes) >= _BAD:
+    if nodes < _FEWEST or not bench.plant.knows_delay(bench) or _distance(slots, nodes) >= _BAD:
         return None
     others = sorted(range(nodes // 2, nodes + 9), key=lambda count: (abs(count - nodes), count))
     better = next((count for count in others if _distance(slots, count) >= _CLEAR), nodes - 1)
     return (
-        f"the delay of {slots:.2f} slots is nearly a multiple of {nodes} nodes, so each node hears "
+        f"the delay of {slots:.2f} slots is nearly a multiple of {nodes} nodes, so each node is fed "
         f"little but its own past: {better} nodes would do better"
     )
 

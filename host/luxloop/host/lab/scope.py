@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from luxloop.boards.opening import Board
 from luxloop.driver.driver import Driver
-from luxloop.driver.loop_settings import digital_feedback, resting, slope_for
+from luxloop.physics.loop_settings import digital_feedback, resting
 from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError, LimitError
@@ -24,7 +25,7 @@ TRACE_FILE = OutputKind("scope trace", npz_with("format_version", "detector", "a
 SHAPES = ("pulse", "square", "sine", "ramp", "noise", "zero")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Trace:
     """What `scope` recorded.
 
@@ -46,6 +47,31 @@ class Trace:
     def time(self) -> Floats:
         return np.arange(len(self.drive)) / self.sample_rate
 
+    def __repr__(self) -> str:
+        alphas = (
+            f"alpha {self.alphas[0]:g}" if len(self.alphas) == 1 else f"{len(self.alphas)} alphas"
+        )
+        return f"<Trace of {self.board}: {len(self.drive):,} samples at {alphas}>"
+
+    def plot(self) -> Figure:
+        """Drive and detector in time; or, for several alphas, a bifurcation diagram."""
+        figure = Figure(figsize=(9, 5), layout="constrained")
+        figure.suptitle(f"Bias {self.bias:g} rad ({self.board})")
+        if len(self.alphas) > 1:
+            axes = figure.subplots()
+            reach = 1.02 * np.abs(self.detector).max() + 1e-6
+            counts = np.array([np.histogram(row, 300, (-reach, reach))[0] for row in self.detector])
+            shade = np.log1p(counts) / np.log1p(counts.max(axis=1, keepdims=True))
+            axes.pcolormesh(self.alphas, np.linspace(-reach, reach, 300), shade.T, cmap="Greys")
+            axes.set(xlabel="Alpha", ylabel="Detector, in state units; darker is commoner")
+            return figure
+        top, bottom = figure.subplots(2, sharex=True, height_ratios=[1, 2])
+        top.plot(1e6 * self.time, self.drive, linewidth=0.8)
+        top.set_ylabel("Drive, rad")
+        bottom.plot(1e6 * self.time, self.detector[0], "C1", linewidth=0.8)
+        bottom.set(xlabel="Time, µs", ylabel=f"Detector at alpha {self.alphas[0]:g}")
+        return figure
+
     def save(self, path: str | os.PathLike[str]) -> None:
         with TRACE_FILE.writing(Path(path)) as file:
             np.savez(file, format_version=FORMAT_VERSION, time=self.time, **vars(self))
@@ -66,6 +92,7 @@ def scope(
     """
     if not isinstance(board, Driver):
         raise InputError(f"the {board.name} board has no converters to record: use the twin")
+    board.require_dac_limit()
     bench, radians = board.bench, np.asarray(drive, np.float64)
     if radians.ndim != 1 or not radians.size or not np.isfinite(radians).all():
         raise InputError("the waveform must be one row of finite numbers")
@@ -76,11 +103,11 @@ def scope(
     alphas = [finite_number("alpha", each) for each in np.ravel(alpha).tolist()]
     decibels = [bench.attenuation(each if bench.loop_gain else 0) for each in alphas]
     # Even with no warm-up, the step from mute to the bias must die away.
-    rest = max(whole_number("warm_up", warm_up, least=0) * bench.delay, bench.emptying_time(0))
+    settling = bench.emptying_time(0, finite_number("bias", bias))
+    rest = max(whole_number("warm_up", warm_up, least=0) * bench.delay, settling)
     rows = []
     for each, setting in track(zip(alphas, decibels, strict=True), "Recording", len(alphas)):
-        sign, moved_bias = slope_for(bench, each, finite_number("bias", bias))
-        registers = resting(bench, moved_bias)
+        sign, registers = resting(bench, bias, each)
         if not bench.loop_gain:
             registers |= digital_feedback(bench, board.link.build, sign, [each], outside=each)
         registers["gap"] = math.ceil(rest * bench.sample_rate)

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
-from luxloop.boards.opening import Board, known_bench
+from luxloop.boards.opening import Board, board_name, capabilities, find_kind, known_bench
+from luxloop.driver.board import Capabilities
 from luxloop.driver.calibration import Calibration
 from luxloop.host.learning.reservoirs import Reservoir
-from luxloop.physics.bench import Bench
+from luxloop.physics.bench import PLANTS, Bench
+from luxloop.physics.plant import PlantModel
+from luxloop.spec.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +26,40 @@ class Setup:
         return known_bench(self.board, self.bench, self.calibration)
 
     @property
+    def capabilities(self) -> Capabilities:
+        return capabilities(self.board)
+
+    @property
+    def plant(self) -> PlantModel:
+        """What is between the converters, whatever a calibration took it for."""
+        known = self.known_bench or Bench()
+        if isinstance(self.board, str):
+            return (self.bench or known).plant
+        return self.board.plant or known.plant
+
+    @property
     def is_dc_coupled(self) -> bool:
-        """The ideal board never is, whatever its bench."""
+        """Whether a modulator's resting light is fed back. On the ideal board it never is."""
         bench = self.known_bench
-        return isinstance(bench, Bench) and bench.coupling is None and self.board != "ideal"
+        if bench is None or self.capabilities.is_ideal:
+            return False
+        return bench.coupling is None and "coupling" not in bench.plant.unused
+
+    def check_trained_on(self, board: str, plant: str | None) -> None:
+        """Refuse a model from that board and plant if its readout could not read these states.
+
+        ``plant`` is None for a reservoir that has no loop.
+        """
+        kind, here = find_kind(board), board_name(self.board)
+        if board != here and bool(kind and kind.is_ideal) != self.capabilities.is_ideal:
+            raise InputError(
+                f"a model trained on the {board} board cannot run on the {here} board, "
+                "whose states differ: train it again there"
+            )
+        if plant not in (None, self.plant.name):
+            how = "choose it in the bench"
+            if plant not in PLANTS:
+                how = "in Python, load the model with board=open_board('twin', plant=...)"
+            raise InputError(
+                f"this model was trained on the plant {plant}, not {self.plant.name}: {how}"
+            )

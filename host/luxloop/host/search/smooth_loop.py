@@ -1,127 +1,112 @@
 """A model of the loop with one value a node, which can be differentiated.
 
-It keeps the fractional delay, the AC coupling and the modulator's visibility. It leaves out noise,
-converters and all that happens within a slot, so what it finds must be checked on a board.
+It keeps the fractional delay, and the plant's curve and filter. It leaves out noise, converters and
+all that happens within a slot, so what it finds must be checked on a board.
 """
 
-import math
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import numpy as np
 from numba import njit
 
 from luxloop.physics.bench import Bench
+from luxloop.physics.compiled import cached_closure
 from luxloop.physics.experiment import DelayExperiment
+from luxloop.physics.node_equation import Curve, NodeEquation, SlotFilter
 from luxloop.spec.arrays import Floats, Indices
 
 
 @dataclass(frozen=True)
 class SmoothLoop:
-    """For each slot ``t``, with ``echo`` a mix of the states ``delay`` and one more slots before::
+    """The plant's `NodeEquation`, whose echo mixes the states ``delay`` and one more slots before.
 
-    light = visibility * sin(bias + alpha * echo + drive[t])
-    state[t] = passed * (light - mean)
-    mean = light + kept * (mean - light)
+    The ``ideal`` loop has no loss of scale, and its rest level is taken off.
     """
 
+    equation: NodeEquation
+    response: SlotFilter
     alphas: tuple[float, ...]
     bias: float
     delay: int
-    older_share: float = 0.0
-    visibility: float = 1.0
-    kept: float = 1.0
-    passed: float = 1.0
+    older_share: float
+    ideal: bool
 
     @classmethod
     def of(cls, experiment: DelayExperiment, bench: Bench | None, *, ideal: bool) -> "SmoothLoop":
-        alpha, bias, slot = experiment.alphas, experiment.bias, experiment.samples_per_node
-        if bench is None:
-            return cls(alpha, bias, experiment.nodes + 1)
-        delay, late = divmod(round(bench.delay_samples, 9), slot)
-        if ideal:
-            return cls(alpha, bias, int(delay), late / slot)
-        decay = math.exp(-2 * math.pi * (bench.coupling or 0) / bench.sample_rate)
-        return cls(
-            alpha,
-            bias,
-            max(int(delay), 1),
-            # The older slot's echo comes first, so much of it falls on the samples that settle.
-            older_share=max(late - experiment.settle, 0) / (slot - experiment.settle),
-            visibility=bench.visibility,
-            kept=decay**slot,
-            passed=float(np.mean(decay ** np.arange(experiment.settle + 1, slot + 1))),
-        )
+        slot, loop, ideal = experiment.samples_per_node, bench or Bench(), ideal or bench is None
+        samples = round(bench.delay_samples, 9) if bench else (experiment.nodes + 1) * slot
+        delay, late = divmod(samples, slot)
+        # The older slot's echo comes first, so much of it falls on the samples that settle.
+        dropped = 0 if ideal else experiment.settle
+        older = max(late - dropped, 0) / (slot - dropped)
+        equation = loop.plant.node_equation(loop)
+        response = equation.slot_filter(slot, experiment.settle, ideal=ideal)
+        gains = experiment.alphas, float(experiment.bias)
+        return cls(equation, response, *gains, max(int(delay), 1), older, ideal)
 
     def forward(self, layer: int, drive: Floats, starts: Indices) -> tuple[Floats, Floats]:
-        """The states, and the slope of the light at each, for a ``(frames, nodes)`` drive.
+        """The states, and the curve's slope at each, for a ``(frames, nodes)`` drive.
 
         Sequence ``u`` is frames ``starts[u]`` to ``starts[u + 1]``, and begins at rest.
         """
-        states, slopes = _forward(drive.ravel(), starts * drive.shape[1], *self._constants(layer))
+        equation = self.equation
+        curve = self.bias, equation.parameter, 1.0 if self.ideal else equation.scale, self.ideal
+        states, slopes = _forward(equation.curve, equation.slope)(
+            drive.ravel(), starts * drive.shape[1], curve, self._echo(layer), tuple(self.response)
+        )
         return states.reshape(drive.shape), slopes.reshape(drive.shape)
 
     def backward(self, layer: int, by_state: Floats, slopes: Floats, starts: Indices) -> Floats:
         """From a loss's gradient with respect to the states, that with respect to the drive."""
-        bounds = starts * slopes.shape[1]
-        return _backward(by_state.ravel(), slopes.ravel(), bounds, *self._constants(layer)).reshape(
-            slopes.shape
-        )
+        arrays = by_state.ravel(), slopes.ravel(), starts * slopes.shape[1]
+        return _backward(*arrays, self._echo(layer), tuple(self.response)).reshape(slopes.shape)
 
-    def _constants(self, layer: int) -> tuple[float, int, float, float, float, float, float]:
+    def _echo(self, layer: int) -> tuple[int, float, float]:
         older = self.alphas[layer] * self.older_share
-        newer = self.alphas[layer] - older
-        return self.bias, self.delay, newer, older, self.visibility, self.kept, self.passed
+        return self.delay, self.alphas[layer] - older, older
 
 
-@njit(cache=True, nogil=True)
-def _forward(
-    drive: Floats,
-    bounds: Indices,
-    bias: float,
-    delay: int,
-    newer: float,
-    older: float,
-    visibility: float,
-    kept: float,
-    passed: float,
-) -> tuple[Floats, Floats]:
-    states, slopes = np.empty_like(drive), np.empty_like(drive)
-    for sequence in range(len(bounds) - 1):
-        first, mean = bounds[sequence], visibility * math.sin(bias)
-        for t in range(first, bounds[sequence + 1]):
-            phase = bias + drive[t]
-            if t - delay >= first:
-                phase += newer * states[t - delay]
-            if t - delay > first:
-                phase += older * states[t - delay - 1]
-            light, slopes[t] = visibility * math.sin(phase), visibility * math.cos(phase)
-            states[t] = passed * (light - mean)
-            mean = light + kept * (mean - light)
-    return states, slopes
+@cache
+def _forward(curve: Curve, slope: Curve) -> Any:
+    def forward(drive: Floats, bounds: Indices, shape: Any, echo: Any, response: Any) -> Any:
+        bias, parameter, scale, ideal = shape
+        (delay, newer, older), (direct, lagged, kept) = echo, response
+        rest = scale * curve(bias, parameter)
+        removed = rest if ideal else 0.0
+        states, slopes = np.empty_like(drive), np.empty_like(drive)
+        for sequence in range(len(bounds) - 1):
+            first, memory = bounds[sequence], rest - removed
+            for t in range(first, bounds[sequence + 1]):
+                total = bias + drive[t]
+                if t - delay >= first:
+                    total += newer * states[t - delay]
+                if t - delay > first:
+                    total += older * states[t - delay - 1]
+                level = scale * curve(total, parameter) - removed
+                slopes[t] = scale * slope(total, parameter)
+                states[t] = direct * level + lagged * memory
+                memory = level + kept * (memory - level)
+        return states, slopes
+
+    return cached_closure(forward, curve)
 
 
 @njit(cache=True, nogil=True)
 def _backward(
-    by_state: Floats,
-    slopes: Floats,
-    bounds: Indices,
-    bias: float,
-    delay: int,
-    newer: float,
-    older: float,
-    visibility: float,
-    kept: float,
-    passed: float,
+    by_state: Floats, slopes: Floats, bounds: Indices, echo: Any, response: Any
 ) -> Floats:
-    by_phase = np.empty_like(slopes)
+    (delay, newer, older), (direct, lagged, kept) = echo, response
+    by_drive = np.empty_like(slopes)
     for sequence in range(len(bounds) - 1):
-        end, by_mean = bounds[sequence + 1], 0.0
+        end, by_memory = bounds[sequence + 1], 0.0
         for t in range(end - 1, bounds[sequence] - 1, -1):
             total = by_state[t]
             if t + delay < end:
-                total += newer * by_phase[t + delay]
+                total += newer * by_drive[t + delay]
             if t + delay + 1 < end:
-                total += older * by_phase[t + delay + 1]
-            by_phase[t] = slopes[t] * (passed * total + (1 - kept) * by_mean)
-            by_mean = kept * by_mean - passed * total
-    return by_phase
+                total += older * by_drive[t + delay + 1]
+            by_drive[t] = slopes[t] * (direct * total + (1 - kept) * by_memory)
+            by_memory = kept * by_memory + lagged * total
+    return by_drive

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.linalg import expm
 
 from luxloop.physics.bench import Chip
-from luxloop.sim.noise import noise_key, noise_start, noise_table
+from luxloop.physics.noise import noise_key, noise_start, noise_table
 from luxloop.spec.arrays import Codes, Floats
 from luxloop.spec.cells import CHIP_SIDE, HIGHEST, PIXEL_SHIFT, TAPS, UNIT_SHIFT, ArraySetup
 

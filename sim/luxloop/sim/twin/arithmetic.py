@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from luxloop.sim.compiled import shifted, use_widest_vectors
+from luxloop.physics.compiled import shifted, use_widest_vectors
 from luxloop.spec import formats
 from luxloop.spec.arrays import Codes
 

@@ -1,8 +1,6 @@
 """The twin's sequencer and core: from a sequence's codes to the states of all its layers."""
 
-import zlib
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +8,9 @@ from numba import njit
 from numba.extending import overload
 from numpy.typing import NDArray
 
-from luxloop.sim import compiled, noise
-from luxloop.sim.loop import filters, kernel
-from luxloop.sim.loop.optical import OpticalLoop
+from luxloop.physics import compiled, noise
+from luxloop.physics.plants.modulator import filters, kernel
+from luxloop.physics.plants.modulator.loop import OpticalLoop
 from luxloop.sim.plant import Plant
 from luxloop.sim.twin import arithmetic, products
 from luxloop.sim.twin.arithmetic import add_feedback, average, drive, hold
@@ -134,24 +132,16 @@ def _run(
     return states, core["samples"], dac_clipped, adc_clipped, limited
 
 
-def _cached(sources: int) -> Any:
-    """numba notices a change to this file alone, or to a closure; `_run` takes in other files."""
-
-    def run(
-        plant: Any, record: Any, masks: Any, past: Any, due: Any, codes: Any, layer: Any
-    ) -> Any:
-        assert sources >= 0
-        return _run(plant, record, masks, past, due, codes, layer)
-
-    return njit(cache=True, nogil=True)(run)
+def _run_compiled(
+    plant: Any, record: Any, masks: Any, past: Any, due: Any, codes: Any, layer: Any
+) -> Any:
+    return _run(plant, record, masks, past, due, codes, layer)
 
 
-_cached_run = _cached(
-    zlib.crc32(b"".join(Path(each.__file__ or "").read_bytes() for each in _TAKEN_IN))
-)
+_cached_run = compiled.cached_closure(_run_compiled, *_TAKEN_IN)
 
 
-@njit(nogil=True)
+@njit(cache=True, nogil=True)
 def _copy(source: Codes, target: Codes) -> None:
     """Far quicker than numba's assignment to a slice."""
     for n in range(len(source)):

@@ -13,7 +13,7 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from luxloop.sim.compiled import use_widest_vectors
+from luxloop.physics.compiled import use_widest_vectors
 from luxloop.spec.arrays import Codes, Floats
 from luxloop.spec.formats import ceil_div
 

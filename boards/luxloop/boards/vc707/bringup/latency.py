@@ -4,28 +4,14 @@ The DAC's FIFO and the ADC's slips may settle differently at each set-up. A dela
 makes up the difference, so that calibrations and models outlive a power cycle.
 """
 
-import math
 import warnings
-from typing import NamedTuple
-
-import numpy as np
 
 from luxloop.boards.vc707.bringup.commands import Queue
 from luxloop.boards.vc707.bringup.setup import PADDING
+from luxloop.driver.latency import measure_latency
 from luxloop.driver.link import Link
-from luxloop.driver.loop_settings import resting
-from luxloop.driver.player import Player
-from luxloop.driver.program import scope_program
 from luxloop.physics.bench import Bench
-from luxloop.spec.arrays import Codes
-from luxloop.spec.errors import NoLightError
-
-_SAMPLES = 8192
-
-
-class Loopback(NamedTuple):
-    latency: int
-    adc: Codes
+from luxloop.spec.errors import LuxloopWarning, NoLightError
 
 
 def match_latency(link: Link, calibrated: Bench | None) -> None:
@@ -45,22 +31,6 @@ def match_latency(link: Link, calibrated: Bench | None) -> None:
                 f"the converters' latency is {excess:+} samples from its calibration, more than "
                 "can be made up: a cable has changed, so calibrate again"
             )
-            warnings.warn(message, stacklevel=2)
+            warnings.warn(message, LuxloopWarning, stacklevel=2)
             return
     queue.run([queue.control(padding=padding)])
-
-
-def measure_latency(link: Link, bench: Bench) -> Loopback:
-    """Finds the latency as `calibrate` does, but drives gently, and leaves the attenuator alone."""
-    from luxloop.driver.latency import find_latency
-
-    reach = min(bench.dac_limit_code, math.pi / 2 * bench.dac_codes_per_radian)
-    count = min(_SAMPLES, link.build.longest_capture)
-    codes = np.random.default_rng(0).uniform(-reach, reach, count).astype(np.int16)
-    program, frames = scope_program(codes, resting(bench, bench.phase) | {"latency": 1}, link.build)
-    player = Player(link)
-    player.begin()
-    ((words, _),) = player.play(program, [frames], 0)
-    link.stop()
-    adc = program.samples(words)[:count]
-    return Loopback(1 + find_latency(codes.astype(np.float64), adc.astype(np.float64)), adc)

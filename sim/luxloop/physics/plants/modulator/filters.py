@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from luxloop.sim.compiled import fused
+from luxloop.physics.compiled import fused
 
 Samples = NDArray[np.float32]
 

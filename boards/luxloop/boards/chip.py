@@ -1,15 +1,16 @@
-"""The `chip` board: the chip's model alone, with no gateware and so none of its limits."""
+"""``chip``: the chip's model alone, with no gateware and so none of its limits."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from luxloop.physics.bench import PERFECT_CHIP, Bench
-from luxloop.physics.experiment import CellularExperiment, Experiment
+from luxloop.boards.kind import BoardKind, Request
+from luxloop.driver.board import Board
+from luxloop.physics.bench import Bench
+from luxloop.physics.experiment import Experiment
 from luxloop.sim.cells.ace16k import Ace16k
 from luxloop.spec.arrays import Floats
 from luxloop.spec.cells import HIGHEST, UNIT_SHIFT, ArraySetup
-from luxloop.spec.errors import InputError
 
 _UNIT = 1 << UNIT_SHIFT
 # Diffusion lasts this many time constants, which leaves under 1 % of the slowest ripple.
@@ -17,16 +18,14 @@ _SPREAD = 5.0
 _MOST_GAIN = 8.0  # that of the largest template weight
 
 
-class ChipBoard:
+class ChipBoard(Board):
     """Masks the input in floating point, and steps a window of any size up to the whole chip."""
 
-    name = "chip"
+    name, has_diffusion_readout = "chip", True
+    bench: Bench
 
     def __init__(self, bench: Bench | None = None) -> None:
         self.bench = bench or Bench()
-
-    def check_size(self, *, inputs: int, layers: int, nodes: int) -> None:
-        """Any window that fits the chip will run."""
 
     def check(
         self, experiment: Experiment, sequences: Sequence[Floats], *, first_layer: int = 0
@@ -41,10 +40,8 @@ class ChipBoard:
         seed: int,
         first_layer: int = 0,
     ) -> Iterator[Floats]:
-        array, setup = self._array(experiment, seed)
-        assert isinstance(experiment, CellularExperiment)
+        array, setup, offset = self._array(experiment, seed)
         mask = experiment.betas[0] * setup.pixel_codes_per_unit * experiment.masks[0].T
-        offset = round(experiment.bias * setup.pixel_codes_per_unit)
         for frames in sequences:
             pixels = np.clip(np.rint(frames @ mask) + offset, -_UNIT, HIGHEST).astype(np.int16)
             array.clear()
@@ -53,20 +50,22 @@ class ChipBoard:
     def read_out(
         self, experiment: Experiment, states: Floats, weights: Floats, *, seed: int
     ) -> Floats:
-        """``states @ weights`` as the chip computes it: by masking, and diffusing to the mean."""
-        array, setup = self._array(experiment, seed)
+        array, setup, _ = self._array(experiment, seed)
         per_code = (np.abs(weights).max(axis=0) + 1e-300) / HIGHEST
         masks = np.rint(weights / per_code).T.astype(np.int16)
         codes = np.rint(states * _UNIT).astype(np.int16)
         read = array.weigh_and_diffuse(codes, masks, _MOST_GAIN, _SPREAD)
         return read * per_code * setup.cells / _MOST_GAIN  # type: ignore[no-any-return]
 
-    def close(self) -> None:
-        """There is nothing to let go of."""
+    def _array(self, experiment: Experiment, seed: int) -> tuple[Ace16k, ArraySetup, int]:
+        chip, setup, offset = experiment.cells(self.bench)
+        array = Ace16k(chip, seed=seed)
+        array.set_up(setup)
+        return array, setup, offset
 
-    def _array(self, experiment: Experiment, seed: int) -> tuple[Ace16k, ArraySetup]:
-        if not isinstance(experiment, CellularExperiment):
-            raise InputError("the chip board runs only a cellular reservoir")
-        array = Ace16k(self.bench.chip if experiment.array == "chip" else PERFECT_CHIP, seed=seed)
-        array.set_up(setup := experiment.array_setup())
-        return array, setup
+
+class ChipKind(BoardKind):
+    name, has_diffusion_readout, is_shareable = "chip", True, True
+
+    def open(self, request: Request) -> Board:
+        return ChipBoard(request.true_bench)

@@ -10,9 +10,9 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from luxloop.sim.compiled import fused, move_to_front, use_widest_vectors
-from luxloop.sim.loop.filters import POLE, REACH, Samples, average, run_pole
-from luxloop.sim.noise import noise_start
+from luxloop.physics.compiled import fused, move_to_front, use_widest_vectors
+from luxloop.physics.noise import noise_start
+from luxloop.physics.plants.modulator.filters import POLE, REACH, Samples, average, run_pole
 from luxloop.spec.formats import ADC_BITS, signed_range
 
 # Noise and drift are looked up once a segment. Segments are counted from the restart.

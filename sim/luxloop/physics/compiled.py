@@ -1,10 +1,41 @@
-"""Things that the compiled kernels need of LLVM, and that numba has no words for."""
+"""What the compiled kernels share: LLVM instructions that numba lacks, and help with its cache."""
 
+import inspect
+import sys
+import zlib
+from pathlib import Path
 from typing import Any
 
-from numba import types
-from numba.core import cgutils
+from numba import njit, types
+from numba.core import cgutils, event
 from numba.extending import intrinsic
+
+
+class _CompileNotice(event.Listener):
+    """Explains the wait, the first time that a kernel is not in numba's cache."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("luxloop."):
+            self.given = True
+            print("Compiling the simulation. Later runs will start at once.", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        """There is nothing more to say."""
+
+
+event.register("numba:compile", _CompileNotice())
+
+
+def cached_closure(kernel: Any, *uses: Any) -> Any:
+    """``kernel``, compiled and cached under a name that changes with the files of ``uses``.
+
+    By itself, numba notices a change to the kernel's own file alone.
+    """
+    sources = b"".join(Path(inspect.getfile(each)).read_bytes() for each in uses)
+    kernel.__qualname__ = f"{kernel.__name__}_{zlib.crc32(sources):08x}"
+    return njit(cache=True, nogil=True)(kernel)
 
 
 def _type_fused(typing_context: Any, a: Any, b: Any, c: Any) -> Any:

@@ -1,0 +1,78 @@
+"""A kind of board: what a name such as ``twin`` or ``xdma:0`` stands for."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from luxloop.driver.attenuator import Attenuator
+from luxloop.driver.board import Board, Capabilities
+from luxloop.driver.calibration import Calibration
+from luxloop.physics.bench import Bench
+from luxloop.spec.errors import InputError
+
+# For `doctor`: titles, and checks that say what they found or raise an error with a remedy.
+# Each check is taken before the next is asked for, so what follows can depend on it.
+Checks = Iterator[tuple[str, Callable[[], str]]]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `open_board`. ``options`` are those that only some kinds take."""
+
+    name: str
+    bench: Bench | None = None
+    calibration: Calibration | None = None
+    uncalibrated: bool = False
+    attenuator: Attenuator | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def true_bench(self) -> Bench | None:
+        """What a simulated bench is."""
+        return self.bench or (self.calibration.bench if self.calibration else None)
+
+    @property
+    def known_bench(self) -> Bench:
+        """What the driver works by: a calibration's values, within any lower DAC limit."""
+        bench = self.true_bench or Bench()
+        known = self.calibration.bench if self.calibration else bench
+        if known.sample_rate != bench.sample_rate:
+            raise InputError(
+                f"the calibration was made at {known.sample_rate:g} Hz, "
+                f"not {bench.sample_rate:g} Hz"
+            )
+        return replace(known, dac_limit=min(known.dac_limit, bench.dac_limit))
+
+
+class BoardKind(Capabilities, ABC):
+    """A subclass needs only a ``name`` and `open`.
+
+    Attributes
+    ----------
+    address : what follows the name and a colon, as in ``serial:PORT``; empty if nothing does.
+    options : the keywords of `open_board` that are its own.
+    is_shareable : whether each worker can open one for itself.
+    """
+
+    address = ""
+    options: tuple[str, ...] = ()
+    is_shareable = False
+
+    @abstractmethod
+    def open(self, request: Request) -> Board:
+        """The board, brought up and ready for a job."""
+
+    def bench_for(self, wanted: Bench | None) -> Bench | None:
+        """What the bench is taken to be if there is no calibration."""
+        return wanted or Bench()
+
+    def checks(self, request: Request, opened: ExitStack) -> Checks:
+        """What ``doctor --board`` runs. ``opened`` closes whatever the checks open."""
+
+        def device() -> str:
+            opened.enter_context(closing(self.open(request)))
+            return "opens, and has no gateware to check"
+
+        yield "device", device

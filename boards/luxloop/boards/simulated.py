@@ -1,0 +1,63 @@
+"""What the twin and the Verilog share: a simulated plant and chip, and the VC707's limits."""
+
+from abc import abstractmethod
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from luxloop.boards.checkup import check_light, check_link, describe_gateware
+from luxloop.boards.kind import BoardKind, Checks, Request
+from luxloop.boards.vc707.board import CLOCK
+from luxloop.driver.driver import Driver
+from luxloop.physics.bench import Bench
+from luxloop.physics.plant import Plant
+from luxloop.physics.plants.own import GuardedPlant, OwnPlant
+from luxloop.sim.cells.ace16k import Ace16k
+from luxloop.sim.plant import CellPlant
+
+
+class SimulatedKind(BoardKind):
+    options: tuple[str, ...] = ("plant",)
+    is_shareable = True
+    clock = CLOCK
+    converters = "simulated converters"
+
+    @abstractmethod
+    def transport(self, plant: Plant, chip: CellPlant, bench: Bench) -> Any:
+        """A `Transport` to gateware that is closed around both. It also has ``restart(seed)``."""
+
+    def open(self, request: Request) -> Driver:
+        own = request.options.get("plant")
+        if own is not None:
+            own = GuardedPlant(own)
+            model, given = OwnPlant(own.name, own), request.true_bench or Bench()
+            request = replace(request, bench=replace(given, plant=model, latency=own.latency))
+        truth, known = request.true_bench or Bench(), request.known_bench
+        plant: Any = truth.plant.open(truth)
+        transport = self.transport(plant, Ace16k(truth.chip), truth)
+        # Probes would find nothing on a bench that is known exactly and cannot change.
+        is_steady = known == truth == replace(truth, drift=0.0, fade=0.0, light=1.0)
+        board = Driver(
+            transport,
+            name=self.name,
+            bench=known,
+            attenuator=plant.attenuate,
+            restart=transport.restart,
+            watch=truth.plant.can_be_probed and not is_steady,
+            clock=self.clock,
+        )
+        board.plant = truth.plant
+        return board
+
+    def checks(self, request: Request, opened: ExitStack) -> Checks:
+        board = cache(lambda: opened.enter_context(closing(self.open(request))))
+        yield "device", lambda: board() and "simulated"
+        yield "gateware", lambda: describe_gateware(board().link, self.converters)
+        yield "link", lambda: check_link(board().link, "report this as a bug")
+        title, check = self.loop_check()
+        yield title, lambda: check(board())
+
+    def loop_check(self) -> tuple[str, Any]:
+        """The title of the last of `checks`, and its function of the open board."""
+        return "light", lambda board: check_light(board.link, Request(self.name, board.bench))

@@ -1,0 +1,91 @@
+"""The ULX3S, whose loop is digital: its bring-up, checks and build, and its two simulations."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from luxloop.boards.checkup import check_test_pattern
+from luxloop.boards.fpga import Built, Fpga, named_resources
+from luxloop.boards.kind import Checks, Request
+from luxloop.boards.simulated import SimulatedKind
+from luxloop.boards.ulx3s.limits import ULX3S
+from luxloop.driver.attenuator import Attenuator, no_attenuator
+from luxloop.driver.driver import Driver
+from luxloop.driver.link import Link
+from luxloop.physics.bench import Bench
+from luxloop.physics.digital_loop import digital_bench
+from luxloop.sim.fabric import FabricModulator
+from luxloop.sim.twin.board import Twin
+from luxloop.spec.build import Converters
+from luxloop.spec.errors import InputError
+from luxloop.spec.messages import Transport
+
+_CONVERTERS = "a digital loop"
+
+
+class Ulx3s(Fpga):
+    converters = Converters.FABRIC
+    build_options = ("baud", "seed")
+    twin, rtl, simulation = "twin:ulx3s", "rtl:ulx3s", "through the UART's pins"
+
+    def describe(self, link: Link) -> str:
+        return _CONVERTERS
+
+    def bring_up(self, link: Link, request: Request, attenuator: Attenuator) -> Driver:
+        return digital_driver(link.transport, request)
+
+    def checks(self, link: Callable[[], Link], request: Request) -> Checks:
+        yield "test pattern", lambda: check_test_pattern(digital_driver(link().transport, request))
+
+    def build(self, folder: Path, status: Callable[[str], None], **options: Any) -> Built:
+        from luxloop.boards.ulx3s.flow import build_bitstream
+
+        routed = build_bitstream(folder, baud=options["baud"], seed=options["seed"])
+        report = {
+            "bitstream": str(routed.bitstream),
+            "resources": named_resources(routed.resources),
+            "clock_hz": routed.clock_rate,
+            "highest_hz": routed.highest_rate,
+        }
+        lines = [
+            f"Timing is met at {routed.clock_rate / 1e6:g} MHz; by nextpnr, it would be up to "
+            f"{routed.highest_rate / 1e6:.1f} MHz.",
+            f"Wrote {routed.bitstream}. Load it with `openFPGALoader -b ulx3s {routed.bitstream}`.",
+        ]
+        return Built(report, lines)
+
+
+class Ulx3sTwinKind(SimulatedKind):
+    name, options, converters = Ulx3s.twin, (), _CONVERTERS
+
+    def transport(self, *_: Any) -> Transport:
+        return Twin(FabricModulator(), ULX3S)
+
+    def open(self, request: Request) -> Driver:
+        return digital_driver(self.transport(), request)
+
+    def bench_for(self, wanted: Bench | None) -> Bench:
+        return digital_bench(wanted)
+
+    def loop_check(self) -> tuple[str, Any]:
+        return "test pattern", check_test_pattern
+
+
+class Ulx3sRtlKind(Ulx3sTwinKind):
+    name = Ulx3s.rtl
+
+    def transport(self, *_: Any) -> Transport:
+        from luxloop.sim.rtl.pins import simulated_standalone
+
+        return simulated_standalone(ULX3S)
+
+
+def digital_driver(transport: Transport, request: Request) -> Driver:
+    """A digital loop cannot drift, and its DAC drives nothing that could come to harm."""
+    if request.calibration is not None:
+        raise InputError(
+            f"the loop of {request.name} is digital, and takes no calibration: a model that was "
+            f"trained with one is for an optical loop, so train another on {Ulx3s.twin}"
+        )
+    bench = digital_bench(request.bench)
+    return Driver(transport, name=request.name, bench=bench, attenuator=no_attenuator, watch=False)

@@ -1,0 +1,122 @@
+"""The VC707 with an FMC151 converter card: its clock, bring-up, checks and build."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from luxloop.boards.fpga import Built, Fpga, named_resources
+from luxloop.boards.kind import Checks, Request
+from luxloop.boards.vc707.bringup import Card, Wiring, match_latency, set_up_card
+from luxloop.boards.vc707.bringup.chips import has_own_clock
+from luxloop.boards.vc707.limits import FASTEST_RATE, LINK_RATE
+from luxloop.driver.attenuator import Attenuator
+from luxloop.driver.board import ClockRange
+from luxloop.driver.driver import Driver
+from luxloop.driver.link import Link
+from luxloop.physics.bench import Bench
+from luxloop.spec.build import Converters
+from luxloop.spec.card import TAP_SECONDS
+from luxloop.spec.errors import InputError
+
+# The default bitstream is built for the nominal bench, and also runs at down to 80 % of that.
+CLOCK = ClockRange(0.8 * Bench.sample_rate, Bench.sample_rate, FASTEST_RATE)
+
+
+class Vc707(Fpga):
+    converters = Converters.FMC151
+    build_options = ("baud", "sample_rate", "fmc", "no_vivado")
+
+    def describe(self, link: Link) -> str:
+        return f"an FMC151 card at {link.read('card_rate') / 1e6:g} MHz"
+
+    def check_sockets(self, request: Request) -> None:
+        read_wiring(request.name)
+
+    def bring_up(self, link: Link, request: Request, attenuator: Attenuator) -> Driver:
+        board = super().bring_up(link, request, attenuator)
+        rate = set_up_card(board.link, _wanted_rate(request), read_wiring(request.name))
+        board.bench, board.clock = replace(board.bench, sample_rate=rate), CLOCK
+        match_latency(board.link, board.bench if request.calibration else None)
+        return board
+
+    def checks(self, link: Callable[[], Link], request: Request) -> Checks:
+        wiring = read_wiring(request.name)
+        card = cache(lambda: Card(link(), _wanted_rate(request), wiring))
+
+        def chips() -> str:
+            card().program_chips()
+            clock = "its own" if has_own_clock(card().sample_rate) else "an external"
+            return f"clock chip, ADC and DAC read back; offsets centred; set for {clock} clock"
+
+        def adc() -> str:
+            widths = [eye.width for eye in card().train_adc()]
+            return (
+                f"input {wiring.adc}: eyes of {' '.join(map(str, widths))} taps, the narrowest "
+                f"{min(widths) * TAP_SECONDS * 1e9:.1f} ns; a ramp through every code is intact"
+            )
+
+        def dac() -> str:
+            card().test_dac()
+            card().switch_on()
+            return f"all 8 lanes pass its checker; output {wiring.dac} is on"
+
+        yield "card", chips
+        yield "sample clock", lambda: f"{card().start_clock() / 1e6:.2f} MHz, locked"
+        yield "ADC", adc
+        yield "DAC", dac
+        yield from super().checks(link, request)
+
+    def build(self, folder: Path, status: Callable[[str], None], **options: Any) -> Built:
+        from luxloop.boards.vc707 import project
+        from luxloop.boards.vc707.estimate import estimate
+
+        chosen = project.Options(options["sample_rate"], options["fmc"], options["baud"])
+        status(f"Writing the Vivado project into {folder}")
+        project.write_project(folder, chosen)
+        reason = "--no-vivado was given" if options["no_vivado"] else "Vivado is not on PATH"
+        if project.find_vivado() and not options["no_vivado"]:
+            status(f"Running Vivado; its log is {folder / project.LOG}")
+            bitstream = project.run_vivado(folder)
+            lines = [f"Wrote {bitstream}, which met timing in Vivado."]
+            return Built({"bitstream": str(bitstream)}, lines)
+
+        status(f"Yosys synthesises it, since {reason} (about a minute)")
+        found, rates = estimate(folder), {"sample": chosen.sample_rate, "link": LINK_RATE}
+        clocks = {
+            name: {"logic_ns": 1e9 * found.paths[name].seconds, "period_ns": 1e9 / rate}
+            for name, rate in rates.items()
+        }
+        lines = [
+            f"Longest path on the {name} clock: {each['logic_ns']:.2f} ns of logic, "
+            f"in a period of {each['period_ns']:.2f} ns."
+            for name, each in clocks.items()
+        ]
+        lines += [
+            "These are Yosys's figures. They leave out routing and the XDMA core, "
+            "and prove no timing.",
+            f"There is no bitstream, since {reason}. To make one, run",
+            f"`vivado -mode batch -source {project.SCRIPT}` in {folder}.",
+        ]
+        resources = named_resources(found.resources)
+        return Built({"bitstream": None, "resources": resources, "clocks": clocks}, lines)
+
+
+def read_wiring(name: str) -> Wiring:
+    """The card's sockets, from a board's name such as ``xdma:0,adc=B,dac=-D``."""
+    device, *sockets = name.split(",")
+    chosen: dict[str, Any] = {}
+    for socket in sockets:
+        match = re.fullmatch(r"(adc|dac)=(-?)(.*)", socket.strip())
+        if match is None or match[1] in chosen:
+            raise InputError(f"{name}: choose each socket once, as in {device},adc=B,dac=-D")
+        chosen |= {match[1]: match[3].upper(), f"invert_{match[1]}": bool(match[2])}
+    return Wiring(**chosen)
+
+
+def _wanted_rate(request: Request) -> float | None:
+    """None, for the bitstream's own rate, unless a calibration or the user names another."""
+    rate = request.known_bench.sample_rate
+    return rate if request.calibration or rate != Bench.sample_rate else None

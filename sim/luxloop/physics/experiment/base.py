@@ -1,0 +1,82 @@
+"""What every kind of experiment tells a board."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
+
+from luxloop.physics.bench import Bench, Chip
+from luxloop.spec.arrays import Floats
+from luxloop.spec.build import Build
+from luxloop.spec.cells import ArraySetup
+from luxloop.spec.errors import InputError
+
+
+class CoreSetup(NamedTuple):
+    """An experiment as the gateware runs it, but for its masks. `Program` explains the fields."""
+
+    registers: dict[str, int]
+    drive_codes_per_unit: float
+    state_codes_per_unit: float
+    drive: str | None
+    decibels: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment(ABC):
+    """Layer ``l`` is driven by ``betas[l] * masks[l] @ u``.
+
+    ``u`` is the input frame for layer 0, and the previous layer's states after that.
+
+    Attributes
+    ----------
+    masks : ``(nodes, inputs)`` for layer 0, then ``(nodes, nodes)`` for each later layer.
+    betas : the input gain of each layer.
+    """
+
+    masks: tuple[Floats, ...]
+    betas: tuple[float, ...]
+
+    readout_sees_input: ClassVar[bool] = True
+    uses_loop: ClassVar[bool] = False
+
+    @property
+    def layers(self) -> int:
+        return len(self.masks)
+
+    @property
+    def nodes(self) -> int:
+        return int(self.masks[0].shape[0])
+
+    @property
+    def inputs(self) -> int:
+        return int(self.masks[0].shape[1])
+
+    @property
+    def weights(self) -> list[Floats]:
+        """For each layer, the matrix that turns a row of its input into a row of its drive."""
+        return [beta * mask.T for beta, mask in zip(self.betas, self.masks, strict=True)]
+
+    def up_to(self, layers: int) -> Self:
+        """Its first ``layers`` layers, which give the same states as in the whole."""
+        return replace(self, masks=self.masks[:layers], betas=self.betas[:layers])
+
+    @abstractmethod
+    def ideal(self, bench: Bench | None, first_layer: int) -> Callable[[Floats], Floats]:
+        """Its equations in floating point, as a function from one sequence to its states."""
+
+    def core_setup(self, bench: Bench, build: Build) -> CoreSetup:
+        raise InputError("the gateware runs only delay and cellular reservoirs")
+
+    def cells(self, bench: Bench) -> tuple[Chip, ArraySetup, int]:
+        """The array that it runs on, that array's set-up, and the bias as a pixel code."""
+        raise InputError("the chip board runs only a cellular reservoir")
+
+    def washout(self, bench: Bench, layers: int) -> float:
+        """Whole frames until the last of ``layers`` layers has forgotten the past; or infinity."""
+        return math.inf
+
+    def slow_to_forget(self, bench: Bench, frames: float) -> str:
+        """Why its washout is as long as ``frames``, and what would shorten it."""
+        return "this reservoir may never forget"

@@ -1,0 +1,134 @@
+"""The delay reservoir."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from luxloop.physics.bench import Bench
+from luxloop.physics.experiment.base import CoreSetup, Experiment
+from luxloop.physics.loop import RESIDUE
+from luxloop.physics.loop_settings import can_feed_back, digital_feedback, resting
+from luxloop.spec import formats
+from luxloop.spec.arrays import Floats
+from luxloop.spec.build import Build
+from luxloop.spec.errors import InputError, LimitError
+
+_MAX_GAP = (1 << formats.GAP_BITS) - 1
+
+
+@dataclass(frozen=True, eq=False)
+class DelayExperiment(Experiment):
+    """The drive, plus ``bias``, is the modulator's phase in radians.
+
+    Attributes
+    ----------
+    alpha : the feedback gain; or one for each layer, which digital feedback makes up.
+    bias : the modulator's operating point, in radians from quadrature.
+    samples_per_node : the length of a node's slot.
+    settle : samples dropped at the start of each slot.
+    gap : seconds between passes; None for as long as the loop takes to empty.
+    cancel : whether the FPGA cancels the echoes of each pass, if it can, which shortens the gap.
+    optical_alpha : the feedback that the attenuator gives; None for the strongest of ``alpha``.
+    """
+
+    alpha: float | tuple[float, ...]
+    bias: float
+    samples_per_node: int
+    settle: int
+    gap: float | None = None
+    cancel: bool = True
+    optical_alpha: float | None = None
+
+    readout_sees_input = False
+    uses_loop = True
+
+    @property
+    def alphas(self) -> tuple[float, ...]:
+        return self.alpha if isinstance(self.alpha, tuple) else (self.alpha,) * self.layers
+
+    @property
+    def attenuator_alpha(self) -> float:
+        return max(self.alphas, key=abs) if self.optical_alpha is None else self.optical_alpha
+
+    def up_to(self, layers: int) -> Self:
+        """The attenuator stays where it was."""
+        first = super().up_to(layers)
+        return replace(first, alpha=self.alphas[:layers], optical_alpha=self.attenuator_alpha)
+
+    def core_setup(self, bench: Bench, build: Build) -> CoreSetup:
+        slot, kept = self.samples_per_node, self.samples_per_node - self.settle
+        if not build.min_samples_per_node <= slot <= build.max_samples_per_node:
+            raise LimitError(
+                f"the gateware takes samples_per_node from {build.min_samples_per_node} to "
+                f"{build.max_samples_per_node}, not {slot}"
+            )
+        optical = self.attenuator_alpha if bench.loop_gain else 0.0
+        if abs(optical) >= 1:
+            raise InputError(f"at alpha = {optical:g} the loop would never empty between sequences")
+        sign, registers = resting(bench, self.bias, optical)
+        registers |= {f"feedback{layer}": 0 for layer in range(self.layers)}
+        added, digital = [alpha - optical for alpha in self.alphas], can_feed_back(bench, build)
+        cancels = self.cancel and digital
+        if digital or any(added):
+            registers |= digital_feedback(bench, build, sign, added, outside=-optical * cancels)
+        scale = round((formats.STATE_PER_ADC_CODE << formats.AVERAGE_SHIFT) / kept)
+        registers |= {"samples_per_node": slot, "settle": self.settle, "average_scale": scale}
+        registers["gap"] = self._gap_samples(bench, optical, cancels)
+        # What the rounded scale really gives, so that states carry no error from it.
+        per_state = sign * bench.adc_codes_per_unit * kept * scale / (1 << formats.AVERAGE_SHIFT)
+        decibels = bench.attenuation(optical)
+        return CoreSetup(registers, bench.dac_codes_per_radian, per_state, "DAC", decibels)
+
+    def washout(self, bench: Bench, layers: int) -> float:
+        from scipy.special import gammainccinv
+
+        alpha = max(map(abs, (*self.alphas, self.attenuator_alpha)))
+        if alpha >= 1:
+            return math.inf
+        # Each layer remembers what the last had yet to forget. A chain of equal exponential decays
+        # has the tail of a gamma distribution.
+        depth = gammainccinv(layers, RESIDUE) / -math.log(RESIDUE)
+        seconds = depth * bench.emptying_time(alpha, self.bias)
+        samples = seconds * bench.sample_rate + bench.delay_samples
+        return float(np.ceil(samples / (self.nodes * self.samples_per_node)))
+
+    def slow_to_forget(self, bench: Bench, frames: float) -> str:
+        return (
+            f"the loop takes {frames:,.0f} frames to forget: "
+            "lower alpha, or match the clock to the nodes if it is not matched yet"
+        )
+
+    def ideal(self, bench: Bench | None, first_layer: int) -> Callable[[Floats], Floats]:
+        """With no bench, the plant is the modulator and the delay is ``nodes + 1`` slots."""
+        nodes, slot, loop = self.nodes, self.samples_per_node, bench or Bench()
+        delay = nodes + 1.0 if bench is None else round(bench.delay_samples / slot, 9)
+        if delay < 1:
+            raise InputError("the ideal board needs a delay of at least one node's slot")
+        equation, masks = loop.plant.node_equation(loop), self.weights[first_layer:]
+        first = np.ascontiguousarray(masks[0], np.float64)
+        later = np.array(masks[1:], np.float64, order="C").reshape(-1, nodes, nodes)
+        gains = np.array(self.alphas[first_layer:], np.float64), float(self.bias)
+        rest = *gains, delay, *equation.slot_filter(slot, self.settle, ideal=True)
+        return lambda x: equation.run_layers(np.array(x, float, order="C"), first, later, *rest)
+
+    def _gap_samples(self, bench: Bench, alpha: float, cancels: bool) -> int:
+        seconds = self.gap
+        if seconds is None and cancels:
+            seconds = bench.plant.cancelling_time(bench, alpha)
+        if seconds is None:
+            seconds = bench.emptying_time(alpha, self.bias)
+        if math.isinf(seconds):
+            raise InputError(
+                f"at alpha = {alpha:g} the plant {bench.plant.name} does not come back to rest, so "
+                "each sequence would leak into the next: lower alpha"
+            )
+        if seconds * bench.sample_rate > _MAX_GAP:
+            cause = f" for the loop to empty at alpha = {alpha:g}"
+            raise LimitError(
+                f"the gateware's gap is at most {_MAX_GAP / bench.sample_rate:.3g} s, "
+                f"not {seconds:.3g} s{cause if self.gap is None else ''}"
+            )
+        return math.ceil(seconds * bench.sample_rate)

@@ -1,0 +1,98 @@
+"""The values of a delay loop and its converters, which every plant's model works from."""
+
+import math
+from dataclasses import dataclass
+
+from luxloop.spec.checks import finite_number, positive_number, whole_number
+from luxloop.spec.errors import InputError
+from luxloop.spec.formats import ADC_BITS, DAC_BITS
+
+# What may be left of one pass when the next starts, in state units: one nominal ADC code.
+RESIDUE = 2.0**-12
+# `noise` is what remains after averaging this many samples: 8 a node, less 2 to settle.
+NOISE_SAMPLES = 6
+
+
+class Nominal(float):
+    """A default, which stays apart from an equal number that the user stated."""
+
+
+@dataclass(frozen=True)
+class Loop:
+    """`Bench` documents these."""
+
+    sample_rate: float = Nominal(205e6)
+    delay: float = Nominal(7.94e-6)
+    latency: int = 96
+    v_pi: float = Nominal(4.5)
+    dac_full_scale: float = Nominal(13.5)
+    phase: float = 0.0
+    extinction: float | None = Nominal(25.0)
+    bandwidth: float | None = Nominal(125e6)
+    coupling: float | None = Nominal(100e3)
+    adc_full_scale: float = Nominal(2.0)
+    noise: float = Nominal(0.002)
+    drift: float = 0.0
+    light: float = 1.0
+    fade: float = 0.0
+    loop_gain: float = Nominal(5.0)
+    cancel_error: float = Nominal(0.01)
+    dac_limit: float = Nominal(1.0)
+
+    def __post_init__(self) -> None:
+        for name in ("sample_rate", "delay", "v_pi", "dac_full_scale", "adc_full_scale"):
+            positive_number(name, getattr(self, name))
+        for name in ("extinction", "bandwidth", "coupling"):
+            if getattr(self, name) is not None:
+                positive_number(name, getattr(self, name))
+        whole_number("latency", self.latency, least=1)
+        for name in ("phase", "drift", "fade", "loop_gain"):
+            finite_number(name, getattr(self, name))
+        for name in ("noise", "light"):
+            finite_number(name, getattr(self, name), least=0)
+        for name in ("cancel_error", "dac_limit"):
+            if positive_number(name, getattr(self, name)) > 1:
+                raise InputError(f"{name} is a share, at most 1, not {getattr(self, name):g}")
+        if not 1 <= self.delay_samples <= 1e7:
+            raise InputError(
+                f"delay must be 1 to 10,000,000 samples, not {self.delay_samples:g}: "
+                "give delay in seconds and sample_rate in hertz"
+            )
+
+    def is_stated(self, name: str) -> bool:
+        """Whether this value was given, and is not just the default."""
+        return not isinstance(getattr(self, name), Nominal)
+
+    @property
+    def delay_samples(self) -> float:
+        return self.delay * self.sample_rate
+
+    @property
+    def visibility(self) -> float:
+        """The swing of the light, as a share of a perfect modulator's."""
+        darkest = 0.0 if self.extinction is None else 10 ** (-self.extinction / 10)
+        return (1 - darkest) / (1 + darkest)
+
+    @property
+    def dac_codes_per_radian(self) -> float:
+        """For a plant with no phase, a radian is the unit of its drive."""
+        return 2.0 ** (DAC_BITS - 1) * self.v_pi / (self.dac_full_scale * math.pi)
+
+    @property
+    def dac_limit_code(self) -> int:
+        return math.floor(self.dac_limit * ((1 << (DAC_BITS - 1)) - 1))
+
+    @property
+    def adc_codes_per_unit(self) -> float:
+        return 2.0 ** (ADC_BITS - 1) / self.adc_full_scale
+
+    def attenuation(self, alpha: float) -> float:
+        """The optical decibels at which the loop's gain has the size of ``alpha``."""
+        if abs(alpha) > abs(self.loop_gain):
+            raise InputError(
+                f"alpha = {alpha:g} is out of reach: the loop's gain at 0 dB is {self.loop_gain:g}"
+            )
+        return 10 * math.log10(abs(self.loop_gain / alpha)) if alpha else math.inf
+
+    def alpha_at(self, decibels: float) -> float:
+        return self.loop_gain * math.pow(10, -decibels / 10)

@@ -1,0 +1,118 @@
+"""A delay loop with one value a node: the ideal board's equations, and their derivative."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from luxloop.physics.compiled import cached_closure, use_widest_vectors
+from luxloop.spec.arrays import Floats
+
+Curve = Callable[[float, float], float]
+
+
+class SlotFilter(NamedTuple):
+    """A one-pole filter, as the average over the kept samples of each slot sees it::
+
+    state = direct * level + lagged * memory
+    memory = level + kept * (memory - level)
+    """
+
+    direct: float = 1.0
+    lagged: float = 0.0
+    kept: float = 0.0
+
+
+@dataclass(frozen=True)
+class NodeEquation:
+    """``level = scale * curve(bias + alpha * echo + drive, parameter)``, then at most one filter.
+
+    Attributes
+    ----------
+    curve, slope : the static curve and its derivative, marked with numba's `register_jitable`.
+    low_pass : what the plant's slow response keeps of itself in a sample.
+    high_pass : likewise, of the mean that AC coupling removes.
+    """
+
+    curve: Curve
+    slope: Curve
+    parameter: float = 0.0
+    scale: float = 1.0
+    low_pass: float | None = None
+    high_pass: float | None = None
+
+    def slot_filter(self, slot: int, settle: int, *, ideal: bool) -> SlotFilter:
+        """The ``ideal`` loop has the plant's own response, but no AC coupling."""
+        decay = self.low_pass or (None if ideal else self.high_pass) or 0.0
+        left = float(np.mean(decay ** np.arange(settle + 1, slot + 1)))
+        if self.low_pass or not decay:
+            return SlotFilter(1 - left, left, decay**slot)
+        return SlotFilter(left, -left, decay**slot)
+
+    def levels(self, drives: Floats) -> Floats:
+        """The static curve at each drive."""
+        return self.scale * _level_kernel(self.curve)(drives, self.parameter)  # type: ignore[no-any-return]
+
+    def run_layers(self, frames: Floats, *arguments: Any) -> Floats:
+        """The ideal states of all layers, side by side. See `_layer_kernel`."""
+        return _layer_kernel(self.curve)(frames, *arguments, self.parameter)  # type: ignore[no-any-return]
+
+
+@cache
+def _level_kernel(curve: Curve) -> Any:
+    def levels(drives: Floats, parameter: float) -> Floats:
+        return np.array([curve(drive, parameter) for drive in drives])
+
+    return cached_closure(levels, curve)
+
+
+@cache
+def _layer_kernel(curve: Curve) -> Any:
+    def run_layers(
+        frames: Floats,
+        first: Floats,
+        later: Floats,
+        alphas: Floats,
+        bias: float,
+        delay: float,
+        direct: float,
+        lagged: float,
+        kept: float,
+        parameter: float,
+    ) -> Floats:
+        """Each layer drives the next, starts from rest, and has its rest level taken off.
+
+        A fraction of a slot in ``delay`` mixes two neighbours. The masks, ``first`` and ``later``,
+        have a column for each node, and include beta.
+        """
+        use_widest_vectors()
+        count, nodes = len(frames), first.shape[1]
+        whole, fraction, rest = int(delay), delay % 1, curve(bias, parameter)
+        states = np.empty((count, len(alphas), nodes))
+        stream = np.zeros(whole + 1 + count * nodes)
+        played = stream[whole + 1 :]
+        latest = played.reshape(count, nodes)
+        for layer, alpha in enumerate(alphas):
+            drive = (np.dot(latest, later[layer - 1]) if layer else np.dot(frames, first)).ravel()
+            newer, older, memory = alpha * (1 - fraction), alpha * fraction, 0.0
+            # No level depends on another of the same round trip, so two of these loops vectorise.
+            for start in range(0, len(drive), whole):
+                trip = range(np.uintp(start), np.uintp(min(start + whole, len(drive))))
+                for t in trip:
+                    echo = newer * stream[t + np.uintp(1)] + older * stream[t]
+                    drive[t] = bias + echo + drive[t]
+                for t in trip:
+                    played[t] = curve(drive[t], parameter) - rest
+                if lagged:
+                    for t in trip:
+                        level = played[t]
+                        played[t] = direct * level + lagged * memory
+                        memory = level + kept * (memory - level)
+            for frame in range(count):
+                for node in range(nodes):
+                    states[frame, layer, node] = latest[frame, node]
+        return states.reshape(count, len(alphas) * nodes)
+
+    return cached_closure(run_layers, curve)

@@ -1,0 +1,135 @@
+"""A plant is the physics between DAC and ADC. `docs/extending.md` shows how to write one."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+from luxloop.physics.loop import RESIDUE, Loop
+from luxloop.spec.errors import InputError
+
+# The command line imports this module, and must start without NumPy.
+if TYPE_CHECKING:
+    from luxloop.physics.node_equation import NodeEquation
+    from luxloop.spec.arrays import Codes
+
+_DECAY = -math.log(RESIDUE)
+
+
+class Plant(Protocol):
+    """A deterministic function from DAC codes to ADC codes, however they are cut into blocks.
+
+    It may also have ``attenuate(decibels)``, which sets the strength of its feedback.
+    """
+
+    @property
+    def latency(self) -> int:
+        """Samples that the board adds between the plant's answer and its ADC port; at least 1."""
+
+    def restart(self, seed: int) -> None:
+        """Go back to rest, with a new stream of noise."""
+
+    def step(self, dac: Codes) -> Codes:
+        """The ADC code that answers each DAC code, ``latency`` aside."""
+
+
+@dataclass(frozen=True)
+class PlantModel(ABC):
+    """What is known of a kind of plant. Its fields are its parameters.
+
+    Attributes
+    ----------
+    nominal : the values of a bench around it, where they differ from the modulator's.
+    unused : the values of a bench that mean nothing to it.
+    label_defaults, series_defaults : the settings of `DelayReservoir` that suit it, where they
+        differ from the modulator's.
+    sums_feedback : whether its echo is the ADC's signal, added to the drive. Only then can digital
+        feedback cancel the echo, or add to it.
+    can_be_probed : whether the drift probes understand its answer.
+    """
+
+    name: ClassVar[str]
+    nominal: ClassVar[Mapping[str, float | None]] = {}
+    unused: ClassVar[tuple[str, ...]] = ()
+    label_defaults: ClassVar[Mapping[str, float]] = {}
+    series_defaults: ClassVar[Mapping[str, float]] = {}
+    sums_feedback: ClassVar[bool] = False
+    can_be_probed: ClassVar[bool] = False
+
+    @abstractmethod
+    def open(self, loop: Loop) -> Plant:
+        """A simulation of it, at rest."""
+
+    def emptying_time(self, loop: Loop, alpha: float, bias: float) -> float:
+        """Seconds at ``bias`` until less than `RESIDUE` is left of a pass; or infinity.
+
+        A model that has no formula for this measures it on its simulation.
+        """
+        from luxloop.physics.memory import measure_memory
+
+        return measure_memory(self.open(loop), loop, alpha, bias) / loop.sample_rate
+
+    def cancelling_time(self, loop: Loop, alpha: float) -> float | None:
+        """As `emptying_time`, while the FPGA cancels each echo; None if it cannot."""
+        return None
+
+    def operating_point(self, loop: Loop, alpha: float, bias: float) -> tuple[int, float]:
+        """The sign of the states, and the drive at rest, that give ``alpha`` and ``bias``."""
+        if alpha * loop.loop_gain < 0:
+            raise InputError(
+                f"alpha = {alpha:g} is out of reach: the plant {self.name} cannot invert its "
+                f"feedback, whose gain at 0 dB is {loop.loop_gain:g}"
+            )
+        return 1, bias - loop.phase
+
+    def node_equation(self, loop: Loop) -> NodeEquation:
+        """Its equation with one value a node, for the ideal board and for gradients."""
+        raise InputError(
+            f"the plant {self.name} has no equation with one value a node, which the ideal board "
+            "and the gradient method need"
+        )
+
+    def knows_delay(self, loop: Loop) -> bool:
+        """Whether ``loop.delay`` is really its delay, so that advice can rest on that."""
+        return True
+
+    def as_stored(self) -> dict[str, Any]:
+        return {"name": self.name} | asdict(self)
+
+
+class SummingPlant(PlantModel):
+    """A static curve of slope at most 1, driven by the DAC plus the echo, and then filtered."""
+
+    sums_feedback = True
+
+    @abstractmethod
+    def filter_time(self, loop: Loop) -> float:
+        """The sum of its filters' time constants, in seconds."""
+
+    def round_trip(self, loop: Loop) -> float:
+        """Seconds from one echo to the next."""
+        return loop.delay
+
+    def emptying_time(self, loop: Loop, alpha: float, bias: float) -> float:
+        """Each round trip shrinks what is left by ``alpha`` or more.
+
+        The filters' tails come on top; negative feedback stretches them by ``1 + alpha``.
+        """
+        gain = abs(alpha)
+        trips = math.ceil(_DECAY / -math.log(gain)) if gain else 0
+        return trips * self.round_trip(loop) + _DECAY * (1 + gain) * self.filter_time(loop)
+
+    def cancelling_time(self, loop: Loop, alpha: float) -> float:
+        """Only the filters' tails, and the echoes of those, must have died.
+
+        Cancelling goes on through the next pass's first round trip, so the delay line need not be
+        empty when that starts.
+        """
+        step = -math.log(max(abs(alpha) * loop.cancel_error, RESIDUE))
+        return max(
+            trips * loop.delay + (_DECAY - trips * step) * self.filter_time(loop)
+            for trips in range(math.ceil(_DECAY / step))
+        )

@@ -1,0 +1,1 @@
+"""The built-in plants. `luxloop.physics.bench.PLANTS` names them."""

@@ -1,0 +1,1 @@
+"""The optoelectronic loop: a Mach-Zehnder modulator, a fibre and two detectors."""

@@ -1,0 +1,91 @@
+"""The behavioural model of the bench. `docs/loop-model.md` gives its equations."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from luxloop.physics.loop import NOISE_SAMPLES, Loop
+from luxloop.physics.noise import noise_key, noise_table
+from luxloop.physics.plants.modulator import filters, kernel
+from luxloop.spec.arrays import Codes
+
+_TURN = 2 * math.pi
+
+
+class OpticalLoop:
+    """Modulator, fibre, attenuator, detectors and converters, stepped at sample rate."""
+
+    def __init__(self, bench: Loop, *, alpha: float = 0.0, seed: int = 0) -> None:
+        self.bench = bench
+        # A delay meant to be whole must not fall a rounding error short of it.
+        delay, self._delay_fraction = divmod(round(bench.delay_samples, 9), 1)
+
+        def pole(corner: float) -> object:
+            return filters.unrolled_pole(math.exp(-_TURN * corner / bench.sample_rate))
+
+        self._record = loop = np.zeros(1, kernel.LOOP)
+        loop["turns_per_code"] = 1 / (_TURN * bench.dac_codes_per_radian)
+        loop["phase"] = bench.phase / _TURN
+        loop["drift"] = bench.drift / (_TURN * bench.sample_rate)
+        loop["delay"] = delay
+        loop["fade"] = bench.fade / bench.sample_rate
+        loop["adc_codes"] = bench.adc_codes_per_unit
+        loop["low_pass"] = pole(bench.bandwidth or math.inf)
+        loop["high_pass"] = pole(bench.coupling or 0.0)
+        loop["noise"] = bench.noise * math.sqrt(NOISE_SAMPLES)
+        self.set_light(bench.light)
+        self.set_alpha(alpha)
+        self.restart(seed)
+
+    @property
+    def latency(self) -> int:
+        return self.bench.latency
+
+    def set_light(self, share: float) -> None:
+        """Turn the simulated laser up or down."""
+        self._record["swing"] = share * self.bench.visibility
+
+    def attenuate(self, decibels: float) -> None:
+        """Turn the simulated attenuator."""
+        self.set_alpha(self.bench.alpha_at(decibels))
+
+    def set_alpha(self, alpha: float) -> None:
+        self._record["newer_gain"] = alpha / _TURN * (1 - self._delay_fraction)
+        self._record["older_gain"] = alpha / _TURN * self._delay_fraction
+
+    def restart(self, seed: int) -> None:
+        """Empty the fibre, and settle the filters on the light that a muted DAC lets through."""
+        loop = self._record
+        light = loop["swing"][0] * math.sin(self.bench.phase)
+        length = filters.REACH + kernel.SEGMENT
+        self.arrays = (
+            loop,
+            np.zeros(3 * (loop["delay"][0] + 1) + 8 * kernel.SEGMENT, np.float32),
+            _aligned(np.full((5, length), light, np.float32)),
+            # A slow pole needs double precision.
+            _aligned(np.full(length, 0.0 if self.bench.coupling is None else light, np.float64)),
+            noise_table(),
+        )
+        loop["noise_key"] = noise_key(seed)
+        loop["clock"], loop["position"] = 0, loop["delay"] + 1
+
+    def respond(self, dac: NDArray[Any]) -> filters.Samples:
+        """The detector signal, in state units, with no quantisation: ``dac`` may be fractional."""
+        detector = np.empty(len(dac), np.float32)
+        kernel.propagate(dac, detector, *self.arrays)
+        return detector
+
+    def step(self, dac: Codes) -> Codes:
+        adc = np.empty(len(dac), np.int16)
+        kernel.propagate(dac, adc, *self.arrays)
+        return adc
+
+
+def _aligned(array: NDArray[Any]) -> NDArray[Any]:
+    """A copy that starts on a cache line, so that the kernel's stores do not straddle two."""
+    room = np.empty(array.nbytes + 64, np.uint8)
+    copy = room[-room.ctypes.data % 64 :][: array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
