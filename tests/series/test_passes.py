@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from luxloop.boards.opening import open_board, open_rtl, open_twin
-from luxloop.driver import passes
 from luxloop.driver.clipping import ClippingWarning
 from luxloop.driver.program import compile_program
 from luxloop.host import CellularReservoir, DelayReservoir, ReservoirClassifier
 from luxloop.physics.bench import Bench
+from luxloop.physics.experiment import DelayExperiment
 from luxloop.spec.errors import TooLongError
 from luxloop.spec.formats import VALUES_PER_WORD
 from support import QUICK_BENCH, closeness, random_experiment, random_readout, random_sequences
@@ -73,8 +73,8 @@ def test_passes_are_close_to_an_unbroken_run(case):
 
 @pytest.mark.parametrize("case", ["wide", "deep and slow", "low corner"])
 def test_a_twentieth_of_the_washout_would_not_do(case, monkeypatch):
-    washout = passes.washout
-    monkeypatch.setattr(passes, "washout", lambda *arguments: washout(*arguments) // 20)
+    washout = DelayExperiment.washout
+    monkeypatch.setattr(DelayExperiment, "washout", lambda *arguments: washout(*arguments) // 20)
     assert distance(*CASES[case]) > 0.2
 
 

@@ -1,5 +1,6 @@
 """The whole VC707 design at its pins, with a small core. `test_pins.py` runs these."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -10,10 +11,12 @@ from cocotb.task import bridge, resume
 from cocotb.triggers import FallingEdge, RisingEdge, Timer, with_timeout
 from cocotbext.axi import AxiStreamBus, AxiStreamFrame, AxiStreamSink, AxiStreamSource
 
-from luxloop.boards import real
-from luxloop.boards.checkup import Checkup
+from luxloop.boards.kind import Request
+from luxloop.boards.opening import open_board
 from luxloop.boards.vc707.bringup import Card
-from luxloop.boards.vc707.bringup.latency import measure_latency
+from luxloop.boards.xdma import XdmaKind
+from luxloop.driver.calibration import Calibration
+from luxloop.driver.latency import measure_latency
 from luxloop.driver.link import BoardFaultError, Link
 from luxloop.physics.bench import Bench
 from luxloop.spec.messages import Fault, Kind, Message
@@ -127,12 +130,13 @@ async def the_doctor_passes_and_a_calibration_outlives_a_power_cycle(dut):
     xdma = Xdma(dut)
 
     def doctor():
-        return {title: check() for title, check in Checkup("xdma:0").steps()}
+        checks = XdmaKind().checks(Request("xdma:0", Bench(dac_limit=1.0)), ExitStack())
+        return {title: check() for title, check in checks}
 
     def open_with(known):
-        return real.open_real("xdma:0", None, known, uncalibrated=not known, attenuator=None)
+        return open_board("xdma:0", None, known and Calibration(known, (), {}), uncalibrated=True)
 
-    with patch.object(real, "_opener", lambda name: lambda: xdma):
+    with patch.object(XdmaKind, "opener", lambda *_: lambda: xdma):
         triggered = cocotb.start_soon(with_timeout(RisingEdge(dut.trigger), 3, "ms"))
         found = await bridge(doctor)()
         await triggered

@@ -8,8 +8,6 @@ from pkgutil import resolve_name
 from typing import Any
 
 from luxloop.boards.kind import BoardKind, Request
-from luxloop.boards.rtl import RtlKind
-from luxloop.boards.twin import TwinKind
 from luxloop.driver.attenuator import Attenuator
 from luxloop.driver.board import Board as Board
 from luxloop.driver.board import Capabilities
@@ -159,11 +157,15 @@ def using_board(
 
 def open_twin(bench: Bench | None = None, known: Bench | None = None) -> Driver:
     """``known`` is what the driver takes the bench to be."""
+    from luxloop.boards.twin import TwinKind
+
     return TwinKind().open(Request("twin", bench, known and Calibration(known, (), {})))
 
 
 def open_rtl(bench: Bench | None = None, known: Bench | None = None, **options: Any) -> Driver:
     """See `luxloop.sim.rtl.board.Rtl` for the options."""
+    from luxloop.boards.rtl import RtlKind
+
     return RtlKind(**options).open(Request("rtl", bench, known and Calibration(known, (), {})))
 
 

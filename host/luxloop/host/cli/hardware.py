@@ -82,7 +82,7 @@ def save_and_report(
     figure_format: str,
     report: Callable[[list[str]], None],
 ) -> None:
-    """Write a file and its picture. ``report`` gets those that were written, even after a failure."""
+    """Write a file and its picture. ``report`` gets those that were written, even if one fails."""
     from luxloop.host.figures import save_figure
 
     files = []

@@ -27,8 +27,8 @@ def advice(bench: Bench, samples_per_node: int, nodes: int) -> str | None:
     others = sorted(range(nodes // 2, nodes + 9), key=lambda count: (abs(count - nodes), count))
     better = next((count for count in others if _distance(slots, count) >= _CLEAR), nodes - 1)
     return (
-        f"the delay of {slots:.2f} slots is nearly a multiple of {nodes} nodes, so each node is fed "
-        f"little but its own past: {better} nodes would do better"
+        f"the delay of {slots:.2f} slots is nearly a multiple of {nodes} nodes, so each node is "
+        f"fed little but its own past: {better} nodes would do better"
     )
 
 
