@@ -1,4 +1,4 @@
-"""Compare the ear with the `lyon` package on one core: `python benchmarks/ear.py`."""
+"""Compare the cochlear model with the `lyon` package on one core: `python benchmarks/ear.py`."""
 
 import time
 from collections.abc import Callable
@@ -18,8 +18,8 @@ Ear = Callable[[list[Floats]], list[Floats]]
 
 
 def lyon_package(recordings: list[Floats]) -> list[Floats]:
-    hear = LyonCalc().lyon_passive_ear
-    return [hear(samples.astype(np.float64), SAMPLE_RATE, FRAME_SAMPLES) for samples in recordings]
+    model = LyonCalc().lyon_passive_ear
+    return [model(samples.astype(np.float64), SAMPLE_RATE, FRAME_SAMPLES) for samples in recordings]
 
 
 def one_at_a_time(recordings: list[Floats]) -> list[Floats]:

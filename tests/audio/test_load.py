@@ -5,7 +5,7 @@ import pytest
 
 from luxloop.host.audio.front_end import FrontEnd
 from luxloop.host.data.load import load_dataset, load_inputs
-from luxloop.spec.errors import InputError
+from luxloop.spec.errors import DataWarning, InputError
 
 
 def test_vowels_loads_no_audio_library():
@@ -29,9 +29,41 @@ def test_each_source_gives_its_own_side_of_a_split(tmp_path, record):
     assert train.notes[-1].endswith("count as errors: c.")
 
 
-def test_testing_on_the_training_data_is_pointed_out(tmp_path, record):
-    record("a/0.wav", "b/0.wav")
-    assert "2 test recordings are also" in load_dataset(tmp_path, test=tmp_path)[0].notes[-1]
+def test_notes_on_a_users_data_are_warnings_too(tmp_path, record, recwarn):
+    load_dataset("vowels")
+    load_inputs("waveform")
+    assert not recwarn.list
+    record("a/0.wav", "b/0.wav", rate=8000)
+    train, _ = load_dataset(tmp_path, test=tmp_path)
+    assert [(w.category, str(w.message)) for w in recwarn] == [
+        (DataWarning, n) for n in train.notes
+    ]
+    assert len(train.notes) == 2
+
+
+def test_all_broken_recordings_are_listed_and_prediction_can_go_on(tmp_path, record):
+    paths = record("train/a/0.wav", "train/b/1.wav", "test/a/2.wav", "test/b/3.wav")
+    paths[1].write_bytes(b"")
+    paths[2].write_bytes(paths[2].read_bytes()[:2000])
+    with pytest.raises(InputError, match=r"2 recordings.*\n.*1\.wav: .*empty\n.*2\.wav: truncated"):
+        load_dataset(tmp_path)
+    inputs = load_inputs(tmp_path, skip_broken=True)
+    assert (inputs.names, list(inputs.y)) == ([str(paths[3]), str(paths[0])], ["b", "a"])
+    assert [message.split(":")[0] for message in inputs.broken] == [str(paths[2]), str(paths[1])]
+    with pytest.raises(InputError, match="empty"):
+        load_inputs(paths[1], skip_broken=True)
+
+
+def test_a_file_of_no_known_kind_is_called_that(tmp_path):
+    (tmp_path / "data.h5").write_bytes(b"\x89HDF" + bytes(99))
+    with pytest.raises(InputError, match=r"data\.h5: is no kind of file that luxloop knows"):
+        load_dataset(tmp_path / "data.h5")
+
+
+def test_a_data_set_has_a_short_repr():
+    assert repr(load_dataset("vowels")[0]) == (
+        "<Dataset: 270 sequences, 7 to 26 frames, 12 channels, 9 classes>"
+    )
 
 
 def test_a_given_front_end_is_used(tmp_path, record):

@@ -58,7 +58,7 @@ def test_train_and_test_folders_split_a_manifest_without_the_column(manifest, re
         ("path,label\nx/a.wav,1\nx/b.wav,", "line 3: no label"),
         ("path,label\nx/a.wav,1\nx/b.wav,#N/A", "line 3: no label"),
         ("path,label\nx/a.wav,1\ny/../x/a.wav,2", "line 3: .* already listed on line 2"),
-        ("path,label\nx/a.wav,yes\nx/b.wav,Yes", "line 3: the label 'Yes' is 'yes' on line 2"),
+        ("path,label\nx/a.wav,yes\nx/b.wav,Yes", "line 3: the label 'Yes' is 'yes' in line 2"),
         ("path,label\nx/a.wav,7\nx/b.wav,7.0", "line 3: the label '7.0' is '7'"),
         ("path,label,split\nx/a.wav,1,train\nx/b.wav,2,tset", "line 3: the split is 'tset'"),
         ("path,label,split\nx/a.wav,1,train\nx/b.wav,2,val", "no 'test' rows"),

@@ -1,3 +1,6 @@
+import sys
+
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -71,7 +74,7 @@ def test_reads_a_wav_that_was_written_to_a_pipe(record):
         ("a.wav", b"", "empty"),
         ("a.wav", b"<html>Not found</html>", "not audio"),
         ("a.raw", b"samples with no header", "not audio"),
-        ("a.m4a", b"\0\0\0\x20ftypM4A " + bytes(99), "convert it"),
+        ("a.m4a", b"\0\0\0\x20ftypM4A " + bytes(99), "MP4 that is damaged"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -85,3 +88,31 @@ def test_an_unknown_suffix_is_judged_by_content(tmp_path, record):
     assert is_recording(*record("take.001"))
     savemat(tmp_path / "matrix.mat", {"spec": np.ones((78, 40))})
     assert not is_recording(tmp_path / "matrix.mat")
+
+
+def from_a_phone(path, samples, container, codec):
+    with av.open(str(path), "w", format=container) as file:
+        stream = file.add_stream(codec, rate=48_000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(samples[None].astype("f4"), "flt", "mono")
+        frame.sample_rate, frame.pts = 48_000, 0
+        file.mux([*stream.encode(frame), *stream.encode()])
+    return path
+
+
+@pytest.mark.parametrize(("container", "codec"), [("webm", "libopus"), ("mp4", "aac")])
+def test_reads_what_phones_and_browsers_misname(tmp_path, voice, container, codec):
+    written = voice(rate=48_000, seconds=2)
+    path = from_a_phone(tmp_path / "word.wav", written, container, codec)
+    samples, rate = read_recording(path)
+    assert rate == 48_000
+    assert np.corrcoef(samples[: len(written), 0], written)[0, 1] > 0.98
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(InputError, match=r"word\.wav: .*truncated"):
+        read_recording(path)
+
+
+def test_without_pyav_the_true_format_and_a_command_are_named(tmp_path, voice, monkeypatch):
+    path = from_a_phone(tmp_path / "my word.wav", voice(rate=48_000), "webm", "libopus")
+    monkeypatch.setitem(sys.modules, "av", None)
+    with pytest.raises(InputError, match=r"is WebM audio.*ffmpeg -i '.*my word\.wav' '.*\.wav'"):
+        FrontEnd().read([path])

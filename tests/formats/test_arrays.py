@@ -1,8 +1,9 @@
+import hdf5storage
 import numpy as np
 import pytest
 from scipy.io import savemat
 
-from luxloop.host.data.formats import read_sequences
+from luxloop.host.data.formats.read import read_sequences
 from luxloop.spec.errors import InputError
 
 PADDED = np.arange(24.0).reshape(2, 4, 3)
@@ -112,7 +113,7 @@ def test_labels_of_two_types_are_refused(path):
 
 
 def test_object_arrays_are_never_unpickled(tmp_path):
-    with pytest.raises(InputError, match=r"'x' is an object array.*np\.concatenate"):
+    with pytest.raises(InputError, match=r"'x': is an object array.*np\.concatenate"):
         read_sequences(save(tmp_path / "a.npz", x=cells(*SEQUENCES)), need_labels=False)
 
 
@@ -124,8 +125,43 @@ def test_a_file_cut_anywhere_is_named(path):
             read_sequences(path, need_labels=True)
 
 
-def test_matlab_7_3_gets_the_way_to_save_again(tmp_path):
+@pytest.mark.parametrize(
+    ("x", "more", "expected"),
+    [
+        (FLAT, {"lengths": np.array([4.0, 2.0])}, SEQUENCES),
+        (cells(*SEQUENCES), {}, SEQUENCES),
+        (cells(PADDED[0], PADDED[1, :1]), {}, [PADDED[0], PADDED[1, :1]]),
+        (cells(FLAT[:4, :1], FLAT[4:, :1]), {}, [FLAT[:4, :1], FLAT[4:, :1]]),
+        (PADDED[:, :, :1], {}, list(PADDED[:, :, :1])),
+    ],
+)
+def test_matlab_7_3(tmp_path, x, more, expected):
     path = tmp_path / "a.mat"
-    path.write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM".ljust(388, b"\x00"))
-    with pytest.raises(InputError, match=r"v7\.3.*'-v7'"):
-        read_sequences(path, need_labels=True)
+    hdf5storage.savemat(
+        str(path), {"x": x, "y": cells("up", "a"), **more}, store_python_metadata=False
+    )
+    assert path.read_bytes().startswith(b"MATLAB 7.3")
+    data, _ = read_sequences(path, need_labels=True)
+    np.testing.assert_equal(data.x, expected)
+    assert data.y.tolist() == ["up", "a"]
+
+
+def test_an_npy_file_holds_sequences_to_classify(tmp_path):
+    np.save(tmp_path / "a.npy", PADDED)
+    np.testing.assert_equal(
+        read_sequences(tmp_path / "a.npy", need_labels=False)[0].x, list(PADDED)
+    )
+
+
+def test_a_sentinel_is_named(path):
+    x = np.random.default_rng(0).normal(size=(4, 20, 3)).astype("f4")
+    x[2, 5, 1] = -999.9
+    with pytest.raises(InputError, match=r"sequence 3, frame 6, channel 2: -999\.9 looks like"):
+        read_sequences(save(path, x=x, y=[1, 2, 1, 2]), need_labels=True)
+
+
+def test_labels_are_spelled_in_one_way(path):
+    data, _ = read_sequences(save(path, x=PADDED, y=["s\u00ed", "si\u0301"]), need_labels=True)
+    assert data.y.tolist() == ["s\u00ed"] * 2
+    with pytest.raises(InputError, match="the label 'wave' is 'Wave'"):
+        read_sequences(save(path, x=PADDED, y=["Wave", "wave"]), need_labels=True)

@@ -5,7 +5,8 @@ import pytest
 from scipy.io import savemat
 
 from luxloop.host.audio.cochleagram import Cochleagram
-from luxloop.host.data.formats import read_sequences, recognises
+from luxloop.host.data.formats.read import read_sequences
+from luxloop.host.data.formats.sources import recognises
 from luxloop.spec.errors import InputError
 
 

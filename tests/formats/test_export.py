@@ -4,7 +4,7 @@ from scipy.io import loadmat
 
 from luxloop.host.data import export
 from luxloop.host.data.export import check_export_path, export_states
-from luxloop.host.data.formats import read_sequences
+from luxloop.host.data.formats.read import read_sequences
 from luxloop.spec.errors import InputError, WriteError
 
 NAMES = ["one.wav", "zwölf.wav", "three.wav"]

@@ -1,6 +1,7 @@
+import numpy as np
 import pytest
 
-from luxloop.host.data.formats import read_sequences
+from luxloop.host.data.formats.read import read_sequences
 from luxloop.spec.errors import InputError
 
 HEADER = "sequence,label,c1,c2\n"
@@ -25,6 +26,13 @@ SAME_DATA = {
     "column order": "c10,label,c2,sequence\n-1,01,0.5,a\n2,01,1.25,a\n4000,no,3,b\n",
     "label twice": "class_id," + HEADER + "1,a,01,0.5,-1\n1,a,01,1.25,2\n2,b,no,3,4000\n",
     "remarks": "remarks," + HEADER + ",a,01,0.5,-1\nsee take 2,a,01,1.25,2\n,b,no,3,4000\n",
+    "thousands": HEADER + 'a,01,0.5,-1\na,01,1.25,2\nb,no,3,"4,000"\n',
+    "spaces": "sequence label c1 c2\na 01 0.5  -1\na 01 1.25  2\nb no 3 4000\n",
+    "units": HEADER + ",,V,(m/s)\na,01,0.5,-1\na,01,1.25,2\nb,no,3,4000\n",
+    "unused channel": "c0," + HEADER + "NaN,a,01,0.5,-1\nNaN,a,01,1.25,2\nNaN,b,no,3,4000\n",
+    "joined files": HEADER + "a,01,0.5,-1\na,01,1.25,2\n" + HEADER + "b,no,3,4000\n",
+    "by sample": ordered_by("Sample", 0, 1),
+    "by dates under any name": ordered_by("Wann", "31.01.2024", "01.02.2024"),
     "by frame": ordered_by("frame", 9, 10),
     "by seconds": ordered_by("Time (s)", 0.5, 0.75),
     "by date": ordered_by("timestamp", "2024-01-31T23:59:59", "2024-02-01T00:00:00"),
@@ -69,16 +77,19 @@ def test_labels_are_optional_only_for_prediction(write, text):
         (HEADER + "1,a,1,2\n2,a,1,2\n1,a,1,2\n", "line 4: .*appears again.*'frame'"),
         (HEADER + "1,a,1,2\n,,1,2\n", "line 3: the sequence is blank"),
         (HEADER + "1,a,1,2\n1,a,1,\n", "line 3, column 'c2': the value is missing"),
-        (HEADER + "1,a,1,NaN\n", "line 2, column 'c2': the value is missing"),
+        (HEADER + "1,a,1,2\n1,a,1,NaN\n", "line 3, column 'c2': the value is missing"),
         (HEADER + "1,a,1,-inf\n", "line 2, column 'c2': '-inf' is not a finite"),
         (HEADER + "1,a,1,2 V\n", "line 2, column 'c2': '2 V' is not"),
         (HEADER + "1,a,1,high\n1,a,1,2\n", "line 2, column 'c2': 'high' is not"),
         (HEADER + "1,a,1,1_2\n", "'1_2' is not"),
         (HEADER + "1,a,0,5,1,5\n", "line 2: the header has 4 columns"),
-        (HEADER + '1,a,7,"1,234"\n', "line 2: '1,234' could be 1234"),
-        (HEADER + '1,a,0.5,2\n1,a,7,"1,234"\n', "line 3: '1,234' and '0.5' on line 2"),
-        (HEADER + "1,3,1,2\n2,3.0,1,2\n", "sequence 2: the label '3.0' is written '3'"),
-        ("sequence;label;c\n1;a;1.234\n1;a;12\n", "line 2: '1.234' could be 1234"),
+        (HEADER + '1,a,7,"1,234"\n', "line 2, column 'c2': '1,234' could be 1234"),
+        (HEADER + "1,Wave,1,2\n2,wave,1,2\n", "sequence 2: the label 'wave' is 'Wave'"),
+        (HEADER + "1,a,1,2\n1,a,1,3\n" * 9 + "1,a,1,-9999\n", "line 20, column 'c2': -9999 looks"),
+        (HEADER + "1,a,1,2\n1,a,1\n", "line 3, column 'c2': the value is missing"),
+        (HEADER + '1,a,1,2\n1,"a,1,2\n', "line 3: a quotation mark"),
+        (HEADER + "1,3,1,2\n2,3.0,1,2\n", "sequence 2: the label '3.0' is '3'"),
+        ("sequence;label;c\n1;a;1.234\n1;a;12\n", "line 2, column 'c': '1.234' could be 1234"),
         ("sequence,label,frame,c\n1,a,0,5\n1,a,0,6\n", "line 3: .*already has frame 0, on line 2"),
         ("sequence,label,T,c\n1,a,21,5\n1,a,20,6\n", "line 3: column 'T' does not rise"),
         ("sequence,label,split,c\n1,a,valid,5\n", "line 2: split is 'valid'"),
@@ -103,3 +114,19 @@ def test_a_pair_of_files_is_matched_by_column_name(write, tmp_path):
     write("test.csv", "sequence,label,x,z\n1,a,1,2\n")
     with pytest.raises(InputError, match="only one of the two has 'y', 'z'"):
         read_sequences(tmp_path, need_labels=True)
+
+
+NOISE = np.random.default_rng(0).normal(size=80).round(3)
+
+
+@pytest.mark.parametrize(
+    "counts", [np.arange(80), np.arange(80) % 8 * 0.5, np.cumsum(1 + np.abs(NOISE)), -np.arange(80)]
+)
+@pytest.mark.parametrize("name", ["sample", "n"])
+def test_a_counter_is_no_channel_unless_asked_for(write, name, counts):
+    rows = (f"{n // 8},{'ab'[n // 40]},{counts[n]},{NOISE[n]}\n" for n in range(80))
+    path = write("data.csv", f"sequence,label,{name},ax\n" + "".join(rows))
+    data, _ = read_sequences(path, need_labels=True)
+    assert (data.channels, sorted(np.concatenate(data.x)[:, 0])) == (("ax",), sorted(NOISE))
+    asked, _ = read_sequences(path, need_labels=True, inputs=[name, "ax"])
+    np.testing.assert_array_equal(np.concatenate(asked.x), np.c_[NOISE, counts])

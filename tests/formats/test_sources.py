@@ -1,9 +1,14 @@
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 
-from luxloop.host.data.formats import read_sequences, recognises
+from luxloop.host.data.export import export_states
+from luxloop.host.data.formats.read import read_sequences
+from luxloop.host.data.formats.sources import recognises
 from luxloop.spec.errors import InputError
 
 FRAMES = "sequence,label,c\n1,a,5\n"
@@ -80,7 +85,7 @@ def test_a_missing_file_is_named(tmp_path, name):
 
 
 def test_matlab_support_loads_only_when_needed():
-    code = "import sys, luxloop.host.data.formats; sys.exit('scipy.io' in sys.modules)"
+    code = "import sys, luxloop.host.data.formats.read; sys.exit('scipy.io' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 0
 
 
@@ -91,3 +96,24 @@ def test_matlab_support_loads_only_when_needed():
 def test_accents_are_composed_in_labels(write, name, text):
     data, _ = read_sequences(write(name, text.format("ze\u0301ro")), need_labels=True)
     assert data.y.tolist() == ["z\u00e9ro"]
+
+
+def test_luxloops_own_outputs_do_not_spoil_a_folder(write, tmp_path):
+    write("data.csv", FRAMES)
+    released = Path(__file__).parents[1] / "released" / "0.2.0"
+    shutil.copytree(released, tmp_path, dirs_exist_ok=True)
+    shutil.copy(released / "model.npz", tmp_path / "test.npz")
+    write("reproduction/table.csv", FRAMES)
+    write("confusion.png", "")
+    for name in ("states.npz", "train-states.mat"):
+        export_states(tmp_path / name, [np.ones((2, 3))], labels=["b"], names=["one"])
+    for need_labels in (True, False):
+        data, test = read_sequences(tmp_path, need_labels=need_labels)
+        assert (data.y.tolist(), test) == (["a"], None)
+    assert data.notes[0] == f"{tmp_path}: left out states.npz, train-states.mat"
+
+
+def test_labels_that_differ_in_case_are_refused_in_an_archive(write):
+    path = write("a.ts", "@classLabel true up\n@data\n5:Up\n6:up\n")
+    with pytest.raises(InputError, match="the label 'up' is 'Up'"):
+        read_sequences(path, need_labels=True)

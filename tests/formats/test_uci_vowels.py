@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from luxloop.host.data.formats import read_sequences
+from luxloop.host.data.formats.read import read_sequences
 from luxloop.host.data.vowels import load_vowels
 from luxloop.spec.errors import InputError
 

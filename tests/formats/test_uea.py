@@ -1,6 +1,6 @@
 import pytest
 
-from luxloop.host.data.formats import read_sequences
+from luxloop.host.data.formats.read import read_sequences
 from luxloop.spec.errors import InputError
 
 HEADER = "# Two channels\n@problemName Toy\n@dimensions 2\n@classLabel true Up 02\n@data\n"

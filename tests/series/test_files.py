@@ -72,7 +72,6 @@ def test_gaps_are_noted():
         ({}, {"target": "y", "inputs": "y"}, "both an input and a target"),
         ({}, {"horizon": 390}, "10 steps have a target"),
         ({}, {"horizon": -1}, "at least 0"),
-        ({"header": "0,0.5,0.25"}, {"horizon": 1}, "add a first row that names the columns"),
         ({"header": "time,y,Y"}, {"target": "y"}, "more than one column"),
         ({"header": "time,,y"}, {"horizon": 1}, "a column with no name"),
         ({"times": [0, *range(399)]}, {"target": "y"}, "line 3: time '0' is on line 2 too"),
@@ -162,21 +161,3 @@ def test_predict_cannot_raise_the_dac_limit_of_a_models_calibration():
     result = luxloop("predict", "m.npz", "u.csv", "--dac-limit", 0.9)
     assert result.exit_code == 2
     assert "calibrate again to raise it" in result.stderr
-
-
-def test_a_test_file_that_shares_a_stretch_with_the_training_file_is_pointed_out():
-    rows = [f"{u:.4f},{y:.4f}" for u, y in np.random.default_rng(0).normal(size=(600, 2))]
-    still = ["0,0"] * 50
-    Path("train.csv").write_text("\n".join(["u,y", *still, *rows[:400]]))
-    for first, notes in ((300, ["100 or more test steps"]), (400, [])):
-        Path("test.csv").write_text("\n".join(["u,y", *rows[first:], *still]))
-        train, _ = load_series("train.csv", target="y", test="test.csv")
-        assert [note[:22] for note in train.notes if "trained on" in note] == notes
-
-
-def test_dates_under_an_unknown_name_ask_for_the_time_column():
-    rows = [f"{day}.07.2024 19:00;{day},5" for day in range(10, 31)]
-    Path("plant.csv").write_text("\n".join(["Datum;Abfluss", *rows]))
-    with pytest.raises(InputError, match=r"'Datum' holds dates or times.*--time"):
-        load_series("plant.csv", horizon=1)
-    assert load_series("plant.csv", horizon=1, time="Datum")[0].channels == ("Abfluss",)

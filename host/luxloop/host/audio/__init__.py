@@ -1,1 +1,1 @@
-"""From recordings to cochleagrams: reading, noise, and Lyon's model of the ear."""
+"""From recordings to cochleagrams: reading, noise, and Lyon's cochlear model."""

@@ -1,14 +1,11 @@
-"""An array that remembers that it came from an ear."""
+"""An array that remembers that it came from the cochlear model."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-
-if TYPE_CHECKING:
-    from luxloop.host.audio.front_end import FrontEnd
 
 
 class Cochleagram(np.ndarray[Any, np.dtype[np.floating[Any]]]):
@@ -19,15 +16,15 @@ class Cochleagram(np.ndarray[Any, np.dtype[np.floating[Any]]]):
 
     Attributes
     ----------
-    front_end : what made it from a recording, or None if it came ready-made.
+    front_end : the `FrontEnd` that made it from a recording, or None if it came ready-made.
     """
 
-    front_end: FrontEnd | None
+    front_end: Any
 
     # Below that of a plain array, so that `np.dot` and `np.concatenate` give plain arrays.
     __array_priority__ = -1.0
 
-    def __new__(cls, array: ArrayLike, front_end: FrontEnd | None = None) -> Cochleagram:
+    def __new__(cls, array: ArrayLike, front_end: Any = None) -> Cochleagram:
         cochleagram = np.asarray(array).view(cls)
         cochleagram.front_end = front_end
         return cochleagram

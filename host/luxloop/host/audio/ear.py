@@ -1,4 +1,4 @@
-"""Lyon's passive ear: a cascade of resonances, rectifiers, and four coupled gain controls.
+"""Lyon's cochlear model: a cascade of resonances, rectifiers, and four coupled gain controls.
 
 The cascade is serial in both time and place, so the work is spread across recordings: each has a
 *lane*, and every state is a flat array of ``taps * lanes`` values with the lane varying fastest.

@@ -1,4 +1,4 @@
-"""The constants and filter coefficients of Lyon's passive ear, at 16 kHz."""
+"""The constants and filter coefficients of Lyon's passive cochlear model, at 16 kHz."""
 
 import math
 

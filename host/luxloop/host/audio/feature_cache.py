@@ -1,4 +1,4 @@
-"""The ear's responses, kept on disk under a hash of the sound that it heard."""
+"""The cochlear model's responses, kept on disk under a hash of their input."""
 
 import hashlib
 import secrets
@@ -16,16 +16,16 @@ from luxloop.host.audio.ear_design import CHANNELS
 from luxloop.spec.arrays import Floats
 from luxloop.support.files import cache_folder
 
-# Raise this with any change to what `waveform.py`, `silence.py` or the ear computes.
+# Raise this with any change to what `waveform.py`, `silence.py` or `ear.py` computes.
 _VERSION = 1
 _STORED_TYPE = np.dtype("<f4")
-# The ear runs as soon as this many samples are waiting for it, which bounds their memory.
+# The model runs as soon as this many samples are waiting for it, which bounds their memory.
 _MOST_WAITING = 1 << 23
 
 
 @dataclass(frozen=True)
 class Sound:
-    """Samples, the way to make the ear's input from them, and every setting that this uses."""
+    """Samples, the way to make the model's input from them, and every setting that this uses."""
 
     samples: Floats
     prepare: Callable[[], Floats]
@@ -37,7 +37,7 @@ class Sound:
 
 
 def cached_responses(sounds: Iterable[Sound]) -> list[Floats]:
-    """The ear's response to each sound. Only those not yet on disk are prepared and heard."""
+    """The cochlear model's response to each sound. Only those not yet on disk are computed."""
     folder = cache_folder() / "cochleagrams" / f"v{_VERSION}"
     entries = []
     responses: dict[Path, Floats] = {}
@@ -83,7 +83,7 @@ def _load(entry: Path) -> Floats | None:
 
 
 def _store(entry: Path, response: Floats) -> None:
-    # Not `write_atomically`, whose wait for the disk can outlast the ear. The checksum catches
+    # Not `write_atomically`, whose wait for the disk can outlast the model. The checksum catches
     # an entry that a power cut has torn.
     values = response.astype(_STORED_TYPE).tobytes()
     entry.parent.mkdir(parents=True, exist_ok=True)

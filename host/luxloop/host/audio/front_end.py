@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -34,18 +35,30 @@ _RANGES = {
 }
 
 
+class BrokenRecordingsError(InputError):
+    """Recordings that cannot be used. ``problems`` has a message for each path."""
+
+    def __init__(self, problems: dict[Path, str]) -> None:
+        super().__init__(problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        heading = [f"{len(self.problems)} recordings cannot be used:"] * (len(self.problems) > 1)
+        return "\n".join([*heading, *self.problems.values()])
+
+
 @dataclass(frozen=True)
 class FrontEnd:
-    """Mix to mono, resample to 16 kHz, trim, set the level, run Lyon's ear, and compress.
+    """Mix to mono, resample to 16 kHz, trim, set the level, run the cochlear model, and compress.
 
     The result has 86 float32 channels, highest frequency first, and a frame every 16 ms.
 
     Attributes
     ----------
-    compression : the power to which the ear's output is raised; 1 leaves it as it is.
-    level : the rms at which the ear hears every recording, where full scale is 1.
+    compression : the power to which the model's output is raised; 1 leaves it as it is.
+    level : the rms to which every recording is scaled, where full scale is 1.
     bandwidth : sound above this many hertz is removed. A model that was trained on 8 kHz
-        recordings has heard nothing above 4 kHz, and must not hear it in a later recording.
+        recordings has met nothing above 4 kHz, and must not meet it in a later recording.
     trim : whether to cut away the quiet before the first sound and after the last.
     """
 
@@ -69,7 +82,10 @@ class FrontEnd:
     @classmethod
     def suited_to(cls, paths: Iterable[Path]) -> "FrontEnd":
         """The default front end, narrowed to the band that all these recordings have."""
-        lowest = min([SAMPLE_RATE, *map(read_sample_rate, paths)])
+        lowest = SAMPLE_RATE
+        for path in paths:
+            with suppress(InputError):  # `read` lists the broken ones
+                lowest = min(lowest, read_sample_rate(path))
         return cls(bandwidth=max(lowest, LOWEST_SAMPLE_RATE) / 2)
 
     def hear(self, samples: ArrayLike, sample_rate: float) -> Cochleagram:
@@ -81,7 +97,10 @@ class FrontEnd:
     def read(
         self, paths: Iterable[str | os.PathLike[str]], *, alter: Alteration | None = None
     ) -> list[Cochleagram]:
-        """The cochleagram of each file, using every core. ``alter`` is the way in for noise."""
+        """The cochleagram of each file, using every core. ``alter`` is the way in for noise.
+
+        Files that cannot be used are all named in one `BrokenRecordingsError`.
+        """
         if isinstance(paths, str | os.PathLike):
             raise InputError(f"{paths}: `read` takes a list of files, not a single one")
         numbered = list(enumerate(map(Path, paths)))
@@ -90,10 +109,13 @@ class FrontEnd:
         batches = [numbered[start : start + size] for start in range(0, len(numbered), size)]
         pool = ThreadPoolExecutor(threads)
         try:
-            heard = chain.from_iterable(pool.map(partial(self._read_batch, alter), batches))
-            return list(track(heard, "Hearing recordings", len(numbered)))
+            results = chain.from_iterable(pool.map(partial(self._read_batch, alter), batches))
+            features = list(track(results, "Computing cochleagrams", len(numbered)))
         finally:
             pool.shutdown(cancel_futures=True)
+        if broken := {numbered[n][1]: f for n, f in enumerate(features) if isinstance(f, str)}:
+            raise BrokenRecordingsError(broken)
+        return [each for each in features if not isinstance(each, str)]
 
     def waveform(self, path: Path) -> Floats:
         """A file's standard waveform: mono, 16 kHz, of rms 1, within the bandwidth."""
@@ -107,8 +129,14 @@ class FrontEnd:
 
     def _read_batch(
         self, alter: Alteration | None, batch: Sequence[tuple[int, Path]]
-    ) -> list[Cochleagram]:
-        return self._respond(self._read_sound(alter, index, path) for index, path in batch)
+    ) -> Sequence[Cochleagram | str]:
+        """A cochleagram for each file, or what is wrong with it."""
+        try:
+            return self._respond(self._read_sound(alter, index, path) for index, path in batch)
+        except InputError as error:
+            if len(batch) == 1:
+                return [str(error)]
+        return [self._read_batch(alter, [one])[0] for one in batch]
 
     def _read_sound(self, alter: Alteration | None, index: int, path: Path) -> Sound:
         if alter:

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from luxloop.host.audio.suffixes import AUDIO_SUFFIXES, UNREADABLE_SUFFIXES
+from luxloop.host.audio.containers import container_of, read_container
+from luxloop.host.audio.suffixes import AUDIO_SUFFIXES
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 
@@ -40,13 +41,17 @@ def is_recording(path: Path) -> bool:
 
 
 def read_sample_rate(path: Path) -> int:
-    """The sample rate, from the header alone."""
+    """The sample rate, from the header alone where libsndfile reads it."""
+    if container := container_of(path):
+        return read_container(path, *container)[1]
     with _open(path) as (sound, _):
         return int(sound.samplerate)
 
 
 def read_recording(path: Path) -> tuple[Floats, int]:
     """The ``(samples, channels)`` array and the sample rate of a complete audio file."""
+    if container := container_of(path):
+        return read_container(path, *container)
     with _open(path) as (sound, promised):
         # In blocks, since a damaged header can promise more samples than memory holds.
         blocks = [sound.read(_BLOCK_FRAMES, always_2d=True)]
@@ -82,10 +87,6 @@ def _open(path: Path) -> Iterator[tuple[soundfile.SoundFile, int]]:
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
     except soundfile.LibsndfileError as error:
-        if path.suffix.lower() in UNREADABLE_SUFFIXES:
-            raise InputError(
-                f"{path}: {path.suffix} audio cannot be read; convert it to WAV or FLAC"
-            ) from error
         cause = error.error_string.removeprefix("Error : ").rstrip(".")
         raise InputError(f"{path}: damaged, truncated or not audio ({cause})") from error
 

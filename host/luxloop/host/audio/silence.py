@@ -35,9 +35,9 @@ def trim_silence(waveform: Floats) -> Floats:
 def _threshold(power: Floats) -> float:
     loudest = float(power.max())
     # Digital silence, as an editor pads with, says nothing of the room.
-    heard = power[power > 0.1 * _SILENT * loudest]
-    background = float(np.quantile(heard, 0.1))
-    lasts = np.count_nonzero(heard < 2 * background) >= _SHORTEST_BACKGROUND
+    audible = power[power > 0.1 * _SILENT * loudest]
+    background = float(np.quantile(audible, 0.1))
+    lasts = np.count_nonzero(audible < 2 * background) >= _SHORTEST_BACKGROUND
     if lasts and background < _LOUDEST_BACKGROUND * loudest:
         return max(_NEAR_BACKGROUND * background, _SILENT * loudest)
     return _SILENT * loudest

@@ -1,4 +1,4 @@
-"""From samples of any rate, level and channel count to the one form that the ear takes."""
+"""From samples of any rate, level and channel count to the one form of the cochlear model."""
 
 import numpy as np
 import soxr

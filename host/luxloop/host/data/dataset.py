@@ -10,7 +10,7 @@ from luxloop.spec.arrays import Floats, Indices, Labels
 from luxloop.spec.errors import InputError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Dataset:
     """Sequences, with whatever is known about each.
 
@@ -23,6 +23,7 @@ class Dataset:
     folds : the fold of each, if the data set prescribes its own cross-validation.
     channels : the name of each channel, if the format has any.
     notes : what the user should know about how the data was read.
+    broken : a message for each recording that could not be read, and was left out.
     """
 
     x: list[Floats]
@@ -32,6 +33,7 @@ class Dataset:
     folds: Indices | None = None
     channels: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    broken: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "x", list(self.x))
@@ -43,6 +45,16 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.x)
 
+    def __repr__(self) -> str:
+        facts = [f"{len(self):,} sequences"]
+        if self.x:
+            lengths = dict.fromkeys(f"{pick(map(len, self.x)):,}" for pick in (min, max))
+            facts += [f"{' to '.join(lengths)} frames", f"{np.size(self.x[0][:1])} channels"]
+        for name, values in (("classes", self.y), ("speakers", self.speakers)):
+            if values is not None and len(values):
+                facts.append(f"{len(set(np.hstack(list(values)).tolist()))} {name}")
+        return f"<Dataset: {', '.join(facts)}>"
+
     def take(self, indices: Indices) -> "Dataset":
         """The sequences at ``indices``, in that order."""
         return Dataset(
@@ -53,6 +65,7 @@ class Dataset:
             folds=None if self.folds is None else self.folds[indices],
             channels=self.channels,
             notes=self.notes,
+            broken=self.broken,
         )
 
     def check_channels(self, expected: tuple[str, ...], *, source: object, of: object) -> None:
@@ -81,4 +94,5 @@ class Dataset:
             speakers=both(self.speakers, other.speakers),
             channels=self.channels if self.channels == other.channels else (),
             notes=tuple(dict.fromkeys([*self.notes, *other.notes])),
+            broken=self.broken + other.broken,
         )

@@ -1,4 +1,4 @@
-"""Reservoir states, written for other tools. `read_sequences` reads them back."""
+"""Reservoir states, written for other tools. `load_dataset` and `load_series` read them back."""
 
 import os
 from collections.abc import Sequence
@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from luxloop.host.data.formats.layouts import FORMAT_VERSION
+from luxloop.host.data.formats.layouts import FORMAT_VERSION, check_version
 from luxloop.host.data.formats.pieces import parse_part
 from luxloop.spec.arrays import Floats, Labels
 from luxloop.spec.errors import InputError
 from luxloop.support.files import write_atomically
 from luxloop.support.outputs import OutputKind, Sources, npz_with
+from luxloop.tables.arrays import open_arrays
 
 # MATLAB loads no larger variable from a file older than v7.3, which scipy cannot write.
 _MAT_VARIABLE_BYTES = 2**31 - 1024
 
 OneEach = Sequence[Any] | Labels
+_PARTS = ["train", "test"]
 _ALWAYS_EXPORTED = ("x", "lengths", "names", "format_version")
 
 
@@ -75,6 +77,43 @@ def export_states(
         columns["y"] = _column(np.concatenate(list(labels)))
     columns["lengths"] = np.array([len(state) for state in states])
     columns["format_version"] = np.array(FORMAT_VERSION)
+    _write(path, states, columns)
+
+
+def export_series_states(
+    path: str | os.PathLike[str],
+    states: tuple[Floats, Floats],
+    targets: tuple[Floats, Floats],
+    *,
+    continued: bool,
+) -> None:
+    """Write the ``(steps, nodes)`` states and the targets of a series' training and test parts.
+
+    ``continued`` says that the test part's states had no start from rest, and need no washout.
+    """
+    path = Path(path)
+    check_export_path(path)
+    if list(map(len, states)) != list(map(len, targets)):
+        raise InputError(f"{path}: each step needs one row of states and one of targets")
+    columns: dict[str, Any] = {"y": np.concatenate(targets), "lengths": list(map(len, states))}
+    columns |= {"names": _PARTS, "split": _PARTS, "format_version": FORMAT_VERSION}
+    columns["continued"] = int(continued)
+    _write(path, states, {name: np.array(values) for name, values in columns.items()})
+
+
+def exported_split(path: Path) -> tuple[int, bool] | None:
+    """If a file holds a series' states: its training steps, and whether the rest continue them."""
+    if not STATES_FILE.holds(path):
+        return None
+    with open_arrays(path) as arrays:
+        names = [np.asarray(name).item() for name in arrays["names"].ravel()]
+        if names != _PARTS or "y" not in arrays or len(arrays["y"]) != arrays["lengths"].sum():
+            return None
+        check_version(arrays)
+        return int(arrays["lengths"].flat[0]), "continued" in arrays and bool(arrays["continued"])
+
+
+def _write(path: Path, states: Sequence[Floats], columns: dict[str, Any]) -> None:
     write = _write_mat if path.suffix.casefold() == ".mat" else _write_npz
     write(path, states, columns)
 

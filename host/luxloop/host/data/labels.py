@@ -1,7 +1,8 @@
 """When labels from two places name the same class."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from unicodedata import normalize
 
 import numpy as np
 
@@ -14,18 +15,33 @@ from luxloop.spec.errors import InputError
 
 def meaning(label: object) -> str | float:
     """What is left of a label without its spelling: ``Yes`` is ``yes``, and ``07`` is ``7.0``."""
-    text = str(label)
+    text = normalize("NFC", str(label))
     if text.removeprefix("-").replace(".", "", 1).isdecimal():
         return float(text)
     return " ".join(text.casefold().split())
 
 
+def require_one_spelling(
+    role: str, texts: Sequence[str | None], place: Callable[[int], str]
+) -> None:
+    """Refuse ``Yes`` beside ``yes``, or ``07`` beside ``7.0``, which would be two classes."""
+    firsts: dict[str | float, int] = {}
+    for index, text in enumerate(texts):
+        if text is not None and texts[first := firsts.setdefault(meaning(text), index)] != text:
+            here, there = place(index), place(first)
+            there = there.removeprefix(here.rpartition(", ")[0] + ", ")
+            raise InputError(
+                f"{here}: the {role} {str(text)!r} is {str(texts[first])!r} in "
+                f"{there}; spell them alike, or give them names that differ by more"
+            )
+
+
 def as_named_by(classes: Iterable[object], labels: Iterable[object]) -> list[str]:
-    """``labels`` as text, with each number written as the one of ``classes`` that equals it."""
+    """``labels`` as text, each spelled as the one of ``classes`` that means the same."""
     names = [str(each) for each in classes]
-    numbers = {meaning(name): name for name in names if isinstance(meaning(name), float)}
+    spelled = {meaning(name): name for name in names}
     return [
-        text if text in names else numbers.get(meaning(text), text) for text in map(str, labels)
+        text if text in names else spelled.get(meaning(text), text) for text in map(str, labels)
     ]
 
 

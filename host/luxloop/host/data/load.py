@@ -7,19 +7,23 @@ longer to load than most other data does.
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from luxloop.host.data import digits, formats
+from luxloop.host.data import digits
 from luxloop.host.data.dataset import Dataset
+from luxloop.host.data.formats.read import read_sequences
+from luxloop.host.data.formats.sources import recognises
 from luxloop.host.data.labels import match_labels
 from luxloop.host.data.listing import TEST, Listing
-from luxloop.host.data.manifest import is_manifest
 from luxloop.host.data.vowels import load_vowels
 from luxloop.host.data.waveforms import load_waveforms
+from luxloop.host.data.wording import warn_of
 from luxloop.host.defaults import TASKS
 from luxloop.spec.errors import InputError
+from luxloop.tables.table import Dialect
 
 if TYPE_CHECKING:
     from luxloop.host.audio.front_end import FrontEnd
@@ -36,6 +40,10 @@ def load_dataset(
     test: Source | None = None,
     noise: Noise | None = None,
     front_end: FrontEnd | None = None,
+    inputs: Sequence[str] | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    sheet: str | None = None,
 ) -> tuple[Dataset, Dataset | None]:
     """Labelled data: the training part, and the test part or None if there is no split.
 
@@ -46,58 +54,83 @@ def load_dataset(
         its training part and ``test`` its test part.
     noise : added to both parts; for recordings only.
     front_end : for recordings; by default `FrontEnd.suited_to` the training part.
+    inputs : the columns of a long table that are its channels; by default all that can be.
+    decimal : a table's decimal mark, ``"."`` or ``","``, where its numbers leave that in doubt.
+    date_order : ``"dmy"``, ``"mdy"`` or ``"ymd"``, where its dates do.
+    sheet : the sheet of a workbook that has several.
+
+    The notes on a user's own data are issued as a `DataWarning` each, and kept in ``notes``.
     """
+    dialect, inputs = (
+        Dialect(decimal, date_order, sheet),
+        [inputs] if isinstance(inputs, str) else inputs,
+    )
     train_at = _locate(source)
     test_at = None if test is None else _locate(test)
-    is_audio = _is_audio(train_at)
-    if test_at is not None and _is_audio(test_at) != is_audio:
+    is_audio = _is_audio(train_at, dialect)
+    if test_at is not None and _is_audio(test_at, dialect) != is_audio:
         audio, other = (train_at, test_at) if is_audio else (test_at, train_at)
         raise InputError(
             f"{audio} is audio and {other} is not; training and test data must be of one kind"
         )
     if is_audio:
-        from luxloop.host.data.speech import hear_labelled
+        from luxloop.host.data.speech import labelled_features
 
-        test_listing = None if test_at is None else _list_labelled(test_at)
-        train_part, test_part = hear_labelled(
-            _list_labelled(train_at), test_listing, noise, front_end
+        test_listing = None if test_at is None else _list_labelled(test_at, dialect)
+        train_part, test_part = labelled_features(
+            _list_labelled(train_at, dialect), test_listing, noise, front_end
         )
     else:
         if noise is not None:
             raise InputError(
                 f"{train_at}: noise can be added only to recordings; this is not audio"
             )
-        train_part, test_part = _read_sequences(train_at, need_labels=True)
+        train_part, test_part = _read_sequences(train_at, dialect, inputs or (), need_labels=True)
         if test_at is not None:
-            whole, own_test_part = _read_sequences(test_at, need_labels=True)
+            whole, own_test_part = _read_sequences(test_at, dialect, inputs or (), need_labels=True)
             test_part = whole if own_test_part is None else own_test_part
             test_part.check_channels(train_part.channels, source=test_at, of=train_at)
-        if test_part is not None:
-            train_part = _noting_overlap(train_part, test_part)
+    if absent := [name for name in inputs or () if name.casefold() not in train_part.channels]:
+        raise InputError(f"{train_at}: no column is named {absent[0]!r}, to take as an input")
     if test_part is not None:
         train_part, test_part = match_labels(train_part, test_part)
-    return _noting_namesake(train_part, train_at), test_part
+    namesake = _namesake(train_at)
+    is_own = isinstance(train_at, Path) or isinstance(test_at, Path)
+    warn_of(train_part.notes * is_own + namesake)
+    return replace(train_part, notes=train_part.notes + namesake), test_part
 
 
-def load_inputs(source: Source, *, front_end: FrontEnd | None = None) -> Dataset:
+def load_inputs(
+    source: Source,
+    *,
+    front_end: FrontEnd | None = None,
+    channels: Sequence[str] = (),
+    skip_broken: bool = False,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    sheet: str | None = None,
+) -> Dataset:
     """Sequences to classify, with labels only if all have one.
 
     That is the test part of a built-in set with a split, and everything in any other source.
-    Pass the ``front_end`` of the model that is to classify them.
+    Pass the ``front_end`` and the ``channels`` of the model that is to classify them. With
+    ``skip_broken``, recordings that cannot be read are left out and listed in ``broken``, unless
+    that leaves none. The other arguments are those of `load_dataset`.
     """
-    at = _locate(source)
-    if _is_audio(at):
+    at, dialect = _locate(source), Dialect(decimal, date_order, sheet)
+    if _is_audio(at, dialect):
         from luxloop.host.data.recordings import list_all
-        from luxloop.host.data.speech import hear_inputs
+        from luxloop.host.data.speech import input_features
 
-        listing = list_all(at) if isinstance(at, Path) else _list_labelled(at)
+        listing = list_all(at, dialect) if isinstance(at, Path) else _list_labelled(at, dialect)
         entries = listing.entries if isinstance(at, Path) else listing.part(TEST)
-        inputs = hear_inputs(entries, listing.notes, front_end)
+        inputs = input_features(entries, listing.notes, front_end, skip_broken=skip_broken)
     else:
-        inputs, test_part = _read_sequences(at, need_labels=False)
+        inputs, test_part = _read_sequences(at, dialect, channels, need_labels=False)
         if test_part is not None:
             inputs = inputs.joined(test_part) if isinstance(at, Path) else test_part
-    return _noting_namesake(inputs, at)
+    warn_of(inputs.notes * isinstance(at, Path) + _namesake(at))
+    return replace(inputs, notes=inputs.notes + _namesake(at))
 
 
 def load_tuning_set(
@@ -108,9 +141,9 @@ def load_tuning_set(
     if built_in is None or built_in not in digits.SUBSETS:
         return None
     from luxloop.host.data.fsdd import fsdd_folder
-    from luxloop.host.data.speech import hear_tuning_set
+    from luxloop.host.data.speech import tuning_features
 
-    return hear_tuning_set(digits.list_tuning_digits(built_in, fsdd_folder()), noise, front_end)
+    return tuning_features(digits.list_tuning_digits(built_in, fsdd_folder()), noise, front_end)
 
 
 def _built_in_name(source: Source) -> str | None:
@@ -136,38 +169,31 @@ def _locate(source: Source) -> str | Path:
     return Path(source)
 
 
-def _is_audio(at: str | Path) -> bool:
+def _is_audio(at: str | Path, dialect: Dialect) -> bool:
     if isinstance(at, Path):
-        return not formats.recognises(at) or is_manifest(at)
+        return not recognises(at, dialect)
     return at in digits.NAMES
 
 
-def _list_labelled(at: str | Path) -> Listing:
+def _list_labelled(at: str | Path, dialect: Dialect) -> Listing:
     if isinstance(at, Path):
         from luxloop.host.data.recordings import list_labelled
 
-        return list_labelled(at)
+        return list_labelled(at, dialect)
     from luxloop.host.data.fsdd import fsdd_folder
 
     return digits.list_digits(at, fsdd_folder())
 
 
-def _read_sequences(at: str | Path, *, need_labels: bool) -> tuple[Dataset, Dataset | None]:
+def _read_sequences(
+    at: str | Path, dialect: Dialect, inputs: Sequence[str], *, need_labels: bool
+) -> tuple[Dataset, Dataset | None]:
     if isinstance(at, Path):
-        return formats.read_sequences(at, need_labels=need_labels)
+        return read_sequences(at, need_labels=need_labels, dialect=dialect, inputs=inputs)
     return load_waveforms() if at == "waveform" else load_vowels()
 
 
-def _noting_namesake(data: Dataset, at: str | Path) -> Dataset:
+def _namesake(at: str | Path) -> tuple[str, ...]:
     if isinstance(at, Path) or not os.path.lexists(at):
-        return data
-    note = f"{at} is the built-in data set; write ./{at} for the one in the current folder."
-    return replace(data, notes=(*data.notes, note))
-
-
-def _noting_overlap(train: Dataset, test: Dataset) -> Dataset:
-    trained_on = {hash(frames.tobytes()) for frames in train.x}
-    if repeated := sum(hash(frames.tobytes()) in trained_on for frames in test.x):
-        note = f"{repeated} test sequences are also trained on, so the error is too low."
-        return replace(train, notes=(*train.notes, note))
-    return train
+        return ()
+    return (f"{at} is the built-in data set; write ./{at} for the one in the current folder.",)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from unicodedata import normalize
 
 from luxloop.host.data.labels import meaning
 from luxloop.host.data.listing import PART_NAMES, TEST, TRAIN, Entry, Listing
@@ -12,6 +13,8 @@ from luxloop.spec.errors import InputError
 
 _DIGIT_NAME = re.compile(r"(?P<word>[0-9])_(?P<speaker>.+)_[0-9]+")
 _TI46_NAME = re.compile(r"(?P<word>[01][0-9]|0[a-z])(?P<speaker>[fm][1-8])s[e1-9]t[0-9]", re.I)
+
+_DIGIT_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 _USE_A_MANIFEST = "list the recordings in a CSV file with the columns path and label"
 
@@ -89,15 +92,17 @@ def _label_by_digit_or_folder(
         return _label_by_folder(root, paths, folders, [None] * len(paths))
 
     named = [(match, inside) for match, inside in zip(matches, folders, strict=True) if match]
+    speakers = _speakers(matches)
     by_speaker = all(
         not inside or match["speaker"].casefold() in map(str.casefold, inside)
         for match, inside in named
     )
     if by_speaker or len(set(tops)) == 1:
         names = _all_matched(paths, matches, "DIGIT_SPEAKER_TAKE")
+        middle = "WORD" if speakers[0] is None else "SPEAKER"
         return Listing(
-            [Entry(path, n["word"], n["speaker"]) for path, n in zip(paths, names, strict=True)],
-            notes=(f"{root}: labelled by file name, as DIGIT_SPEAKER_TAKE.",),
+            [Entry(p, n["word"], s) for p, n, s in zip(paths, names, speakers, strict=True)],
+            notes=(f"{root}: labelled by file name, as DIGIT_{middle}_TAKE.",),
         )
 
     pairs = {(match["word"], inside[:1]) for match, inside in named}
@@ -107,7 +112,16 @@ def _label_by_digit_or_folder(
             f"({abridge(top or '.' for top in dict.fromkeys(tops))}) follow neither digit nor "
             f"speaker, so either could be the class; put them in one folder, or {_USE_A_MANIFEST}"
         )
-    return _label_by_folder(root, paths, folders, [m["speaker"] if m else None for m in matches])
+    return _label_by_folder(root, paths, folders, speakers)
+
+
+def _speakers(matches: Sequence[re.Match[str] | None]) -> list[str | None]:
+    """The middle fields, unless they only spell the digit, as in ``7_seven_0013``."""
+    named = [(match["word"], match["speaker"].casefold()) for match in matches if match]
+    digits, middles = (set(each) for each in zip(*named, strict=True))
+    follows_digit = 1 < len(digits) == len(middles) == len(set(named)) < len(named)
+    is_word = follows_digit or all(_DIGIT_WORDS[int(digit)] == middle for digit, middle in named)
+    return [match["speaker"] if match and not is_word else None for match in matches]
 
 
 def _label_by_folder(
@@ -126,7 +140,8 @@ def _label_by_folder(
             )
     spellings: dict[str | float, str] = {}
     for name in sorted(classes):
-        if (first := spellings.setdefault(meaning(name), name)) != name:
+        first = spellings.setdefault(meaning(name), name)
+        if normalize("NFC", first) != normalize("NFC", name):
             raise InputError(
                 f"{root}: the folders {first!r} and {name!r} would be two classes; merge them, "
                 "or give them names that differ by more"

@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from luxloop.host.data import tasks
-from luxloop.host.data.formats.series_csv import SeriesTable, read_series_csv
+from luxloop.host.data.export import exported_split
+from luxloop.host.data.series_file import SeriesFile, read_series_file
+from luxloop.host.data.wording import abridge, warn_of
 from luxloop.host.defaults import TASKS
-from luxloop.spec.arrays import Floats
+from luxloop.spec.arrays import Floats, Indices
 from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError
+from luxloop.tables.table import Dialect
 
 Source = str | os.PathLike[str]
 
@@ -31,10 +33,10 @@ _TAKES: dict[str | None, dict[str, Any]] = {
 }
 _FEWEST_STEPS, _MOST_STEPS, _MOST_LAGS, _MOST_TARGET_VALUES = 20, 2_000_000, 2000, 5 * 10**7
 _MOST_DECIBELS = 300
-_STRETCH = 20  # steps in a row that two series do not share by chance
+_DIALECT = ("decimal", "date_order", "sheet")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Series:
     """Inputs and targets, with a row for each step.
 
@@ -46,6 +48,9 @@ class Series:
     channels, targets : the names of the columns.
     recipe : the task and the options of `load_series` that made it.
     notes : what the user should know about how the data was read.
+    times : the time of each row of ``x``, as datetime64 or as numbers, if the file has any.
+    lines : the line of the file that each row of ``x`` came from, or its row in an array.
+    source : that file, and the word for its lines, as in ``plant.csv, line``.
     """
 
     x: Floats
@@ -55,13 +60,39 @@ class Series:
     targets: tuple[str, ...] = ()
     recipe: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    times: NDArray[Any] | None = None
+    lines: Indices | None = None
+    source: str = "step"
 
     def __len__(self) -> int:
         return len(self.x)
 
+    def __repr__(self) -> str:
+        inputs, targets = (
+            abridge(names, 3) or "unnamed" for names in (self.channels, self.targets)
+        )
+        return f"<Series: {len(self):,} steps, from {inputs} to {targets}>"
+
+    def place(self, step: int, channel: int) -> str:
+        """Where ``x[step, channel]`` came from, as in ``plant.csv, line 52, column 'u'``."""
+        column = repr(self.channels[channel]) if self.channels else channel + 1
+        line = step + 1 if self.lines is None else self.lines[step]
+        return f"{self.source} {line}, column {column}"
+
+    def part(self, steps: slice) -> "Series":
+        """These steps alone, with no lead."""
+        times, lines = (None if each is None else each[steps] for each in (self.times, self.lines))
+        return replace(self, x=self.x[steps], y=self.y[steps], lead=None, times=times, lines=lines)
+
     @property
     def task(self) -> str | None:
         return self.recipe.get("task")
+
+
+def is_series(source: Source) -> bool:
+    """Whether `load_series` needs no target: a built-in series, or a series' exported states."""
+    is_task = isinstance(source, str) and source in TASKS
+    return is_task or exported_split(Path(source)) is not None
 
 
 def load_series(
@@ -72,19 +103,20 @@ def load_series(
     Parameters
     ----------
     source : ``narma10``, ``mackey-glass``, ``channel-equalisation``, ``memory-capacity``, or a
-        CSV file with a row for each step.
+        file with a row for each step. Exported states keep their targets and their split.
     test : a second file to test on, in place of the end of the first.
     seed, steps : of a built-in series.
     test_share : the share of steps, at the end, that is tested.
     horizon : how many steps ahead the targets are; for files and ``mackey-glass``.
     target, inputs, time : a file's columns, by name. With a horizon, the targets are by default all
         columns of numbers, and are inputs too.
+    decimal, date_order, sheet : settle a table that can be read in two ways, as for `load_dataset`.
     snr : of ``channel-equalisation``, in decibels.
     lags : how far back ``memory-capacity`` asks.
     """
     task = source if isinstance(source, str) and source in TASKS else None
     given = {name: value for name, value in options.items() if value is not None}
-    unused = [name for name in given if name not in _TAKES[task]]
+    unused = [name for name in given if name not in (*_TAKES[task], *_DIALECT * (not task))]
     if unused := unused + ["test"] * bool(task and test is not None):
         raise InputError(f"{unused[0]} has no effect with {task or 'a series from a file'}")
     if test is not None and "test_share" in given:
@@ -96,38 +128,33 @@ def load_series(
         if os.path.lexists(task):
             note = f"{task} is the built-in series; write ./{task} for the one in this folder."
             whole = replace(whole, notes=(note,))
+    elif exported := exported_split(Path(source)):
+        if unused := [*given, *["test"] * (test is not None)]:
+            raise InputError(f"{unused[0]} has no effect with {source}: it holds a series' states")
+        whole = _read(Path(source), recipe | {"inputs": "x", "target": "y", "time": "none"})
+        whole, (steps, is_continued) = replace(whole, notes=()), exported
+        tested = replace(
+            whole.part(slice(steps, None)), lead=whole.x[:steps] if is_continued else None
+        )
+        return whole.part(slice(steps)), tested
     else:
         whole = _read(Path(source), recipe)
     if test is None:
-        return _split(whole, recipe["test_share"], horizon, source)
-    other = _read(Path(test), whole.recipe)
-    notes = whole.notes + other.notes
-    if np.array_equal(other.x, whole.x):
-        notes += ("The test series is also trained on, so the error is too low.",)
-    elif shared := np.isin(_stretches(other), _stretches(whole)).sum():
-        steps = shared + _STRETCH - 1
-        notes += (f"{steps:,} or more test steps are also trained on, so the error is too low.",)
-    return replace(whole, notes=notes), other
-
-
-def _stretches(series: Series) -> NDArray[np.uint64]:
-    """A hash of each `_STRETCH` steps in a row, but for those in which a step is repeated."""
-    rows = np.column_stack([series.x, series.y]).astype(np.float64).view(np.uint64)
-    odd = np.random.default_rng(0).integers(1 << 63, size=rows.shape[1] + _STRETCH, dtype="u8") | 1
-    steps: NDArray[np.uint64] = (rows ^ rows >> 32) @ odd[_STRETCH:]
-    if len(steps) < _STRETCH:
-        return steps[:0]
-    moving = sliding_window_view(steps[1:] != steps[:-1], _STRETCH - 1).all(axis=1)
-    return np.asarray((sliding_window_view(steps, _STRETCH) @ odd[:_STRETCH])[moving], np.uint64)
+        train, tested = _split(whole, recipe["test_share"], horizon, source)
+    else:
+        tested = _read(Path(test), whole.recipe)
+        train = replace(whole, notes=whole.notes + tested.notes)
+    warn_of(train.notes)
+    return train, tested
 
 
 def load_series_inputs(
-    source: Source, recipe: Mapping[str, Any]
+    source: Source, recipe: Mapping[str, Any], **dialect: str | None
 ) -> tuple[Series, list[str] | None]:
     """A series to run a model on, read as its training data was, and the time of each step.
 
     ``y`` holds only the steps whose targets are known, which may be none. A built-in name gives its
-    test part.
+    test part. ``decimal``, ``date_order`` and ``sheet`` take the place of the recipe's.
     """
     task, name = recipe.get("task"), os.fspath(source)
     if task is not None and name == task:
@@ -136,14 +163,13 @@ def load_series_inputs(
     if not path.exists():
         own = f"; the model was trained on {task}" if task else ""
         raise InputError(f"{path}: no such file{own}")
-    targets, time = recipe.get("target", ()), recipe.get("time")
-    table = read_series_csv(path, time=time, needed=channels, optional=targets, others=not channels)
-    x = table.values(channels or table.names)
-    y: Floats = np.empty(0)
-    if targets and len(table.named(targets)) == len(targets):
-        _, y = _pair(table, channels, targets, recipe["horizon"])
-    channels = tuple(channels or table.names)
-    return Series(x, y, None, channels, tuple(targets), recipe, table.notes), table.times
+    recipe = {**recipe, **{name: value for name, value in dialect.items() if value is not None}}
+    targets = recipe.get("target", ())
+    file = _open(path, recipe, needed=channels, optional=targets, others=not channels)
+    is_known = all(map(file.table.find, targets)) and len(file.names(targets)) == len(targets)
+    series = _pair(file, channels or file.names(), targets if is_known else (), recipe)
+    warn_of(series.notes)
+    return replace(series, targets=tuple(targets)), file.written_times
 
 
 def _generate(task: str, recipe: dict[str, Any]) -> Series:
@@ -175,27 +201,41 @@ def _read(path: Path, recipe: Mapping[str, Any]) -> Series:
         raise InputError(f"{path}: no such file, and not a built-in series ({', '.join(TASKS)})")
     if not target and not horizon:
         raise InputError(f"{path}: name a target column, or a horizon to forecast at")
-    table = read_series_csv(path, time=recipe["time"], needed=[*target, *inputs], others=not inputs)
-    targets = table.named(target) or table.names
-    channels = table.named(inputs) or [n for n in table.names if horizon or n not in targets]
+    file = _open(path, recipe, needed=[*target, *inputs], others=not inputs)
+    targets = file.names(target or None)
+    channels = file.names(inputs) or [n for n in file.names() if horizon or n not in targets]
     if not channels:
         raise InputError(f"{path}: no column is left as an input; give a horizon to forecast at")
     if not horizon and (both := [name for name in targets if name in channels]):
         raise InputError(f"{path}: {both[0]!r} is both an input and a target; give a horizon")
-    x, y = _pair(table, channels, targets, horizon)
-    if len(y) < _FEWEST_STEPS:
-        raise InputError(f"{path}: {len(y)} steps have a target, and {_FEWEST_STEPS} are needed")
-    named = {**recipe, "target": targets, "inputs": channels}
-    notes = (f"{path}: from {', '.join(channels)} to {', '.join(targets)}", *table.notes)
-    return Series(x[: len(y)], y, None, tuple(channels), tuple(targets), named, notes)
+    series = _pair(file, channels, targets, {**recipe, "target": targets, "inputs": channels})
+    if (steps := len(series.y)) < _FEWEST_STEPS:
+        raise InputError(f"{path}: {steps} steps have a target, and {_FEWEST_STEPS} are needed")
+    mapping = f"{path}: from {abridge(channels, 16)} to {abridge(targets, 16)}"
+    return replace(series.part(slice(steps)), notes=(mapping, *series.notes))
+
+
+def _open(path: Path, recipe: Mapping[str, Any], **columns: Any) -> SeriesFile:
+    dialect = Dialect(*map(recipe.get, _DIALECT))
+    return read_series_file(path, dialect, time=recipe.get("time"), **columns)
 
 
 def _pair(
-    table: SeriesTable, channels: Sequence[str], targets: Sequence[str], horizon: int
-) -> tuple[Floats, Floats]:
-    """Every row's inputs, and the targets of those rows that have one ``horizon`` rows on."""
-    y = table.values(targets)[horizon:]
-    return table.values(channels), y[:, 0] if len(targets) == 1 else y
+    file: SeriesFile, channels: Sequence[str], targets: Sequence[str], recipe: Mapping[str, Any]
+) -> Series:
+    """Every row's inputs, and the targets of those rows that have one a horizon on."""
+    y = file.values(targets)[recipe["horizon"] :] if targets else np.empty(0)
+    return Series(
+        x=file.values(channels),
+        y=y[:, 0] if len(targets) == 1 else y,
+        channels=tuple(channels),
+        targets=tuple(targets),
+        recipe=recipe,
+        notes=file.notes,
+        times=file.times,
+        lines=file.lines,
+        source=f"{file.table.path}, {file.table.row_word}",
+    )
 
 
 def _names(given: str | Sequence[str]) -> list[str]:
@@ -210,5 +250,4 @@ def _split(whole: Series, share: float, horizon: int, source: Source) -> tuple[S
     end = first - max(horizon - 1, 0)
     if end < 2 or len(whole) - first < 2:
         raise InputError(f"{source}: {len(whole):,} steps are too few to train on and to test")
-    train = replace(whole, x=whole.x[:end], y=whole.y[:end])
-    return train, replace(whole, x=whole.x[first:], y=whole.y[first:], lead=whole.x[:first])
+    return whole.part(slice(end)), replace(whole.part(slice(first, None)), lead=whole.x[:first])

@@ -4,11 +4,12 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from luxloop.host.audio.front_end import FrontEnd
+from luxloop.host.audio.front_end import BrokenRecordingsError, FrontEnd
 from luxloop.host.audio.mixer import FEWEST_SOURCES, MOST_SOURCES, Mixer
 from luxloop.host.audio.noise import Noise
 from luxloop.host.data.dataset import Dataset
@@ -19,7 +20,7 @@ _BABBLE_SHARE = 0.1
 _FEWEST_KEPT_IN_CLASS = 2
 
 
-def hear_labelled(
+def labelled_features(
     source: Listing, test_source: Listing | None, noise: Noise | None, front_end: FrontEnd | None
 ) -> tuple[Dataset, Dataset | None]:
     """The training part, and the test part if there is one."""
@@ -31,14 +32,11 @@ def hear_labelled(
         front_end = FrontEnd.suited_to(_paths(train))
         if front_end != FrontEnd():
             notes.append(
-                f"Only sound below {front_end.bandwidth:g} Hz is heard, since the lowest sample "
+                f"Only sound below {front_end.bandwidth:g} Hz is used, since the lowest sample "
                 f"rate in the training data is {2 * front_end.bandwidth:g} Hz."
             )
 
     under_test = {os.path.realpath(entry.path) for entry in test}
-    if repeated := len(train) - len(_outside(under_test, _paths(train))):
-        notes.append(f"{repeated} test recordings are also trained on, so the error is too low.")
-
     mixer = None
     if noise is not None:
         babble = _outside(under_test, source.babble or _paths(train))
@@ -50,25 +48,42 @@ def hear_labelled(
             )
         mixer = Mixer(noise, front_end, babble)
 
-    return (
-        _hear(train, front_end, notes, mixer, TRAIN),
-        _hear(test, front_end, notes, mixer, TEST) if test else None,
-    )
+    parts: dict[str, Dataset] = {}
+    broken: dict[Path, str] = {}
+    for part, entries in ((TRAIN, train), (TEST, test)):
+        try:
+            if entries:
+                parts[part] = _features(entries, front_end, notes, mixer, part)
+        except BrokenRecordingsError as error:
+            broken |= error.problems
+    if broken:
+        raise BrokenRecordingsError(broken)
+    return parts[TRAIN], parts.get(TEST)
 
 
-def hear_tuning_set(source: Listing, noise: Noise | None, front_end: FrontEnd | None) -> Dataset:
+def tuning_features(source: Listing, noise: Noise | None, front_end: FrontEnd | None) -> Dataset:
     """Like a training part, but with noise of its own."""
     front_end = front_end or FrontEnd.suited_to(_paths(source.entries))
     mixer = Mixer(noise, front_end, source.babble) if noise else None
-    return _hear(source.entries, front_end, source.notes, mixer, "tuning")
+    return _features(source.entries, front_end, source.notes, mixer, "tuning")
 
 
-def hear_inputs(entries: list[Entry], notes: Sequence[str], front_end: FrontEnd | None) -> Dataset:
+def input_features(
+    entries: list[Entry], notes: Sequence[str], front_end: FrontEnd | None, *, skip_broken: bool
+) -> Dataset:
     """Recordings as they are, with no noise."""
-    return _hear(entries, front_end or FrontEnd.suited_to(_paths(entries)), notes)
+    front_end = front_end or FrontEnd.suited_to(_paths(entries))
+    try:
+        return _features(entries, front_end, notes)
+    except BrokenRecordingsError as error:
+        whole = [entry for entry in entries if entry.path not in error.problems]
+        if not (skip_broken and whole):
+            raise
+        problems = tuple(error.problems.values())
+    return replace(_features(whole, front_end, [*notes, *problems]), broken=problems)
 
 
-def _hear(
+def _features(
     entries: list[Entry],
     front_end: FrontEnd,
     notes: Sequence[str],

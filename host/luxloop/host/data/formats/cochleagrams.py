@@ -7,9 +7,9 @@ import numpy as np
 
 from luxloop.host.audio.cochleagram import Cochleagram
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.formats.containers import Arrays, as_floats
 from luxloop.host.data.formats.pieces import Piece
 from luxloop.spec.errors import InputError
+from luxloop.tables.arrays import Arrays, as_floats
 
 _NAME = re.compile(r"s(?P<speaker>[0-9]+)_u(?P<take>[0-9]{1,9})_d(?P<digit>[0-9]+)\.mat", re.I)
 

@@ -2,16 +2,17 @@
 
 from dataclasses import replace
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.formats.containers import Arrays, as_floats
 from luxloop.host.data.formats.pieces import Part, Piece, divide, parse_part
-from luxloop.host.data.wording import abridge
+from luxloop.host.data.wording import AS_A_SERIES, abridge
 from luxloop.spec.arrays import Floats, Indices, Labels
 from luxloop.spec.errors import InputError
+from luxloop.tables.arrays import Arrays, as_floats
 
 FORMAT_VERSION = 1
 
@@ -21,12 +22,15 @@ _PARTS: tuple[Part, ...] = ("train", "test")
 def read_arrays(arrays: Arrays, need_labels: bool) -> list[Piece]:
     """Read ``x`` and its companions, or ``x_train`` and ``x_test`` and theirs."""
     path = arrays.path
-    _check_version(arrays)
+    check_version(arrays)
     parts = [part for part in _PARTS if f"x_{part}" in arrays]
     if parts and "x" in arrays:
         raise InputError(f"{path}: holds both 'x' and 'x_{parts[0]}'; keep one")
     pieces = [Piece(path, _read_part(arrays, f"_{part}", need_labels), part) for part in parts]
     if not parts:
+        if "x" not in arrays:
+            holds = abridge(arrays.unread) or "nothing"
+            raise InputError(f"{path}: no array is named 'x'; it holds {holds}; {AS_A_SERIES}")
         data = _read_part(arrays, "", need_labels)
         pieces = [Piece(path, data)]
         if (split := _one_each(arrays, "split", len(data))) is not None:
@@ -43,7 +47,7 @@ def _place(arrays: Arrays, suffix: str, index: int) -> str:
     return f"{arrays.path}, {suffix.removeprefix('_') + ' ' if suffix else ''}sequence {index + 1}"
 
 
-def _check_version(arrays: Arrays) -> None:
+def check_version(arrays: Arrays) -> None:
     if "format_version" not in arrays:
         return
     version = arrays["format_version"]
@@ -61,6 +65,8 @@ def _read_part(arrays: Arrays, suffix: str, need_labels: bool) -> Dataset:
     stored = arrays[f"x{suffix}"]
     if stored.size == 0:
         raise InputError(f"{place}: empty, with shape {stored.shape}")
+    if stored.dtype.names:
+        raise InputError(f"{place}: holds a struct, and no sequences; {AS_A_SERIES}")
     lengths = _read_lengths(arrays, f"lengths{suffix}")
     if stored.dtype == object:
         x = _from_cells(stored, lengths, place)
@@ -119,6 +125,7 @@ def _from_concatenated(x: Floats, lengths: Indices | None, place: str) -> list[F
         raise InputError(
             f"{place}: shape {x.shape} does not say where the sequences are; save it as "
             "(sequences, frames, channels), or as (all frames, channels) with an array 'lengths'"
+            f"; {AS_A_SERIES}"
         )
     if lengths.sum() != len(x):
         fix = "transpose it" if lengths.sum() == x.shape[-1] else "give it one row for each frame"
@@ -172,6 +179,8 @@ def _one_each(arrays: Arrays, name: str, count: int) -> Labels | None:
         values = np.strings.decode(values, "utf-8", "backslashreplace")
     if values.dtype.kind not in "fiubU":
         raise InputError(f"{place}: holds {values.dtype}, where numbers or text are needed")
+    if values.dtype.kind == "U":
+        values = np.array([normalize("NFC", text) for text in values.tolist()])
     missing = values == "" if values.dtype.kind == "U" else ~np.isfinite(values)
     if missing.any():
         raise InputError(f"{place}: the value for sequence {missing.argmax() + 1} is missing")

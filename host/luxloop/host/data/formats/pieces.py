@@ -1,6 +1,5 @@
 """What a reader returns, and how the pieces of one source become a training and a test part."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +9,10 @@ from typing import Literal
 import numpy as np
 
 from luxloop.host.data.dataset import Dataset
+from luxloop.host.data.labels import require_one_spelling
 from luxloop.spec.arrays import Labels
 from luxloop.spec.errors import InputError
+from luxloop.tables.sentinels import find_sentinel
 
 Part = Literal["train", "test"]
 PART_WORDS: dict[str, Part] = {
@@ -58,6 +59,7 @@ def assemble(pieces: Sequence[Piece], notes: Sequence[str]) -> tuple[Dataset, Da
     """
     _check_values(pieces)
     _check_channels(pieces)
+    _check_sentinels(pieces)
     _check_labels(pieces)
     notes = [*notes, *(note for piece in pieces for note in piece.data.notes)]
     train = [piece.data for piece in pieces if piece.part != "test"]
@@ -101,6 +103,16 @@ def _check_channels(pieces: Sequence[Piece]) -> None:
                 )
 
 
+def _check_sentinels(pieces: Sequence[Piece]) -> None:
+    for piece in pieces:
+        if found := find_sentinel(np.concatenate(piece.data.x)):
+            row, channel, problem = found
+            starts = np.cumsum([0, *map(len, piece.data.x)])
+            index = int(np.searchsorted(starts, row, "right")) - 1
+            where = f"frame {row - starts[index] + 1}, channel {channel + 1}"
+            raise InputError(f"{_place(piece, index)}, {where}: {problem}")
+
+
 def _check_labels(pieces: Sequence[Piece]) -> None:
     # The text "1" never equals the number 1, so every test sequence would count as an error.
     is_text = {
@@ -111,18 +123,17 @@ def _check_labels(pieces: Sequence[Piece]) -> None:
             f"{is_text[True]}: labels are text here, but other labels in {is_text[False]} are "
             "numbers; save them all in one way"
         )
-    if True not in is_text:
-        return
-    spellings: dict[str, str] = {}
-    for piece in pieces:
-        for index, label in enumerate([] if piece.data.y is None else map(str, piece.data.y)):
-            # pandas writes 1 as 1.0 once its column has held a missing value.
-            first = spellings.setdefault(re.sub(r"(?<=\d)\.0+$", "", label), label)
-            if first != label:
-                raise InputError(
-                    f"{_place(piece, index)}: the label {label!r} is written {first!r} elsewhere; "
-                    "write it in one way"
-                )
+    for role, attribute in (("label", "y"), ("speaker", "speakers")):
+        spelled = [
+            (_place(piece, index), value)
+            for piece in pieces
+            if (column := getattr(piece.data, attribute)) is not None
+            for index, values in enumerate(column)
+            for value in np.unique(values)
+            if isinstance(value, str)
+        ]
+        places, texts = zip(*spelled, strict=True) if spelled else ((), ())
+        require_one_spelling(role, texts, places.__getitem__)
 
 
 def _join(parts: Sequence[Dataset], notes: Sequence[str]) -> Dataset:

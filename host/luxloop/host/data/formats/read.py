@@ -1,35 +1,45 @@
 """From a file or folder to a data set."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.data.formats.cochleagrams import has_ti46_name, read_cochleagram
-from luxloop.host.data.formats.containers import load_mat, load_npz
 from luxloop.host.data.formats.layouts import read_arrays
-from luxloop.host.data.formats.long_csv import read_long_csv
+from luxloop.host.data.formats.long_table import read_long_table
 from luxloop.host.data.formats.pieces import Part, Piece, assemble
-from luxloop.host.data.formats.sources import FORMAT_LIST, choose_files, format_of
+from luxloop.host.data.formats.sources import choose_files, format_of
 from luxloop.host.data.formats.uci_vowels import read_uci_vowels
 from luxloop.host.data.formats.uea import read_ts
 from luxloop.spec.errors import InputError
 from luxloop.support.progress import track
+from luxloop.tables.arrays import open_arrays
+from luxloop.tables.table import AS_FOUND, Dialect
 
 
-def read_sequences(path: Path, *, need_labels: bool) -> tuple[Dataset, Dataset | None]:
-    """Read a file or folder. The second item is its test part, if it has a split of its own.
+def read_sequences(
+    path: Path, *, need_labels: bool, dialect: Dialect = AS_FOUND, inputs: Sequence[str] = ()
+) -> tuple[Dataset, Dataset | None]:
+    """Read a file or folder that `recognises` accepts, and give its test part apart if it has one.
 
     Data with no labels is refused if ``need_labels`` is set, and otherwise has ``y=None``.
-    Whatever is wrong with the data raises `InputError`.
+    ``inputs`` names a long table's channels. Whatever is wrong with the data raises `InputError`.
     """
+    readers: dict[str | None, Callable[[Path, bool], list[Piece]]] = {
+        "ae": read_uci_vowels,
+        "arrays": _read_array_file,
+        "table": partial(read_long_table, dialect=dialect, inputs=inputs),
+        "ts": read_ts,
+    }
     files: dict[Path, Part | None] = {path: None}
     notes: list[str] = []
     if path.is_dir():
-        files, notes = choose_files(path, many=not need_labels)
+        files, notes = choose_files(path, dialect, many=not need_labels)
     pieces = []
     for file, part in track(files.items(), f"Reading {path.name}", len(files)):
-        for piece in _read_file(file, need_labels):
+        for piece in readers[format_of(file)](file, need_labels):
             if part and piece.part not in (None, part):
                 raise InputError(
                     f"{file}: its name says {part!r}, but its own split has {piece.part!r} "
@@ -39,29 +49,8 @@ def read_sequences(path: Path, *, need_labels: bool) -> tuple[Dataset, Dataset |
     return assemble(pieces, notes)
 
 
-def _read_file(path: Path, need_labels: bool) -> list[Piece]:
-    kind = format_of(path)
-    if kind is None:
-        raise InputError(f"{path}: not a {FORMAT_LIST} file")
-    return _READERS[kind](path, need_labels)
-
-
-def _read_npz(path: Path, need_labels: bool) -> list[Piece]:
-    with load_npz(path) as arrays:
+def _read_array_file(path: Path, need_labels: bool) -> list[Piece]:
+    with open_arrays(path) as arrays:
+        if has_ti46_name(path) or ("spec" in arrays and "x" not in arrays):
+            return read_cochleagram(arrays, need_labels)
         return read_arrays(arrays, need_labels)
-
-
-def _read_mat(path: Path, need_labels: bool) -> list[Piece]:
-    arrays = load_mat(path)
-    if has_ti46_name(path) or ("spec" in arrays and "x" not in arrays):
-        return read_cochleagram(arrays, need_labels)
-    return read_arrays(arrays, need_labels)
-
-
-_READERS: dict[str, Callable[[Path, bool], list[Piece]]] = {
-    "ae": read_uci_vowels,
-    "csv": read_long_csv,
-    "mat": _read_mat,
-    "npz": _read_npz,
-    "ts": read_ts,
-}

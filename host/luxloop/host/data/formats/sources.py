@@ -1,44 +1,62 @@
 """Which format a file has, and which files of a folder make up its data."""
 
 import re
-from itertools import islice
+from collections.abc import Callable
 from pathlib import Path, PurePath
 
 from luxloop.host.audio.suffixes import AUDIO_SUFFIXES
+from luxloop.host.data.export import STATES_FILE
 from luxloop.host.data.formats import cochleagrams, uci_vowels
-from luxloop.host.data.formats.columns import has_sequence_column
 from luxloop.host.data.formats.folders import visible_files
 from luxloop.host.data.formats.pieces import PART_WORDS, Part
-from luxloop.host.data.formats.table import read_table
+from luxloop.host.data.formats.roles import KEYWORDS, PATH, SEQUENCE
 from luxloop.host.data.wording import abridge
 from luxloop.spec.errors import InputError
+from luxloop.tables.arrays import ARRAY_SUFFIXES
+from luxloop.tables.layout import Layout
+from luxloop.tables.table import AS_FOUND, Dialect
+from luxloop.tables.text import TABLE_SUFFIXES, read_layout
 
-_FORMATS = {".csv": "csv", ".tsv": "csv", ".ts": "ts", ".npz": "npz", ".mat": "mat"}
-FORMAT_LIST = ".csv, .tsv, .ts, .npz, .mat, ae.train or ae.test"
+_FORMATS = dict.fromkeys(TABLE_SUFFIXES, "table") | dict.fromkeys(ARRAY_SUFFIXES, "arrays")
+FORMAT_LIST = ".csv, .tsv, .txt, .dat, .xlsx, .ts, .npz, .npy, .mat, ae.train or ae.test"
 
 
 def format_of(path: Path) -> str | None:
     """The format that a file's name promises."""
-    return "ae" if uci_vowels.part_named(path) else _FORMATS.get(path.suffix.casefold())
+    suffix = path.suffix.casefold()
+    return "ae" if uci_vowels.part_named(path) else (_FORMATS | {".ts": "ts"}).get(suffix)
 
 
-def recognises(path: Path) -> bool:
+def recognises(path: Path, dialect: Dialect = AS_FOUND) -> bool:
     """Whether ``path`` is for `read_sequences`, as opposed to audio or a manifest of audio."""
     if not path.is_dir():
-        return _holds_sequences(path)
+        return format_of(path) is not None and not is_manifest(path, dialect)
     files = visible_files(path)
     if recordings := sum(_is_audio(file.name) for file in files):
         return sum(map(cochleagrams.has_ti46_name, files)) > recordings
-    return any(map(_holds_sequences, files))
+    return any(_may_hold_sequences(file, dialect) for file in files)
 
 
-def choose_files(folder: Path, *, many: bool) -> tuple[dict[Path, Part | None], list[str]]:
+def is_manifest(path: Path, dialect: Dialect) -> bool:
+    """Whether a file is a table with a column of paths, and not one of frames."""
+    layout = _layout(path, dialect)
+    if layout is None or not (paths := layout.matching(PATH)):
+        return False
+    names = [row[paths[0]] for row in layout.rows]
+    # Features made from recordings may name their source too, but they do so on every frame.
+    is_listed_once = any(map(_is_audio, names)) and len(set(names)) == len(names)
+    return is_listed_once or not layout.matching(SEQUENCE)
+
+
+def choose_files(
+    folder: Path, dialect: Dialect, *, many: bool
+) -> tuple[dict[Path, Part | None], list[str]]:
     """The files to read, each with its part, and a note of any data files that are left out.
 
     Several files that are neither cochleagrams nor a training and a test file may be copies of
     the same data, so they are refused unless ``many`` is set.
     """
-    found = [file for file in visible_files(folder) if _holds_sequences(file)]
+    found = [file for file in visible_files(folder) if _may_hold_sequences(file, dialect)]
     if not found:
         raise InputError(f"{folder}: holds no {FORMAT_LIST} file")
     parts = {file: _part_named(file.relative_to(folder)) for file in found}
@@ -48,7 +66,10 @@ def choose_files(folder: Path, *, many: bool) -> tuple[dict[Path, Part | None], 
 
     chosen = [file for file in found if cochleagrams.has_ti46_name(file)]
     if not chosen:
-        chosen = [file for file in found if parts[file] or not _is_stray_table(file)] or found
+        # Exported states were made from the data beside them, and an .npy file has no labels.
+        chosen = _unless_all(found, lambda f: not parts[f] and _is_stray_table(f, dialect))
+        chosen = _unless_all(chosen, lambda file: file.suffix.casefold() == ".npy")
+        chosen = _unless_all(chosen, STATES_FILE.holds)
         marked = [file for file in chosen if parts[file]]
         is_pair = len(marked) == 2 and parts[marked[0]] != parts[marked[1]]
         chosen = marked if is_pair else chosen
@@ -64,6 +85,10 @@ def choose_files(folder: Path, *, many: bool) -> tuple[dict[Path, Part | None], 
     return {file: parts[file] if has_split else None for file in chosen}, notes
 
 
+def _unless_all(files: list[Path], is_unwanted: Callable[[Path], bool]) -> list[Path]:
+    return [file for file in files if not is_unwanted(file)] or files
+
+
 def _part_named(relative: Path) -> Part | None:
     for name in reversed(relative.parts):
         words = map(str.casefold, re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name))
@@ -76,29 +101,19 @@ def _is_audio(name: str) -> bool:
     return PurePath(name).suffix.lower() in AUDIO_SUFFIXES
 
 
-def _holds_sequences(path: Path) -> bool:
-    kind = format_of(path)
-    return kind is not None and not (kind == "csv" and _is_manifest(path))
+def _may_hold_sequences(file: Path, dialect: Dialect) -> bool:
+    """In a folder, files such as notes.txt count only if they have the header of a long table."""
+    is_plain = file.suffix.casefold() in (".csv", ".tsv")
+    return recognises(file, dialect) and (is_plain or not _is_stray_table(file, dialect))
 
 
-def _is_manifest(path: Path) -> bool:
-    column = None
+def _is_stray_table(path: Path, dialect: Dialect) -> bool:
+    layout = _layout(path, dialect)
+    return format_of(path) == "table" and not (layout and layout.matching(SEQUENCE))
+
+
+def _layout(path: Path, dialect: Dialect) -> Layout | None:
     try:
-        table = read_table(path)
-        column = table.column("path", "file", "filename")
-        if column is None:
-            return False
-        names = [cells[column] for _, cells in islice(table.rows(), 20)]
-    except InputError:
-        # Either reader meets the same fault, and reports it.
-        return column is not None
-    # Features made from recordings may name their source too, but they do so on every frame.
-    is_long = has_sequence_column(table) and len(set(names)) < len(names)
-    return any(map(_is_audio, names)) and not is_long
-
-
-def _is_stray_table(path: Path) -> bool:
-    try:
-        return format_of(path) == "csv" and not has_sequence_column(read_table(path))
-    except InputError:
-        return True
+        return read_layout(path, dialect, KEYWORDS) if format_of(path) == "table" else None
+    except InputError:  # whoever reads the file meets the same fault, and reports it
+        return None

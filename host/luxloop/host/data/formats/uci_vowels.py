@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.formats.numerals import parse_numbers
 from luxloop.host.data.formats.pieces import Piece
-from luxloop.host.data.formats.text import open_text
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
+from luxloop.tables.cells import parse_numbers
+from luxloop.tables.text import open_text
 
 _COEFFICIENTS = 12
 _END_ROW = [1.0] * _COEFFICIENTS

@@ -7,12 +7,13 @@ from unicodedata import normalize
 import numpy as np
 
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.formats.numerals import parse_numbers
 from luxloop.host.data.formats.pieces import Piece
-from luxloop.host.data.formats.text import open_text
+from luxloop.host.data.labels import meaning
 from luxloop.host.data.wording import abridge
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
+from luxloop.tables.cells import parse_numbers
+from luxloop.tables.text import open_text
 
 _Tags = dict[str, list[str]]
 
@@ -101,7 +102,7 @@ def _count(path: Path, tags: _Tags, tag: str) -> int | None:
 
 def _checked_label(label: str, declared: list[str], place: str) -> str:
     # The archives' own tools ignore case here, so published files rely on that.
-    if label.casefold() not in map(str.casefold, declared):
+    if meaning(label) not in map(meaning, declared):
         raise InputError(
             f"{place}: the label {label[:40]!r} is not among those after '@classLabel true' "
             f"({abridge(declared) or 'none'}); add it there, unless the line is cut short"

@@ -1,0 +1,61 @@
+"""Recordings from phones and browsers, which libsndfile cannot read and PyAV can."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import InputError
+
+# By how each starts: its name, and FFmpeg's. Naming the format keeps FFmpeg from playlists.
+_CONTAINERS = {
+    rb"\x1a\x45\xdf\xa3": ("WebM", "matroska"),
+    rb"....ftyp": ("MP4", "mp4"),
+    rb"\xff[\xf0\xf1\xf8\xf9]": ("AAC", "aac"),
+    rb"#!AMR": ("AMR", "amr"),
+    rb"\x30\x26\xb2\x75": ("WMA", "asf"),
+    rb"wvpk": ("WavPack", "wv"),
+    rb"ajkg": ("Shorten", "shn"),
+}
+# Encoders pad the ends, so a whole recording may fall this many seconds short of its header.
+_SLACK = 0.15
+
+
+def container_of(path: Path) -> tuple[str, str] | None:
+    """The name of the file's true format, and FFmpeg's name for it, if it is one of these."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(8)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    return next((names for mark, names in _CONTAINERS.items() if re.match(mark, start, re.S)), None)
+
+
+def read_container(path: Path, name: str, demuxer: str) -> tuple[Floats, int]:
+    """The ``(samples, channels)`` array and the sample rate of the first audio stream."""
+    try:
+        import av
+    except ImportError:
+        source, target = (shlex.quote(str(p)) for p in (path, path.with_suffix(".converted.wav")))
+        raise InputError(
+            f"{path}: is {name} audio; install luxloop[phone] to read it, or convert it with "
+            f"`ffmpeg -i {source} {target}`"
+        ) from None
+    try:
+        with path.open("rb") as file, av.open(file, "r", format=demuxer) as container:
+            stream, to_floats = container.streams.audio[0], av.AudioResampler("dblp")
+            frames = [f for frame in container.decode(stream) for f in to_floats.resample(frame)]
+            samples = np.concatenate([frame.to_ndarray() for frame in frames], axis=1).T
+            # AAC alone has only an estimate of its length, and a video may outlast its sound.
+            is_timed = demuxer != "aac" and len(container.streams) == 1
+            rate, promised = (
+                frames[0].sample_rate,
+                (container.duration or 0) * is_timed / av.time_base,
+            )
+    except (av.FFmpegError, IndexError, ValueError) as error:
+        raise InputError(f"{path}: {name} that is damaged, truncated or has no audio") from error
+    if len(samples) / rate < promised - _SLACK:
+        raise InputError(f"{path}: truncated: it breaks off before its {promised:.3g} s are over")
+    return samples.astype(np.float64), rate

@@ -1,0 +1,168 @@
+"""Long tables: one row for each frame, with the sequence that it belongs to."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from luxloop.host.data.dataset import Dataset
+from luxloop.host.data.formats.folders import natural_order
+from luxloop.host.data.formats.pieces import Piece, divide, parse_part
+from luxloop.host.data.formats.roles import KEYWORDS, ROLES, SEQUENCE
+from luxloop.host.data.wording import AS_A_SERIES, abridge
+from luxloop.spec.arrays import Indices, Labels
+from luxloop.spec.errors import InputError
+from luxloop.tables import times
+from luxloop.tables.cells import plain_name
+from luxloop.tables.dates import is_monotonic
+from luxloop.tables.table import Dialect, Table
+from luxloop.tables.text import read_layout, read_text_table
+
+_OWN_ID = "if these are two sequences, give each an id of its own"
+
+
+def read_long_table(
+    path: Path, need_labels: bool, dialect: Dialect, inputs: Sequence[str]
+) -> list[Piece]:
+    """Read the sequences in the order of their first rows.
+
+    The channels are ``inputs`` if the table has them all, and else its columns of numbers.
+    """
+    if not (layout := read_layout(path, dialect, KEYWORDS)).matching(SEQUENCE):
+        found = abridge(map(repr, filter(None, layout.names))) or "no header"
+        raise InputError(
+            f"{path}: no column is named 'sequence' (found {found}); {AS_A_SERIES}. Labelled "
+            "frames need the columns sequence and label, and a list of recordings needs path"
+        )
+    table = read_text_table(path, dialect, KEYWORDS)
+    roles = {role: times.named(table, patterns) for role, patterns in ROLES.items()}
+    if need_labels and not roles["label"]:
+        raise InputError(f"{table.header_place}: no labels; add a column 'label', or {AS_A_SERIES}")
+    groups = _Sequences(table, roles["sequence"][0], roles["split"][:1])
+    y = groups.one_each(roles["label"], needed=need_labels)
+    speakers = groups.one_each(roles["speaker"], needed=False)
+
+    channels = table.columns(inputs) if all(map(table.find, inputs)) else []
+    taken = {*channels, *(n for columns in roles.values() for n in columns), *table.aside}
+    free = [n for n in range(len(table.names)) if n not in taken]
+    clocks = times.certain_times(table, free)
+    rest = [n for n in table.numeric_columns() if n in free and [n] not in clocks]
+    counters = [n for n in rest if groups.is_counted_by(n)] if channels or len(rest) > 1 else []
+    clocks += [[n] for n in counters if times.sounds_like_time(table, n)]
+    channels = channels or [n for n in rest if n not in counters]
+    if not channels:
+        raise InputError(
+            f"{table.header_place}: no channel: no column of numbers among {abridge(table.names)}"
+        )
+    # Sorted, so that files which are read at different times agree whatever their column order.
+    names = sorted((table.names[n] for n in channels), key=natural_order)
+    values = table.values(table.columns(names))
+    # The day of a recording does not order its frames.
+    clock = min(clocks, key=groups.ties, default=[])
+    used = [*channels, *clock, *(n for r in ROLES if r != "unused" for n in roles[r][:1])]
+    data = Dataset(
+        x=np.split(values[groups.order(clock)], np.cumsum(np.bincount(groups.of_row))[:-1]),
+        y=y,
+        names=[f"{path}, {name}" for name in groups.names],
+        speakers=speakers,
+        channels=tuple(name.casefold() for name in names),
+        notes=(
+            f"{path}: the channels, in order of name, are {abridge(names, 16)}",
+            *table.left_out(used),
+        ),
+    )
+    return divide(path, data, groups.parts)
+
+
+class _Sequences:
+    """The rows of a table, grouped by id and by part of the split."""
+
+    def __init__(self, table: Table, id_column: int, split: Sequence[int]) -> None:
+        self.table, ids = table, table.text(id_column).to_numpy(object)
+        if (ids == "").any():
+            place = table.place(int((ids == "").argmax()))
+            raise InputError(f"{place}: the sequence is blank; fill it in on every row")
+        words = table.text(split[0]).to_numpy(object) if split else np.full(len(ids), "")
+        spellings = zip(*np.unique(words, return_index=True), strict=True) if split else ()
+        parts = {word: parse_part(word, table.place(row)) for word, row in spellings}
+        names = pd.Series(words).map(parts | {"": ""}).to_numpy(object) + " sequence " + ids
+        self.of_row, distinct = pd.factorize(names)
+        self.names = [name.lstrip() for name in distinct]
+        self._firsts = np.unique(self.of_row, return_index=True)[1]
+        self.parts = [parts.get(word) for word in words[self._firsts]]
+        self._grouped = np.argsort(self.of_row, kind="stable")
+        self._continues = np.diff(self.of_row[self._grouped]) == 0
+        latest = pd.Series(self.of_row).groupby(ids).cummax().to_numpy()
+        if (back := np.flatnonzero(self.of_row < latest)).size:
+            raise InputError(
+                f"{table.place(back[0])}: sequence {ids[back[0]]} goes back and forth between "
+                "train and test; split whole sequences, not rows"
+            )
+
+    def one_each(self, columns: Sequence[int], *, needed: bool) -> Labels | None:
+        """Each sequence's value in the first of ``columns``, which all its rows must share."""
+        if not columns:
+            return None
+        table, name = self.table, self.table.names[columns[0]]
+        cells, firsts = table.text(columns[0]).to_numpy(str), self._firsts[self.of_row]
+        if (others := np.flatnonzero(cells != cells[firsts])).size:
+            row, first = others[0], firsts[others[0]]
+            raise InputError(
+                f"{self._place(row)} has {name} {str(cells[row])!r} here but "
+                f"{str(cells[first])!r} on {table.line(first)}; correct it, or {_OWN_ID}"
+            )
+        blank = np.isin(cells, ["", "NaN", "#N/A", "N/A", "NULL"])
+        if blank.any() and (needed or not blank.all()):
+            raise InputError(f"{self._place(int(blank.argmax()))} has a blank {name}; fill it in")
+        return None if blank.any() else np.array(cells[self._firsts].tolist())
+
+    def is_counted_by(self, column: int) -> bool:
+        """Whether a column rises through the whole file, or steadily through each sequence."""
+        try:
+            values = self.table.numbers(column)
+        except InputError:
+            return False
+        if len(values) > 2 * times.FEWEST_STEPS and is_monotonic(values):
+            return True
+        # Rows that are named as a time may come in any order.
+        is_likely = times.sounds_like_time(self.table, column)
+        rows = np.lexsort((values, self.of_row)) if is_likely else self._grouped
+        steps = np.diff(values[rows])[self._continues]
+        return len(steps) >= (1 if is_likely else times.FEWEST_STEPS) and times.is_steady(steps)
+
+    def ties(self, columns: Sequence[int]) -> int:
+        """How many rows repeat what ``columns`` hold in an earlier row of their sequence."""
+        return int(self.table.cells[list(columns)].assign(of=self.of_row).duplicated().sum())
+
+    def order(self, clock: Sequence[int]) -> Indices:
+        """The rows, sequence after sequence, and in order of time if there is a ``clock``."""
+        table, grouped = self.table, self._grouped
+        if not clock:
+            if (again := np.flatnonzero(self._continues & (np.diff(grouped) > 1))).size:
+                raise InputError(
+                    f"{self._place(grouped[again[0] + 1])} appears again after it ended on "
+                    f"{table.line(grouped[again[0]])}; if it is the same sequence, add a column "
+                    "'frame' that orders its rows, and if not, give it an id of its own"
+                )
+            return grouped
+        name, moments = table.names[clock[0]], times.read_times(table, clock)
+        falls = self._continues & (moments[grouped][1:] <= moments[grouped][:-1])
+        if falls.any() and plain_name(name).split()[:1] == ["t"]:  # a temperature, say
+            raise InputError(
+                f"{table.place(grouped[falls.argmax() + 1])}: column {name!r} does not rise, so it "
+                "may not be the time; rename it 'time' if it is, and name it in --inputs if not"
+            )
+        rows = np.lexsort((moments, self.of_row))
+        if (
+            same := np.flatnonzero(self._continues & (moments[rows][1:] == moments[rows][:-1]))
+        ).size:
+            first, second = rows[same[0] : same[0] + 2]
+            raise InputError(
+                f"{self._place(second)} already has {name} {table.cells[clock[0]].iloc[first]}, "
+                f"on {table.line(first)}; remove one row, or {_OWN_ID}"
+            )
+        return rows
+
+    def _place(self, row: int) -> str:
+        return f"{self.table.place(row)}: {self.names[self.of_row[row]]}"

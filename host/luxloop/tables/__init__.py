@@ -1,0 +1,1 @@
+"""Tables and traces as labs save them: text, spreadsheets, arrays and oscilloscope files."""

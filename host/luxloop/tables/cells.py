@@ -1,0 +1,72 @@
+"""What a cell of text can hold: a number, a date, a unit, or no value."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+
+from luxloop.spec.errors import InputError
+
+MISSING = frozenset({"", "?", "nan", "na", "n/a", "#n/a", "null", "none"})
+
+
+def _number(mark: str, other: str) -> re.Pattern[str]:
+    whole = rf"(?:\d+|[1-9]\d?\d?(?:[{other}' \xa0\u202f]\d{{3}})+)"
+    return re.compile(rf"[-+\u2212]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?")
+
+
+# By decimal mark. The other mark may group thousands.
+NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
+
+_PLAIN_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+
+CLOCK = (
+    r"(?P<hour>\d+):(?P<minute>\d\d(?:[.,]\d+)?)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
+    r"\s?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?"
+)
+MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_DAY = (
+    r"\d{1,4}[-./]\d\d?[-./]\d{1,4}|\d{4}[-/]\d\d?|\d\d?[-/]\d{4}|\d{4}[- ]?[qm]\d\d?|q\d[- ]\d{4}"
+    rf"|(?:\d{{1,4}}[-./ ]*)?{MONTH}[a-z]*(?:[-./, ]+\d{{1,4}}){{0,2}}(?<![a-z])"
+    rf"|\d{{4}}[-./ ]{MONTH}[a-z]*|(?:\d\d?[-. ]+)?[^\W\d]{{3,9}}\.?[- ](?:19|20)\d\d"
+)
+WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+DATE = re.compile(rf"(?:{WEEKDAY})?(?:(?:{_DAY})(?:[t ,_]+|$))?(?:{CLOCK})?(?<=.)", re.I)
+
+UNIT = re.compile(
+    r"[(\[].*[)\]]|[pnuµμmckMG]?(?:s|V|A|W|Hz|m|g|N|Pa|K|bar|Ohm|Ω|rad)[23²³]?(?:/\w+)?|°?[CF]|%|-+"
+    r"|(?i:volts?|amp(ere)?s?|watts?|sec(ond)?s?|min|h|dBm?|deg ?\w?|sequence|value|a\.u\.|units?)"
+)
+_PREFIXES = {"": 1.0, "m": 1e-3, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "n": 1e-9, "p": 1e-12}
+SECONDS = {f"{prefix}s": scale for prefix, scale in _PREFIXES.items()}
+SECONDS |= dict.fromkeys(["sec", "secs", "second", "seconds"], 1.0) | {"min": 60.0, "h": 3600.0}
+VOLTS = {f"{prefix}v": scale for prefix, scale in _PREFIXES.items()}
+
+
+def marks_of(cell: str) -> list[str]:
+    """The decimal marks with which a cell is a number."""
+    return [mark for mark, number in NUMBER.items() if number.fullmatch(cell)]
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell holds a number, a date or a time of day."""
+    return cell[-1:] != "," and bool(marks_of(cell) or DATE.fullmatch(cell))
+
+
+def not_a_number(cell: str, place: str) -> InputError:
+    """The error for a cell that stands where a finite number should."""
+    if cell.strip().casefold() in MISSING:
+        return InputError(f"{place}: the value is missing; fill it in, or remove the row")
+    return InputError(f"{place}: {cell[:40]!r} is not a finite number; write a plain one")
+
+
+def parse_numbers(words: Sequence[str], place: Callable[[int], str]) -> list[float]:
+    """Plain, finite numbers. ``place`` describes the position of a word, given its index."""
+    for index, word in enumerate(words):
+        if not _PLAIN_NUMBER.fullmatch(word) or not math.isfinite(float(word)):
+            raise not_a_number(word, place(index))
+    return list(map(float, words))
+
+
+def plain_name(name: str) -> str:
+    """A column name in lower case, with no unit in brackets and spaces for punctuation."""
+    return re.sub(r"[\W_]+", " ", re.sub(r"[(\[].*", "", name.casefold())).strip()

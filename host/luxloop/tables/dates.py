@@ -1,0 +1,103 @@
+"""Dates and times of day, in the usual spellings."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from luxloop.spec.errors import InputError
+from luxloop.tables.cells import CLOCK, DATE, MONTH, WEEKDAY
+from luxloop.tables.table import Table
+
+Times = NDArray[Any]  # datetime64, or numbers
+
+AS_THEY_STAND = "give --time none to take the rows as they stand"
+# Each letter is a field of strptime's. b is a month's name, and y a year of two digits.
+_FORMS = ("Ymd", "dmY", "mdY", "dbY", "bdY", "Ybd", "Ym", "mY", "bY", "Yb")
+_FORMS_WITHOUT_CENTURY = ("dmy", "mdy", "ymd", "dby", "bdy", "by", "yb")
+_LAST_YEAR = 2068  # that two digits stand for, as in POSIX
+
+
+def holds_dates(table: Table, column: int) -> bool:
+    """Whether most of a column's first cells are dates or times of day."""
+    return 2 * sum(bool(DATE.fullmatch(cell)) for cell in table.text(column, 50)) > min(
+        len(table), 50
+    )
+
+
+def written(table: Table, columns: Sequence[int]) -> "pd.Series[str]":
+    """The text of a time that may be spread over several columns."""
+    first, *others = map(table.text, columns)
+    return first.str.cat(others, sep=" ") if others else first
+
+
+def parse_dates(table: Table, columns: Sequence[int]) -> Times:
+    """Dates as datetime64, in UTC if they name a zone. Times of day alone become seconds."""
+    cells = written(table, columns)
+    moments = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
+    if moments.notna().all():
+        return moments.dt.tz_localize(None).to_numpy()
+    parts = cells.str.lower().str.extract(rf"^(?:{WEEKDAY})?(?P<day>.*?)(?:(?:^|[t ,_]+){CLOCK})?$")
+    seconds = _seconds(parts)
+    if (parts["day"] == "").all() and parts["hour"].notna().all():
+        return seconds
+    days = dict(_days(parts["day"].fillna(""), table.dialect.date_order))
+    readings = {
+        form: each + (seconds * 1e6).round().astype("timedelta64[us]")
+        for form, each in days.items()
+        if not np.isnat(each).any()
+    }
+    in_order = [each for each in readings.values() if is_monotonic(each)]
+    # "Jan-05" out of order is more likely a day than a year.
+    possible = in_order or [each for form, each in readings.items() if form not in ("by", "yb")]
+    if not possible:
+        failed = min([*map(np.isnat, days.values()), parts["hour"].isna().to_numpy()], key=np.sum)
+        row = int(failed.argmax())
+        raise InputError(
+            f"{table.place(row, columns[0])}: {cells.iloc[row][:40]!r} is not a time; write "
+            f"numbers or dates like 2024-01-31 13:45, or {AS_THEY_STAND}"
+        )
+    # Only the order matters. So day and month need telling apart only if it depends on them.
+    if len({np.argsort(each, kind="stable").tobytes() for each in possible}) > 1:
+        raise InputError(
+            f"{table.place(0, columns[0])}: {cells.iloc[0]!r} could have its day or its month "
+            "first; give --date-order dmy, mdy or ymd"
+        )
+    return min(possible, key=lambda each: np.ptp(np.diff(each, prepend=each[0])))
+
+
+def is_monotonic(times: Times) -> bool:
+    return bool((times[1:] > times[:-1]).all() or (times[1:] < times[:-1]).all())
+
+
+def _seconds(parts: pd.DataFrame) -> Times:
+    """Since midnight, less the zone's offset."""
+    hour, minute, second, zone, zone_minute = (
+        parts[name].fillna("0").str.replace(",", ".").to_numpy(float)
+        for name in ("hour", "minute", "second", "zone", "zone_minute")
+    )
+    hour = np.where(parts["half"].notna(), hour % 12 + 12 * (parts["half"] == "pm"), hour)
+    return np.asarray(
+        3600 * (hour - zone) + 60 * (minute - np.copysign(zone_minute, zone)) + second
+    )
+
+
+def _days(cells: "pd.Series[str]", order: str | None) -> Iterator[tuple[str, Times]]:
+    """The days by each form, with NaT where a cell does not fit it."""
+    codes, distinct = pd.factorize(cells)
+    plain = pd.Series(distinct).str.replace(rf"({MONTH})[a-z]*", r" \1 ", regex=True)
+    plain = plain.str.replace(r"q([1-4])", lambda q: f" {3 * int(q[1]) - 2}", regex=True)
+    plain = plain.str.replace(r"\W+|(?<=\d)m", " ", regex=True).str.split().str.join(" ")
+    for form in _FORMS + _FORMS_WITHOUT_CENTURY:
+        if order and len(form) == 3 and form.lower() != order and "b" not in form:
+            continue
+        pattern = " ".join(f"%{letter}" for letter in form)
+        days = pd.to_datetime(plain, format=pattern, errors="coerce")
+        if "y" in form and days.notna().all():
+            years = np.unwrap(days.dt.year, period=100)
+            years -= 100 * np.ceil(max(years.max() - _LAST_YEAR, 0) / 100).astype(int)
+            fields = pd.DataFrame({"year": years, "month": days.dt.month, "day": days.dt.day})
+            days = pd.to_datetime(fields, errors="coerce")
+        yield form, days.to_numpy("datetime64[us]")[codes]

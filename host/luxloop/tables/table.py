@@ -1,0 +1,194 @@
+"""A table that has been read: named columns of cells, and where each row stands in its file."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from unicodedata import normalize
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import InputError
+from luxloop.tables.cells import MISSING, NUMBER, not_a_number
+from luxloop.tables.sentinels import find_sentinel
+from luxloop.tables.wording import abridge
+
+_CHOICES = {"decimal": (".", ","), "date_order": ("dmy", "mdy", "ymd")}
+# Loose, so that a channel of "$5" or "#DIV/0!" is refused and not passed over as text.
+_MEANT_AS_NUMBER = r"(?i)\W*(?:\d|inf(?:inity)?$)|#"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What settles a table that can be read in two ways. None leaves it to the table.
+
+    Attributes
+    ----------
+    decimal : ``"."`` or ``","``. The other mark may then group thousands.
+    date_order : ``"dmy"``, ``"mdy"`` or ``"ymd"``.
+    sheet : the name of a workbook's sheet.
+    """
+
+    decimal: str | None = None
+    date_order: str | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, allowed in _CHOICES.items():
+            if (given := getattr(self, name)) not in (None, *allowed):
+                raise InputError(f"{name} must be {' or '.join(map(repr, allowed))}, not {given!r}")
+
+
+AS_FOUND = Dialect()
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns are known by their index, and rows by their position.
+
+    Attributes
+    ----------
+    cells : its columns are numbered from 0, and its index holds each row's line in the file.
+    names : of the columns; ``column 3`` where the file gives none.
+    units : as a row of units gives them, by column.
+    aside : the columns that hold settings, row numbers or nothing, and are never channels.
+    settings : the text above and beside the data.
+    decimal : the decimal mark, if it is known.
+    """
+
+    path: Path
+    cells: pd.DataFrame
+    names: Sequence[str]
+    units: dict[int, str] = field(default_factory=dict)
+    aside: frozenset[int] = frozenset()
+    settings: str = ""
+    dialect: Dialect = AS_FOUND
+    decimal: str | None = None
+    delimiter: str = ","
+    header_line: int = 0
+    row_word: str = "line"
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def line(self, row: int) -> str:
+        return f"{self.row_word} {self.cells.index[row]}"
+
+    def place(self, row: int, column: int | None = None) -> str:
+        """The file, the line and the column, for a message."""
+        named = "" if column is None else f", column {self.names[column]!r}"
+        return f"{self.path}, {self.line(row)}{named}"
+
+    @property
+    def header_place(self) -> str:
+        return f"{self.path}, line {self.header_line}" if self.header_line else str(self.path)
+
+    def find(self, name: str) -> list[int]:
+        """The column of that name in any case, or the columns of an array of that name."""
+        keys, key = list(map(_key, self.names)), _key(name)
+        if keys.count(key) > 1:
+            raise InputError(
+                f"{self.header_place}: more than one column is named {key!r}; rename or remove "
+                "the others"
+            )
+        if key in keys:
+            return [keys.index(key)]
+        part = rf"column {re.escape(key)}|{re.escape(key)}\[\d+\]"
+        return [column for column, each in enumerate(keys) if re.fullmatch(part, each)]
+
+    def columns(self, names: Iterable[str]) -> list[int]:
+        """As `find`, for several names that must all be there."""
+        found = {name: self.find(name) for name in names}
+        if absent := [name for name, columns in found.items() if not columns]:
+            raise InputError(
+                f"{self.header_place}: no column is named {absent[0]!r} "
+                f"(found {abridge(map(repr, self.names), 12)})"
+            )
+        return list(dict.fromkeys(column for columns in found.values() for column in columns))
+
+    def unit(self, column: int) -> str:
+        """In lower case: from the row of units, or as in ``Time (ms)`` and ``C1 in V``."""
+        named = re.search(r"(?:[(\[_]|\bin |^)([^\W_]+)[)\]]?$", self.names[column])
+        return (self.units.get(column, "").strip("()[] ") or (named[1] if named else "")).lower()
+
+    def text(self, column: int, rows: int | None = None) -> "pd.Series[str]":
+        """The cells, or the first ``rows``, with accents composed and no space around them."""
+        cells = self.cells[column].iloc[:rows].astype(object)
+        return cells.where(cells.notna(), "").astype(str).str.strip().str.normalize("NFC")
+
+    def is_missing(self, column: int) -> NDArray[np.bool_]:
+        if self._is_parsed(column):
+            return self.cells[column].isna().to_numpy()
+        return self.text(column).str.casefold().isin(MISSING).to_numpy()
+
+    def numeric_columns(self) -> list[int]:
+        """All but those that are aside, that are empty, or that hold words and never a number."""
+        return [
+            column
+            for column in range(len(self.names))
+            if column not in self.aside
+            and not self.is_missing(column).all()
+            and (self._is_parsed(column) or self.text(column).str.match(_MEANT_AS_NUMBER).any())
+        ]
+
+    def numbers(self, column: int) -> Floats:
+        """A column in which every cell must be a finite number."""
+        cells = self.cells[column]
+        values = cells.to_numpy(float) if self._is_parsed(column) else self._parse(column)
+        if (finite := np.isfinite(values)).all():
+            return values
+        row = int(finite.argmin())
+        cell = "" if pd.isna(cells.iloc[row]) else str(cells.iloc[row]).strip()
+        raise not_a_number(cell, self.place(row, column))
+
+    def values(self, columns: Sequence[int]) -> Floats:
+        """``(rows, columns)`` of measurements, among which a sentinel is refused."""
+        values = np.stack([self.numbers(column) for column in columns]).T
+        if found := find_sentinel(values):
+            row, channel, problem = found
+            raise InputError(f"{self.place(row, columns[channel])}: {problem}")
+        return values
+
+    def left_out(self, used: Iterable[int]) -> list[str]:
+        """A note of the columns that are not ``used``, if there are any."""
+        rest = sorted(set(range(len(self.names))) - set(used) - self.aside)
+        names = abridge(self.names[column] for column in rest)
+        return [f"{self.path}: left out the columns {names}"] if rest else []
+
+    def _is_parsed(self, column: int) -> bool:
+        return self.cells[column].dtype.kind in "iuf"
+
+    def _parse(self, column: int) -> Floats:
+        """A column that pandas left as text, with NaN for each cell that is no number."""
+        cells: pd.Series[Any] = self.cells[column].astype(object)
+        # In a long file, pandas has parsed the stretches that held only numbers.
+        parsed = cells.map(type).isin([int, float])
+        words = cells[~parsed].astype(str).str.strip()
+        fits = {mark: words.str.fullmatch(number.pattern) for mark, number in NUMBER.items()}
+        mark = self.dialect.decimal or max(fits, key=lambda m: (fits[m].sum(), m == self.decimal))
+        if self.decimal is None and fits["."].equals(fits[","]):
+            self._check_beyond_doubt(column, words[fits[mark]])
+        plain = words[fits[mark]].str.replace("\u2212", "-")
+        plain = plain.str.replace(rf"[^-+\deE{mark}]", "", regex=True).str.replace(",", ".")
+        return cells.where(parsed, plain.astype(object)).to_numpy(float)
+
+    def _check_beyond_doubt(self, column: int, words: "pd.Series[str]") -> None:
+        marked = words[words.str.contains("[.,]")]
+        # Points group thousands only where commas mark decimals, and so do not divide cells.
+        is_point = self.delimiter == "," or (self.delimiter != ";" and len(marked) == len(words))
+        if len(marked) and not (is_point and "." in marked.iloc[0]):
+            cell, row = marked.iloc[0], int(self.cells.index.searchsorted(marked.index[0]))
+            raise InputError(
+                f"{self.place(row, column)}: {cell!r} could be {re.sub('[.,]', '', cell)} or a "
+                "number with three decimals; name the decimal mark with --decimal point or "
+                "--decimal comma"
+            )
+
+
+def _key(name: str) -> str:
+    return " ".join(normalize("NFC", name).casefold().split())

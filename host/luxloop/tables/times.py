@@ -1,0 +1,215 @@
+"""Which columns of a table are its time, and the order that they give its rows."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from luxloop.spec.arrays import Floats, Indices
+from luxloop.spec.errors import InputError
+from luxloop.tables.cells import SECONDS, plain_name
+from luxloop.tables.dates import (
+    AS_THEY_STAND,
+    Times,
+    holds_dates,
+    is_monotonic,
+    parse_dates,
+    written,
+)
+from luxloop.tables.table import Table
+
+NO_TIME = "none"
+ID = r"( ?(id|no|nr|num|number|index|idx|name))?"
+_UNIT = r"( (s|ms|us|ns|secs?|seconds))?"
+# From the most to the least certain. These are never channels, whatever their values.
+TIME_NAMES = [
+    "date( ?time)?",
+    f"frame{ID}",
+    f"(time ?)?step{ID}",
+    f"time( ?stamp)?{ID}{_UNIT}",
+    f"t{_UNIT}",
+]
+# These are the time if their values are in order, either way.
+_LIKELY_NAME = re.compile(rf"(year|month|week|day|hour|minute|sample|elapsed.*|epoch)s?{ID}")
+_CALENDAR = ("year", "month", "day")
+FEWEST_STEPS = 8  # that do not rise evenly by chance
+_STEADY = 0.1
+_EVEN = 1.5  # months differ in length by less than this
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """The time of a table.
+
+    Attributes
+    ----------
+    columns : those that hold it, if any: a date and a time of day may each have one.
+    values : one for each row, in the order of the file.
+    clocks : every column that counts time or rows, and so is no channel.
+    """
+
+    columns: Sequence[int]
+    values: Times | None
+    clocks: frozenset[int]
+    notes: tuple[str, ...]
+
+
+def named(table: Table, patterns: Sequence[str]) -> list[int]:
+    """The columns whose plain names match, in the order of the patterns."""
+    names = list(map(plain_name, table.names))
+    found = (n for each in patterns for n, name in enumerate(names) if re.fullmatch(each, name))
+    return list(dict.fromkeys(found))
+
+
+def is_steady(steps: Floats) -> bool:
+    """Whether these are the steps of a clock or a counter: all alike, and none zero."""
+    least, most = sorted(np.abs([steps.min(), steps.max()]))
+    return bool(steps.min() * steps.max() > 0 and most - least <= _STEADY * most)
+
+
+def sounds_like_time(table: Table, column: int) -> bool:
+    is_named = _LIKELY_NAME.fullmatch(plain_name(table.names[column]))
+    return bool(is_named) or table.unit(column) in (*SECONDS, "sequence")
+
+
+def certain_times(table: Table, free: Collection[int]) -> list[list[int]]:
+    """The ``free`` columns that hold dates or are named as the time, the most telling first."""
+    dated = [n for n in free if holds_dates(table, n)]
+    clocks = [n for n in dated if re.match(r"\d+:", table.text(n, 1).iloc[0])]
+    days = [n for n in dated if n not in clocks]
+    by_name = [n for n in named(table, TIME_NAMES) if n in free and not table.is_missing(n).all()]
+    both = [days[:1] + clocks[:1]] if days and clocks else []
+    return both + [[n] for n in dict.fromkeys(days + clocks + by_name)]
+
+
+def read_times(table: Table, columns: Sequence[int]) -> Times:
+    if len(columns) > 1 or holds_dates(table, columns[0]):
+        return parse_dates(table, columns)
+    try:
+        return table.numbers(columns[0])
+    except InputError as error:
+        if "a finite number" not in str(error):
+            raise
+        cause = str(error).partition(" a finite number")[0]
+        raise InputError(
+            f"{cause} a time; write numbers or dates like 2024-01-31 13:45, or {AS_THEY_STAND}"
+        ) from None
+
+
+def find_time(table: Table, time: str | None = None, taken: Collection[int] = ()) -> Timeline:
+    """``time`` names a column, or is `NO_TIME`. None looks among those that are not ``taken``."""
+    free = [
+        n for n in range(len(table.names)) if n not in taken and (n == 0 or n not in table.aside)
+    ]
+    candidates = certain_times(table, free)
+    calendar = [n for name in _CALENDAR for n in named(table, [name])[:1] if n in free]
+    if not candidates and [plain_name(table.names[n]) for n in calendar[:2]] == ["year", "month"]:
+        candidates = [calendar]
+    clocks = {n for columns in candidates for n in columns}
+    numeric = [n for n in table.numeric_columns() if n not in clocks]
+    # A file's only column of numbers is its signal, however evenly that rises.
+    spare = [n for n in free if n in table.aside or (n in numeric and len(numeric) > 1)]
+    is_last_input = len([n for n in numeric if n not in taken]) < 2 and bool(taken)
+    may_be_uneven = not candidates and not is_last_input
+    counters = [n for n in spare if n not in clocks and _counts(table, n, may_be_uneven)]
+    counters.sort(key=lambda n: not sounds_like_time(table, n))
+    if candidates and counters and set(counters) >= set(numeric):
+        counters.pop()
+    notes = tuple(
+        f"{table.path}: column {table.names[n]!r} runs like a clock or a counter, so it is no "
+        "input; if it is one, name it in --inputs"
+        for n in counters
+        if n not in table.aside and not sounds_like_time(table, n)
+    )
+    if time is not None:
+        columns = [] if time == NO_TIME else table.columns([time])
+    elif candidates:
+        # The day of a run, written on each of its rows, orders nothing.
+        varying = (
+            c
+            for c in candidates
+            if any(table.cells[n].iloc[0] != table.cells[n].iloc[-1] for n in c)
+        )
+        columns = next(varying, candidates[0])
+    else:
+        columns = counters[:1]
+    values = read_times(table, columns) if columns else None
+    if time is None and values is not None:
+        _check_may_reorder(table, columns[0], values, by_values=not candidates)
+    return Timeline(columns, values, frozenset([*clocks, *counters, *columns]), notes)
+
+
+def _counts(table: Table, column: int, may_be_uneven: bool) -> bool:
+    """Whether a column's values are those of a clock or a counter."""
+    try:
+        values = table.numbers(column)
+    except InputError:
+        return False
+    if len(values) <= FEWEST_STEPS or len(np.unique(values[:100])) < len(values[:100]):
+        return False
+    if is_monotonic(values):
+        is_first = may_be_uneven and column == min(table.numeric_columns(), default=0)
+        is_likely = sounds_like_time(table, column) or (is_first and values[0] < values[1])
+        return is_likely or is_steady(np.diff(values))
+    return bool(np.ptp(values) == len(values) - 1 and (np.diff(np.sort(values)) == 1).all())
+
+
+def _check_may_reorder(table: Table, column: int, values: Times, *, by_values: bool) -> None:
+    """Only a column that is surely the time may change the order of the rows."""
+    name = table.names[column]
+    if by_values:
+        is_years = values.min() >= 1000 and values.max() <= 2200
+        is_unix_time = values.min() >= 1e9
+        is_sure = is_years or is_unix_time or sounds_like_time(table, column)
+    else:  # T may be a temperature
+        is_sure = plain_name(name).split()[:1] != ["t"] or values.dtype.kind == "M"
+    if not is_sure and (falls := np.flatnonzero(values[1:] <= values[:-1])).size:
+        raise InputError(
+            f"{table.place(falls[0] + 1)}: column {name!r} does not rise, so it may not be the "
+            f"time; name it with --time if it is, and in --inputs if it is an input, or "
+            f"{AS_THEY_STAND}"
+        )
+
+
+def order_in_time(table: Table, timeline: Timeline) -> tuple[Indices | slice, list[str]]:
+    """The order of a series' rows, and notes on it."""
+    times = timeline.values
+    if times is None or len(times) < 2:
+        return slice(None), _gaps_in_lines(table)
+    name = " and ".join(table.names[n] for n in timeline.columns)
+    rows, notes = np.arange(len(times)), []
+    if (falls := np.flatnonzero(times[1:] <= times[:-1])).size:
+        rows = np.argsort(times, kind="stable")
+        times, cells = times[rows], written(table, timeline.columns)
+        if (repeats := np.flatnonzero(times[1:] == times[:-1])).size:
+            first, second = rows[repeats[0] : repeats[0] + 2]
+            raise InputError(
+                f"{table.place(second)}: {name} {cells.iloc[second]!r} is on {table.line(first)} "
+                f"too; remove one row, or {AS_THEY_STAND}"
+            )
+        if re.match(r"\d+:", cells.iloc[0]) and falls.size < len(times) - 1:
+            raise InputError(
+                f"{table.place(falls[0] + 1)}: the time of day goes back, perhaps at midnight; "
+                f"add the date, or {AS_THEY_STAND}"
+            )
+        notes.append(f"{table.path}: the rows were put in order of {name}")
+    gaps = np.diff(times).astype(float, copy=False)
+    usual = np.median(gaps[:: 1 + len(gaps) // 10_000])
+    if (uneven := np.flatnonzero((gaps > _EVEN * usual) | (gaps < usual / _EVEN))).size:
+        notes.append(
+            f"{table.place(rows[uneven[0] + 1])}: {name} is unevenly spaced, here and in "
+            f"{uneven.size - 1} more places; every row counts as one step"
+        )
+    return rows if falls.size else slice(None), notes
+
+
+def _gaps_in_lines(table: Table) -> list[str]:
+    """With no time to show it, a blank line may be a step whose values are missing."""
+    spacing = np.diff(table.cells.index)
+    if not spacing.size or spacing.max() == spacing.min():
+        return []
+    gap = f"{table.path}, line {table.cells.index[int(spacing.argmax())] + 1}"
+    if len(table.names) - len(table.aside) == 1:
+        raise InputError(f"{gap}: the line has no value; fill it in, or remove it")
+    return [f"{gap}: rows with no values are not counted as steps"]

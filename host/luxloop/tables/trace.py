@@ -1,0 +1,97 @@
+"""An oscilloscope's file, as channels and a sample rate."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import InputError
+from luxloop.tables.cells import SECONDS, VOLTS
+from luxloop.tables.read import read_table
+from luxloop.tables.table import Dialect, Table
+from luxloop.tables.times import Timeline, find_time
+
+_SETTING = r"(?im)\b(?:{})\b[ \t]*[,;=:\t][ \t]*(?:CH\d:)?([-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?)"
+_INTERVAL = re.compile(_SETTING.format("sample interval|increment|tinc|hresolution"))
+_START = re.compile(_SETTING.format("start|t0"))
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """Channels that were sampled together, at a steady rate.
+
+    Attributes
+    ----------
+    samples : ``(samples, channels)``. Millivolts and the like have been turned into volts.
+    channels : their names, in the order of the file.
+    sample_rate : in hertz, or None if the file has neither times nor a sample interval.
+    start : the time of the first sample, in seconds.
+    """
+
+    samples: Floats
+    channels: tuple[str, ...]
+    sample_rate: float | None
+    start: float
+
+    def __repr__(self) -> str:
+        rate = f" at {self.sample_rate:g} Hz" if self.sample_rate else ""
+        return f"<Trace: {len(self.samples):,} samples of {', '.join(self.channels)}{rate}>"
+
+
+def read_trace(
+    path: str | os.PathLike[str],
+    *,
+    channel: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> Trace:
+    """Read all channels, or the one of that name, from a table, an array or a binary file.
+
+    ``decimal`` and ``sheet`` are those of `Dialect`. A fault in the file is an `InputError`.
+    """
+    table = read_table(Path(path), Dialect(decimal=decimal, sheet=sheet))
+    columns = table.columns([channel] if channel else [])
+    timeline = find_time(table, taken=columns)
+    columns = columns or [n for n in table.numeric_columns() if n not in timeline.clocks]
+    if not columns:
+        raise InputError(f"{table.header_place}: no column holds a channel's samples")
+    samples = table.values(columns)
+    samples *= [VOLTS.get(table.unit(n), 1.0) for n in columns]
+    interval, start = _time_base(table, timeline)
+    names = tuple(table.names[n] for n in columns)
+    return Trace(samples, names, 1 / interval if interval else None, start)
+
+
+def stated_time_base(table: Table, timeline: Timeline) -> tuple[float, float] | None:
+    """The sample interval and the start in a file's settings, where it has no times of its own."""
+    interval, start = _INTERVAL.search(table.settings), _START.search(table.settings)
+    if not interval or (timeline.columns and not _is_counter(table, timeline)):
+        return None
+    return float(interval[1]), float(start[1]) if start else 0.0
+
+
+def _is_counter(table: Table, timeline: Timeline) -> bool:
+    column, times = timeline.columns[0], np.asarray(timeline.values)
+    return table.unit(column) not in SECONDS and times[-1] - times[0] == len(times) - 1
+
+
+def _time_base(table: Table, timeline: Timeline) -> tuple[float | None, float]:
+    times = timeline.values
+    if times is None or len(times) < 2 or _is_counter(table, timeline):
+        return stated_time_base(table, timeline) or (None, 0.0)
+    if times.dtype.kind == "M":
+        times = (times - times[0]) / np.timedelta64(1, "s")
+    step, steps = (times[-1] - times[0]) / (len(times) - 1), np.diff(times)
+    # Times are printed with few digits, so in a long record some repeat, and then they jump.
+    slack = step / 2 if steps.min() > 0 else max(step, 1e-4 * np.abs(times[[0, -1]]).max())
+    if step <= 0 or steps.min() < 0 or steps.max() > step + slack:
+        row = int(steps.argmin() if steps.min() < 0 else steps.argmax()) + 1
+        raise InputError(
+            f"{table.place(row, timeline.columns[0])}: the time does not go on evenly; save one "
+            "unbroken record, with no segments"
+        )
+    scale = SECONDS.get(table.unit(timeline.columns[0]), 1.0)
+    return float(step * scale), float(times[0] * scale)
