@@ -159,14 +159,18 @@ def open_twin(bench: Bench | None = None, known: Bench | None = None) -> Driver:
     """``known`` is what the driver takes the bench to be."""
     from luxloop.boards.twin import TwinKind
 
-    return TwinKind().open(Request("twin", bench, known and Calibration(known, (), {})))
+    return TwinKind().open(Request("twin", bench, _taken_for(known)))
 
 
 def open_rtl(bench: Bench | None = None, known: Bench | None = None, **options: Any) -> Driver:
     """See `luxloop.sim.rtl.board.Rtl` for the options."""
     from luxloop.boards.rtl import RtlKind
 
-    return RtlKind(**options).open(Request("rtl", bench, known and Calibration(known, (), {})))
+    return RtlKind(**options).open(Request("rtl", bench, _taken_for(known)))
+
+
+def _taken_for(known: Bench | None) -> Calibration | None:
+    return None if known is None else Calibration(known, (), {})
 
 
 def check_types(bench: object, calibration: object) -> None:

@@ -52,7 +52,12 @@ class SimulatedKind(BoardKind):
 
     def checks(self, request: Request, opened: ExitStack) -> Checks:
         board = cache(lambda: opened.enter_context(closing(self.open(request))))
-        yield "device", lambda: board() and "simulated"
+
+        def device() -> str:
+            board()
+            return "simulated"
+
+        yield "device", device
         yield "gateware", lambda: describe_gateware(board().link, self.converters)
         yield "link", lambda: check_link(board().link, "report this as a bug")
         title, check = self.loop_check()

@@ -16,6 +16,8 @@ from luxloop.spec.errors import InputError
 # Each is imported when a bench first names it.
 PLANTS = {
     "modulator": "luxloop.physics.plants.modulator.model:Modulator",
+    "mackey-glass": "luxloop.physics.plants.mackey_glass:MackeyGlass",
+    "laser": "luxloop.physics.plants.laser:Laser",
 }
 _DEFAULT_PLANT = "modulator"
 _OWN_PLANT = "luxloop.physics.plants.own:OwnPlant"

@@ -72,7 +72,7 @@ def output_path(options: Options, kind: OutputKind, suffix: str) -> Path:
     if out.suffix.casefold() != suffix:
         raise InputError(f"{out}: the name must end in {suffix}")
     kind.check(out, reading=map(options.get, ("bench", "calibration", "waveform")))
-    return out  # type: ignore[no-any-return]
+    return out
 
 
 def save_and_report(

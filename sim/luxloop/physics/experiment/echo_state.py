@@ -26,9 +26,9 @@ class EchoStateExperiment(Experiment):
         matrices = list(zip(self.weights, self.recurrent, strict=True))[first_layer:]
 
         def states(frames: Floats) -> Floats:
-            layers = [np.asarray(frames, np.float64)]
+            layers: list[Floats] = [np.asarray(frames, np.float64)]
             for weights, recurrent in matrices:
-                layers.append(_run_layer(layers[-1] @ weights, recurrent, self.alpha))
+                layers.append(_run_layer(np.dot(layers[-1], weights), recurrent, self.alpha))
             return np.concatenate(layers[1:], axis=1)
 
         return states

@@ -62,10 +62,10 @@ def hold(codes: Codes, samples_per_node: int, offset: int, tail: int) -> Codes:
 
 
 @njit(cache=True, nogil=True)
-def add_feedback(dac: Codes, heard: Codes, tap0: int, tap1: int, gain: int, limit: int) -> int:
+def add_feedback(dac: Codes, adc: Codes, tap0: int, tap1: int, gain: int, limit: int) -> int:
     """Change held codes to what the DAC gives. Returns how many the limit changed.
 
-    ``heard`` are the ADC's samples, from the older one that the first code's echo is made of.
+    ``adc`` are the ADC's samples, from the older one that the first code's echo is made of.
     """
     use_widest_vectors()
     if gain == 0 and not _reaches(dac, -limit, limit):
@@ -74,8 +74,8 @@ def add_feedback(dac: Codes, heard: Codes, tap0: int, tap1: int, gain: int, limi
     # The echo times the whole gain would not fit in 32 bits.
     coarse, fine = gain >> 8, gain & 0xFF
     for n in range(len(dac)):
-        older = shifted(tap1, heard[n], 1 << (_ECHO_SHIFT - 1), 0)
-        echo = shifted(tap0, heard[n + 1], older, _ECHO_SHIFT)
+        older = shifted(tap1, adc[n], 1 << (_ECHO_SHIFT - 1), 0)
+        echo = shifted(tap0, adc[n + 1], older, _ECHO_SHIFT)
         carry = shifted(echo, fine, 1 << (_FEEDBACK_SHIFT - 1), 8)
         exact = np.int32(shifted(echo, coarse, carry, _FEEDBACK_SHIFT - 8) + dac[n])
         code = min(max(exact, np.int32(-high)), high)

@@ -49,7 +49,7 @@ class LoopCore:
         for name in _BY_LAYER:
             self._record[name] = [settings[f"{name}{n}"] for n in range(LAYER_REGISTERS)]
         self._masks = products.tiled(masks)
-        self._heard = np.zeros(settings["feedback_delay"] + 1, np.int16), in_flight
+        self._adc_history = np.zeros(settings["feedback_delay"] + 1, np.int16), in_flight
         self.samples = 0
 
     def run(self, operands: Codes, first_layer: int) -> tuple[StatusWord, Codes]:
@@ -59,7 +59,7 @@ class LoopCore:
         run, stepped = (
             (_cached_run, plant.arrays) if type(plant) is OpticalLoop else (_run.py_func, plant)
         )
-        arguments = self._record, self._masks, *self._heard, operands, first_layer
+        arguments = self._record, self._masks, *self._adc_history, operands, first_layer
         states, samples, *counts = run(stepped, *arguments)
         self.samples = int(samples)
         return StatusWord(Fault.NONE, *counts), states

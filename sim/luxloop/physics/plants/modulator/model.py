@@ -40,7 +40,7 @@ class Modulator(SummingPlant):
         return NodeEquation(_sine, _cosine, scale=loop.visibility, high_pass=leak)
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@register_jitable
 def _sine(angle: float, _: float) -> Any:
     """Unlike the C library's sine, this one vectorises."""
     halves = np.rint(angle * (1 / math.pi))
@@ -53,6 +53,6 @@ def _sine(angle: float, _: float) -> Any:
     return x * total
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@register_jitable
 def _cosine(angle: float, _: float) -> float:
     return math.cos(angle)

@@ -1,0 +1,45 @@
+"""The converters around a plant whose equations are in floating point."""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from luxloop.physics.loop import NOISE_SAMPLES, Loop
+from luxloop.spec.arrays import Codes, Floats
+from luxloop.spec.formats import ADC_BITS, signed_range
+
+# The values of a bench that describe a modulator, its laser and its detectors.
+MODULATOR_VALUES = ("phase", "extinction", "bandwidth", "coupling", "drift", "light", "fade")
+NO_MODULATOR = dict.fromkeys(("extinction", "bandwidth", "coupling"))
+
+
+class SampledPlant(ABC):
+    """A `Plant` from a function of drives. White noise is added at the ADC, outside the loop."""
+
+    def __init__(self, loop: Loop) -> None:
+        self.loop, self.latency, self.alpha = loop, loop.latency, 0.0
+        self.restart(0)
+
+    @abstractmethod
+    def rest(self) -> None:
+        """Go back to the state at time 0."""
+
+    @abstractmethod
+    def respond(self, drive: Floats) -> Floats:
+        """The signal, in state units, as its mean over each sample for which a drive is held."""
+
+    def attenuate(self, decibels: float) -> None:
+        self.alpha = self.loop.alpha_at(decibels)
+
+    def restart(self, seed: int) -> None:
+        # Unlike `Generator`, `RandomState` gives the same numbers in every release of NumPy.
+        self._random = np.random.RandomState(np.random.MT19937(seed))
+        self.rest()
+
+    def step(self, dac: Codes) -> Codes:
+        loop = self.loop
+        signal = self.respond(dac / loop.dac_codes_per_radian)
+        signal += self._random.normal(0, loop.noise * math.sqrt(NOISE_SAMPLES), len(dac))
+        codes = np.rint(signal * loop.adc_codes_per_unit)
+        return np.array(codes.clip(*signed_range(ADC_BITS)), np.int16)
