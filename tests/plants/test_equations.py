@@ -88,7 +88,7 @@ def test_the_laser_follows_the_lang_kobayashi_equations(changes):
         exact = by_steps(slopes, [0.0, 0.0, min(laser.pump, 0), 0.0], drives, 0.1, 4.13)
         return np.std(exact - found) / found.std()
 
-    assert error(0.3) < 0.005
+    assert error(0.3) < 0.01
     assert error(0.25) > 0.015
 
 

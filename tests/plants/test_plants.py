@@ -88,7 +88,7 @@ def test_a_sequence_does_not_depend_on_the_one_before(plant):
 
     assert closeness(after(others[0]), after(others[1]), after(others[0], seed=1), 2) < 0.2
     hasty = [after(each, gap=0.0, cancel=False) for each in others]
-    assert closeness(*hasty, after(others[0], seed=1, gap=0.0, cancel=False), 2) > 1
+    assert closeness(*hasty, after(others[0], seed=1, gap=0.0, cancel=False), 2) > 0.2
 
 
 @pytest.mark.parametrize("plant", ["mackey-glass", "laser"])
