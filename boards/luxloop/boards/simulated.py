@@ -10,11 +10,12 @@ from luxloop.boards.checkup import check_light, check_link, describe_gateware
 from luxloop.boards.kind import BoardKind, Checks, Request
 from luxloop.boards.vc707.board import CLOCK
 from luxloop.driver.driver import Driver
-from luxloop.physics.bench import Bench
+from luxloop.physics.bench import PLANTS, Bench
 from luxloop.physics.plant import Plant
 from luxloop.physics.plants.own import GuardedPlant, OwnPlant
 from luxloop.sim.cells.ace16k import Ace16k
 from luxloop.sim.plant import CellPlant
+from luxloop.spec.errors import InputError
 
 
 class SimulatedKind(BoardKind):
@@ -30,6 +31,8 @@ class SimulatedKind(BoardKind):
     def open(self, request: Request) -> Driver:
         own = request.options.get("plant")
         if own is not None:
+            if getattr(own, "name", own) in tuple(PLANTS):
+                raise InputError("that names a built-in plant: choose it with Bench(plant=...)")
             own = GuardedPlant(own)
             model, given = OwnPlant(own.name, own), request.true_bench or Bench()
             request = replace(request, bench=replace(given, plant=model, latency=own.latency))

@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from luxloop.physics.compiled import fused, move_to_front, use_widest_vectors
+from luxloop.physics.compiled import fused, use_widest_vectors
 from luxloop.physics.noise import noise_start
 from luxloop.physics.plants.modulator.filters import POLE, REACH, Samples, average, run_pole
 from luxloop.spec.formats import ADC_BITS, signed_range
@@ -67,6 +67,12 @@ def _sine(x: np.float32) -> Any:
     return x * fused(x2, fused(x2, fused(x2, high, _C5), _C3), _ONE)
 
 
+@njit(inline="always")
+def _move_to_front(array: NDArray[Any], start: int, count: int) -> None:
+    for n in range(count):
+        array[n] = array[np.uintp(start + n)]
+
+
 # Without numba's runtime nothing can be allocated, and slices are spared their reference counts.
 @njit(cache=True, nogil=True, _nrt=False)  # type: ignore[call-overload, untyped-decorator]
 def propagate(
@@ -102,7 +108,7 @@ def propagate(
         segment, within = divmod(loop.clock, SEGMENT)
         count = min(len(dac) - done, SEGMENT - within, delay)
         if loop.position + count > len(fibre):
-            move_to_front(fibre, loop.position - delay - 1, delay + 1)
+            _move_to_front(fibre, loop.position - delay - 1, delay + 1)
             loop.position = delay + 1
         codes, block = dac[done:], answers[done:]
         newer, older = fibre[loop.position - delay :], fibre[loop.position - delay - 1 :]
@@ -137,8 +143,8 @@ def propagate(
                 block[n] = entering[n]
 
         for stage in (light, light_near, smooth, smooth_near):
-            move_to_front(stage, count, REACH)
-        move_to_front(mean, count, REACH)
+            _move_to_front(stage, count, REACH)
+        _move_to_front(mean, count, REACH)
         done += count
         loop.clock += count
         loop.position += count
