@@ -151,6 +151,11 @@ def test_an_own_plant_trains_and_its_models_ask_for_it(calibrated):
             Setup(model.reservoir, other, None, None).check_trained_on("twin", "SineLoop")
 
 
+def test_calibrate_says_that_it_cannot_describe_another_built_in_plant():
+    with pytest.raises(InputError, match="cannot describe the plant mackey-glass"):
+        calibrate(board_around("mackey-glass"))
+
+
 def test_the_stored_bench_of_an_own_plant_does_not_open_without_it():
     stored = json.dumps(board_around("own").bench.as_stored())
     with pytest.raises(InputError, match="needs the plant TanhLoop"):

@@ -12,7 +12,7 @@ from luxloop.driver.calibration import Calibration
 from luxloop.driver.clipping import ClippingWarning
 from luxloop.driver.driver import Driver
 from luxloop.host.lab.loop_fit import LoopModel, fit_echo, fit_open_loop
-from luxloop.physics.bench import Bench
+from luxloop.physics.bench import PLANTS, Bench
 from luxloop.physics.loop import NOISE_SAMPLES
 from luxloop.physics.loop_settings import resting
 from luxloop.spec.arrays import Floats
@@ -52,6 +52,8 @@ def measure(board: Board, *, seed: int = 0) -> tuple[Calibration, list[Recording
         raise InputError(f"the {board.name} board has no converters to calibrate: use the twin")
     if not board.bench.loop_gain:
         raise InputError(f"the loop of {board.name} is digital, and needs no calibration")
+    if (plant := board.bench.plant).name in PLANTS and plant != Bench().plant:
+        raise InputError(f"calibrate fits a modulator, and cannot describe the plant {plant.name}")
     board.require_dac_limit()
     random, limit = np.random.default_rng(seed), board.bench.dac_limit_code
     count = min(_SAMPLES, board.link.build.longest_capture)
