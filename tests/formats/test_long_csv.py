@@ -31,6 +31,9 @@ SAME_DATA = {
     "units": HEADER + ",,V,(m/s)\na,01,0.5,-1\na,01,1.25,2\nb,no,3,4000\n",
     "unused channel": "c0," + HEADER + "NaN,a,01,0.5,-1\nNaN,a,01,1.25,2\nNaN,b,no,3,4000\n",
     "joined files": HEADER + "a,01,0.5,-1\na,01,1.25,2\n" + HEADER + "b,no,3,4000\n",
+    "the day": "day,"
+    + HEADER
+    + "2024-01-31,a,01,.5,-1\n2024-01-31,a,01,1.25,2\n1.2.24,b,no,3,4000\n",
     "by sample": ordered_by("Sample", 0, 1),
     "by dates under any name": ordered_by("Wann", "31.01.2024", "01.02.2024"),
     "by frame": ordered_by("frame", 9, 10),

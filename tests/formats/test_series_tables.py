@@ -43,7 +43,10 @@ def assert_clean(parts):
         *((MONTHS, form) for form in ("%b %Y", "%B %Y", "%Y-%m", "%b-%y", "%m/%Y", "%YM%m")),
         *((DAYS, form) for form in ("%d.%m.%Y", "%m/%d/%y", "%Y/%m/%d", "%d-%b-%y", "%a %d %B %Y")),
         *((HOURS, form) for form in ("%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M:%S,000", "%FT%TZ")),
-        (HOURS, "%B %d, %Y %H:%M"),
+        *((HOURS, form) for form in ("%B %dth, %Y %H:%M", "%Y%m%dT%H%M%S", "%F %T CET")),
+        (MONTHS, "%m.%Y"),
+        (DAYS, "%Y%m%d"),
+        (pd.date_range("2020-01-06", periods=300, freq="7D"), "%G-W%V"),
     ],
 )
 def test_dates_under_any_name_order_the_rows(write, times, form, step):
@@ -62,6 +65,9 @@ def test_dates_under_any_name_order_the_rows(write, times, form, step):
         ("Zeit", [np.cumsum(0.5 + U).round(3)], 1),
         ("n,stamp", [STEPS, 1_700_000_000 + 60 * STEPS], 1),
         ("year,month", [MONTHS.year, MONTHS.month], -1),
+        ("Jahr,Monat", [MONTHS.year, MONTHS.month], -1),
+        ("No,year,month,day,hour", [STEPS, HOURS.year, HOURS.month, HOURS.day, HOURS.hour], -1),
+        ("date,hour", [HOURS.date, HOURS.hour], -1),
         ("Quartal", [pd.period_range("1950Q1", periods=300, freq="Q")], -1),
         ("date,time", [["2024-01-31"] * 300, STEPS], -1),
         ("when", [HOURS.tz_localize("UTC").tz_convert("Europe/Paris")], -1),
@@ -71,6 +77,12 @@ def test_a_time_is_known_by_its_values_and_is_no_input_or_target(write, header, 
     path = write("a.csv", text(f"{header},u,y", *times, U, Y, step=step))
     assert_clean(load_series(path, target="y"))
     assert load_series(path, horizon=1)[0].targets == ("u", "y")
+
+
+def test_a_time_that_is_asked_for_as_an_input_still_orders_the_rows(write):
+    path = write("a.csv", text("time,u,y", STEPS, U, Y, step=-1))
+    parts = load_series(path, target="y", inputs=["time", "u"])
+    np.testing.assert_array_equal(joined(parts, "x"), np.c_[STEPS, U])
 
 
 def test_a_ramp_is_an_input_if_asked_for_and_a_signal_if_alone(write):
@@ -90,6 +102,8 @@ THOUSANDS = [f"{round(2000 * u):,}".replace(",", ".") for u in U]
 @pytest.mark.parametrize(
     ("content", "doubt", "answer", "expected"),
     [
+        (text("Zeit,y", np.where(STEPS, STEPS, 500), Y), "line 3.*--time", {"time": "none"}, Y),
+        (text("Second,y", STEPS // 2, Y), "line 3.*--time none", {"time": "none"}, Y),
         (text("n,y", -STEPS, Y), "--time", {"time": "n"}, Y[::-1]),
         (
             text("day,y", np.array(EARLY_DAYS)[SHUFFLED], Y[SHUFFLED]),
@@ -105,7 +119,14 @@ THOUSANDS = [f"{round(2000 * u):,}".replace(",", ".") for u in U]
         ),
         (text("", [0] * 300, 100 + STEPS % 7), "one number or two", {"decimal": ","}, None),
     ],
-    ids=["a countdown", "day or month", "thousands", "one column or two"],
+    ids=[
+        "a faulty time",
+        "rounded times",
+        "a countdown",
+        "day or month",
+        "thousands",
+        "one column or two",
+    ],
 )
 def test_a_doubt_names_the_option_that_settles_it(write, content, doubt, answer, expected):
     path = write("a.csv", content)

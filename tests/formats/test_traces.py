@@ -90,6 +90,12 @@ def test_one_channel_by_name_and_a_file_with_no_times(write):
         assert (bare.samples[:, 0].tolist(), bare.sample_rate) == (list(values), None)
 
 
+def test_times_with_too_few_digits_give_way_to_the_stated_interval(write):
+    rows = "".join(f"{-4 + n * 8e-4:.2E},{volts}\n" for n, volts in enumerate(VOLTS[:, 0]))
+    trace = read_trace(write("scope.csv", "Sample Interval,8e-04\nTIME,CH1\n" + rows))
+    assert (trace.sample_rate, trace.start) == pytest.approx((1250, -4))
+
+
 def test_a_record_with_a_gap_is_refused(write):
     lines = saved("LeCroy").splitlines(keepends=True)
     with pytest.raises(InputError, match="line 101, column 'Time': the time does not go on evenly"):

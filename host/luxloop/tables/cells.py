@@ -21,12 +21,14 @@ _PLAIN_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 
 CLOCK = (
     r"(?P<hour>\d+):(?P<minute>\d\d(?:[.,]\d+)?)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
-    r"\s?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?"
+    r"\s?(?P<half>[ap]m)? ?(?:z|utc|[a-z]{1,3}t)?(?:(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?"
 )
 MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+ORDINAL = "(?:st|nd|rd|th)"
 _DAY = (
-    r"\d{1,4}[-./]\d\d?[-./]\d{1,4}|\d{4}[-/]\d\d?|\d\d?[-/]\d{4}|\d{4}[- ]?[qm]\d\d?|q\d[- ]\d{4}"
-    rf"|(?:\d{{1,4}}[-./ ]*)?{MONTH}[a-z]*(?:[-./, ]+\d{{1,4}}){{0,2}}(?<![a-z])"
+    r"\d{1,4}[-./]\d\d?[-./]\d{1,4}|\d{4}[-/]\d\d?|\d\d?[-/]\d{4}|\d{4}[- ]?[qmw]\d\d?"
+    r"|q\d[- ]\d{4}|\d{8}t\d{4,6}z?"
+    rf"|(?:\d{{1,4}}{ORDINAL}?[-./ ]*)?{MONTH}[a-z]*(?:[-./, ]+\d{{1,4}}{ORDINAL}?){{1,2}}"
     rf"|\d{{4}}[-./ ]{MONTH}[a-z]*|(?:\d\d?[-. ]+)?[^\W\d]{{3,9}}\.?[- ](?:19|20)\d\d"
 )
 WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
@@ -52,11 +54,13 @@ def is_value(cell: str) -> bool:
     return cell[-1:] != "," and bool(marks_of(cell) or DATE.fullmatch(cell))
 
 
-def not_a_number(cell: str, place: str) -> InputError:
+def not_a_number(cell: str, place: str, other_way: str = "") -> InputError:
     """The error for a cell that stands where a finite number should."""
     if cell.strip().casefold() in MISSING:
         return InputError(f"{place}: the value is missing; fill it in, or remove the row")
-    return InputError(f"{place}: {cell[:40]!r} is not a finite number; write a plain one")
+    return InputError(
+        f"{place}: {cell[:40]!r} is not a finite number; write a plain one{other_way}"
+    )
 
 
 def parse_numbers(words: Sequence[str], place: Callable[[int], str]) -> list[float]:

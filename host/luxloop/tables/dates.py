@@ -8,34 +8,58 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from luxloop.spec.errors import InputError
-from luxloop.tables.cells import CLOCK, DATE, MONTH, WEEKDAY
+from luxloop.tables.cells import CLOCK, DATE, MONTH, ORDINAL, WEEKDAY, plain_name
 from luxloop.tables.table import Table
 
 Times = NDArray[Any]  # datetime64, or numbers
 
 AS_THEY_STAND = "give --time none to take the rows as they stand"
-# Each letter is a field of strptime's. b is a month's name, and y a year of two digits.
-_FORMS = ("Ymd", "dmY", "mdY", "dbY", "bdY", "Ybd", "Ym", "mY", "bY", "Yb")
+# Each letter is a field of strptime's. b is a month's name, V a week, and y a two-digit year.
+_FORMS = ("Ymd", "dmY", "mdY", "dbY", "bdY", "Ybd", "Ym", "mY", "bY", "Yb", "GVu")
 _FORMS_WITHOUT_CENTURY = ("dmy", "mdy", "ymd", "dby", "bdy", "by", "yb")
+CLOCK_FIELDS = {"hour": 3600, "minute": 60}
 _LAST_YEAR = 2068  # that two digits stand for, as in POSIX
 
 
 def holds_dates(table: Table, column: int) -> bool:
     """Whether most of a column's first cells are dates or times of day."""
-    return 2 * sum(bool(DATE.fullmatch(cell)) for cell in table.text(column, 50)) > min(
-        len(table), 50
-    )
+    cells = table.text(column, 50)
+    is_spelled = 2 * sum(bool(DATE.fullmatch(cell)) for cell in cells) > len(cells)
+    return is_spelled or _form_in_digits(table, column) is not None
 
 
-def written(table: Table, columns: Sequence[int]) -> "pd.Series[str]":
+def _form_in_digits(table: Table, column: int) -> str | None:
+    """A pattern for dates that pass for numbers, such as 20240131 and 01.2024."""
+    cells = table.cells[column].iloc[:100]
+    if cells.dtype.kind not in "if" or not cells.notna().all():
+        return None
+    form, pattern = ("{:.0f}", "%Y%m%d") if cells.min() > 13 else ("{:.4f}", "%m.%Y")
+    days = pd.to_datetime(cells.map(form.format), format=pattern, errors="coerce")
+    is_exact = (cells.map(form.format).astype(float) == cells).all()
+    is_calendar = days.dt.year.between(1600, 2200).all() and days.dt.month.nunique() > 2
+    return form if is_exact and is_calendar and (cells.min() > 1e7 or cells.max() < 13) else None
+
+
+def written(table: Table, columns: Sequence[int], rows: int | None = None) -> "pd.Series[str]":
     """The text of a time that may be spread over several columns."""
-    first, *others = map(table.text, columns)
-    return first.str.cat(others, sep=" ") if others else first
+    first, *others = (table.text(column, rows) for column in columns)
+    return first.str.cat(pd.concat(others, axis=1), sep=" ") if others else first
 
 
 def parse_dates(table: Table, columns: Sequence[int]) -> Times:
     """Dates as datetime64, in UTC if they name a zone. Times of day alone become seconds."""
+    *others, last = columns
+    if (
+        others
+        and (length := CLOCK_FIELDS.get(plain_name(table.names[last])))
+        and not holds_dates(table, last)
+    ):
+        return np.asarray(
+            parse_dates(table, others) + (length * table.numbers(last)).astype("m8[s]")
+        )
     cells = written(table, columns)
+    if not others and (digits := _form_in_digits(table, last)):
+        cells = table.cells[last].map(digits.format)
     moments = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
     if moments.notna().all():
         return moments.dt.tz_localize(None).to_numpy()
@@ -65,7 +89,7 @@ def parse_dates(table: Table, columns: Sequence[int]) -> Times:
             f"{table.place(0, columns[0])}: {cells.iloc[0]!r} could have its day or its month "
             "first; give --date-order dmy, mdy or ymd"
         )
-    return min(possible, key=lambda each: np.ptp(np.diff(each, prepend=each[0])))
+    return np.asarray(min(possible, key=lambda each: np.ptp(np.diff(each, prepend=each[0]))))
 
 
 def is_monotonic(times: Times) -> bool:
@@ -89,9 +113,13 @@ def _days(cells: "pd.Series[str]", order: str | None) -> Iterator[tuple[str, Tim
     codes, distinct = pd.factorize(cells)
     plain = pd.Series(distinct).str.replace(rf"({MONTH})[a-z]*", r" \1 ", regex=True)
     plain = plain.str.replace(r"q([1-4])", lambda q: f" {3 * int(q[1]) - 2}", regex=True)
-    plain = plain.str.replace(r"\W+|(?<=\d)m", " ", regex=True).str.split().str.join(" ")
+    plain = plain.str.replace(r"w(\d+)", r" \1 1", regex=True)
+    plain = (
+        plain.str.replace(rf"\W+|(?<=\d)(m|{ORDINAL})", " ", regex=True).str.split().str.join(" ")
+    )
     for form in _FORMS + _FORMS_WITHOUT_CENTURY:
-        if order and len(form) == 3 and form.lower() != order and "b" not in form:
+        is_other_order = order and sorted(form.lower()) == sorted(order) and form.lower() != order
+        if is_other_order or (form == "GVu") != ("w" in distinct[0]):
             continue
         pattern = " ".join(f"%{letter}" for letter in form)
         days = pd.to_datetime(plain, format=pattern, errors="coerce")

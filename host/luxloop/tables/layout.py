@@ -1,6 +1,7 @@
 """Where a table lies in a text file: its delimiter, its header, its units and its first row."""
 
 import csv
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -102,7 +103,8 @@ def _merit(rows: list[Row], delimiter: str, keywords: str | None) -> tuple[float
         divides &= bool(marks_of(sample[-1][0])) or not is_value(" ".join(sample[-1]))
     known = max(_known(row, keywords) for row in rows)
     if divides or known > 1:
-        return 1, known, values, values / max(len(cells), 1)
+        share = values / max(len(cells), 1)
+        return (1, known, math.inf) if share == 1 else (1, known, values, share)
     return 0, delimiter == ","
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -113,7 +114,7 @@ class Table:
 
     def unit(self, column: int) -> str:
         """In lower case: from the row of units, or as in ``Time (ms)`` and ``C1 in V``."""
-        named = re.search(r"(?:[(\[_]|\bin |^)([^\W_]+)[)\]]?$", self.names[column])
+        named = re.search(r"(?:[(\[_]|\bin |^(?=..))([^\W_]+)[)\]]?$", self.names[column])
         return (self.units.get(column, "").strip("()[] ") or (named[1] if named else "")).lower()
 
     def text(self, column: int, rows: int | None = None) -> "pd.Series[str]":
@@ -126,6 +127,7 @@ class Table:
             return self.cells[column].isna().to_numpy()
         return self.text(column).str.casefold().isin(MISSING).to_numpy()
 
+    @cached_property
     def numeric_columns(self) -> list[int]:
         """All but those that are aside, that are empty, or that hold words and never a number."""
         return [
@@ -144,7 +146,7 @@ class Table:
             return values
         row = int(finite.argmin())
         cell = "" if pd.isna(cells.iloc[row]) else str(cells.iloc[row]).strip()
-        raise not_a_number(cell, self.place(row, column))
+        raise not_a_number(cell, self.place(row, column), ", or choose others with --inputs")
 
     def values(self, columns: Sequence[int]) -> Floats:
         """``(rows, columns)`` of measurements, among which a sentinel is refused."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import pandas as pd
 
@@ -127,7 +127,10 @@ def _read_cells(
 ) -> pd.DataFrame:
     columns = [{row[n] for row in layout.rows} for n in range(len(layout.names))]
     # Only in a column with nothing else is "NaN" as good as a blank: a row of blanks is skipped.
-    unused = [all(cell.casefold() in MISSING for cell in column) for column in columns]
+    blanks: dict[Any, list[str]] = {
+        n: ["", *column] if all(cell.casefold() in MISSING for cell in column) else [""]
+        for n, column in enumerate(columns)
+    }
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             cells: pd.DataFrame = pd.read_csv(
@@ -137,7 +140,7 @@ def _read_cells(
                 dtype=dict.fromkeys(layout.matching(keywords), object),
                 # While the mark is in doubt, numbers that have one stay text.
                 decimal=decimal or ("." if layout.delimiter == "," else _NO_MARK),
-                na_values={n: ["", *(columns[n] if un else ())] for n, un in enumerate(unused)},
+                na_values=blanks,
                 keep_default_na=False,
                 skip_blank_lines=False,
                 skipinitialspace=True,

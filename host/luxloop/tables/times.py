@@ -11,6 +11,7 @@ from luxloop.spec.errors import InputError
 from luxloop.tables.cells import SECONDS, plain_name
 from luxloop.tables.dates import (
     AS_THEY_STAND,
+    CLOCK_FIELDS,
     Times,
     holds_dates,
     is_monotonic,
@@ -102,18 +103,21 @@ def find_time(table: Table, time: str | None = None, taken: Collection[int] = ()
     free = [
         n for n in range(len(table.names)) if n not in taken and (n == 0 or n not in table.aside)
     ]
-    candidates = certain_times(table, free)
-    calendar = [n for name in _CALENDAR for n in named(table, [name])[:1] if n in free]
-    if not candidates and [plain_name(table.names[n]) for n in calendar[:2]] == ["year", "month"]:
-        candidates = [calendar]
+    candidates = certain_times(table, free) or _calendar(table, free)
+    if candidates and (len(candidates[0]) > 2 or holds_dates(table, candidates[0][0])):
+        is_repeated = written(table, candidates[0], 100).duplicated().any()
+        hours = [n for n in named(table, list(CLOCK_FIELDS)) if n in free] * bool(is_repeated)
+        candidates[0] = list(dict.fromkeys(candidates[0] + hours))
     clocks = {n for columns in candidates for n in columns}
-    numeric = [n for n in table.numeric_columns() if n not in clocks]
+    numeric = [n for n in table.numeric_columns if n not in clocks]
     # A file's only column of numbers is its signal, however evenly that rises.
     spare = [n for n in free if n in table.aside or (n in numeric and len(numeric) > 1)]
     is_last_input = len([n for n in numeric if n not in taken]) < 2 and bool(taken)
     may_be_uneven = not candidates and not is_last_input
     counters = [n for n in spare if n not in clocks and _counts(table, n, may_be_uneven)]
-    counters.sort(key=lambda n: not sounds_like_time(table, n))
+    counters.sort(
+        key=lambda n: (table.cells[n][:100].duplicated().any(), not sounds_like_time(table, n))
+    )
     if candidates and counters and set(counters) >= set(numeric):
         counters.pop()
     notes = tuple(
@@ -133,11 +137,24 @@ def find_time(table: Table, time: str | None = None, taken: Collection[int] = ()
         )
         columns = next(varying, candidates[0])
     else:
-        columns = counters[:1]
+        asked = (n for n in named(table, TIME_NAMES[:-1]) if n in taken)
+        columns = [*counters, *(n for n in asked if is_monotonic(read_times(table, [n])))][:1]
     values = read_times(table, columns) if columns else None
     if time is None and values is not None:
-        _check_may_reorder(table, columns[0], values, by_values=not candidates)
+        _check_may_reorder(table, columns[0], values, by_values=columns[0] in counters)
     return Timeline(columns, values, frozenset([*clocks, *counters, *columns]), notes)
+
+
+def _calendar(table: Table, free: list[int]) -> list[list[int]]:
+    """A year, a month and perhaps a day in columns of their own: by name, or as the first two."""
+    found = [n for name in _CALENDAR for n in named(table, [name])[:1] if n in free]
+    if [plain_name(table.names[n]) for n in found[:2]] == ["year", "month"]:
+        return [found]
+    if len(free) > 1 and not table.cells[free[:2]][:100].duplicated().any():
+        years, months = (table.cells[n][:100] for n in free[:2])
+        if years.isin(range(1600, 2201)).all() and set(months) == set(range(1, 13)):
+            return [free[:2]]
+    return []
 
 
 def _counts(table: Table, column: int, may_be_uneven: bool) -> bool:
@@ -146,13 +163,17 @@ def _counts(table: Table, column: int, may_be_uneven: bool) -> bool:
         values = table.numbers(column)
     except InputError:
         return False
-    if len(values) <= FEWEST_STEPS or len(np.unique(values[:100])) < len(values[:100]):
+    if len(values) <= FEWEST_STEPS:
         return False
-    if is_monotonic(values):
-        is_first = may_be_uneven and column == min(table.numeric_columns(), default=0)
-        is_likely = sounds_like_time(table, column) or (is_first and values[0] < values[1])
-        return is_likely or is_steady(np.diff(values))
-    return bool(np.ptp(values) == len(values) - 1 and (np.diff(np.sort(values)) == 1).all())
+    steps, is_first = np.diff(values), may_be_uneven and [column] == table.numeric_columns[:1]
+    rises, falls = (steps > 0).mean(), (steps < 0).mean()
+    if sounds_like_time(table, column) and (rises == 0) != (falls == 0):
+        return True
+    # A first column that nearly always rises is a time with a fault, to be named later.
+    if is_first and (rises == 1 or (rises > 0.9 and is_steady(np.quantile(steps, [0.1, 0.9])))):
+        return True
+    is_shuffled = np.ptp(values) == len(steps) and (np.diff(np.sort(values)) == 1).all()
+    return is_steady(steps) or bool(is_shuffled)
 
 
 def _check_may_reorder(table: Table, column: int, values: Times, *, by_values: bool) -> None:

@@ -13,6 +13,7 @@ from luxloop.tables.cells import SECONDS, VOLTS
 from luxloop.tables.read import read_table
 from luxloop.tables.table import Dialect, Table
 from luxloop.tables.times import Timeline, find_time
+from luxloop.tables.wording import natural_order
 
 _SETTING = r"(?im)\b(?:{})\b[ \t]*[,;=:\t][ \t]*(?:CH\d:)?([-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?)"
 _INTERVAL = re.compile(_SETTING.format("sample interval|increment|tinc|hresolution"))
@@ -26,7 +27,7 @@ class Trace:
     Attributes
     ----------
     samples : ``(samples, channels)``. Millivolts and the like have been turned into volts.
-    channels : their names, in the order of the file.
+    channels : their names, in order of name.
     sample_rate : in hertz, or None if the file has neither times nor a sample interval.
     start : the time of the first sample, in seconds.
     """
@@ -55,9 +56,10 @@ def read_trace(
     table = read_table(Path(path), Dialect(decimal=decimal, sheet=sheet))
     columns = table.columns([channel] if channel else [])
     timeline = find_time(table, taken=columns)
-    columns = columns or [n for n in table.numeric_columns() if n not in timeline.clocks]
+    columns = columns or [n for n in table.numeric_columns if n not in timeline.clocks]
     if not columns:
         raise InputError(f"{table.header_place}: no column holds a channel's samples")
+    columns.sort(key=lambda n: natural_order(table.names[n]))
     samples = table.values(columns)
     samples *= [VOLTS.get(table.unit(n), 1.0) for n in columns]
     interval, start = _time_base(table, timeline)
@@ -86,12 +88,15 @@ def _time_base(table: Table, timeline: Timeline) -> tuple[float | None, float]:
         times = (times - times[0]) / np.timedelta64(1, "s")
     step, steps = (times[-1] - times[0]) / (len(times) - 1), np.diff(times)
     # Times are printed with few digits, so in a long record some repeat, and then they jump.
+    stated = _INTERVAL.search(table.settings)
+    if steps.min() == 0 and stated and abs(float(stated[1]) - step) < step / 10:
+        return float(stated[1]), float(times[0])
     slack = step / 2 if steps.min() > 0 else max(step, 1e-4 * np.abs(times[[0, -1]]).max())
     if step <= 0 or steps.min() < 0 or steps.max() > step + slack:
         row = int(steps.argmin() if steps.min() < 0 else steps.argmax()) + 1
         raise InputError(
             f"{table.place(row, timeline.columns[0])}: the time does not go on evenly; save one "
-            "unbroken record, with no segments"
+            "unbroken record, with no segments and with all the digits of its times"
         )
     scale = SECONDS.get(table.unit(timeline.columns[0]), 1.0)
     return float(step * scale), float(times[0] * scale)

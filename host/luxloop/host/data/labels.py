@@ -1,5 +1,6 @@
 """When labels from two places name the same class."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from unicodedata import normalize
@@ -15,10 +16,10 @@ from luxloop.spec.errors import InputError
 
 def meaning(label: object) -> str | float:
     """What is left of a label without its spelling: ``Yes`` is ``yes``, and ``07`` is ``7.0``."""
-    text = normalize("NFC", str(label))
+    text = normalize("NFKC", str(label))
     if text.removeprefix("-").replace(".", "", 1).isdecimal():
         return float(text)
-    return " ".join(text.casefold().split())
+    return re.sub(r"(?<=\w)\.$", "", " ".join(text.casefold().split()))
 
 
 def require_one_spelling(

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from luxloop.host.data.formats.folders import natural_order
 from luxloop.host.data.formats.roles import ROLES
 from luxloop.host.data.wording import abridge
 from luxloop.spec.arrays import Floats, Indices
@@ -16,6 +15,7 @@ from luxloop.tables.read import read_table
 from luxloop.tables.table import Dialect, Table
 from luxloop.tables.times import Timeline, find_time, named, order_in_time
 from luxloop.tables.trace import stated_time_base
+from luxloop.tables.wording import natural_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ def read_series_file(
         )
     if others:
         never = {*timeline.clocks, *ids, *named(table, ROLES["unused"])}
-        chosen += [n for n in table.numeric_columns() if n not in never]
+        chosen += [n for n in table.numeric_columns if n not in never]
     if not chosen:
         raise InputError(f"{table.header_place}: no column of numbers among {abridge(table.names)}")
     if dated := [table.names[n] for n in chosen if holds_dates(table, n)]:

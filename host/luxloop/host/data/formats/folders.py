@@ -1,11 +1,11 @@
 """The files that a user means by a folder."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from luxloop.spec.errors import InputError
 from luxloop.support.outputs import OutputKind, json_of_format, npz_with
+from luxloop.tables.wording import natural_order
 
 _SYSTEM_NAMES = frozenset(
     {"__macosx", "thumbs.db", "desktop.ini", "icon\r", "$recycle.bin", "@eadir", "__pycache__"}
@@ -53,9 +53,3 @@ def _is_output(file: Path) -> bool:
 def _is_visible(name: str) -> bool:
     # Office marks an open document with a "~$" twin of the same suffix.
     return not name.startswith((".", "~$")) and name.casefold() not in _SYSTEM_NAMES
-
-
-def natural_order(name: str) -> tuple[list[str | int], str]:
-    """A sort key that compares runs of digits as numbers and ignores case."""
-    parts = re.split(r"([0-9]+)", name.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name

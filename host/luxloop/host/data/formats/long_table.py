@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.formats.folders import natural_order
 from luxloop.host.data.formats.pieces import Piece, divide, parse_part
 from luxloop.host.data.formats.roles import KEYWORDS, ROLES, SEQUENCE
 from luxloop.host.data.wording import AS_A_SERIES, abridge
@@ -18,6 +17,7 @@ from luxloop.tables.cells import plain_name
 from luxloop.tables.dates import is_monotonic
 from luxloop.tables.table import Dialect, Table
 from luxloop.tables.text import read_layout, read_text_table
+from luxloop.tables.wording import natural_order
 
 _OWN_ID = "if these are two sequences, give each an id of its own"
 
@@ -47,7 +47,7 @@ def read_long_table(
     taken = {*channels, *(n for columns in roles.values() for n in columns), *table.aside}
     free = [n for n in range(len(table.names)) if n not in taken]
     clocks = times.certain_times(table, free)
-    rest = [n for n in table.numeric_columns() if n in free and [n] not in clocks]
+    rest = [n for n in table.numeric_columns if n in free and [n] not in clocks]
     counters = [n for n in rest if groups.is_counted_by(n)] if channels or len(rest) > 1 else []
     clocks += [[n] for n in counters if times.sounds_like_time(table, n)]
     channels = channels or [n for n in rest if n not in counters]
@@ -58,8 +58,9 @@ def read_long_table(
     # Sorted, so that files which are read at different times agree whatever their column order.
     names = sorted((table.names[n] for n in channels), key=natural_order)
     values = table.values(table.columns(names))
-    # The day of a recording does not order its frames.
-    clock = min(clocks, key=groups.ties, default=[])
+    # A column such as frame comes first. The day of a recording does not order its frames.
+    frames = [[n] for n in times.named(table, times.TIME_NAMES[1:]) if [n] in clocks]
+    clock = next((c for c in frames + clocks if not groups.has_ties(c)), next(iter(frames), []))
     used = [*channels, *clock, *(n for r in ROLES if r != "unused" for n in roles[r][:1])]
     data = Dataset(
         x=np.split(values[groups.order(clock)], np.cumsum(np.bincount(groups.of_row))[:-1]),
@@ -131,9 +132,9 @@ class _Sequences:
         steps = np.diff(values[rows])[self._continues]
         return len(steps) >= (1 if is_likely else times.FEWEST_STEPS) and times.is_steady(steps)
 
-    def ties(self, columns: Sequence[int]) -> int:
-        """How many rows repeat what ``columns`` hold in an earlier row of their sequence."""
-        return int(self.table.cells[list(columns)].assign(of=self.of_row).duplicated().sum())
+    def has_ties(self, columns: Sequence[int]) -> bool:
+        """Whether two rows of one sequence hold the same in ``columns``."""
+        return bool(self.table.cells[list(columns)].assign(of=self.of_row).duplicated().any())
 
     def order(self, clock: Sequence[int]) -> Indices:
         """The rows, sequence after sequence, and in order of time if there is a ``clock``."""
