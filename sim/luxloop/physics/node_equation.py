@@ -6,11 +6,18 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from luxloop.physics.compiled import cached_closure, use_widest_vectors
 from luxloop.spec.arrays import Floats
 
 Curve = Callable[[float, float], float]
+Fold = Callable[[float], float]
+
+
+@register_jitable
+def _unchanged(u: float) -> float:
+    return u
 
 
 class SlotFilter(NamedTuple):
@@ -32,6 +39,7 @@ class NodeEquation:
     Attributes
     ----------
     curve, slope : the static curve and its derivative, marked with numba's `register_jitable`.
+    fold : brings a drive into the range that ``curve`` takes. Two short loops beat one long one.
     low_pass : what the plant's slow response keeps of itself in a sample.
     high_pass : likewise, of the mean that AC coupling removes.
     """
@@ -42,6 +50,7 @@ class NodeEquation:
     scale: float = 1.0
     low_pass: float | None = None
     high_pass: float | None = None
+    fold: Fold = _unchanged
 
     def slot_filter(self, slot: int, settle: int, *, ideal: bool) -> SlotFilter:
         """The ``ideal`` loop has the plant's own response, but no AC coupling."""
@@ -53,23 +62,23 @@ class NodeEquation:
 
     def levels(self, drives: Floats) -> Floats:
         """The static curve at each drive."""
-        return self.scale * _level_kernel(self.curve)(drives, self.parameter)  # type: ignore[no-any-return]
+        return self.scale * _level_kernel(self.curve, self.fold)(drives, self.parameter)  # type: ignore[no-any-return]
 
     def run_layers(self, frames: Floats, *arguments: Any) -> Floats:
         """The ideal states of all layers, side by side. See `_layer_kernel`."""
-        return _layer_kernel(self.curve)(frames, *arguments, self.parameter)  # type: ignore[no-any-return]
+        return _layer_kernel(self.curve, self.fold)(frames, *arguments, self.parameter)  # type: ignore[no-any-return]
 
 
 @cache
-def _level_kernel(curve: Curve) -> Any:
+def _level_kernel(curve: Curve, fold: Fold) -> Any:
     def levels(drives: Floats, parameter: float) -> Floats:
-        return np.array([curve(drive, parameter) for drive in drives])
+        return np.array([curve(fold(drive), parameter) for drive in drives])
 
     return cached_closure(levels, curve)
 
 
 @cache
-def _layer_kernel(curve: Curve) -> Any:
+def _layer_kernel(curve: Curve, fold: Fold) -> Any:
     def run_layers(
         frames: Floats,
         first: Floats,
@@ -89,7 +98,7 @@ def _layer_kernel(curve: Curve) -> Any:
         """
         use_widest_vectors()
         count, nodes = len(frames), first.shape[1]
-        whole, fraction, rest = int(delay), delay % 1, curve(bias, parameter)
+        whole, fraction, rest = int(delay), delay % 1, curve(fold(bias), parameter)
         states = np.empty((count, len(alphas), nodes))
         stream = np.zeros(whole + 1 + count * nodes)
         played = stream[whole + 1 :]
@@ -102,7 +111,7 @@ def _layer_kernel(curve: Curve) -> Any:
                 trip = range(np.uintp(start), np.uintp(min(start + whole, len(drive))))
                 for t in trip:
                     echo = newer * stream[t + np.uintp(1)] + older * stream[t]
-                    drive[t] = bias + echo + drive[t]
+                    drive[t] = fold(bias + echo + drive[t])
                 for t in trip:
                     played[t] = curve(drive[t], parameter) - rest
                 if lagged:

@@ -14,7 +14,7 @@ from numba import njit
 from luxloop.physics.bench import Bench
 from luxloop.physics.compiled import cached_closure
 from luxloop.physics.experiment import DelayExperiment
-from luxloop.physics.node_equation import Curve, NodeEquation, SlotFilter
+from luxloop.physics.node_equation import Curve, Fold, NodeEquation, SlotFilter
 from luxloop.spec.arrays import Floats, Indices
 
 
@@ -53,7 +53,7 @@ class SmoothLoop:
         """
         equation = self.equation
         curve = self.bias, equation.parameter, 1.0 if self.ideal else equation.scale, self.ideal
-        states, slopes = _forward(equation.curve, equation.slope)(
+        states, slopes = _forward(equation.curve, equation.fold, equation.slope)(
             drive.ravel(), starts * drive.shape[1], curve, self._echo(layer), tuple(self.response)
         )
         return states.reshape(drive.shape), slopes.reshape(drive.shape)
@@ -69,11 +69,11 @@ class SmoothLoop:
 
 
 @cache
-def _forward(curve: Curve, slope: Curve) -> Any:
+def _forward(curve: Curve, fold: Fold, slope: Curve) -> Any:
     def forward(drive: Floats, bounds: Indices, shape: Any, echo: Any, response: Any) -> Any:
         bias, parameter, scale, ideal = shape
         (delay, newer, older), (direct, lagged, kept) = echo, response
-        rest = scale * curve(bias, parameter)
+        rest = scale * curve(fold(bias), parameter)
         removed = rest if ideal else 0.0
         states, slopes = np.empty_like(drive), np.empty_like(drive)
         for sequence in range(len(bounds) - 1):
@@ -84,7 +84,7 @@ def _forward(curve: Curve, slope: Curve) -> Any:
                     total += newer * states[t - delay]
                 if t - delay > first:
                     total += older * states[t - delay - 1]
-                level = scale * curve(total, parameter) - removed
+                level = scale * curve(fold(total), parameter) - removed
                 slopes[t] = scale * slope(total, parameter)
                 states[t] = direct * level + lagged * memory
                 memory = level + kept * (memory - level)

@@ -37,17 +37,23 @@ class Modulator(SummingPlant):
 
     def node_equation(self, loop: Loop) -> NodeEquation:
         leak = math.exp(-2 * math.pi * loop.coupling / loop.sample_rate) if loop.coupling else None
-        return NodeEquation(_sine, _cosine, scale=loop.visibility, high_pass=leak)
+        return NodeEquation(_sine, _cosine, scale=loop.visibility, high_pass=leak, fold=_folded)
 
 
 @register_jitable
-def _sine(angle: float, _: float) -> Any:
-    """Unlike the C library's sine, this one vectorises."""
+def _folded(angle: float) -> Any:
+    """The angle within a quarter turn of zero that has the same sine."""
     halves = np.rint(angle * (1 / math.pi))
     x = fused(-halves, _PI_REMAINDER, fused(-halves, math.pi, angle))
     # An angle too large to place must still have a sine between -1 and 1.
     x = min(max(x, -1.6), 1.6)
-    x, total = x if halves == 2 * np.rint(halves / 2) else -x, 0.0
+    return x if halves == 2 * np.rint(halves / 2) else -x
+
+
+@register_jitable
+def _sine(x: float, _: float) -> Any:
+    """Unlike the C library's sine, this one vectorises."""
+    total = 0.0
     for coefficient in _SERIES:
         total = fused(total, x * x, coefficient)
     return x * total
