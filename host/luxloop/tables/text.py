@@ -153,7 +153,7 @@ def _read_cells(
         raise _too_long(path, line, layout) from error
     cells.index = pd.RangeIndex(len(cells)) + len(layout.skipped) + 1
     for _, column in cells.items():
-        if column.dtype.kind == "O" and "\n" in "".join(map(str, column.to_numpy())):
+        if column.dtype.kind == "O" and "\n" in "".join(map(str, column.dropna().to_numpy())):
             breaks = column.map(lambda cell: str(cell).count("\n"))
             cells.index += (breaks.cumsum() - breaks).to_numpy()
     return cells
@@ -161,12 +161,15 @@ def _read_cells(
 
 def _without_blank_rows(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     """Comments go too, and the headers that files repeat when they are joined end to end."""
-    skipped = cells.isna().all(axis=1)
+    # Columns of numbers go first, as they are the quickest to look through.
+    skipped = cells.select_dtypes("number").isna().all(axis=1)
+    if skipped.any():
+        skipped = cells.isna().all(axis=1)
     if cells[0].dtype.kind == "O":
-        is_comment = cells[0].astype(str).str.match(r"#\s|[-=]{3,}$|\s+$")
-        skipped |= is_comment & (
-            cells.iloc[:, 1:].isna() | cells.iloc[:, 1:].eq(cells[0], axis=0)
-        ).all(axis=1)
+        firsts = cells[0].dropna().astype(str)
+        marked = cells.loc[firsts.index[firsts.str.match(r"#\s|[-=]{3,}$|\s+$")]]
+        is_alone = (marked.isna() | marked.eq(marked[0], axis=0)).all(axis=1)
+        skipped[marked.index[is_alone]] = True
     named = [n for n, name in enumerate(layout.names) if name]
     if named and all(cells[n].dtype.kind == "O" for n in named):
         skipped |= (cells[named] == [layout.names[n] for n in named]).all(axis=1)

@@ -159,6 +159,10 @@ def _calendar(table: Table, free: list[int]) -> list[list[int]]:
 
 def _counts(table: Table, column: int, may_be_uneven: bool) -> bool:
     """Whether a column's values are those of a clock or a counter."""
+    # The first rows rule out most columns, which saves going through millions.
+    head = table.cells[column].iloc[:1000]
+    if head.isna().any() or (head.dtype.kind == "f" and 0.1 < (head.diff() > 0).mean() < 0.8):
+        return False
     try:
         values = table.numbers(column)
     except InputError:
@@ -172,8 +176,10 @@ def _counts(table: Table, column: int, may_be_uneven: bool) -> bool:
     # A first column that nearly always rises is a time with a fault, to be named later.
     if is_first and (rises == 1 or (rises > 0.9 and is_steady(np.quantile(steps, [0.1, 0.9])))):
         return True
+    if is_steady(steps):
+        return True
     is_shuffled = np.ptp(values) == len(steps) and (np.diff(np.sort(values)) == 1).all()
-    return is_steady(steps) or bool(is_shuffled)
+    return bool(is_shuffled)
 
 
 def _check_may_reorder(table: Table, column: int, values: Times, *, by_values: bool) -> None:
