@@ -27,7 +27,7 @@ from luxloop.host import (
 )
 from luxloop.host.figures import save_figure
 from luxloop.host.lab.resonance import ResonanceWarning
-from luxloop.sim.loop.optical import OpticalLoop
+from luxloop.physics.plants.modulator.loop import OpticalLoop
 from luxloop.sim.twin.board import Twin
 from luxloop.spec.build import Build
 from luxloop.spec.formats import ADC_BITS, DAC_BITS, VALUE_BITS

@@ -14,7 +14,7 @@ from timing import race
 
 from luxloop.host import Dataset, DelayReservoir, ReservoirClassifier, load_dataset
 from luxloop.host.defaults import ALPHA, BETA, BIAS
-from luxloop.host.learning.readout import features
+from luxloop.host.learning.readouts.pooled import PooledReadout
 
 LAYERS, NODES = 6, 50
 RIDGE = 3e-3  # what luxloop's cross-validation finds on the training data
@@ -33,7 +33,9 @@ def with_reservoirpy(train: Dataset, test: Dataset) -> float:
         for layer in layers:
             states.append(layer.run(states[-1]))
             layer.reset()
-        return np.vstack([features("pooled", np.hstack(s)) for s in zip(*states[1:], strict=True)])
+        return np.vstack(
+            [PooledReadout().features(np.hstack(s)) for s in zip(*states[1:], strict=True)]
+        )
 
     classes, targets = np.unique(train.y, return_inverse=True)
     readout = Ridge(RIDGE * len(train)).fit(pooled(train.x), 2 * np.eye(len(classes))[targets] - 1)

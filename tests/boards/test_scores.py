@@ -5,8 +5,7 @@ import pytest
 
 from luxloop.boards.opening import open_twin
 from luxloop.host import DelayReservoir, ReservoirClassifier, load_dataset, open_board
-from luxloop.host.learning.estimator import readout_rows
-from luxloop.host.learning.readout import Readout
+from luxloop.host.learning.readouts import as_readout
 from luxloop.host.learning.ridge import RidgeFit
 from support import (
     QUICK_BENCH,
@@ -43,8 +42,8 @@ def test_rtl_scores_equal_the_twins_and_follow_floating_point(open_rtl, kind, si
     )
     np.testing.assert_equal(list(map(vars, found)), list(map(vars, expected)))
 
-    exact = Readout(kind.lower(), RidgeFit(readout.weights, readout.bias, 0, 0))
-    rows = readout_rows(experiment, exact.kind, twin.run(experiment, sequences, seed=1), sequences)
+    exact = as_readout(kind.lower()).with_fit(RidgeFit(readout.weights, readout.bias, 0, 0))
+    rows = exact.rows(experiment, twin.run(experiment, sequences, seed=1), sequences)
     for result, frames in zip(found, rows, strict=True):
         scores = exact.combine(result.outputs, result.votes)
         np.testing.assert_allclose(scores, exact.scores(frames), atol=0.06)

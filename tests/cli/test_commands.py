@@ -16,10 +16,10 @@ SMALL = ("--layers", 2, "--nodes", 10)
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
-def write_csv(name, *, labelled=True, header="x,y", classes=str):
+def write_csv(name, *, labelled=True, header="x,y", classes=str, seed=0):
     with Path(name).open("w") as file:
         print("sequence,speaker," + "label," * labelled + header, file=file)
-        for number, (frames, label) in enumerate(zip(*tones(), strict=True)):
+        for number, (frames, label) in enumerate(zip(*tones(seed=seed), strict=True)):
             known = [number, f"s{number // 8}", *[classes(label)] * labelled]
             for frame in frames:
                 print(*known, *frame, sep=",", file=file)
@@ -183,17 +183,15 @@ def test_help_loads_no_heavy_package():
 def test_predict_matches_numbers_by_value_and_names_unknown_labels():
     as_float, as_whole = {"low": "0.0", "high": "1.0"}.get, {"low": "0", "high": "1"}.get
     luxloop_json("train", write_csv("floats.csv", classes=as_float), *SMALL, "--out", "m.npz")
-    assert luxloop_json("predict", "m.npz", write_csv("whole.csv", classes=as_whole))["error"] == 0
+    assert (
+        luxloop_json("predict", "m.npz", write_csv("whole.csv", classes=as_whole, seed=1))["error"]
+        == 0
+    )
     assert luxloop_json("train", "floats.csv", "--test", "whole.csv", *SMALL)["error"] == 0
     partly = write_csv("partly.csv", classes={"low": "0", "high": "7"}.get)
     assert "count as errors: 7." in luxloop("predict", "m.npz", partly).stderr
     assert "none of these classes" in luxloop("predict", "m.npz", write_csv("words.csv")).stderr
     assert "is a saved model" in luxloop("train", "m.npz").stderr
-
-
-def test_testing_on_training_data_is_pointed_out():
-    data = write_csv("data.csv")
-    assert "24 test sequences are also" in luxloop("train", data, "--test", data, *SMALL).stderr
 
 
 def test_a_data_name_that_plot_swallowed_is_pointed_out():

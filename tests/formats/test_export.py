@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.io import loadmat
 
-from luxloop.host.data import export
-from luxloop.host.data.export import check_export_path, export_states
+from luxloop.host.data.formats import export
+from luxloop.host.data.formats.export import check_export_path, export_states
 from luxloop.host.data.formats.read import read_sequences
 from luxloop.spec.errors import InputError, WriteError
 

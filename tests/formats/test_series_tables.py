@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from scipy.io import savemat
 
-from luxloop.host.data.export import export_series_states, export_states
+from luxloop.host.data.formats.export import export_series_states, export_states
 from luxloop.host.data.load import load_dataset
 from luxloop.host.data.series import is_series, load_series, load_series_inputs
 from luxloop.spec.errors import DataWarning, InputError

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from luxloop.host.data.export import export_states
+from luxloop.host.data.formats.export import export_states
 from luxloop.host.data.formats.read import read_sequences
 from luxloop.host.data.formats.sources import recognises
 from luxloop.spec.errors import InputError

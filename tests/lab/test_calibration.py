@@ -160,9 +160,9 @@ def test_another_benchs_calibration_is_noticed(change):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ({"coupling": None}, "coupling corner"),
-        ({"bandwidth": 20e6}, "bandwidth"),
-        ({"noise": 0.01}, "noise"),
+        ({"coupling": None}, "would spoil"),
+        ({"bandwidth": 20e6}, "would spoil"),
+        ({"noise": 0.01}, None),
         ({"dac_limit": 0.12}, "DAC limit"),
         ({"v_pi": 5.5, "phase": 2.0, "latency": 30, "loop_gain": -2.0, "dac_limit": 0.9}, None),
     ],

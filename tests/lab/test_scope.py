@@ -53,7 +53,7 @@ def test_a_waveform_comes_from_text_or_npy_and_the_result_gets_a_name():
         ("--alpha 6", "out of reach"),
         ("--alpha 0:1", "LOW:HIGH:STEPS"),
         ("--waveform sawtooth", "a file or pulse"),
-        ("--waveform two.csv", "one a line"),
+        ("--waveform two.csv", "has one channel"),
         ("--board ideal", "no converters"),
         ("--bias 3 --dac-limit 0.1", "DAC's limit"),
     ],

@@ -1,6 +1,7 @@
 import enum
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -9,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from luxloop.boards.opening import open_twin
 from luxloop.driver.driver import Driver
 from luxloop.host import Dataset, DelayReservoir, NoReservoir, ReservoirClassifier, evaluate
-from luxloop.host.learning.evaluation import assign_folds
+from luxloop.host.evaluation.folds import assign_folds
 from luxloop.spec.errors import InputError
 from support import QUICK_BENCH, tones
 
@@ -81,7 +82,7 @@ def test_random_binary_and_given_masks():
         (True, False),
         (1, "1"),
         (("a", 1), ("a", 2)),
-        (None, b"x"),
+        (b"y", b"x"),
         tuple(Pitch),
     ],
 )
@@ -121,10 +122,13 @@ def changed(index, frames):
         (changed(2, np.zeros((9000, 2))), Y, {"reservoir__alpha": 0.99}, "2 has 9,000 frames"),
         (changed(2, [[1, 2], [3]]), Y, {}, "not a rectangular array"),
         (changed(2, X[2] * 1j), Y, {}, "not real numbers"),
-        (np.zeros((24, 5)), Y, {}, r"not \(frames, channels\)"),
+        (np.zeros((24, 5, 2, 2)), Y, {}, r"not \(frames, channels\)"),
         ([], [], {}, "no sequences"),
-        ([np.ones((3, 2))] * 24, Y, {}, "every channel is constant"),
-        (X, ["a"] * 24, {}, "training needs two classes"),
+        ([np.ones((n + 1, 2)) for n in range(24)], Y, {}, "every channel is constant"),
+        ([X[0]] * 24, Y, {}, "every sequence is the same"),
+        (X, [None, *Y[1:]], {}, "0 has None for a label"),
+        (X, pd.Series([*Y[1:], pd.NA], dtype="string"), {}, "23 has <NA> for a label"),
+        (X, ["a"] * 24, {}, "more than one class"),
         (X, Y[1:], {}, "23 labels for 24 sequences"),
         (X, [np.nan, *range(23)], {}, "NaN for a label"),
         (X, Y, {"reservoir__alpha": 1.0}, "never empty"),

@@ -60,7 +60,7 @@ def test_a_file_of_format_version_1_still_opens():
 
 
 def test_mixed_labels_are_saved_without_a_pickle(tmp_path):
-    labels = [("a", 1) if label == "low" else None for label in Y]
+    labels = [("a", 1) if label == "low" else 7 for label in Y]
     ReservoirClassifier(NoReservoir()).fit(X, labels).save(tmp_path / "m.npz")
     assert ReservoirClassifier.load(tmp_path / "m.npz").predict(X).tolist() == labels
 
@@ -89,9 +89,9 @@ def test_a_truncated_or_damaged_file_is_never_misread(saved):
 
 def test_newer_foreign_and_pickled_files_are_refused(saved):
     arrays = dict(np.load(saved))
-    newer = json.dumps(json.loads(str(arrays["header"])) | {"version": 2})
+    newer = json.dumps(json.loads(str(arrays["header"])) | {"version": 3})
     for change, message in [
-        ({"header": newer}, "format version 2.*upgrade luxloop"),
+        ({"header": newer}, "format version 3.*upgrade luxloop"),
         ({"header": "{}"}, "this is not a luxloop model"),
         ({"classes": np.array([print, len])}, "damaged"),
     ]:

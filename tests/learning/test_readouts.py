@@ -1,11 +1,18 @@
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter1d
 from sklearn.linear_model import Ridge
 
 from luxloop.host.audio.cochleagram import Cochleagram
-from luxloop.host.learning.readout import Readout, features, gather, stratified_folds
-from luxloop.host.learning.ridge import FoldedRidge, RidgeFit
+from luxloop.host.learning.readouts import as_readout
+from luxloop.host.learning.ridge import STRENGTHS, FoldedRidge, RidgeFit
 from luxloop.host.learning.scaling import Scaler
+from luxloop.host.learning.targets import Targets, one_against_rest, stratified_folds
+
+
+def gather(states, classes):
+    folds = stratified_folds(classes, np.arange(len(classes)), 5)
+    return Targets(one_against_rest(classes, 2), folds, STRENGTHS).gather(states)
 
 
 @pytest.mark.parametrize(("rows", "width"), [(60, 8), (30, 90), (9000, 6)])
@@ -14,7 +21,7 @@ def test_ridge_equals_scikit_learn_fold_by_fold(rows, width):
     x = 0.5 + random.normal(size=(rows, width))
     y = x[:, :2] @ random.normal(size=(2, 3)) + random.normal(size=(rows, 3))
     folds, strengths = np.arange(rows) % 3, np.array([1e-4, 1e-2, 0.3, 10])
-    regression = FoldedRidge(folds=3, outputs=3)
+    regression = FoldedRidge(outputs=3)
     for row in range(rows):
         regression.add(folds[row], x[row : row + 1], y[row])
     fit = regression.solve(strengths)
@@ -41,15 +48,21 @@ def test_frames_of_one_sequence_are_held_out_together():
     """Each sequence has its own fingerprint and a random label, so nothing can be predicted."""
     random = np.random.default_rng(0)
     states = [np.tile(random.normal(size=60), (20, 1)) for _ in range(40)]
-    assert gather("vote", states, np.arange(40) % 2).solve().loss > 0.8
+    assert gather(states, np.arange(40) % 2).solve().loss > 0.8
 
 
 def test_the_three_decisions():
     identity = RidgeFit(np.eye(2), np.zeros(2), 1.0, 0.0)
     states = np.array([[1.0, 0.9], [1.0, 0.9], [0.0, 5.0]])
-    np.testing.assert_allclose(Readout("vote", identity).scores(states), [2 / 3, 1 / 3], atol=1e-5)
-    np.testing.assert_allclose(Readout("mean", identity).scores(states), [2 / 3, 6.8 / 3])
-    assert Readout("vote", identity).scores(states[1:]).argmax() == 1, "the mean settles a tie"
+    np.testing.assert_allclose(
+        as_readout("vote").with_fit(identity).scores(states), [2 / 3, 1 / 3], atol=1e-5
+    )
+    np.testing.assert_allclose(
+        as_readout("mean").with_fit(identity).scores(states), [2 / 3, 6.8 / 3]
+    )
+    assert as_readout("vote").with_fit(identity).scores(states[1:]).argmax() == 1, (
+        "the mean settles a tie"
+    )
 
 
 @pytest.mark.parametrize(
@@ -57,12 +70,14 @@ def test_the_three_decisions():
     [([1, 2, 3, 4, 5, 6], [1.5, 3.5, 5.5]), ([7], [7, 7, 7]), ([0, 4, 8, 12], [1, 6, 11])],
 )
 def test_pooling_averages_each_third(frames, thirds):
-    np.testing.assert_allclose(features("pooled", np.array(frames, float)[:, None]), [thirds])
+    np.testing.assert_allclose(
+        as_readout("pooled").features(np.array(frames, float)[:, None]), [thirds]
+    )
 
 
 def test_folds_get_even_shares_of_each_class():
     targets = np.tile([0, 1, 2, 3, 4], 10)
-    folds = stratified_folds(targets, 5)
+    folds = stratified_folds(targets, np.arange(50), 5)
     assert all(np.bincount(targets[folds == fold]).tolist() == [2] * 5 for fold in range(5))
 
 
@@ -81,18 +96,36 @@ def test_a_rare_spike_stays_within_the_boards_range():
     assert Scaler.fit([spiky]).apply([spiky])[0].max() == pytest.approx(16)
 
 
-def test_empty_channels_of_a_cochleagram_are_not_scaled_up():
-    heard = Cochleagram(np.random.default_rng(0).normal(size=(500, 2)) * [4e-4, 4e-8])
-    lively, empty = Scaler.fit([heard]).apply([heard])[0].std(axis=0)
-    assert 0.5 < lively <= 1
-    assert empty < 1e-3
+def spectrum(random):
+    """Bands that overlap, from loud to nearly empty."""
+    energy = gaussian_filter1d(random.exponential(size=(500, 40)) ** 4, 2, axis=1)
+    return energy * np.logspace(0, -4, 40)
+
+
+@pytest.mark.parametrize("form", [np.array, Cochleagram])
+def test_empty_channels_of_a_spectrum_are_not_scaled_up_whatever_the_arrays_class(form):
+    levels = form(spectrum(np.random.default_rng(0)))
+    spreads = Scaler.fit([levels]).apply([levels])[0].std(axis=0)
+    assert 0.2 < spreads.max() <= 1
+    assert spreads[-1] < 1e-3
+
+
+@pytest.mark.parametrize("kind", ["mixed units", "far from zero", "unrelated"])
+def test_many_positive_channels_that_are_no_spectrum_keep_a_scale_each(kind):
+    random = np.random.default_rng(0)
+    raw = {
+        "mixed units": spectrum(random) * 10.0 ** random.integers(-3, 4, 40),
+        "far from zero": spectrum(random) + 1e4 * np.logspace(0, -4, 40),
+        "unrelated": random.exponential(size=(500, 40)) * np.logspace(0, -4, 40),
+    }[kind]
+    assert Scaler.fit([raw]).apply([raw])[0].std(axis=0).min() > 0.5
 
 
 @pytest.mark.parametrize("rows", [2, 3, 4, 30])
 @pytest.mark.parametrize("strengths", [[1e-300], [1e-300, 1e-8, 1e300]])
 def test_few_rows_may_be_very_few_or_repeat_at_any_strength(rows, strengths):
     x = np.random.default_rng(0).normal(size=(2, 40))[np.arange(rows) % 2]
-    fit = gather("mean", x[:, None], np.arange(rows) % 2).solve(np.array(strengths))
+    fit = gather(x[:, None], np.arange(rows) % 2).solve(np.array(strengths))
     assert np.isfinite(fit.loss)
     if rows == 30:
         np.testing.assert_allclose(x[:2] @ fit.weights + fit.bias, [[1, -1], [-1, 1]], atol=1e-2)

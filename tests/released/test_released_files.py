@@ -67,6 +67,7 @@ def test_a_scope_trace_has_the_arrays_that_the_docs_name():
 def test_a_reproduction_is_reported_again_with_no_new_measurement(fsdd, tmp_path):
     folder = shutil.copytree(STORED / "reproduction", tmp_path / "reproduction")
     done = reproduce("cellular", folder, quick=True, workers=1)
+    assert {claim.verdict for claim in done.report.claims} == {"no verdict", "not testable here"}
     assert done.files[0].exists() and not (folder / "searches").exists()
     assert (folder / "results.json").read_bytes() == (
         STORED / "reproduction/results.json"

@@ -16,12 +16,13 @@ import pytest
 from distributed import LocalCluster
 
 from luxloop.host import DelayReservoir, ReservoirClassifier, evaluate, read_run
+from luxloop.host.evaluation.classification import Classification
 from luxloop.host.reproduce import run, study
 from luxloop.host.reproduce.cellular import protocol as cellular
 from luxloop.host.reproduce.photonic import protocol as photonic
 from luxloop.host.reproduce.tasks import Benchmark, built_in, spoken_digits
 from luxloop.host.search import trials
-from luxloop.host.search.splits import split_for_search
+from luxloop.host.search.splits import Splits
 from support import luxloop, luxloop_json, tone_data
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -31,9 +32,9 @@ def small(name):
     if name == "vowels":
         parts = tone_data(20, seed=1, noise=0.5), tone_data(10, seed=2, noise=0.5)
     else:
-        whole = built_in(name).shares
+        whole = built_in(name).splits.tested
         parts = whole.train.take(np.arange(3)), whole.test.take(np.arange(3))
-    return Benchmark(name, name, split_for_search(*parts, None, None))
+    return Benchmark(name, name, Splits.of(Classification(*parts)))
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -80,7 +81,7 @@ def test_a_row_is_what_training_with_its_settings_gives(finished, corpus):
     searched = read_run(folder / "searches" / "digits-3dB" / "2x6").evaluations
     best = min(searched, key=lambda record: record["loss"])["settings"]
     assert best == {name: float(row[name]) for name in ("alpha", "beta")}
-    words = spoken_digits(corpus, speakers=5, folds=2, noisy=True)[1].shares.train
+    words = spoken_digits(corpus, speakers=5, folds=2, noisy=True)[1].splits.tested.train
     model = ReservoirClassifier(DelayReservoir(2, 6, bias=0.0, **best), readout="vote")
     again = evaluate(model, words, repeats=2, workers=1)
     assert again.error > 0

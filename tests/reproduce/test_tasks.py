@@ -23,7 +23,7 @@ def voices(monkeypatch):
 
 def test_a_whole_corpus_is_cut_to_the_papers_shape(corpus):
     (words,) = spoken_digits(corpus, speakers=2, folds=10, noisy=False)
-    tested, tuning = words.splits.train, words.splits.tuning
+    tested, tuning = words.splits.tested.train, words.splits.tuning
     assert (len(tested), len(tuning), set(tested.speakers)) == (40, 40, {"f1", "f2"})
     assert [Path(name).stem[-4:] for name in tested.names] == [f"set{n}" for n in tested.folds]
     assert words.describe()["tested_by"] == "10 folds, the data's own"
@@ -33,15 +33,18 @@ def test_a_whole_corpus_is_cut_to_the_papers_shape(corpus):
 @pytest.mark.parametrize(("inside", "count"), [(".", 60), ("ti20/train", 46)])
 def test_the_same_words_are_tested_in_babble_and_none_is_searched(corpus, voices, inside, count):
     clean, noisy = spoken_digits(corpus / inside, speakers=5, folds=10, noisy=True)
-    tested = clean.splits.train
-    assert (len(tested), noisy.splits.train.names) == (count, tested.names)
+    tested = clean.splits.tested.train
+    assert (len(tested), noisy.splits.tested.train.names) == (count, tested.names)
     assert voices
     assert not {*clean.splits.tuning.names, *noisy.splits.tuning.names, *voices} & {*tested.names}
-    for before, after in ((tested, noisy.splits.train), (clean.splits.tuning, noisy.splits.tuning)):
+    for before, after in (
+        (tested, noisy.splits.tested.train),
+        (clean.splits.tuning, noisy.splits.tuning),
+    ):
         assert not any(map(np.array_equal, before.x, after.x))
 
 
 def test_data_that_is_not_audio_keeps_its_split_and_gets_no_babble():
     (words,) = spoken_digits("vowels", speakers=5, folds=10, noisy=True)
-    assert words.splits.tuning is words.splits.train
+    assert words.splits.tuning is words.splits.tested.train
     assert [words.describe()[key] for key in ("test_count", "is_ti46")] == [370, False]

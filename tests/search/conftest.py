@@ -23,4 +23,4 @@ def search():
 
 @pytest.fixture
 def no_plots(monkeypatch):
-    monkeypatch.setattr("luxloop.host.search.plots.plot_search", lambda *arguments: None)
+    monkeypatch.setattr("luxloop.host.search.tuning.Tuning.plots", lambda self: {})

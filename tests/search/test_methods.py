@@ -7,10 +7,13 @@ import pytest
 from luxloop.driver.driver import Driver
 from luxloop.driver.program import quantise_mask
 from luxloop.host import Bench, NoReservoir, open_board
+from luxloop.host.evaluation.classification import Classification
+from luxloop.host.learning.readouts import as_readout
+from luxloop.host.learning.targets import Targets
 from luxloop.host.search.gradient import Batch
 from luxloop.host.search.masks import EarlyStop
 from luxloop.host.search.smooth_loop import SmoothLoop
-from luxloop.host.search.splits import split_for_search
+from luxloop.host.search.splits import Splits
 from luxloop.spec.errors import InputError
 from support import QUICK_BENCH, random_experiment, random_sequences, tone_data
 
@@ -122,10 +125,11 @@ def test_test_data_steers_nothing_and_global_randomness_is_left_alone(search, me
 @pytest.mark.parametrize("folds", [None, 3, "speaker"])
 def test_with_no_split_nothing_that_is_searched_is_tested(folds):
     data = replace(tone_data(48), speakers=np.repeat(list("abcd"), 12))
-    shares = split_for_search(data, None, None, folds)
-    assert (len(shares.tuning), len(shares.train), len(shares.everything)) == (12, 36, 48)
-    assert set(shares.tuning.names).isdisjoint(shares.train.names)
-    assert set(shares.tuning.speakers).isdisjoint(shares.train.speakers) == (folds == "speaker")
+    splits = Splits.of(Classification(data, None, folds))
+    searched, tested = splits.tuning, splits.tested.train
+    assert (len(searched), len(tested), len(splits.whole.train)) == (12, 36, 48)
+    assert set(searched.names).isdisjoint(tested.names)
+    assert set(searched.speakers).isdisjoint(tested.speakers) == (folds == "speaker")
 
 
 def test_with_no_split_the_rest_is_tested_and_the_model_learns_from_everything(search):
@@ -135,8 +139,7 @@ def test_with_no_split_the_rest_is_tested_and_the_model_learns_from_everything(s
 
 
 def test_rtl_and_an_open_board_search_as_the_twin_does(search):
-    data = tone_data(10)
-    options = {"train": data, "test": data, "budget": 2}
+    options = {"train": tone_data(10), "test": tone_data(10, seed=1), "budget": 2}
     twin = search("gradient", **options)
     assert search("gradient", model={"board": "rtl"}, **options).evaluations == twin.evaluations
     with closing(open_board("twin", QUICK_BENCH)) as board:
@@ -161,6 +164,10 @@ def test_rtl_and_an_open_board_search_as_the_twin_does(search):
         ("bayes", {"model": {"reservoir": NoReservoir()}}, "nothing to search"),
         ("bayes", {"train": tone_data(8), "test": False}, "too small"),
         ("bayes", {"workers": 0}, "workers"),
+        ("random", {"budget": 10**9}, "budget must be at most 100,000"),
+        ("cma", {"batch": 10**9}, "batch must be at most 1,000"),
+        ("bayes", {"repeats": 10**9}, "repeats must be at most 1,000"),
+        ("random", {"budget": 10**5, "repeats": 1000}, "budget times repeats"),
         ("cma", {"over": "mask2"}, "cannot search 'mask2'"),
         ("cma", {"over": "alpha"}, "cannot search 'alpha'"),
         ("cma", {"budget": 5}, "at least 6"),
@@ -183,7 +190,8 @@ def test_gradients_equal_finite_differences(kind):
     loop = SmoothLoop.of(experiment, replace(QUICK_BENCH, delay=0.3e-6), ideal=False)
     assert loop.older_share > 0
     inputs = random_sequences(random, 3, random.integers(2, 9, 12))
-    batch = Batch(inputs, list(random.choice([-1.0, 1.0], (12, 2))), kind, ridge=1e-3)
+    targets = Targets(list(random.choice([-1.0, 1.0], (12, 2))), [0] * 12, None)
+    batch = Batch(inputs, targets, as_readout(kind), ridge=1e-3)
     _, gradients = batch.differentiate(loop, experiment.masks, experiment.betas)
     for layer, gradient in gradients.items():
         nudge = 1e-6 * random.normal(size=gradient.shape)

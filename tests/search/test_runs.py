@@ -1,7 +1,6 @@
 """A search survives interruptions, and does not depend on who does the work."""
 
 import json
-import operator
 import os
 import shutil
 import signal
@@ -20,7 +19,6 @@ from distributed import LocalCluster
 from luxloop.driver.clipping import ClippingWarning
 from luxloop.host import DelayReservoir, ReservoirClassifier, evaluate, read_run
 from luxloop.host.search import trials
-from luxloop.host.workers import Task, open_workers
 from luxloop.spec.errors import InputError
 from support import luxloop, luxloop_json, tone_data
 
@@ -114,7 +112,7 @@ def test_the_printed_settings_train_the_same_model():
     size = ("--layers", 2, "--nodes", 10)
     over = ("--over", "alpha=0:0.5,betas,sample-rate")
     printed = luxloop("tune", "vowels", *size, *over, "--budget", 4, "--workers", 1).stdout
-    *_, tuned, _, _, flags = printed.splitlines()
+    *_, tuned, _, _, _, flags = printed.splitlines()
     error = luxloop_json("train", "vowels", *size, *flags.split())["error"]
     assert f"{100 * error:.2f} %" in tuned
 
@@ -218,11 +216,3 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_result(search):
         killer.join()
     assert killed_at[0] < len(expected.evaluations)
     assert_same(result, expected)
-
-
-def test_workers_that_have_dropped_shared_data_are_sent_it_again():
-    data = [[number] for number in range(40)]
-    tasks = [Task(operator.getitem, each, 0) for each in data for _ in range(4)]
-    with open_workers(2) as workers:
-        for _ in range(3):
-            assert list(workers.run(tasks)) == [task.shared[0] for task in tasks]

@@ -89,7 +89,7 @@ def test_what_is_wrong_with_a_file_is_named(how, options, message):
 def test_train_and_predict():
     outputs = "--out", "m.npz", "--plot", "--export-states", "s.npz"
     result = luxloop_json("train", write(), "--target", "y", "--nodes", 20, *outputs)
-    assert result["error"] < 0.02 < 0.9 < result["baseline_error"]
+    assert result["error"] < 1e-6 and result["baseline_error"] < 1e-6
     assert result["test_count"] == 80
     assert [Path(name).exists() for name in result["files"]] == [True] * 3
 
@@ -101,7 +101,8 @@ def test_train_and_predict():
     Path("new.csv").write_text("u,y\n" + "".join(f"{u},\n" for u in U))
     unknown = luxloop_json("predict", "m.npz", "new.csv")
     assert (unknown["predictions"], unknown["error"]) == (predicted["predictions"], None)
-    tested = luxloop_json("train", write(), "--target", "y", "--test", "swapped.csv")
+    Path("other.csv").write_text("Y,U\n" + "".join(reversed(swapped.splitlines(keepends=True))))
+    tested = luxloop_json("train", write(), "--target", "y", "--test", "other.csv")
     assert tested["test_count"] == 360
 
 
@@ -136,7 +137,6 @@ def test_what_the_user_says_of_the_clock_stays(flags, rate, slot):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("tune narma10", "narma10 is a series"),
         ("train narma10 --folds 3", "--folds has no effect"),
         ("train narma10 --readout vote", "--readout has no effect"),
         ("train narma10 --alpha 0.999", "frames to forget"),

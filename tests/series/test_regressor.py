@@ -79,7 +79,9 @@ def test_results_have_the_form_of_the_data():
 
 def test_the_readout_is_ridge_regression_after_the_washout():
     spoiled = np.r_[np.full(30, 1e6), Y[30:]]
-    model = ReservoirRegressor(SMALL, board="ideal", washout=30, ridge=1e-3).fit(U, spoiled)
+    model = ReservoirRegressor(SMALL, board="ideal", washout=30, ridge=1e-3, direct=False).fit(
+        U, spoiled
+    )
     states = model.states(U)
     peer = Ridge(alpha=1e-3 * 870).fit(states[30:], Y[30:])
     np.testing.assert_allclose(model.predict(U), peer.predict(states), atol=1e-9)
@@ -90,17 +92,17 @@ def test_the_strength_is_chosen_on_unbroken_stretches():
     """Shuffled folds would find that unrelated random walks explain one another."""
     walks = np.random.default_rng(1).normal(size=(1000, 41)).cumsum(axis=0)
     model = ReservoirRegressor(NoReservoir(), washout=0).fit(walks[:, 1:], walks[:, 0])
-    assert model.readout_.strength > 1e-2
-    assert model.readout_.loss > 0.3
+    assert model.readout_.fit.strength > 1e-2
+    assert model.readout_.fit.loss > 0.3
 
 
 def test_scikit_learn_can_search_it_and_the_clock_follows_the_nodes():
-    model = ReservoirRegressor(SMALL)
+    model = ReservoirRegressor(SMALL, direct=False)
     assert is_regressor(model)
     assert cross_val_score(clone(model), U, Y, cv=TimeSeriesSplit(2)).min() > 0.95
     search = GridSearchCV(model, {"reservoir__nodes": [1, 30]}, cv=TimeSeriesSplit(2))
     best = search.fit(U[:, None], Y).best_estimator_
-    assert best.bench_.delay_samples == pytest.approx(31 * 8)
+    assert best.bench_.delay_samples == pytest.approx(31 * best.experiment_.samples_per_node)
     assert best.bench is None
 
 
@@ -108,26 +110,29 @@ def test_the_test_part_decides_nothing():
     train, test = Series(U[:600, None], Y[:600]), Series(U[600:, None], Y[600:])
     other = replace(test, x=3 * test.x, y=-test.y)
     first, second = (evaluate_series(ReservoirRegressor(SMALL), train, t) for t in (test, other))
-    np.testing.assert_array_equal(first.model.readout_.weights, second.model.readout_.weights)
+    np.testing.assert_array_equal(
+        first.model.readout_.fit.weights, second.model.readout_.fit.weights
+    )
     assert len(first.targets) == 270
-    assert first.error < 0.02 < 0.9 < first.baseline_error
+    assert first.error < 1e-6 and first.baseline_error < 1e-6
 
 
 @pytest.mark.parametrize(
     ("x", "y", "settings", "message"),
     [
-        (U, Y[1:], {}, "y has 899 steps, but x has 900"),
-        ([U, U], [Y], {}, "x has 2 series, but y has 1"),
+        (U, Y[1:], {}, "y has 899 steps, but X has 900"),
+        ([U, U], [Y], {}, "X has 2 series, but y has 1"),
         ([U, U], [Y, np.full(900, np.nan)], {}, r"y\[1\] has NaN"),
-        (U, None, {}, "y has shape"),
-        ([U], None, {}, "y must be an array"),
-        ("words", Y, {}, "x has shape"),
-        ([], [], {}, "x is empty"),
-        (U, ["a"] * 900, {}, "not real numbers"),
+        (U, None, {}, "requires y"),
+        ([U], None, {}, "requires y"),
+        ("words", Y, {}, "X: "),
+        ([], [], {}, "0 sample"),
+        (U, ["a"] * 900, {}, "y: .*strings"),
         (U[:9], Y[:9], {}, "10 steps or more"),
         (U, Y, {"washout": 900}, "leaves nothing"),
+        ([U, U[:50]], [Y, Y[:50]], {"washout": 50}, r"X\[1\] has 50 steps"),
         (U, Y, {"ridge": 0}, "greater than 0"),
-        (U, Y, {"reservoir": DelayReservoir(1, 600)}, "302.8 MHz.*at most 495 nodes"),
+        (U, Y, {"reservoir": DelayReservoir(1, 600)}, "302.8 MHz.*at most 405 nodes"),
         (U, Y, {"reservoir": DelayReservoir(1, 200, samples_per_node=16)}, "fewer samples a node"),
     ],
 )
@@ -137,7 +142,8 @@ def test_bad_input_is_named(x, y, settings, message):
 
 
 @pytest.mark.parametrize(
-    ("nodes", "slot", "expected"), [(1, 8, 8), (50, 32, 32), (247, 8, 8), (248, 8, 7), (495, 8, 4)]
+    ("nodes", "slot", "expected"),
+    [(50, None, 31), (50, 32, 32), (200, 8, 8), (247, 8, 6), (405, 8, 4)],
 )
 def test_a_simulated_clock_is_moved_within_the_converters_limit(nodes, slot, expected):
     model = ReservoirClassifier(
@@ -146,7 +152,7 @@ def test_a_simulated_clock_is_moved_within_the_converters_limit(nodes, slot, exp
     copy = match_clock(model)
     assert copy.reservoir.samples_per_node == expected
     assert copy.bench.delay_samples == pytest.approx((nodes + 1) * expected)
-    assert copy.bench.sample_rate <= 250e6
+    assert copy.bench.sample_rate <= (250e6 if slot == 32 else 205e6)
     assert (copy.bench.noise, model.bench.sample_rate) == (0, 205e6)
 
 

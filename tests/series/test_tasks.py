@@ -5,7 +5,7 @@ import pytest
 
 from luxloop.host import DelayReservoir, ReservoirRegressor, evaluate_series, load_series
 from luxloop.host.data import tasks
-from luxloop.host.learning.series_evaluation import error_of, recall
+from luxloop.host.evaluation.metrics import nmse, recall, symbol_error_rate
 from luxloop.spec.errors import InputError
 from support import luxloop_json
 
@@ -16,8 +16,10 @@ def test_narma10_on_the_twin_at_the_nominal_noise(nodes, most):
     assert np.mean([result["error"] for result in results]) <= most
     first = results[0]
     assert (first["board"], first["metric"], first["test_count"]) == ("twin", "nmse", 20_000)
-    assert (first["samples_per_node"], first["delay_slots"]) == (8, pytest.approx(nodes + 1))
-    assert 0.75 < first["baseline_error"] < 1
+    assert first["delay_slots"] == pytest.approx(nodes + 1)
+    assert 100e6 <= first["sample_rate"] <= 205e6
+    assert first["baseline_error"] == first["controls"]["past_inputs_and_products"] < 0.05
+    assert 0.14 < first["controls"]["past_inputs"] < 0.16
 
 
 def test_a_dc_coupled_loop_gets_a_bias_that_gives_the_same_operating_point():
@@ -66,24 +68,26 @@ def test_the_channel_has_its_echoes_and_its_signal_to_noise_ratio():
 
 def test_the_metrics():
     symbols = np.array([[-3.0], [-1], [1], [3]])
-    assert error_of("ser", symbols, np.array([[-9.0], [-0.1], [2.1], [2.1]])) == 0.25
-    assert error_of("nmse", 1e200 * symbols, 1e200 * (symbols + 1)) == pytest.approx(0.2)
+    assert symbol_error_rate(symbols, np.array([[-9.0], [-0.1], [2.1], [2.1]])) == 0.25
+    assert nmse(1e200 * symbols, 1e200 * (symbols + 1)) == pytest.approx(0.2)
     both = np.hstack([symbols, symbols])
     assert recall(both, np.hstack([5 - 2 * symbols, 0 * symbols])).tolist() == [1, 0]
 
 
-def test_each_task_beats_no_reservoir():
+def test_each_task_is_learned_and_stands_beside_its_strongest_rival():
     glass = luxloop_json("train", "mackey-glass")
-    assert glass["error"] < 3e-4 < 0.01 < glass["baseline_error"]
+    assert glass["baseline_error"] < 1e-5 and glass["error"] < 3e-4
+    assert glass["controls"]["persistence"] == pytest.approx(0.021, rel=0.1)
     noisy, clear = (
         luxloop_json("train", "channel-equalisation", "--snr", snr, "--steps", 40_000)
         for snr in (12, 28)
     )
     assert noisy["metric"] == "ser"
-    assert clear["error"] < 2e-3 < 0.05 < noisy["error"] < 0.15 < 0.6 < clear["baseline_error"]
+    assert clear["error"] < 2e-3 < 0.05 < noisy["error"] < 0.15
+    assert luxloop_json("train", "channel-equalisation")["baseline_error"] < 0.006
     memory = luxloop_json("train", "memory-capacity")
     assert memory["lags"] == 100
-    assert memory["baseline_capacity"] < 0.1 < 30 < memory["capacity"] < 50
+    assert 30 < memory["capacity"] < 50 < 99.9 < memory["baseline_capacity"]
 
 
 def test_a_linear_loop_with_no_noise_recalls_about_as_many_steps_as_it_has_nodes():

@@ -21,7 +21,8 @@ _MOST_GAIN = 8.0  # that of the largest template weight
 class ChipBoard(Board):
     """Masks the input in floating point, and steps a window of any size up to the whole chip."""
 
-    name, has_diffusion_readout = "chip", True
+    name = twin = "chip"
+    has_diffusion_readout = True
     bench: Bench
 
     def __init__(self, bench: Bench | None = None) -> None:

@@ -16,7 +16,8 @@ MAX_NODES = CHIP_SIDE**2
 class IdealBoard(Board):
     """No converters, noise or protocol. The delay is ``nodes + 1`` slots, or that of ``bench``."""
 
-    name, is_ideal = "ideal", True
+    name = twin = "ideal"
+    is_ideal = True
 
     def __init__(self, bench: Bench | None = None) -> None:
         self.bench = bench

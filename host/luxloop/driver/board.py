@@ -28,12 +28,14 @@ class Capabilities:
     is_ideal : whether it computes a reservoir's bare equations. A readout that was trained on those
         cannot read a bench's states, nor the other way round.
     has_diffusion_readout : whether `Board.read_out` works.
+    plays_in_shots : whether it gains by hearing of jobs ahead, through `Board.expect`.
     clock : its sample rates; None if it has no limits of its own.
     """
 
     name: str
     is_ideal = False
     has_diffusion_readout = False
+    plays_in_shots = False
     clock: ClockRange | None = None
 
 
@@ -44,10 +46,12 @@ class Board(Capabilities, ABC):
     ----------
     bench : what is known of its bench, if it has one.
     plant : what a simulated board is closed around, which a calibration may not know.
+    twin : the name of the board that simulates it around any bench.
     """
 
     bench: Bench | None = None
     plant: PlantModel | None = None
+    twin = "twin"
 
     def __repr__(self) -> str:
         return f"<{self.name} board{f' around {self.plant.name}' if self.plant else ''}>"
@@ -70,6 +74,9 @@ class Board(Capabilities, ABC):
         With ``first_layer``, the sequences are the states of the layer before that one, and the
         result holds only the layers from there on.
         """
+
+    def expect(self, jobs: Sequence[tuple[Experiment, Sequence[Floats]]]) -> None:
+        """Learn of the jobs that `run` is about to be given, so as to play them together."""
 
     def check_size(self, *, inputs: int, layers: int, nodes: int) -> None:
         """Raise `LimitError` if the board cannot hold such a reservoir."""

@@ -7,6 +7,14 @@ ALPHA = 0.3
 BETA = 0.25
 BIAS = 0.4
 SAMPLES_PER_NODE = 8
+FOR_LABELS = {
+    "layers": LAYERS,
+    "nodes": NODES,
+    "alpha": ALPHA,
+    "beta": BETA,
+    "bias": BIAS,
+    "samples_per_node": SAMPLES_PER_NODE,
+}
 
 # Alpha, beta and bias for a series, and for each built-in one. `docs/series.md` says how they were
 # chosen. NARMA10 needs all of a small reservoir for memory; a large one has nodes to spare.
@@ -27,5 +35,7 @@ TEMPLATE = (0.0, 0.25, 0.0)
 ARRAYS = ("chip", "fabric")
 SPECTRAL_RADIUS = 0.9
 
-READOUTS = ("pooled", "mean", "vote", "diffusion", "step")
+RESERVOIRS = ("delay", "cellular", "esn", "none")
+# Past these, a search or an evaluation would fill the memory before it did anything.
+MOST_BUDGET, MOST_BATCH, MOST_REPEATS = 100_000, 1000, 1000
 METHODS = ("bayes", "random", "csa", "sweep", "cma", "gradient")

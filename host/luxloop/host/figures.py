@@ -1,5 +1,6 @@
 """Saving figures. They are drawn with no window, and leave pyplot's state alone."""
 
+from io import BytesIO
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,19 @@ PLAIN: dict[str, Any] = {"parse_math": False}
 
 _MARK = "luxloop-figure"
 _FIGURE = OutputKind("figure", lambda path: _MARK.encode() in path.read_bytes())
+
+
+class _Displayable(Figure):
+    """A notebook shows it even if pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(image := BytesIO(), format="png")
+        return image.getvalue()
+
+
+def new_figure(width: float, height: float) -> Figure:
+    """In inches."""
+    return _Displayable(figsize=(width, height), layout="constrained")
 
 
 def save_figure(path: Path, figure: Figure) -> Path:

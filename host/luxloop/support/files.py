@@ -31,18 +31,26 @@ def check_writable(path: Path) -> None:
 
 
 @contextmanager
+def naming_failure(path: Path) -> Iterator[None]:
+    """Raise `WriteError`, which names ``path``, in place of the system's own error."""
+    try:
+        yield
+    except OSError as error:
+        raise WriteError(f"{path}: cannot be written: {error.strerror or error}") from error
+
+
+@contextmanager
 def write_atomically(path: Path) -> Iterator[BinaryIO]:
     """Open a file that takes the place of ``path`` only once it is complete."""
     partial = path.with_name(f".luxloop-{secrets.token_hex(4)}.partial")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise WriteError(f"{path}: cannot be written: {error.strerror or error}") from error
+        with naming_failure(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("xb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
     finally:
         with suppress(OSError):
             partial.unlink()

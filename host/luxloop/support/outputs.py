@@ -1,14 +1,15 @@
 """The files that users name as outputs. One may replace only an older output of its own kind."""
 
 import json
+import warnings
 import zipfile
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from luxloop.spec.errors import InputError
+from luxloop.spec.errors import InputError, LuxloopWarning, WriteError
 from luxloop.support.files import check_writable, write_atomically
 
 Sources = Iterable[str | Path | None]
@@ -63,6 +64,19 @@ class OutputKind:
     def _is_read(self, path: Path, source: Path) -> bool:
         within = self.is_data and source.resolve() in path.resolve().parents
         return within or path.samefile(source)
+
+
+class WriteWarning(LuxloopWarning):
+    """A file could not be written, but the results are there. A command then exits with 2."""
+
+
+@contextmanager
+def keeping_results() -> Iterator[None]:
+    """Warn of a write that fails after the work is done, so that the results still come out."""
+    try:
+        yield
+    except (WriteError, InputError) as error:
+        warnings.warn(str(error), WriteWarning, stacklevel=1)
 
 
 def npz_with(*arrays: str) -> Callable[[Path], bool]:

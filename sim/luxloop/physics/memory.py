@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from luxloop.physics.loop import Loop
-from luxloop.physics.plant import Plant
+from luxloop.physics.stepping import Plant
 
 _KICK = 4096  # samples
 _MOST_TRIPS = 250

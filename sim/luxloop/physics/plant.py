@@ -6,34 +6,17 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from luxloop.physics.loop import RESIDUE, Loop
+from luxloop.physics.stepping import Plant as Plant
 from luxloop.spec.errors import InputError
 
 # The command line imports this module, and must start without NumPy.
 if TYPE_CHECKING:
     from luxloop.physics.node_equation import NodeEquation
-    from luxloop.spec.arrays import Codes
 
 _DECAY = -math.log(RESIDUE)
-
-
-class Plant(Protocol):
-    """A deterministic function from DAC codes to ADC codes, however they are cut into blocks.
-
-    It may also have ``attenuate(decibels)``, which sets the strength of its feedback.
-    """
-
-    @property
-    def latency(self) -> int:
-        """Samples that the board adds between the plant's answer and its ADC port; at least 1."""
-
-    def restart(self, seed: int) -> None:
-        """Go back to rest, with a new stream of noise."""
-
-    def step(self, dac: Codes) -> Codes:
-        """The ADC code that answers each DAC code, ``latency`` aside."""
 
 
 @dataclass(frozen=True)

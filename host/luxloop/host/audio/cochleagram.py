@@ -17,16 +17,20 @@ class Cochleagram(np.ndarray[Any, np.dtype[np.floating[Any]]]):
     Attributes
     ----------
     front_end : the `FrontEnd` that made it from a recording, or None if it came ready-made.
+    original : if noise was added, the content key of the clean one, by which copies are found.
     """
 
     front_end: Any
+    original: bytes | None = None
 
     # Below that of a plain array, so that `np.dot` and `np.concatenate` give plain arrays.
     __array_priority__ = -1.0
 
-    def __new__(cls, array: ArrayLike, front_end: Any = None) -> Cochleagram:
+    def __new__(
+        cls, array: ArrayLike, front_end: Any = None, original: bytes | None = None
+    ) -> Cochleagram:
         cochleagram = np.asarray(array).view(cls)
-        cochleagram.front_end = front_end
+        cochleagram.front_end, cochleagram.original = front_end, original
         return cochleagram
 
     def __array_finalize__(self, source: object) -> None:
@@ -36,4 +40,4 @@ class Cochleagram(np.ndarray[Any, np.dtype[np.floating[Any]]]):
         return array[()] if return_scalar else np.asarray(array)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Cochleagram, (np.asarray(self), self.front_end)
+        return Cochleagram, (np.asarray(self), self.front_end, self.original)

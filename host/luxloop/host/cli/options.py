@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
 
 from luxloop.host import defaults
-from luxloop.host.cli.choices import TAKEN_BY
+from luxloop.host.cli import hardware
+from luxloop.host.cli.figure_format import figure_format_option
 
 Command = Callable[..., Any]
-FILE = click.Path(dir_okay=False, path_type=Path)
+FILE = hardware.FILE
 
 
 def _group(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -124,65 +124,36 @@ reservoir_options = _group(
     click.option("--seed", default=0, type=click.IntRange(0), help="Of masks and noise."),
 )
 
-board_option = click.option(
-    "--board",
-    default="twin",
-    metavar="BOARD",
-    help="What runs it: twin, rtl, ideal, chip, twin:ulx3s, rtl:ulx3s, xdma:N or serial:PORT.",
-)
-calibration_option = click.option("--calibration", type=FILE, help="From `luxloop calibrate`.")
-bench_options = _group(
-    click.option("--bench", type=FILE, help="The simulated bench's true values, as TOML or JSON."),
-    _defaulting("--sample-rate", float, "The clock.", "205e6", metavar="HZ"),
-    _defaulting("--dac-limit", float, "The most of its full scale that the DAC may give.", 1),
-)
-
 model_options = _group(
-    click.option("--reservoir", type=click.Choice(list(TAKEN_BY)), default="delay"),
+    click.option("--reservoir", type=click.Choice(defaults.RESERVOIRS), default="delay"),
     reservoir_options,
-    click.option("--readout", type=click.Choice(defaults.READOUTS), default="pooled"),
+    click.option(
+        "--readout", default="pooled", metavar="NAME", help="Such as pooled, mean or vote."
+    ),
+    click.option(
+        "--direct/--no-direct",
+        default=None,
+        help="A linear path from past inputs.  [default: for your own series]",
+    ),
     click.option("--ridge", type=float, help="Ridge strength.  [default: cross-validated]"),
-    board_option,
-    bench_options,
-    calibration_option,
+    hardware.board_option,
+    hardware.bench_options,
+    hardware.calibration_option,
+    hardware.digital_delay_option,
 )
 
-data_options = _group(
-    click.option("--test", metavar="DATA", help="Test on this data."),
+result_options = _group(
     click.option(
-        "--folds",
-        callback=_folds,
-        metavar="K|speaker",
-        help="Cross-validate all the data in K folds, or leave one speaker out at a time.",
+        "--repeats",
+        default=1,
+        type=click.IntRange(1, defaults.MOST_REPEATS),
+        help="Seeds to average over.",
     ),
     click.option(
-        "--snr",
-        type=float,
-        metavar="DB",
-        help="Add babble at this SNR; or the noise of channel-equalisation, by default at 20.",
+        "--controls", is_flag=True, help="Test the same reservoir with its loop open too."
     ),
-    click.option("--noise", type=FILE, help="Add this recording in place of babble."),
-)
-
-series_options = _group(
-    click.option("--target", multiple=True, metavar="COLUMN,...", help="Of a series in CSV."),
-    click.option(
-        "--inputs", multiple=True, metavar="COLUMN,...", help="Its inputs.  [default: the rest]"
-    ),
-    _defaulting("--time", str, "What orders its rows.", "found by name", metavar="COLUMN|none"),
-    _defaulting("--horizon", int, "Forecast this many steps ahead.", "0; mackey-glass 1"),
-    _defaulting("--test-share", float, "The end of a series that is tested.", "0.2, or by task"),
-    _defaulting("--washout", int, "First steps not trained on.", "a tenth, to 100; tasks 200"),
-    _defaulting("--steps", int, "The length of a built-in series.", "by task"),
-    _defaulting("--lags", int, "How far back memory-capacity asks.", "twice the nodes, to 400"),
-)
-
-repeat_options = _group(
-    click.option("--repeats", default=1, type=click.IntRange(1), help="Seeds to average over."),
     worker_options,
-)
-
-output_options = _group(
     click.option("--out", type=FILE, help="Save the model here."),
     click.option("--export-states", type=FILE, help="Save all states as .npz or .mat."),
+    figure_format_option,
 )

@@ -1,30 +1,38 @@
 """How commands speak: results on standard output, and everything else on standard error."""
 
 import json
+import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from statistics import stdev
+from io import TextIOWrapper
 from typing import Any
 
 import click
 
 from luxloop.spec.errors import DataWarning, InputError, LuxloopError, LuxloopWarning
+from luxloop.support.outputs import WriteWarning
 
 BAD_INPUT = 2
 FAILED = 1
 INTERRUPTED = 130
+_UNWRITTEN = "luxloop.unwritten"
 
 
 class Commands(click.Group):
     """Turns the errors that are meant for users into a message and an exit status."""
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, TextIOWrapper):  # users' text may be more than it can encode
+                stream.reconfigure(errors="backslashreplace")
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = _show
                 # Whatever filters the environment sets, the notes must be whole.
                 warnings.simplefilter("always", LuxloopWarning)
-                return super().invoke(ctx)
+                super().invoke(ctx)
+            if ctx.meta.get(_UNWRITTEN):
+                ctx.exit(BAD_INPUT)
         except BrokenPipeError:
             raise
         except (LuxloopError, OSError) as error:
@@ -55,7 +63,10 @@ def _notes() -> list[str]:
 
 
 def _show(message: Warning | str, *_: Any, **__: Any) -> None:
-    note(str(message) if isinstance(message, DataWarning) else f"Warning: {message}")
+    if isinstance(message, WriteWarning):
+        click.get_current_context().meta[_UNWRITTEN] = True
+    prefix = {DataWarning: "", WriteWarning: "Error: "}.get(type(message), "Warning: ")  # type: ignore[arg-type]
+    note(f"{prefix}{message}")
 
 
 def print_json(result: Mapping[str, Any]) -> None:
@@ -71,17 +82,6 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for number, line in enumerate(lines):
         padded = (cell + " " * (w - cell_len(cell)) for cell, w in zip(line, widths, strict=True))
         click.secho("  ".join(padded).rstrip(), bold=number == 0)
-
-
-def percent(fraction: float) -> str:
-    return f"{100 * fraction:.2f} %"
-
-
-def error_over_seeds(errors: Sequence[float]) -> str:
-    mean = percent(sum(errors) / len(errors))
-    if len(errors) == 1:
-        return mean
-    return f"{mean} ± {100 * stdev(errors):.2f} (sd of {len(errors)} seeds)"
 
 
 def _printable(text: str) -> str:

@@ -3,103 +3,166 @@
 from __future__ import annotations
 
 import time
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from luxloop.host.cli import choices, series
+from luxloop.host.cli import choices, hardware
 from luxloop.host.cli import options as shared
-from luxloop.host.cli.output import note, percent, print_json, print_table
-from luxloop.physics.bench import Bench
-from luxloop.spec.errors import InputError
+from luxloop.host.cli.data_options import table_arguments, table_options
+from luxloop.host.cli.output import note, print_json, print_table, status
+from luxloop.spec.errors import InputError, SequenceError
 
 if TYPE_CHECKING:
     from luxloop.host.data.dataset import Dataset
     from luxloop.host.learning.classifier import ReservoirClassifier
-    from luxloop.host.learning.estimator import ReservoirEstimator
+    from luxloop.host.learning.regressor import ReservoirRegressor
     from luxloop.spec.arrays import Labels
+
+
+@dataclass(frozen=True)
+class _Answers:
+    """For JSON; as a table's columns, by heading; and lines that give the error."""
+
+    summary: dict[str, Any]
+    columns: Sequence[tuple[str, Sequence[str]]]
+    lines: Sequence[str]
 
 
 @click.command()
 @click.argument("model_path", metavar="MODEL", type=shared.FILE)
 @click.argument("data", nargs=-1, required=True)
 @click.option("--board", metavar="BOARD", help="[default: the one it was trained on]")
-@shared.bench_options
-@shared.calibration_option
+@hardware.bench_options
+@hardware.calibration_option
+@hardware.digital_delay_option
+@table_options
 @shared.json_option
 def predict(
     model_path: Path, data: tuple[str, ...], board: str | None, as_json: bool, **options: Any
 ) -> None:
     """Label each sequence in DATA, which are files or folders, with a saved MODEL.
 
-    The margin is the winning score less the next. If DATA has labels, the error is reported too.
-    A model of a series gives its targets for each row of one CSV file.
+    The margin is the winning score less the next. A model of a series gives its targets for each
+    row of one file. If DATA has the answers, the error is reported on all that was not trained on.
     """
-    from luxloop.host.data.dataset import Dataset
-    from luxloop.host.data.inputs import decisions, is_by_frame
-    from luxloop.host.learning.classifier import ReservoirClassifier
-    from luxloop.host.learning.estimator import load_model
-    from luxloop.host.learning.evaluation import naming
-    from luxloop.host.learning.regressor import ReservoirRegressor
+    from luxloop.host.learning import model_file
     from luxloop.support.progress import show_progress
 
     started = time.perf_counter()
-    model = load_model(model_path, board=board)
-    _move_to_bench(model, options)
-    if isinstance(model, ReservoirRegressor):
-        series.predict(model, data, as_json=as_json, started=started)
-        return
-    assert isinstance(model, ReservoirClassifier)
+    model: Any = choices.load_model(model_path, board)
+    model.set_params(**hardware.hardware(options, model.get_params()))
+    answer: Any = {model_file.CLASSIFIER: _label, model_file.REGRESSOR: _forecast}[
+        model.file_format
+    ]
     with show_progress():
-        parts = [_load(model, source) for source in data]
-        inputs = reduce(Dataset.joined, parts)
-        with naming(inputs):
-            given, margins = model.predict_with_margin(inputs.x)
-    note(*inputs.notes)
+        answers = answer(model, data, table_arguments(options))
+    if as_json:
+        ran_on = "none" if model.experiment_ is None else model.setup.board
+        print_json(answers.summary | {"board": ran_on, "seconds": time.perf_counter() - started})
+        return
+    headings, columns = zip(*answers.columns, strict=True)
+    print_table(headings, zip(*columns, strict=True))
+    status(*answers.lines)
 
-    by_frame = is_by_frame(given)
-    true = inputs.y if inputs.y is not None and is_by_frame(inputs.y) == by_frame else None
-    labels = None if true is None else _true_labels(model, decisions(true))
-    predictions, margins = [str(label) for label in decisions(given)], decisions(margins)
-    names = inputs.names
+
+def _label(model: ReservoirClassifier, sources: Sequence[str], reading: dict[str, Any]) -> _Answers:
+    import numpy as np
+
+    from luxloop.host.data.inputs import decisions, is_by_frame
+    from luxloop.host.evaluation import metrics
+    from luxloop.host.evaluation.classification import naming
+    from luxloop.host.learning.copies import sequence_keys
+
+    inputs, broken = _load_all(model, sources, reading)
+    note(*inputs.notes)
+    with naming(inputs):
+        given, margins = model.predict_with_margin(inputs.x)
+    names, by_frame = inputs.names, is_by_frame(given)
+    is_new = ~np.isin(sequence_keys(inputs.x), model.trained_on_)
     if by_frame:
+        lengths = list(map(len, inputs.x))
         names = [
             f"{n}, step {s + 1}"
-            for n, x in zip(names, inputs.x, strict=True)
-            for s in range(len(x))
+            for n, steps in zip(names, lengths, strict=True)
+            for s in range(steps)
         ]
-    wrong = labels and sum(a != b for a, b in zip(predictions, labels, strict=True))
-    if as_json:
-        print_json(
-            {
-                "predictions": predictions,
-                "margins": margins.tolist(),
-                "names": names,
-                "labels": labels,
-                "error": None if not isinstance(wrong, int) else wrong / len(names),
-                "board": "none" if model.experiment_ is None else model.board,
-                "seconds": time.perf_counter() - started,
-            }
-        )
-        return
-    columns = {"Input": names, "Label": predictions, "Margin": [f"{m:.3f}" for m in margins]}
-    if labels:
-        columns["True"] = labels
-    print_table(list(columns), zip(*columns.values(), strict=True))
-    if isinstance(wrong, int):
-        note(f"{wrong} of {len(names)} wrong: {percent(wrong / len(names))}")
+        is_new = np.repeat(is_new, lengths)
+    predictions, margins = [str(label) for label in decisions(given)], decisions(margins)
+    has_labels = inputs.y is not None and is_by_frame(inputs.y) == by_frame
+    labels = _true_labels(model, decisions(inputs.y)) if has_labels else None  # type: ignore[arg-type]
+    summary = {
+        "predictions": predictions,
+        "margins": margins.tolist(),
+        "names": names,
+        "labels": labels,
+        "broken": broken,
+        "error": None,
+    }
+    columns = [("Input", names), ("Label", predictions), ("Margin", [f"{m:.3f}" for m in margins])]
+    if labels is None:
+        return _Answers(summary, columns, [])
+    if not is_new.all():
+        note(f"{(~is_new).sum()} of these were trained on, and are left out of the score.")
+    true, found = np.array(labels)[is_new], np.array(predictions)[is_new]
+    lines, text = [], metrics.ERROR_RATE.text
+    if len(true):
+        rate, balanced = metrics.error_rate(true, found), metrics.balanced_error_rate(true, found)
+        summary |= {"error": rate, "balanced_error": balanced}
+        lines = [f"{(true != found).sum()} of {len(true)} wrong: {text([rate])}"]
+        lines += [f"Balanced error: {text([balanced])}"] * metrics.is_uneven(true)
+    return _Answers(summary | {"test_count": len(true)}, [*columns, ("True", labels)], lines)
 
 
-def _move_to_bench(model: ReservoirEstimator, options: choices.Options) -> None:
-    """A bench or a calibration that is named replaces both of the model's own."""
-    if options["bench"] is not None or options["calibration"] is not None:
-        model.set_params(**choices.hardware(options))
-    elif changes := choices.bench_changes(options):
-        choices.check_dac_limit(changes, model.calibration)
-        model.bench = replace(model.bench or model.known_bench or Bench(), **changes)
+def _forecast(
+    model: ReservoirRegressor, sources: Sequence[str], reading: dict[str, Any]
+) -> _Answers:
+    import numpy as np
+
+    from luxloop.host.data.series import load_series_inputs
+    from luxloop.host.evaluation import regression
+
+    if len(sources) > 1:
+        raise InputError(f"a model of a series takes one file at a time, not {len(sources)}")
+    recipe = model.recipe_ or {"inputs": model.channels_}
+    series, times = load_series_inputs(sources[0], recipe, **reading)
+    note(*series.notes)
+    if not recipe.get("inputs") and len(series.channels) > 1:
+        note(f"The model names no inputs; they are taken as {', '.join(series.channels)}.")
+    if first := regression.unsettled_steps(model, series, sources[0]):
+        note(f"The first {first} rows are the washout, in which the reservoir warms up.")
+    try:
+        given = model.predict(regression.with_lead(model, series))[-len(series) :]
+    except SequenceError as error:
+        raise InputError(regression.place_in_series(model, series, error)) from None
+    table, metric = given.reshape(len(given), -1), regression.metric_of(series)
+    scored = np.flatnonzero(regression.scored_steps(model, series, model.trained_on_))
+    known, error_found, lines = series.y.reshape(len(series.y), table.shape[1])[scored], None, []
+    if len(known) > 1 and np.ptp(known, axis=0).all():
+        error_found = metric.of(known, table[scored])
+        lines = [f"{metric.heading} over {len(known)} steps: {metric.text([error_found])}"]
+    targets = series.targets or [f"target {number + 1}" for number in range(table.shape[1])]
+    horizon = recipe.get("horizon", 0)
+    summary = {
+        "predictions": given.tolist(),
+        "targets": list(targets),
+        "horizon": horizon,
+        "times": times,
+    }
+    summary |= {
+        "washout": first,
+        "metric": metric.name,
+        "error": error_found,
+        "test_count": len(known),
+    }
+    columns = [("Time", times) if times else ("Step", [str(n + 1) for n in range(len(table))])]
+    for name, values in zip(targets, table.T, strict=True):
+        columns.append((f"{name} (+{horizon})" if horizon else name, [f"{v:.8g}" for v in values]))
+    return _Answers(summary, columns, lines)
 
 
 def _true_labels(model: ReservoirClassifier, true: Labels) -> list[str] | None:
@@ -117,10 +180,33 @@ def _true_labels(model: ReservoirClassifier, true: Labels) -> list[str] | None:
     return labels
 
 
-def _load(model: ReservoirClassifier, source: str) -> Dataset:
+def _load_all(
+    model: ReservoirClassifier, sources: Sequence[str], reading: dict[str, Any]
+) -> tuple[Dataset, list[str]]:
+    """All that can be read, and a message for each broken recording."""
+    from luxloop.host.audio.front_end import BrokenRecordingsError
+    from luxloop.host.data.dataset import Dataset
+
+    parts = []
+    problems: dict[Path, str] = {}
+    for source in sources:
+        try:
+            parts.append(_load(model, source, reading))
+        except BrokenRecordingsError as error:
+            problems |= error.problems
+    if not parts:
+        raise BrokenRecordingsError(problems)
+    note(*problems.values())
+    broken = [*problems.values(), *(message for part in parts for message in part.broken)]
+    return reduce(Dataset.joined, parts), broken
+
+
+def _load(model: ReservoirClassifier, source: str, reading: dict[str, Any]) -> Dataset:
     from luxloop.host.data.load import load_inputs
 
-    inputs = load_inputs(source, front_end=model.front_end_)
+    inputs = load_inputs(
+        source, front_end=model.front_end_, channels=model.channels_, skip_broken=True, **reading
+    )
     is_audio = getattr(inputs.x[0], "front_end", None) is not None
     if is_audio != (model.front_end_ is not None):
         trained_on = "recordings" if model.front_end_ else "arrays of numbers"

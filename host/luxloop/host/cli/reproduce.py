@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from luxloop.host.cli import options as shared
-from luxloop.host.cli.output import note, print_json, print_table
+from luxloop.host.cli.output import note, print_json, print_table, status
 
 
 @click.command()
@@ -34,12 +34,14 @@ def reproduce(paper: str, out: Path | None, as_json: bool, **options: Any) -> No
     started = time.perf_counter()
     name = paper + "-own-data" * (options["data"] is not None) + "-quick" * options["quick"]
     folder = out or Path("runs", name)
-    note(f"{'Going on with' if any(folder.glob('*.json')) else 'Starting'} the run in {folder}")
+    status(f"{'Going on with' if any(folder.glob('*.json')) else 'Starting'} the run in {folder}")
     with show_progress():
         done = run.reproduce(paper, folder, **options)
 
     report = done.report
     note(*dict.fromkeys(line for task in done.results["tasks"].values() for line in task["notes"]))
+    if options["quick"]:
+        note("A quick run is too small to judge a claim: leave --quick out for verdicts.")
     if as_json:
         print_json(
             {
@@ -55,6 +57,4 @@ def reproduce(paper: str, out: Path | None, as_json: bool, **options: Any) -> No
     print_table(report.headline.header, report.headline.rows)
     click.echo()
     print_table(("In simulation", "Claim"), [(each.verdict, each.text) for each in report.claims])
-    if options["quick"]:
-        note("This was a quick run: rely on the verdicts of a full one.")
-    note(f"Wrote {done.files[0]}, with its plots and tables beside it")
+    status(*(f"Wrote {page}, with its plots and tables beside it" for page in done.files[:1]))

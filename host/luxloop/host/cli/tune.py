@@ -7,16 +7,10 @@ from typing import Any
 import click
 
 from luxloop.host import defaults
-from luxloop.host.cli import choices
 from luxloop.host.cli import options as shared
-from luxloop.host.cli.output import error_over_seeds, note, print_json, print_table
-from luxloop.host.cli.train import (
-    baseline_row,
-    check_outputs,
-    load_data,
-    what_was_tested,
-    write_outputs,
-)
+from luxloop.host.cli import training
+from luxloop.host.cli.data_options import data_options, series_options
+from luxloop.host.cli.output import status
 
 
 @click.command()
@@ -36,17 +30,25 @@ from luxloop.host.cli.train import (
     "Masks: input, interlayer, masks (all), mask0, mask1, ...  "
     "[default: alpha,beta; template; or interlayer]",
 )
-@click.option("--budget", type=int, help="Most runs of the board.  [default: by method]")
-@click.option("--batch", type=int, help="Candidates proposed at once.  [default: by method]")
+@click.option(
+    "--budget",
+    type=click.IntRange(1, defaults.MOST_BUDGET),
+    help="Most runs of the board.  [default: by method]",
+)
+@click.option(
+    "--batch",
+    type=click.IntRange(1, defaults.MOST_BATCH),
+    help="Candidates proposed at once.  [default: by method]",
+)
 @click.option(
     "--run-dir",
     type=click.Path(file_okay=False, path_type=Path),
     help="Record the search here, and resume from here.  [default: under runs/]",
 )
-@shared.data_options
+@data_options
+@series_options
 @shared.model_options
-@shared.repeat_options
-@shared.output_options
+@shared.result_options
 @shared.json_option
 def tune(data: str, as_json: bool, **options: Any) -> None:
     """Search for better settings or masks on training data, then test the start and the result.
@@ -54,60 +56,47 @@ def tune(data: str, as_json: bool, **options: Any) -> None:
     After an interruption, the same command resumes.
     """
     from luxloop.host.data.load import load_tuning_set
-    from luxloop.host.search import tuning
+    from luxloop.host.search.tuning import tune_task
     from luxloop.support.progress import show_progress
 
     started = time.perf_counter()
-    check_outputs(options, sources=[data, options["test"]])
-    model = choices.classifier(options)
-    names = ("method", "over", "budget", "batch", "folds", "repeats", "run_dir")
+    training.check_outputs(data, options)
+    names = ("method", "over", "budget", "batch", "repeats", "controls", "run_dir", "figure_format")
+    how = {name: options[name] for name in (*names, "workers", "scheduler")}
     with show_progress():
-        training, test = load_data(data, options)
-        set_apart = None if test else load_tuning_set(data, noise=choices.noise(options))
-        result = tuning.tune(
-            model,
-            training,
-            test,
-            tuning=set_apart,
-            workers=options["workers"],
-            scheduler=options["scheduler"],
-            **{name: options[name] for name in names},
-        )
-        written = write_outputs(result.model, training, test, options)
-
-    name, board = choices.describe(model)
+        model, task = training.open_task(data, options)
+        set_apart = None if task.test else load_tuning_set(data, noise=training.noise(options))
+        result = tune_task(model, task, set_apart, **how)
+        files = [path for path in [result.run_dir / "model.npz"] if path.exists()]
+        files += training.write_outputs(task, result.model, options)
     summary: dict[str, Any] = result.summary | {
         "method": options["method"],
-        "board": board,
         "run_dir": str(result.run_dir),
-        "files": [str(path) for path in (result.run_dir / "model.npz", *written)],
-        "seconds": time.perf_counter() - started,
     }
+    stages = {", start": summary["start_errors"], ", tuned": summary["errors"]}
+    if not as_json:
+        click.echo(f"{data}: {summary['evaluations']} evaluations on {summary['searched_on']}")
+    training.report(data, result.model, summary, stages, files, as_json=as_json, started=started)
     if as_json:
-        print_json(summary)
         return
-    click.echo(f"{data}: {summary['evaluations']} evaluations on {summary['searched_on']}")
-    click.echo(what_was_tested(summary))
-    rows = [
-        (f"{name}, {stage}", board, summary["readout"], error_over_seeds(summary[key]))
-        for stage, key in (("start", "start_errors"), ("tuned", "errors"))
-    ]
-    rows.append(baseline_row(summary))
-    print_table(("Reservoir", "Board", "Readout", "Error"), rows)
     losses = summary["start_loss"], summary["loss"]
     verdict = "" if losses[1] < losses[0] else ": nothing beat the start"
-    click.echo(f"Loss on training data {losses[0]:.5f} to {losses[1]:.5f}{verdict}")
+    click.echo(f"Loss on training data {losses[0]:.5g} to {losses[1]:.5g}{verdict}")
     for repeat, settings in enumerate(summary["settings"]):
         if settings:
-            click.echo(f"--seed {options['seed'] + repeat} {_flags(settings)}")
-    note(f"The record and its plots are in {result.run_dir}")
-    note(*(f"Wrote {path}" for path in summary["files"]))
+            click.echo(f"--seed {options['seed'] + repeat} {_flags(settings, model, result.model)}")
+    status(f"The record and its plots are in {result.run_dir}")
 
 
-def _flags(settings: dict[str, Any]) -> str:
-    """The settings as `luxloop train` takes them."""
+def _flags(settings: dict[str, Any], start: Any, tuned: Any) -> str:
+    """The settings as `luxloop train` takes them. A clock that was searched must not be matched."""
+    clock = {"sample_rate", "samples_per_node"}
+    unmatched = getattr(start, "match_clock", False) and bool(clock & set(settings))
+    if unmatched:
+        slot, rate = tuned.reservoir.samples_per_node, tuned.bench_.sample_rate
+        settings = {"sample_rate": rate, "samples_per_node": slot} | settings
     listed = {name: v if isinstance(v, list) else [v] for name, v in settings.items()}
-    return " ".join(
+    return "--no-match-clock " * unmatched + " ".join(
         f"--{name.replace('_', '-')} {','.join(f'{value:.12g}' for value in values)}"
         for name, values in listed.items()
     )

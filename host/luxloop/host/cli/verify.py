@@ -3,7 +3,6 @@
 import time
 from contextlib import closing
 from dataclasses import asdict
-from functools import partial
 from typing import Any
 
 import click
@@ -44,26 +43,17 @@ def verify(data: str, wanted: int | None, as_json: bool, **options: Any) -> None
     from luxloop.host.data.dataset import Dataset
     from luxloop.host.data.load import load_dataset
     from luxloop.host.data.series import load_series
-    from luxloop.host.learning.classifier import ReservoirClassifier
-    from luxloop.host.learning.evaluation import naming
-    from luxloop.host.learning.reservoirs import DelayReservoir
+    from luxloop.host.evaluation.classification import naming
     from luxloop.host.learning.scaling import Scaler
     from luxloop.support.progress import show_progress
 
     started = time.perf_counter()
     is_series = data in defaults.TASKS
-    delay = partial(DelayReservoir.for_series, data) if is_series else None
     fpga = fpga_named(options["build"])
-    names = fpga.twin, fpga.rtl
-    model = ReservoirClassifier(
-        choices.reservoir(options, delay),
-        board=names[0],
-        seed=options["seed"],
-        **hardware.hardware(options),
-    )
-    if is_series and options["match_clock"] is None:
-        options["match_clock"] = True
-    model = choices.with_clock(model, options)
+    model = choices.estimator(options | {"board": fpga.twin}, of_series=is_series)
+    if is_series:
+        model.set_params(reservoir=model.reservoir_for(data))
+    model = choices.with_clock(model, options).pinned()
     with show_progress():
         training, test = (
             (Dataset([load_series(data)[0].x], None, [data]), None)
@@ -78,9 +68,10 @@ def verify(data: str, wanted: int | None, as_json: bool, **options: Any) -> None
         chosen = pool.take(np.arange(count) * len(pool) // count)
         with naming(chosen):
             experiment = model.check(chosen.x)
-        assert experiment is not None
         inputs = Scaler.fit(training.x).apply(chosen.x)
-        twin, rtl = (open_board(name, model.bench, model.calibration) for name in names)
+        twin, rtl = (
+            open_board(name, model.bench, model.calibration) for name in (fpga.twin, fpga.rtl)
+        )
         assert isinstance(twin, Driver) and isinstance(rtl, Driver)
         with closing(twin), closing(rtl):
             result = compare_boards(twin, rtl, experiment, inputs, seed=options["seed"])
@@ -92,7 +83,7 @@ def verify(data: str, wanted: int | None, as_json: bool, **options: Any) -> None
         timing = {"utterances": result.sequences, "cycles": cycles, "node_cycles": node_cycles}
         print_json(asdict(result) | timing | {"seconds": time.perf_counter() - started})
     else:
-        size = choices.describe(model)[0]
+        size = model.reservoir.describe()
         click.echo(f"{data}: {size}, {fpga.simulation}, twin against the Verilog under Verilator")
         counts = (result.sequences, result.words, result.mismatches, cycles, node_cycles)
         header = ("Sequences", "State words", "Mismatches", "Cycles", "Node cycles")

@@ -14,10 +14,8 @@ from luxloop.spec.errors import InputError, SequenceError
 _MOST_SINGLE_EXAMPLES = 100
 
 
-def check_sequences(x: Any, *, channels: int | None = None) -> list[Floats]:
+def check_sequences(x: Iterable[Any], *, channels: int | None = None) -> list[Floats]:
     """``x`` as finite ``(frames, channels)`` arrays, all with the same channels."""
-    if isinstance(x, str | bytes) or not isinstance(x, Iterable):
-        raise InputError(f"x must be a list of (frames, channels) arrays, not {type(x).__name__}")
     sequences = [_check_sequence(index, item) for index, item in enumerate(x)]
     if not sequences:
         raise InputError("there are no sequences")
@@ -41,11 +39,7 @@ def _check_sequence(index: int, item: Any) -> Floats:
     if frames.size == 0:
         raise SequenceError(index, "is empty")
     if frames.ndim != 2:
-        raise SequenceError(
-            index,
-            f"has shape {frames.shape}, not (frames, channels); "
-            "x is a list of such arrays, even for one sequence or one channel",
-        )
+        raise SequenceError(index, f"has shape {frames.shape}, not (frames, channels)")
     if isinstance(frames, np.ma.MaskedArray):
         frames = frames.filled(np.nan)
     if not np.isfinite(frames).all():
@@ -60,8 +54,10 @@ def label_array(y: Any) -> Labels:
 
     If each sequence has a list or an array of labels, one a frame, those are the items.
     """
-    if isinstance(y, str | bytes) or not isinstance(y, Iterable):
-        raise InputError(f"y must be a list with a label for each sequence, not {y!r}")
+    if isinstance(y, str | bytes) or not (isinstance(y, Iterable) or hasattr(y, "__array__")):
+        raise InputError(
+            f"y should be a 1d array or a list, with a label for each sequence, not {y!r}"
+        )
     if hasattr(y, "__array__"):
         y = np.asarray(y)
         y = y[:, 0] if y.shape[1:] == (1,) else y
@@ -115,18 +111,29 @@ def encode_labels(y: Any, count: int, *, for_training: bool = True) -> tuple[Lab
         return found, np.fromiter(parts, object, count)
     values = labels.tolist()
     for index, label in enumerate(values):
-        if isinstance(label, float) and np.isnan(label):
-            raise SequenceError(index, "has NaN for a label")
+        if _is_missing(label):
+            raise SequenceError(
+                index, f"has {str(label).replace('nan', 'NaN')} for a label, which names no class"
+            )
     places = {label: place for place, label in reversed(list(enumerate(values)))}
     classes = sorted(places, key=places.__getitem__)
     with suppress(TypeError):
         classes = sorted(classes)
     if for_training and len(classes) < 2:
-        raise InputError(f"every sequence is labelled {classes[0]!r}: training needs two classes")
+        raise InputError(
+            f"every sequence is labelled {classes[0]!r}: training needs more than one class"
+        )
     if for_training and len(classes) == count > _MOST_SINGLE_EXAMPLES:
-        raise InputError(f"all {count} labels differ: they must name classes, not sequences")
+        raise InputError(
+            f"all {count} labels differ: they must name classes, not sequences or continuous values"
+        )
     numbers = {label: number for number, label in enumerate(classes)}
     return labels[[places[c] for c in classes]], np.array([numbers[v] for v in values], np.intp)
+
+
+def _is_missing(label: object) -> bool:
+    """None, or a value that does not equal itself: NaN, and pandas' NA and NaT."""
+    return label is None or (label == label) is not True
 
 
 def fingerprint(arrays: Sequence[Floats | Indices]) -> str:
@@ -136,3 +143,8 @@ def fingerprint(arrays: Sequence[Floats | Indices]) -> str:
         digest.update(repr(array.shape).encode())
         digest.update(np.ascontiguousarray(array, np.float64).data)
     return digest.hexdigest()
+
+
+def content_key(frames: Floats) -> bytes:
+    """Eight bytes that are equal for equal arrays. Adding zero makes -0.0 and 0.0 one value."""
+    return bytes.fromhex(fingerprint([np.asarray(frames) + 0.0])[:16])

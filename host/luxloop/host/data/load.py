@@ -159,8 +159,7 @@ def _locate(source: Source) -> str | Path:
     if not os.path.lexists(source):
         if os.fspath(source) in TASKS:
             raise InputError(
-                f"{os.fspath(source)} is a series, and this needs labelled sequences: give it to "
-                "`luxloop train`, or tune a ReservoirRegressor with scikit-learn's GridSearchCV"
+                f"{os.fspath(source)} is a series, not labelled sequences: load it as one"
             )
         raise InputError(
             f"{os.fspath(source) or repr('')}: no such file or folder, and not a built-in data set "

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from luxloop.host.data import tasks
-from luxloop.host.data.export import exported_split
+from luxloop.host.data.formats.export import exported_split
 from luxloop.host.data.series_file import SeriesFile, read_series_file
 from luxloop.host.data.wording import abridge, warn_of
 from luxloop.host.defaults import TASKS

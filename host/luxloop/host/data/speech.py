@@ -9,10 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from luxloop.host.audio.cochleagram import Cochleagram
 from luxloop.host.audio.front_end import BrokenRecordingsError, FrontEnd
 from luxloop.host.audio.mixer import FEWEST_SOURCES, MOST_SOURCES, Mixer
 from luxloop.host.audio.noise import Noise
 from luxloop.host.data.dataset import Dataset
+from luxloop.host.data.inputs import content_key
 from luxloop.host.data.listing import TEST, TRAIN, Entry, Listing
 from luxloop.spec.arrays import Labels
 
@@ -83,6 +85,16 @@ def input_features(
     return replace(_features(whole, front_end, [*notes, *problems]), broken=problems)
 
 
+def with_noise(
+    front_end: FrontEnd, paths: list[Path], mixer: Mixer, part: str
+) -> list[Cochleagram]:
+    """Copies of a recording get noise of their own, so each remembers what it was without."""
+    noisy = front_end.read(paths, alter=mixer.alteration(part, paths))
+    for each, clean in zip(noisy, front_end.read(paths), strict=True):
+        each.original = content_key(clean)
+    return noisy
+
+
 def _features(
     entries: list[Entry],
     front_end: FrontEnd,
@@ -92,7 +104,7 @@ def _features(
 ) -> Dataset:
     paths = _paths(entries)
     return Dataset(
-        x=list(front_end.read(paths, alter=mixer.alteration(part, paths) if mixer else None)),
+        x=list(with_noise(front_end, paths, mixer, part) if mixer else front_end.read(paths)),
         y=_if_complete([entry.label for entry in entries]),
         names=[str(path) for path in paths],
         speakers=_if_complete([entry.speaker for entry in entries]),

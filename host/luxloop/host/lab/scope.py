@@ -19,6 +19,7 @@ from luxloop.spec.errors import InputError, LimitError
 from luxloop.spec.formats import DAC_BITS, signed_range
 from luxloop.support.outputs import OutputKind, npz_with
 from luxloop.support.progress import track
+from luxloop.tables.trace import read_trace
 
 FORMAT_VERSION = 1
 TRACE_FILE = OutputKind("scope trace", npz_with("format_version", "detector", "alphas"))
@@ -132,17 +133,9 @@ def shaped(shape: str, samples: int, period: int) -> Floats:
 
 
 def read_waveform(path: Path) -> Floats:
-    """Radians, from a `.npy` file or from text with one number a line."""
-    try:
-        if path.suffix.casefold() == ".npy":
-            values = np.load(path, allow_pickle=False).astype(np.float64, casting="same_kind")
-        else:
-            lines = path.read_text("utf-8-sig").splitlines()
-            values = np.array([float(line) for line in lines if line.strip()])
-    except OSError as error:
-        raise InputError(
-            f"{path}: {error.strerror}; a waveform is a file or {', '.join(SHAPES)}"
-        ) from None
-    except (ValueError, TypeError, EOFError, AttributeError) as error:
-        raise InputError(f"{path}: not a list of numbers, one a line ({error})") from None
-    return np.atleast_1d(np.squeeze(values))
+    """Radians, from any file of one channel that `read_trace` takes."""
+    if not path.exists():
+        raise InputError(f"{path}: no such file; a waveform is a file or {', '.join(SHAPES)}")
+    if len((trace := read_trace(path)).channels) > 1:
+        raise InputError(f"{path}: a waveform has one channel, not {', '.join(trace.channels)}")
+    return trace.samples[:, 0]

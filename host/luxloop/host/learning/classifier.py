@@ -2,77 +2,83 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import ast
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
 from luxloop.boards.opening import Board
 from luxloop.driver.calibration import Calibration
-from luxloop.host.data.inputs import (
-    check_labels,
-    check_sequences,
-    decisions,
-    encode_labels,
-    is_by_frame,
-)
+from luxloop.host.data.inputs import check_labels, decisions, encode_labels, is_by_frame
 from luxloop.host.data.labels import meaning
-from luxloop.host.learning import diffusion
-from luxloop.host.learning.estimator import ReservoirEstimator, job_seed, readout_rows
-from luxloop.host.learning.model_file import CLASSIFIER, Stored, label_arrays, stored_labels
-from luxloop.host.learning.readout import STEP, Readout, check_kind, gather, strengths_to_try
+from luxloop.host.learning.copies import originals, sequence_keys
+from luxloop.host.learning.estimator import ReservoirEstimator
+from luxloop.host.learning.layouts import Columns
+from luxloop.host.learning.model_file import CLASSIFIER, Stored
+from luxloop.host.learning.readouts import Readout, as_readout
+from luxloop.host.learning.readouts.framewise import StepReadout
 from luxloop.host.learning.reservoirs import Reservoir
-from luxloop.host.learning.scaling import Scaler
-from luxloop.host.workers import one_thread
+from luxloop.host.learning.ridge import STRENGTHS
+from luxloop.host.learning.targets import FOLDS, Targets, one_against_rest, stratified_folds
 from luxloop.physics.bench import Bench
-from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats, Labels
-from luxloop.spec.checks import positive_number
 from luxloop.spec.errors import InputError, SequenceError
-from luxloop.support.progress import track
 
 if TYPE_CHECKING:
     from luxloop.host.audio.front_end import FrontEnd
 
-_FEW_SEQUENCES = 1000
-
 
 class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
-    """Labels sequences. ``x`` is a list of ``(frames, channels)`` arrays of any lengths.
+    """Labels sequences, with ridge regression on the states of a reservoir.
 
-    ``y`` has a label for each sequence; or a list with one for each frame, and then so do the
-    predictions, whatever ``readout`` is.
+    ``X`` is a list of ``(frames, channels)`` arrays or data frames, of any lengths; or a table
+    whose rows are sequences of one channel. ``y`` has a label for each sequence; or a list with one
+    for each frame, and then so do the predictions, whatever ``readout`` is.
 
     Parameters
     ----------
-    reservoir : a `DelayReservoir` (by default, 6 x 50), a `CellularReservoir`, an
-        `EchoStateReservoir` or a `NoReservoir`.
-    readout : ``"pooled"``, ``"mean"``, ``"vote"``, or on the chip board ``"diffusion"``.
-    ridge : the ridge strength; by default it is cross-validated on the training data.
-    board : ``"twin"``, ``"rtl"``, ``"ideal"``, ``"chip"``, or a board that is already open.
-    bench : the true values of a simulated bench; by default the calibration's, or else nominal.
-    calibration : what `calibrate` measured. A real board needs it.
-    seed : of the masks and the simulated noise.
+    reservoir : DelayReservoir, CellularReservoir, EchoStateReservoir or NoReservoir
+        By default a delay reservoir of 6 x 50.
+    readout : str or Readout
+        "pooled", "mean", "vote", on the chip board "diffusion", or one of your own.
+    ridge : float, optional
+        The ridge strength. By default it is cross-validated on the training data.
+    board : str or board
+        A name such as "twin", "rtl" or "ideal", or what `open_board` gave.
+    bench : Bench, optional
+        The true values of a simulated bench; by default the calibration's, or else nominal.
+    calibration : Calibration, optional
+        What `calibrate` measured. A real board needs it.
+    seed : int
+        Of the masks and the simulated noise.
 
     Attributes
     ----------
-    classes_, scaler_, readout_ : what training found.
-    experiment_ : the masks and settings that run on the board; None with no reservoir.
-    bench_ : the bench that it was trained on, as far as that was known.
-    front_end_ : what made the training data from recordings, if anything.
-    provenance_ : the data, board, versions and time of training.
+    classes_, scaler_, readout_, n_features_in_, feature_names_in_
+        What training found.
+    experiment_
+        The masks and settings that run on the board; None with no reservoir.
+    bench_, front_end_, provenance_
+        The bench, the cochlear model if there was one, and the data, versions and time.
+
+    Examples
+    --------
+    >>> train, test = load_dataset("vowels")
+    >>> ReservoirClassifier().fit(train.x, train.y).score(test.x, test.y) > 0.95
+    True
     """
 
     file_format = CLASSIFIER
+    _harmless = 0.01
 
     def __init__(
         self,
         reservoir: Reservoir | None = None,
         *,
-        readout: str = "pooled",
+        readout: str | Readout = "pooled",
         ridge: float | None = None,
         board: str | Board = "twin",
         bench: Bench | None = None,
@@ -87,87 +93,70 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
         self.calibration = calibration
         self.seed = seed
 
-    def fit(self, x: Any, y: Any, channels: Sequence[str] = ()) -> Self:
-        """Train. Any names of ``channels`` are kept, for `luxloop predict` to check files by."""
-        sequences = check_sequences(x)
+    def fit(self, X: Any, y: Any, channels: Sequence[str] = ()) -> Self:
+        """Train. Any names of ``channels`` are kept, to match files and data frames by."""
+        sequences, columns = self._read(X, None)
+        columns = self._named(columns, channels)
         front_end = _front_end(sequences, getattr(sequences[0], "front_end", None))
-        classes, targets = encode_labels(check_labels(y, sequences), len(sequences))
-        kind = check_kind(self.readout, targets)
-        ridge = None if self.ridge is None else positive_number("ridge", self.ridge)
-        experiment = self.check(sequences)
-        self._warn_of_resonance(experiment)
-        scaler = Scaler.fit(sequences)
-        inputs = scaler.apply(sequences)
-        # On matrices this small, more threads gain little, and on a busy machine lose tenfold.
-        with one_thread(), self._opened(experiment) as board:
-            states = self._run(board, experiment, inputs, "Training", job_seed(self.seed, inputs))
-            regression = gather(kind, readout_rows(experiment, kind, states, inputs), targets)
-            self.readout_ = Readout(kind, regression.solve(strengths_to_try(ridge)))
+        classes, numbers = encode_labels(check_labels(y, sequences), len(sequences))
+        readout, targets = self.encode(sequences, (), y, FOLDS, len(sequences))
+        experiment, scaler, inputs = self._start_training(sequences)
+        self.readout_ = self._train(readout, experiment, inputs, targets)
         self.classes_, self.front_end_ = classes, front_end
-        self._record(scaler, experiment, channels, sequences, [decisions(targets)])
+        self.trained_on_ = np.unique(sequence_keys(sequences))
+        self._record(experiment, scaler, columns, inputs, [*sequences, decisions(numbers)])
         return self
 
-    def check(self, x: Any) -> Experiment | None:
-        """Raise `InputError` unless the board could run ``x``; return what it would run."""
-        sequences = check_sequences(x)
-        if self.readout == "diffusion":
-            diffusion.check_board(self.reservoir, self.board)
-        few_rows = self.readout == "pooled" and len(sequences) <= _FEW_SEQUENCES
-        advice = f"; more cells need pooled, and at most {_FEW_SEQUENCES:,} sequences"
-        return self._draw(sequences, few_rows=few_rows, advice=advice)
+    def encode(
+        self, sequences: Sequence[Floats], inputs: Sequence[Floats], y: Any, folds: int, fitted: int
+    ) -> tuple[Readout, Targets]:
+        classes, numbers = encode_labels(y, len(sequences))
+        readout = self.untrained_readout()
+        if readout.by_frame and not is_by_frame(numbers):
+            raise InputError(f"the {readout.kind} readout needs a label for each frame")
+        if is_by_frame(numbers) and not readout.by_frame:
+            readout = StepReadout()
+        first = originals(sequences[:fitted])
+        if not first.any():
+            raise InputError("every sequence is the same, so there is nothing to learn from")
+        assigned = np.pad(
+            stratified_folds(numbers[:fitted], first, folds), (0, len(numbers) - fitted)
+        )
+        rows = one_against_rest(numbers, len(classes))
+        return readout, Targets(rows, assigned.tolist(), self._strengths(STRENGTHS))
 
-    def states(self, x: Any) -> list[Floats]:
-        """A ``(frames, layers * nodes)`` array for each sequence, with the first layer first."""
-        return list(self.stream_states(x))
-
-    def stream_states(self, x: Any) -> Iterator[Floats]:
-        """As `states`, but one sequence at a time."""
-        return self._stream(self._scaled(x))
-
-    def class_scores(self, x: Any, *, on_host: bool = False) -> Any:
-        """An ``(sequences, classes)`` array; the highest score in each row wins.
+    def class_scores(self, X: Any, *, on_host: bool = False) -> Any:
+        """A ``(sequences, classes)`` array; the highest score in each row wins.
 
         The FPGA computes them if it can, unless ``on_host`` asks for floating point. A model that
         labels frames gives a list of ``(frames, classes)`` arrays.
         """
-        inputs = self._scaled(x)
-        readout, experiment = self.readout_, self.experiment_
-        if readout.kind == "diffusion":
-            diffusion.check_board(self.reservoir, self.board)
-        with self._opened(experiment) as board:
-            seed, held = job_seed(self.seed, inputs), readout.for_fpga(board)
-            if held is not None and not on_host and board.takes_whole(experiment, inputs):
-                results = board.classify(experiment, held, inputs, seed=seed)
-                shown = track(results, f"Running on {board.name}", len(inputs))
-                scores = [readout.combine(result.outputs, result.votes) for result in shown]
-            else:
-                states = self._run(board, experiment, inputs, "Running", seed)
-                if readout.kind == "diffusion" and not on_host:
-                    return diffusion.scores(board, experiment, states, readout, seed)
-                rows = readout_rows(experiment, readout.kind, states, inputs)
-                scores = [readout.scores(each) for each in rows]
-            self._check_limit(board)
-        return scores if readout.kind == STEP else np.array(scores)
+        scores = self._scores(self._inputs(X, strict=True), on_host=on_host)
+        return scores if self.readout_.by_frame else np.array(scores)
 
-    def decision_function(self, x: Any) -> Any:
+    def decision_function(self, X: Any) -> Any:
         """`class_scores`; but for two classes, as scikit-learn wants, the second less the first."""
-        scores = self.class_scores(x)
+        scores = self.class_scores(X)
         return _each(scores, lambda s: s[:, 1] - s[:, 0]) if len(self.classes_) == 2 else scores
 
-    def predict(self, x: Any) -> Labels:
-        """A label for each sequence; or, from a model that labels frames, an array for each."""
-        return self.predict_with_margin(x)[0]
+    def predict(self, X: Any, *, strict: bool = True) -> Labels:
+        """A label for each sequence; or, from a model that labels frames, an array for each.
 
-    def predict_with_margin(self, x: Any) -> tuple[Labels, Floats]:
+        Input far outside the training range is refused; or, if not ``strict``, clipped.
+        """
+        scores = self._scores(self._inputs(X, strict=strict))
+        return self._labels(scores if self.readout_.by_frame else np.array(scores))
+
+    def predict_with_margin(self, X: Any) -> tuple[Labels, Floats]:
         """The labels, and by how much each beat the runner-up's score."""
-        scores = self.class_scores(x)
-        labels = _each(scores, lambda s: self.classes_[s.argmax(axis=1)])
-        return labels, _each(scores, lambda s: np.diff(np.sort(s, axis=1)[:, -2:])[:, 0])
+        scores = self.class_scores(X)
+        margins = _each(scores, lambda s: np.diff(np.sort(s, axis=1)[:, -2:])[:, 0])
+        return self._labels(scores), margins
 
-    def score(self, x: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of sequences, or of frames, that get the right label."""
-        sequences = check_sequences(x)
-        labels, predicted = check_labels(y, sequences), self.predict(sequences)
+        predicted = self.predict(X, strict=False)
+        labels = check_labels(y, self._read(X, self.columns_)[0])
         if is_by_frame(labels) != is_by_frame(predicted):
             unit = "frame" if is_by_frame(predicted) else "sequence"
             raise InputError(f"this model labels each {unit}, and y must too")
@@ -183,30 +172,28 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
         right = [a == b for a, b in zip(given, true, strict=True)]
         return float(np.average(right, weights=sample_weight))
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True
-        return tags
+    def untrained_readout(self) -> Readout:
+        return as_readout(self.readout)
 
-    def _scaled(self, x: Any) -> list[Floats]:
-        check_is_fitted(self)
-        sequences = check_sequences(x, channels=len(self.scaler_.mean))
-        _front_end(sequences, self.front_end_)
-        return self._scale(sequences)
+    def _labels(self, scores: Any) -> Labels:
+        return _each(scores, lambda s: self.classes_[s.argmax(axis=1)])  # type: ignore[no-any-return]
 
-    def _stored(self) -> Stored:
-        front_end = self.front_end_ and asdict(self.front_end_)
-        fit, kind = self.readout_.fit, self.readout_.kind
-        return Stored(fit, kind, {"front_end": front_end}, label_arrays(self.classes_))
+    def _read(self, X: Any, trained: Columns | None) -> tuple[list[Floats], Columns]:
+        sequences, columns = super()._read(X, trained)
+        _front_end(sequences, self.front_end_ if trained else None)
+        return sequences, columns
+
+    def _stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {"front_end": self.front_end_ and asdict(self.front_end_)}, _saved(self.classes_)
 
     def _restore(self, stored: Stored) -> None:
-        self.readout = check_kind(stored.kind)
-        self.readout_, self.classes_ = (
-            Readout(stored.kind, stored.fit),
-            stored_labels(stored.arrays),
-        )
-        self.front_end_ = None
+        self.readout, arrays = stored.header["readout"]["kind"], stored.arrays
+        self.readout_, self.front_end_ = as_readout(self.readout).with_fit(stored.fit), None
+        if "classes" in arrays:
+            self.classes_ = arrays["classes"]
+        else:
+            literals = arrays["class_literals"].tolist()
+            self.classes_ = np.fromiter(map(ast.literal_eval, literals), object)
         if stored.header["front_end"]:
             from luxloop.host.audio.front_end import FrontEnd
 
@@ -226,6 +213,23 @@ def _front_end(sequences: Sequence[Floats], expected: FrontEnd | None) -> FrontE
         found = getattr(frames, "front_end", None)
         if expected is not None and found not in (None, expected):
             raise SequenceError(
-                index, f"was heard through {found}, not {expected}: load it with that front_end"
+                index, f"has features from {found}, not {expected}: load it with that front_end"
             )
     return expected
+
+
+def _saved(classes: Labels) -> dict[str, Labels]:
+    """Labels that are not all of one NumPy type are kept as Python literals, not pickled."""
+    if classes.dtype != object:
+        return {"classes": classes}
+    for label in classes:
+        try:
+            survives = ast.literal_eval(repr(label)) == label
+        except (SyntaxError, ValueError):
+            survives = False
+        if not survives:
+            raise InputError(
+                f"the label {label!r} cannot be saved without a pickle: "
+                "train with text, numbers, or tuples of them"
+            )
+    return {"class_literals": np.array([repr(label) for label in classes])}

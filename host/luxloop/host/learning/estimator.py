@@ -1,208 +1,163 @@
-"""What the classifier and the regressor share: scaled input, played on a board."""
+"""What the classifier and the regressor share: a trained readout, and a file to keep it in."""
 
 import os
 import warnings
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from luxloop.boards.opening import Board, board_name, using_board
-from luxloop.driver.calibration import Calibration
-from luxloop.driver.driver import Driver
-from luxloop.host.data.inputs import fingerprint
-from luxloop.host.lab.likeness import difference
-from luxloop.host.lab.resonance import ResonanceWarning, advice
+from luxloop.boards.opening import Board, open_board
 from luxloop.host.learning import model_file
-from luxloop.host.learning.reservoirs import (
-    KINDS,
-    DelayReservoir,
-    DrivenReservoir,
-    EchoStateReservoir,
-    NoReservoir,
-    Reservoir,
-)
-from luxloop.host.learning.scaling import Scaler
-from luxloop.host.learning.setup import Setup
+from luxloop.host.learning.copies import Keys
+from luxloop.host.learning.layouts import Columns
+from luxloop.host.learning.model import ReservoirModel
+from luxloop.host.learning.readouts import Readout
+from luxloop.host.learning.targets import Targets
+from luxloop.host.workers import one_thread
 from luxloop.physics.bench import Bench
-from luxloop.physics.experiment import DelayExperiment, Experiment
+from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
-from luxloop.spec.checks import whole_number
-from luxloop.spec.errors import InputError, LimitError
-from luxloop.support.progress import track
-from luxloop.support.provenance import provenance
+from luxloop.spec.checks import positive_number
+from luxloop.spec.errors import InputError, LuxloopWarning
 
-# Beyond this, a readout's Gram matrices take gigabytes, unless it has few rows to work in.
-_MOST_NODES = 4000
+# The frames that are played on two benches to compare them.
+_SAMPLE_FRAMES = 5000
+# By this share of the readout's own error, another bench may add to it.
+_TOLERATED_GROWTH = 0.2
 
 
-class ReservoirEstimator(BaseEstimator, ABC):
-    """A subclass has these parameters, and trains a readout of its own kind."""
+class ReservoirEstimator(ReservoirModel):
+    """A subclass turns its ``y`` into targets, and the readout's outputs into predictions."""
 
     file_format: ClassVar[str]
-
-    reservoir: Reservoir | None
     ridge: float | None
-    board: str | Board
-    bench: Bench | None
-    calibration: Calibration | None
-    seed: int
-
-    @property
-    def board_in_use(self) -> str | Board:
-        """``board``; but an ordinary reservoir has no hardware, and runs on ``ideal``."""
-        return "ideal" if isinstance(self.reservoir, EchoStateReservoir) else self.board
-
-    @property
-    def setup(self) -> Setup:
-        """The reservoir, board and bench that the parameters come to."""
-        reservoir = DelayReservoir() if self.reservoir is None else self.reservoir
-        return Setup(reservoir, self.board_in_use, self.bench, self.calibration)
-
-    @property
-    def known_bench(self) -> Bench | None:
-        return self.setup.known_bench
-
-    def opened_board(self) -> AbstractContextManager[Board]:
-        setup, no_loop = self.setup, getattr(self.reservoir, "kind", None) == "cellular"
-        return using_board(setup.board, setup.bench, setup.calibration, uncalibrated=no_loop)
+    readout_: Readout
+    trained_on_: Keys
+    # A mean squared move of the outputs that changes no answer to speak of.
+    _harmless: ClassVar[float]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the trained model to one file, which holds no pickle."""
-        check_is_fitted(self)
-        model_file.write_model(Path(path), self, self._stored())
+        check_is_fitted(self, "readout_")
+        model_file.write_model(Path(path), self, *self._stored())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, board: str | Board | None = None) -> Self:
         """Read a saved model. It runs on the board that it was trained on, unless given another."""
-        model = cls()
-        model_file.read_model(Path(path), model, model._restore)
-        model.board = model.board if board is None else board
-        return model
+        return model_file.read_model(Path(path), [cls], board)  # type: ignore[no-any-return]
+
+    def pinned(self) -> Self:
+        """An untrained copy with no setting left unset, so that a search can change any one."""
+        setup = self.setup
+        values = {
+            "reservoir": setup.reservoir,
+            "bench": setup.bench,
+            "calibration": setup.calibration,
+        }
+        held = {"match_clock": False} if "match_clock" in self.get_params() else {}
+        return clone(clone(self).set_params(**values, **held))  # type: ignore[no-any-return]
 
     @abstractmethod
-    def _stored(self) -> model_file.Stored:
-        """The readout, and whatever else only this kind of model keeps in its file."""
+    def encode(
+        self, sequences: Sequence[Floats], inputs: Sequence[Floats], y: Any, folds: int, fitted: int
+    ) -> tuple[Readout, Targets]:
+        """For a search: the readout to train on the scaled ``inputs``, and its targets.
+
+        Only the first ``fitted`` sequences are spread over ``folds``, and steer anything.
+        """
+
+    @abstractmethod
+    def _stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The entries of the header, and the arrays, that only this kind of model has."""
 
     @abstractmethod
     def _restore(self, stored: model_file.Stored) -> None:
-        """The inverse of `_stored`."""
+        """Take the readout and the entries of `_stored` from a file."""
 
-    def _draw(
-        self, sequences: Sequence[Floats], *, few_rows: bool = False, advice: str = ""
-    ) -> Experiment | None:
-        """The experiment, once the board is known to take it. ``advice`` is for too many nodes."""
-        seed, reservoir = whole_number("seed", self.seed, least=0), self.setup.reservoir
-        if isinstance(reservoir, NoReservoir):
-            return None
-        if not isinstance(reservoir, DrivenReservoir):
-            names = ", ".join(each.__name__ for each in KINDS.values())
-            raise InputError(f"reservoir must be a {names} or NoReservoir, not {reservoir!r}")
-        with self.opened_board() as board:
-            (layers, nodes), inputs = reservoir.size(), sequences[0].shape[1]
-            board.check_size(inputs=inputs, layers=layers, nodes=nodes)
-            if layers * nodes > _MOST_NODES and not (few_rows and reservoir.kind == "cellular"):
-                raise LimitError(
-                    f"a readout takes at most {_MOST_NODES:,} nodes in all, "
-                    f"not {layers * nodes:,}{advice}"
-                )
-            experiment = reservoir.draw(inputs, seed)
-            board.check(experiment, sequences)
-        return experiment
+    def _strengths(self, usual: Floats) -> Floats:
+        return usual if self.ridge is None else np.array([positive_number("ridge", self.ridge)])
 
-    def _record(
+    def _train(
         self,
-        scaler: Scaler,
+        readout: Readout,
         experiment: Experiment | None,
-        channels: Sequence[str],
-        sequences: Sequence[Floats],
-        targets: Sequence[Any],
-    ) -> None:
-        self.scaler_, self.experiment_, self.channels_ = scaler, experiment, tuple(channels)
-        self.bench_ = self.known_bench
-        self.provenance_: dict[str, Any] = provenance() | {
-            "board": board_name(self.board_in_use),
-            "utterances": len(sequences),
-            "data_sha256": fingerprint([*sequences, *targets]),
-        }
+        inputs: Sequence[Floats],
+        targets: Targets,
+    ) -> Readout:
+        # On matrices this small, more threads gain little, and on a busy machine lose tenfold.
+        with one_thread(), self._opened(experiment) as board:
+            states = self._run(board, experiment, inputs, "Training")
+            return readout.train(readout.rows(experiment, states, inputs), targets)
 
-    def _scale(self, sequences: Sequence[Floats]) -> list[Floats]:
-        """Scaled input, once the board is known to give states like those of training."""
-        trained_on, asked = self.provenance_["board"], board_name(self.board_in_use)
-        if self.experiment_ is not None and (trained_on == "ideal") != (asked == "ideal"):
-            raise InputError(
-                f"a model trained on the {trained_on} board cannot run on the {asked} board, "
-                "whose states differ: train it again there"
-            )
-        was, now = self.bench_, self.known_bench
-        is_loop = isinstance(self.experiment_, DelayExperiment)
-        if is_loop and was and now and (differs := difference(was, now)):
-            raise InputError(
-                f"this model was trained with {differs}: train it again for this bench"
-            )
-        return self.scaler_.apply(sequences)
+    def _named(self, columns: Columns, channels: Sequence[str]) -> Columns:
+        if not len(channels) or columns.are_frames:
+            return columns
+        if len(channels) != columns.count:
+            raise InputError(f"there are {len(channels)} names for {columns.count} channels")
+        return replace(columns, names=tuple(channels))
 
-    def _check_limit(self, board: Any) -> None:
-        was, limited = self.bench_, isinstance(board, Driver) and board.clipping.limited
-        if limited and was and board.bench.dac_limit != was.dac_limit:
+    def _scores(self, inputs: Sequence[Floats], *, on_host: bool = False) -> list[Floats]:
+        """The readout's scores for each sequence of scaled input."""
+        readout, experiment, inputs = self.readout_, self.experiment_, self._clipped(inputs)
+        with one_thread(), self._opened(experiment) as board:
+            scores = None
+            if experiment is not None:
+                self._check_bench(board, experiment, inputs)
+                seed = self._noise_seed(inputs)
+                scores = None if on_host else readout.scores_on(board, experiment, inputs, seed)
+            if scores is None:
+                states = self._run(board, experiment, inputs, "Running")
+                scores = list(map(readout.scores, readout.rows(experiment, states, inputs)))
+            if experiment is not None:
+                self._check_limit(board)
+        return scores
+
+    def _output_variance(self, outputs: Floats) -> Floats | float:
+        """What the readout's loss is a share of."""
+        return 1.0
+
+    def _check_bench(self, board: Board, experiment: Experiment, inputs: Sequence[Floats]) -> None:
+        """Refuse a bench on which the outputs move by more than the readout's own error excuses.
+
+        Some of the input is played on twins of both benches, so that a twin's own flaws cancel.
+        """
+        if self.bench_ == board.bench:
+            return
+        step = -(-sum(map(len, inputs)) // _SAMPLE_FRAMES)
+        sample = [frames[:_SAMPLE_FRAMES] for frames in inputs[::step]]
+
+        def outputs(bench: Bench | None, seed: int) -> Floats:
+            with closing(open_board(board.twin, bench)) as twin:
+                states = twin.run(experiment, sample, seed=seed)
+                rows = self.readout_.rows(experiment, states, sample)
+                return np.concatenate([self.readout_.fit.outputs(each[:]) for each in rows])
+
+        with warnings.catch_warnings(action="ignore", category=LuxloopWarning):
+            usual, again, there = (
+                outputs(self.bench_, 0),
+                outputs(self.bench_, 1),
+                outputs(board.bench, 1),
+            )
+        moved = ((there - usual) ** 2 - (again - usual) ** 2) / self._output_variance(usual)
+        loss, added = self.readout_.fit.loss, float(moved.mean())
+        if added > max(_TOLERATED_GROWTH * loss, self._harmless):
             raise InputError(
-                f"a DAC limit of {board.bench.dac_limit:g} cut into the drive, and this model was "
+                f"this bench would spoil the model, whose mean squared error would go from "
+                f"{loss:.2g} to about {loss + added:.2g}: train it again for this bench"
+            )
+
+    def _check_limit(self, board: Board) -> None:
+        """The sample that `_check_bench` plays may miss the rare peaks that a lower limit cuts."""
+        was, now = self.bench_, board.bench
+        if board.limit_cut_in and was and now and now.dac_limit != was.dac_limit:
+            raise InputError(
+                f"a DAC limit of {now.dac_limit:g} cut into the drive, and this model was "
                 f"trained with {was.dac_limit:g}: train it again with this limit"
             )
-
-    def _warn_of_resonance(self, experiment: Experiment | None) -> None:
-        bench = self.known_bench
-        if not (isinstance(experiment, DelayExperiment) and bench and any(experiment.alphas)):
-            return
-        if text := advice(bench, experiment.samples_per_node, experiment.nodes):
-            warnings.warn(text, ResonanceWarning, stacklevel=3)
-
-    def _opened(self, experiment: Experiment | None) -> AbstractContextManager[Any]:
-        return nullcontext() if experiment is None else self.opened_board()
-
-    def _stream(self, inputs: list[Floats]) -> Iterator[Floats]:
-        with self._opened(self.experiment_) as board:
-            yield from self._run(
-                board, self.experiment_, inputs, "Running", job_seed(self.seed, inputs)
-            )
-
-    def _run(
-        self,
-        board: Board,
-        experiment: Experiment | None,
-        inputs: list[Floats],
-        task: str,
-        seed: int,
-    ) -> Iterator[Floats]:
-        if experiment is None:
-            return iter(inputs)
-        states = board.run(experiment, inputs, seed=seed)
-        return track(states, f"{task} on {board.name}", len(inputs))
-
-
-def load_model(path: Path, *, board: str | None = None) -> ReservoirEstimator:
-    """A saved classifier or regressor, whichever it is."""
-    from luxloop.host.learning.classifier import ReservoirClassifier
-    from luxloop.host.learning.regressor import ReservoirRegressor
-
-    is_regressor = model_file.format_of(path) == ReservoirRegressor.file_format
-    return (ReservoirRegressor if is_regressor else ReservoirClassifier).load(path, board=board)
-
-
-def readout_rows(
-    experiment: Experiment | None, kind: str, states: Iterable[Floats], inputs: Sequence[Floats]
-) -> Iterator[Floats]:
-    """What the readout sees of each sequence. One on the chip has only the states."""
-    if experiment is None or not experiment.readout_sees_input or kind == "diffusion":
-        return iter(states)
-    return (np.concatenate(pair, axis=1) for pair in zip(states, inputs, strict=True))
-
-
-def job_seed(seed: int, inputs: Sequence[Floats]) -> int:
-    """The same batch always meets the same noise, and training and test data never do."""
-    return int(seed) << 64 | int(fingerprint(inputs)[:16], 16)

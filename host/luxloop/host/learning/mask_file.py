@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from luxloop.spec.errors import InputError
 
 
-def read_masks(path: Path, *, layers: int, otherwise: str = "random") -> list[str | ArrayLike]:
+def read_masks(path: Path, *, layers: int, otherwise: str) -> list[str | ArrayLike]:
     """``mask0``, ``mask1`` and so on, with ``otherwise`` for each layer that the file lacks."""
     if not path.is_file():
         raise InputError(f"{path}: no such file; masks are random, binary, or an .npz file")
@@ -25,11 +25,3 @@ def read_masks(path: Path, *, layers: int, otherwise: str = "random") -> list[st
         held = ", ".join(found) or "none of them"
         raise InputError(f"{path}: {layers} layers take mask0 to {names[-1]}, but it holds {held}")
     return [found.get(name, otherwise) for name in names]
-
-
-def is_model(path: Path) -> bool:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return "header.npy" in archive.namelist()
-    except (OSError, zipfile.BadZipFile):
-        return False

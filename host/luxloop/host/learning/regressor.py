@@ -1,67 +1,86 @@
 """The scikit-learn regressor: scaling, a reservoir on a board, and a readout of every step."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils.validation import check_is_fitted
 
 from luxloop.boards.opening import Board
 from luxloop.driver.calibration import Calibration
+from luxloop.host import defaults
 from luxloop.host.learning import clock
-from luxloop.host.learning.estimator import ReservoirEstimator, job_seed, readout_rows
+from luxloop.host.learning.estimator import ReservoirEstimator
+from luxloop.host.learning.layouts import Columns, is_several, read_series
 from luxloop.host.learning.model_file import REGRESSOR, Stored
-from luxloop.host.learning.readout import FOLDS, STEP
-from luxloop.host.learning.reservoirs import DelayReservoir, Reservoir
-from luxloop.host.learning.ridge import FoldedRidge, RidgeFit
-from luxloop.host.learning.scaling import Scaler
-from luxloop.host.learning.series_inputs import check_series, check_targets, is_several
+from luxloop.host.learning.past_inputs import PastInputs
+from luxloop.host.learning.readouts import Readout
+from luxloop.host.learning.readouts.framewise import StepReadout
+from luxloop.host.learning.reservoirs import DelayReservoir, DrivenReservoir, Reservoir
+from luxloop.host.learning.ridge import RidgeFit
+from luxloop.host.learning.series_targets import STRENGTHS, SeriesTargets
 from luxloop.host.learning.setup import Setup
+from luxloop.host.learning.targets import Targets
 from luxloop.host.workers import one_thread
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
-from luxloop.spec.checks import positive_number, whole_number
+from luxloop.spec.checks import whole_number
 from luxloop.spec.errors import InputError, LimitError, TooLongError
 
-# Lower than a classifier's: with no noise, a smooth series is best fitted with hardly any penalty.
-_STRENGTHS = np.logspace(-12, 2, 57)
 _LONGEST_WASHOUT = 100
-_FEWEST_STEPS = 2 * FOLDS
-_BLOCK_STEPS = 4096
 # A series' states are held whole, and this many take 2 GB.
 _MOST_STATES = 250_000_000
+# A model is linear if the reservoir explains less than this share of the targets' variance. Its
+# direct path then goes on alone outside the training range, for so many widths of that range.
+_LINEAR_SHARE, _LINEAR_MARGIN = 0.02, 3.0
 
 
 class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
-    """Maps a series to another, step by step.
+    """Maps a series to another, step by step, with ridge regression on the states of a reservoir.
 
-    ``x`` is one series, as ``(steps, channels)`` or ``(steps,)``, or a list of such arrays. ``y``
-    is the same, with a column for each target. Every series starts the reservoir from rest.
+    ``X`` is one series, as a ``(steps, channels)`` array or data frame or as ``(steps,)``, or a
+    list of them. ``y`` is the same, with a column for each target. Every series starts the
+    reservoir from rest.
 
     Parameters
     ----------
-    reservoir : as for `ReservoirClassifier`; by default a delay reservoir of 1 x 50 with the long
-        memory that series need.
-    washout : steps at the start of each series that are neither trained on nor scored; by default
-        a tenth of them, up to 100.
-    ridge : the ridge strength; by default it is cross-validated on five stretches of the training
-        data, each of them unbroken.
-    match_clock : whether to give a delay reservoir a delay of ``nodes + 1`` slots, as the function
-        `match_clock` does.
-    board, bench, calibration, seed : as for `ReservoirClassifier`.
+    reservoir : DelayReservoir, CellularReservoir, EchoStateReservoir or NoReservoir
+        By default a delay reservoir of 1 x 50, with the long memory that series need.
+    washout : int, optional
+        Steps at the start of each series that are neither trained on nor scored. By default a
+        tenth of them, up to 100.
+    ridge : float, optional
+        The ridge strength. By default it is cross-validated on five unbroken stretches.
+    direct : bool, optional
+        Whether a linear fit to past inputs comes first, and the reservoir learns what that leaves.
+        By default it does, except on a built-in task, which is there to measure the reservoir.
+    match_clock : bool
+        Whether a delay reservoir gets a delay of ``nodes + 1`` slots, as from `match_clock`.
+    board, bench, calibration, seed
+        As for `ReservoirClassifier`.
 
     Attributes
     ----------
-    scaler_, readout_ : what training found.
-    experiment_, bench_, provenance_ : as for `ReservoirClassifier`. They hold the matched clock.
-    recipe_ : how `load_series` made the training data, if that was given to `fit`.
+    scaler_, readout_, direct_, n_features_in_, feature_names_in_
+        What training found.
+    experiment_, bench_, provenance_
+        As for `ReservoirClassifier`. They hold the matched clock.
+    recipe_
+        How `load_series` made the training data, if that was given to `fit`.
+
+    Examples
+    --------
+    >>> train, test = load_series("narma10")
+    >>> ReservoirRegressor().fit(train.x, train.y).score(test.x, test.y) > 0.8
+    True
     """
 
     file_format = REGRESSOR
+    target_spread_: Floats | None
+    _margin, _harmless = 0.25, 1e-6
 
     def __init__(
         self,
@@ -69,6 +88,7 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
         *,
         washout: int | None = None,
         ridge: float | None = None,
+        direct: bool | None = None,
         match_clock: bool = True,
         board: str | Board = "twin",
         bench: Bench | None = None,
@@ -78,124 +98,211 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
         self.reservoir = reservoir
         self.washout = washout
         self.ridge = ridge
+        self.direct = direct
         self.match_clock = match_clock
         self.board = board
         self.bench = bench
         self.calibration = calibration
         self.seed = seed
 
-    @property
-    def setup(self) -> Setup:
-        setup = super().setup
-        if self.reservoir is None:
-            setup = replace(
-                setup, reservoir=DelayReservoir.for_series(dc_coupled=setup.is_dc_coupled)
-            )
-        return clock.matched(setup) if self.match_clock else setup
-
     def fit(
-        self, x: Any, y: Any, channels: Sequence[str] = (), recipe: Mapping[str, Any] | None = None
+        self, X: Any, y: Any, channels: Sequence[str] = (), recipe: Mapping[str, Any] | None = None
     ) -> Self:
         """Train. A `Series`' ``channels`` and ``recipe`` let `luxloop predict` read its like."""
-        several = is_several(x)
-        series, _ = check_series("x", x, several=several)
-        targets, flat = check_targets(y, series, several=several)
-        wanted = np.concatenate(self._washed(targets))
-        if len(wanted) < _FEWEST_STEPS:
-            raise InputError(
-                f"training needs {_FEWEST_STEPS} steps or more after the washout, not {len(wanted)}"
-            )
-        given = None if self.ridge is None else np.array([positive_number("ridge", self.ridge)])
-        experiment = self.check(series)
+        series, columns = self._read(X, None)
+        columns, recipe = self._named(columns, channels), dict(recipe or {})
+        wanted, target_columns = self._read_targets(y, series, None, several=is_several(X))
+        known = SeriesTargets.of(series, wanted, self._washouts(series))
+        self._strengths(STRENGTHS)
+        experiment, scaler, inputs = self._start_training(series)
         clock.warn_of(self.setup)
-        self._warn_of_resonance(experiment)
-        scaler = Scaler.fit(series)
-        with one_thread(), self._opened(experiment) as board:
-            rows = self._rows(board, experiment, scaler.apply(series), "Training")
-            kept = (each[self.washout_of(len(each)) :] for each in rows)
-            self.readout_ = _regress(kept, wanted, _STRENGTHS if given is None else given)
-        self.flat_, self.recipe_ = flat, dict(recipe or {})
-        self._record(scaler, experiment, channels, series, targets)
+        readout, targets, direct = self._after_direct_path(known, inputs, recipe.get("task"))
+        fit = self._train(readout, experiment, inputs, targets).fit
+        self.readout_ = readout.with_fit(fit.rescaled(known.spread, 0.0 if direct else known.mean))
+        self.direct_ = direct and known.in_real_units(direct)
+        self.target_columns_, self.target_spread_ = target_columns, known.spread
+        self.flat_ = np.ndim(y[0] if is_several(X) else np.asarray(y)) == 1
+        self.recipe_, self.trained_on_ = recipe, np.unique(known.stretches.keys)
+        self._record(experiment, scaler, columns, inputs, [*series, *wanted])
         return self
 
-    def check(self, x: Any) -> Experiment | None:
-        """Raise `InputError` unless the board could run ``x``; return what it would run."""
-        series, _ = check_series("x", x, several=is_several(x))
-        try:
-            experiment = self._draw(series)
-        except TooLongError as error:
-            raise LimitError(f"the series {error.problem}") from None
-        _check_length(experiment, series)
-        return experiment
+    def encode(
+        self, sequences: Sequence[Floats], inputs: Sequence[Floats], y: Any, folds: int, fitted: int
+    ) -> tuple[Readout, Targets]:
+        wanted, _ = self._read_targets(y, sequences, None, several=True)
+        known = SeriesTargets.of(sequences, wanted, self._washouts(sequences), folds, fitted)
+        return self._after_direct_path(known, inputs, None, fitted)[:2]
 
-    def washout_of(self, steps: int) -> int:
+    def reservoir_for(self, task: str) -> Reservoir:
+        """The reservoir, with a built-in series' gains in place of those left unset."""
+        return _with_gains(self._given_setup(), task)
+
+    def washout_of(self, steps: int, name: str = "the series") -> int:
         """How many of a series' ``steps`` are left out."""
         if self.washout is None:
             return min(steps // 10, _LONGEST_WASHOUT)
         if (washout := whole_number("washout", self.washout, least=0)) >= steps:
-            raise InputError(f"a washout of {washout:,} leaves nothing of {steps:,} steps")
+            raise InputError(
+                f"{name} has {steps:,} steps, and a washout of {washout:,} leaves nothing"
+            )
         return washout
 
-    def states(self, x: Any) -> Any:
+    def states(self, X: Any) -> Any:
         """A ``(steps, layers * nodes)`` array; or, for a list of series, a list of them."""
-        states = list(self._stream(self._scaled(x)))
-        return states if is_several(x) else states[0]
+        states = list(self.stream_states(X))
+        return states if is_several(X) else states[0]
 
-    def predict(self, x: Any) -> Any:
-        """The targets at every step, shaped as ``y`` was. Those of the washout are poor."""
-        outputs = [each[:, 0] if self.flat_ else each for each in self._outputs(self._scaled(x))]
-        return outputs if is_several(x) else outputs[0]
+    def predict(self, X: Any, *, strict: bool = True) -> Any:
+        """The targets at every step, shaped as ``y`` was. Those of the washout are poor.
 
-    def score(self, x: Any, y: Any, sample_weight: Any = None) -> float:
+        Input too far outside the training range is refused; or, if not ``strict``, clipped.
+        """
+        outputs = self._outputs(self._inputs(X, strict=strict))
+        outputs = [each[:, 0] if self.flat_ else each for each in outputs]
+        return outputs if is_several(X) else outputs[0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R squared after the washout, which is 1 - NMSE; the mean of it, for several targets."""
-        inputs, several = self._scaled(x), is_several(x)
-        targets, _ = check_targets(y, inputs, several=several, columns=len(self.readout_.bias))
+        inputs, several = self._inputs(X, strict=False), is_several(X)
+        targets, _ = self._read_targets(y, inputs, self.target_columns_, several=several)
+        washouts = self._washouts(inputs)
+
+        def scored(series: Sequence[Floats]) -> Floats:
+            return np.concatenate([each[n:] for each, n in zip(series, washouts, strict=True)])
+
         weights = None
         if sample_weight is not None:
-            by_step = sample_weight if several else [sample_weight]
-            spread = [np.broadcast_to(w, len(s)) for w, s in zip(by_step, inputs, strict=True)]
-            weights = np.concatenate(self._washed(spread))
-        true, given = (np.concatenate(self._washed(v)) for v in (targets, self._outputs(inputs)))
-        return float(r2_score(true, given, sample_weight=weights))
+            given = zip(sample_weight if several else [sample_weight], inputs, strict=True)
+            weights = scored([np.broadcast_to(each, len(steps)) for each, steps in given])
+        return float(
+            r2_score(scored(targets), scored(self._outputs(inputs)), sample_weight=weights)
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.one_d_array = tags.input_tags.three_d_array = True
         tags.target_tags.multi_output = True
         return tags
 
-    def _scaled(self, x: Any) -> list[Floats]:
-        check_is_fitted(self)
-        series, _ = check_series("x", x, several=is_several(x), channels=len(self.scaler_.mean))
-        _check_length(self.experiment_, series)
-        return self._scale(series)
+    @property
+    def _is_linear(self) -> bool:
+        direct = self.direct_
+        return direct is not None and direct.fit.loss - self.readout_.fit.loss < _LINEAR_SHARE
 
-    def _washed(self, series: Sequence[Floats]) -> list[Floats]:
-        return [each[self.washout_of(len(each)) :] for each in series]
+    def _trusted_margin(self) -> float:
+        return _LINEAR_MARGIN if self._is_linear else self._margin
 
-    def _rows(
-        self, board: Board, experiment: Experiment | None, inputs: list[Floats], task: str
-    ) -> Iterable[Floats]:
-        states = self._run(board, experiment, inputs, task, job_seed(self.seed, inputs))
-        return readout_rows(experiment, STEP, states, inputs)
+    def _suited(self, setup: Setup) -> Setup:
+        setup = replace(setup, reservoir=_with_gains(setup, None))
+        return clock.matched(setup) if self.match_clock else setup
 
-    def _outputs(self, inputs: list[Floats]) -> list[Floats]:
-        with one_thread(), self._opened(self.experiment_) as board:
-            rows = self._rows(board, self.experiment_, inputs, "Running")
-            outputs: list[Floats] = [r @ self.readout_.weights + self.readout_.bias for r in rows]
-            self._check_limit(board)
+    def untrained_readout(self) -> Readout:
+        return StepReadout()
+
+    def _read(self, X: Any, trained: Columns | None) -> tuple[list[Floats], Columns]:
+        series, columns = read_series(X, trained, type(self).__name__, several=is_several(X))
+        if trained:
+            _check_length(self.experiment_, series)
+        return series, columns
+
+    def _read_targets(
+        self, y: Any, series: Sequence[Floats], trained: Columns | None, *, several: bool
+    ) -> tuple[list[Floats], Columns]:
+        targets, columns = read_series(y, trained, type(self).__name__, name="y", several=several)
+        if len(targets) != len(series):
+            raise InputError(f"X has {len(series)} series, but y has {len(targets)}")
+        for index, (wanted, steps) in enumerate(zip(targets, series, strict=True)):
+            if len(wanted) != len(steps):
+                place = f"[{index}]" * several
+                raise InputError(
+                    f"y{place} has {len(wanted):,} steps, but X{place} has {len(steps):,}"
+                )
+        return [np.asarray(each, np.float64) for each in targets], columns
+
+    def _washouts(self, series: Sequence[Floats]) -> list[int]:
+        names = ["X"] if len(series) == 1 else [f"X[{n}]" for n in range(len(series))]
+        return [self.washout_of(len(each), name) for each, name in zip(series, names, strict=True)]
+
+    def _draw(self, sequences: Sequence[Floats]) -> Experiment | None:
+        try:
+            experiment = super()._draw(sequences)
+        except TooLongError as error:
+            raise LimitError(f"the series {error.problem}") from None
+        _check_length(experiment, sequences)
+        return experiment
+
+    def _after_direct_path(
+        self,
+        known: SeriesTargets,
+        inputs: Sequence[Floats],
+        task: str | None,
+        fitted: int | None = None,
+    ) -> tuple[Readout, Targets, PastInputs | None]:
+        """The readout, what the direct path leaves it to learn, and that path."""
+        usual = task is None and isinstance(self.setup.reservoir, DrivenReservoir)
+        targets = replace(known.targets, strengths=self._strengths(STRENGTHS))
+        with one_thread():
+            wanted = usual if self.direct is None else self.direct
+            direct = known.fit_past_inputs(inputs[:fitted]) if wanted else None
+        if direct is None:
+            return StepReadout(), targets, None
+        rest = [rows - direct.predict(x) for rows, x in zip(targets.rows, inputs, strict=True)]
+        # With the same past inputs, the readout can take the linear part out of the states.
+        return StepReadout(direct.window), replace(targets, rows=rest), direct
+
+    def _outputs(self, inputs: Sequence[Floats]) -> list[Floats]:
+        outputs = self._scores(inputs)
+        if self.direct_ is not None:
+            for rows, steps in zip(outputs, inputs, strict=True):
+                if self._is_linear:
+                    rows[self.range_.outside(steps).any(axis=1)] = 0
+                rows += self.direct_.predict(steps)
         return outputs
 
-    def _stored(self) -> Stored:
+    def _output_variance(self, outputs: Floats) -> Floats:
+        spread = self.target_spread_
+        return (outputs.var(axis=0) if spread is None else spread**2) + 1e-300
+
+    def _stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         # A clock that a calibration or an open board held must not move once they are gone.
         matches = bool(self.match_clock) and isinstance(self.board, str) and not self.calibration
-        own = {"washout": self.washout, "match_clock": matches, "flat": self.flat_}
-        return Stored(self.readout_, STEP, own | {"recipe": self.recipe_}, {})
+        header: dict[str, Any] = {
+            "washout": self.washout,
+            "match_clock": matches,
+            "flat": self.flat_,
+        }
+        header |= {"recipe": self.recipe_, "targets": self.target_columns_.names, "direct": None}
+        arrays = {} if self.target_spread_ is None else {"target_spread": self.target_spread_}
+        if (path := self.direct_) is not None:
+            header["direct"] = {
+                "window": path.window,
+                "ridge": path.fit.strength,
+                "loss": path.fit.loss,
+            }
+            arrays |= {"direct_weights": path.fit.weights, "direct_bias": path.fit.bias}
+        return header, arrays
 
     def _restore(self, stored: Stored) -> None:
-        header = stored.header
+        header, arrays = stored.header, stored.arrays
         self.washout, self.match_clock = header["washout"], header["match_clock"]
-        self.readout_, self.flat_, self.recipe_ = stored.fit, header["flat"], header["recipe"]
+        self.flat_, self.recipe_ = header["flat"], header["recipe"]
+        self.target_columns_ = Columns(len(stored.fit.bias), tuple(header.get("targets", ())))
+        self.target_spread_, self.direct_ = arrays.get("target_spread"), None
+        if path := header.get("direct"):
+            fit = RidgeFit(
+                arrays["direct_weights"], arrays["direct_bias"], path["ridge"], path["loss"]
+            )
+            self.direct_ = PastInputs(path["window"], fit)
+        self.direct = bool(path)
+        self.readout_ = StepReadout(path["window"] if path else 0).with_fit(stored.fit)
+
+
+def _with_gains(setup: Setup, task: str | None) -> Reservoir:
+    given = setup.reservoir.get_params()
+    known = {name: given[name] for name in ("nodes", "alpha") if given.get(name) is not None}
+    usual = DelayReservoir.for_series(task, dc_coupled=setup.is_dc_coupled, **known)
+    return setup.reservoir.suited_to(
+        usual.suited_to(defaults.FOR_LABELS).get_params() | dict(setup.plant.series_defaults)
+    )
 
 
 def _check_length(experiment: Experiment | None, series: Sequence[Floats]) -> None:
@@ -205,26 +312,3 @@ def _check_length(experiment: Experiment | None, series: Sequence[Floats]) -> No
             f"with {nodes:,} nodes, a series has at most {_MOST_STATES // nodes:,} steps, not "
             f"{steps:,}: cut it into a list of shorter ones"
         )
-
-
-def _regress(rows: Iterable[Floats], wanted: Floats, strengths: Floats) -> RidgeFit:
-    """Folds are stretches of time: a step's neighbours are so like it that they would give it away.
-
-    Targets are standardised, so that each counts alike in the choice of strength.
-    """
-    size = np.abs(wanted).max(axis=0)
-    size[size == 0] = 1
-    mean, spread = (wanted / size).mean(axis=0), (wanted / size).std(axis=0)
-    spread[spread == 0] = 1
-    standard = (wanted / size - mean) / spread
-    edges = [len(wanted) * fold // FOLDS for fold in range(FOLDS + 1)]
-    regression, done = FoldedRidge(folds=FOLDS, outputs=wanted.shape[1]), 0
-    for series in rows:
-        for fold in range(FOLDS):
-            last = min(edges[fold + 1], done + len(series))
-            for start in range(max(edges[fold], done), last, _BLOCK_STEPS):
-                end = min(start + _BLOCK_STEPS, last)
-                regression.add(fold, series[start - done : end - done], standard[start:end])
-        done += len(series)
-    fit = regression.solve(strengths)
-    return replace(fit, weights=fit.weights * spread * size, bias=(fit.bias * spread + mean) * size)

@@ -1,7 +1,8 @@
 """Ridge regression from running sums, with its strength chosen by cross-validation."""
 
 import math
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +25,13 @@ class RidgeFit:
     strength: float
     loss: float
 
+    def outputs(self, rows: Floats) -> Floats:
+        return rows @ self.weights + self.bias
+
+    def rescaled(self, factor: Floats, offset: Floats | float) -> "RidgeFit":
+        """The fit whose outputs are ``factor`` times these, plus ``offset``."""
+        return replace(self, weights=self.weights * factor, bias=self.bias * factor + offset)
+
 
 class FoldedRidge:
     """Gathers rows by fold, in memory that does not grow with their number.
@@ -32,10 +40,10 @@ class FoldedRidge:
     squared error needs, and the training share of a fold is the total less that fold.
     """
 
-    def __init__(self, *, folds: int, outputs: int) -> None:
+    def __init__(self, *, outputs: int) -> None:
         self._outputs = outputs
-        self._pending: list[list[tuple[Floats, Floats]]] = [[] for _ in range(folds)]
-        self._pending_rows = [0] * folds
+        self._pending: dict[int, list[tuple[Floats, Floats]]] = defaultdict(list)
+        self._pending_rows: Counter[int] = Counter()
         self._grams: dict[int, Floats] = {}
 
     def add(self, fold: int, features: Floats, targets: Floats) -> None:
@@ -60,17 +68,27 @@ class FoldedRidge:
         """The fit that cross-validation tests ``fold`` with."""
         return RidgeFit(*self._solver.coefficients(strength, without=fold), strength, math.nan)
 
+    def first_features(self, count: int) -> "FoldedRidge":
+        """The regression of the same rows with only their first ``count`` features."""
+        narrow, kept = FoldedRidge(outputs=self._outputs), np.r_[:count, -self._outputs - 1 : 0]
+        narrow._grams = {n: gram[np.ix_(kept, kept)] for n, gram in self._all_grams().items()}
+        return narrow
+
     @cached_property
     def _solver(self) -> "DualRidge | _PrimalRidge":
         """No rows may be added once this is known."""
-        blocks = [block for fold in self._pending for block in fold]
-        if not self._grams and sum(self._pending_rows) < blocks[0][0].shape[1]:
+        filled = sorted(self._pending)
+        blocks = [block for fold in filled for block in self._pending[fold]]
+        if not self._grams and self._pending_rows.total() < blocks[0][0].shape[1]:
             rows = self._stacked(blocks)
-            folds = np.repeat(range(len(self._pending)), self._pending_rows)
+            folds = np.repeat(filled, [self._pending_rows[fold] for fold in filled])
             return DualRidge(rows[:, : -self._outputs - 1], rows[:, -self._outputs - 1 : -1], folds)
-        for fold in range(len(self._pending)):
+        return _PrimalRidge(self._all_grams(), self._outputs)
+
+    def _all_grams(self) -> dict[int, Floats]:
+        for fold in self._pending:
             self._flush(fold)
-        return _PrimalRidge(dict(sorted(self._grams.items())), self._outputs)
+        return dict(sorted(self._grams.items()))
 
     def _flush(self, fold: int) -> None:
         if self._pending[fold]:

@@ -6,7 +6,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from luxloop.host.audio.cochleagram import Cochleagram
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 
@@ -14,8 +13,9 @@ from luxloop.spec.errors import InputError
 _FURTHEST = 16.0
 # Further than any board's range, and near enough that squares and sums stay finite.
 _LIMIT = 1e9
-# An ear's channels rise and fall together, so they drive a node harder than independent ones would.
-_EAR_HEADROOM = 1.5
+# A spectrum's channels rise and fall together, and so drive a node harder than independent ones.
+_SPECTRUM_HEADROOM = 1.5
+_FEWEST_BANDS = 16
 _RUN_FRAMES = 1024
 
 
@@ -28,9 +28,9 @@ class Scaler:
 
     @classmethod
     def fit(cls, sequences: Sequence[Floats]) -> "Scaler":
-        """Channels get a spread each; those of cochleagrams share one, set by the liveliest.
+        """Channels get a spread each; those of a spectrum share one, set by the liveliest.
 
-        Some of an ear's channels are nearly empty, and must not be scaled up.
+        Some channels of a cochleagram are nearly empty, and must not be scaled up.
         """
         ranges = [(run.min(axis=0), run.max(axis=0)) for run, _ in _joined(sequences)]
         low, high = (
@@ -50,9 +50,10 @@ class Scaler:
         variance = sum(((frames / unit - mean) ** 2).sum(axis=0) for frames in sequences) / count
         reach = np.maximum(high / unit - mean, mean - low / unit)
         spread = np.maximum(np.sqrt(variance), reach / _FURTHEST) * unit
-        if isinstance(sequences[0], Cochleagram):
-            spread = np.full_like(spread, _EAR_HEADROOM * spread.max())
-        return cls(np.asarray(mean * unit), np.where(varies, spread, np.inf))
+        scaler = cls(np.asarray(mean * unit), np.where(varies, spread, np.inf))
+        if not scaler._is_spectrum(sequences, low, high):
+            return scaler
+        return cls(scaler.mean, np.where(varies, _SPECTRUM_HEADROOM * spread.max(), np.inf))
 
     def apply(self, sequences: Sequence[Floats]) -> list[Floats]:
         results = []
@@ -61,6 +62,22 @@ class Scaler:
                 scaled = np.clip((run - self.mean) / self.spread, -_LIMIT, _LIMIT)
             results += [scaled[start:end].astype(np.float32) for start, end in pairwise(bounds)]
         return results
+
+    def _is_spectrum(self, sequences: Sequence[Floats], low: Floats, high: Floats) -> bool:
+        """Whether these are many levels that rise from zero, each much like its neighbour."""
+        live = np.isfinite(self.spread)
+        if (
+            live.sum() < _FEWEST_BANDS
+            or low.min() < 0
+            or np.median((low / (high + 1e-300))[live]) > 0.25
+        ):
+            return False
+        if np.quantile(np.abs(np.diff(np.log(self.spread[live]))), 0.9) > np.log(3):
+            return False
+        runs = (self.apply([run])[0][:, live].astype(np.float64) for run, _ in _joined(sequences))
+        sums = [((z[:, 1:] * z[:, :-1]).sum(axis=0), (z**2).sum(axis=0)) for z in runs]
+        shared, power = (np.sum(each, axis=0) for each in zip(*sums, strict=True))
+        return bool(np.median(shared / np.sqrt(power[1:] * power[:-1])) > 0.7)
 
 
 def _joined(sequences: Sequence[Floats]) -> Iterator[tuple[Floats, list[int]]]:

@@ -14,6 +14,7 @@ from luxloop.host.search.resumable import FolderKind, parse_record
 from luxloop.host.search.run_folder import Record
 from luxloop.host.workers import one_thread, open_workers
 from luxloop.support.files import write_json
+from luxloop.support.outputs import keeping_results
 
 _KIND = FolderKind("reproduction", "luxloop-reproduction", version=1)
 _PAPERS = {"photonic": (photonic, photonic_report), "cellular": (cellular, cellular_report)}
@@ -67,4 +68,7 @@ def reproduce(
                 "tasks": {name: about | tasks[name] for name, about in described.items()},
             }
             report = make_report(results)
-            return Reproduction(results, report, write_report(folder, report, results))
+            files = []
+            with keeping_results():
+                files = write_report(folder, report, results)
+            return Reproduction(results, report, files)

@@ -3,19 +3,20 @@
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from luxloop.host.learning.classifier import ReservoirClassifier
-from luxloop.host.learning.evaluation import evaluate
 from luxloop.host.reproduce.tasks import Benchmark
 from luxloop.host.search.objective import Candidate, noting_clipping
 from luxloop.host.search.plan import Plan, plan_search, run_plans
 from luxloop.host.search.resumable import parse_record
 from luxloop.host.search.run_folder import Record, open_run
-from luxloop.host.workers import Task, Workers
+from luxloop.host.workers import Workers
 from luxloop.support.files import write_json
 from luxloop.support.progress import track
 
@@ -24,12 +25,12 @@ from luxloop.support.progress import track
 class Found:
     """For each seed of a search: its start, its best candidate and its evaluations."""
 
-    starts: list[ReservoirClassifier]
+    starts: list[Any]
     best: list[Candidate]
     evaluations: list[list[Record]]
 
     @property
-    def models(self) -> list[ReservoirClassifier]:
+    def models(self) -> list[Any]:
         return [best.applied_to(start) for best, start in zip(self.best, self.starts, strict=True)]
 
     def series(self, key: str) -> list[list[float]]:
@@ -52,7 +53,7 @@ class Study:
     workers: Workers
 
     def plan(self, method: str, start: ReservoirClassifier, **options: Any) -> Plan:
-        return plan_search(method, start, self.benchmark.splits, self.benchmark.folds, **options)
+        return plan_search(method, start.pinned(), self.benchmark.splits, **options)
 
     def search(self, title: str, plans: Mapping[str, Plan]) -> dict[str, Found]:
         with ExitStack() as held:
@@ -78,12 +79,12 @@ class Study:
             for name, seeds in models.items()
         }
         missing = {
-            file: Task(_test, self.benchmark, model)
+            file: partial(_test, self.benchmark, model)
             for name in models
             for file, model in zip(files[name], models[name], strict=True)
             if not file.exists()
         }
-        results = self.workers.run(list(missing.values()))
+        results = self.workers(list(missing.values()))
         shown = track(results, f"{self.benchmark.name}: testing", len(missing))
         for file, result in zip(missing, shown, strict=True):
             write_json(file, result)
@@ -94,19 +95,20 @@ class Study:
 
 
 def _test(benchmark: Benchmark, model: ReservoirClassifier) -> Record:
-    splits = benchmark.splits
+    task = benchmark.splits.tested
     with noting_clipping() as clipping:
-        result = evaluate(model, splits.train, splits.test, folds=benchmark.folds, workers=1)
+        given, fitted = task.held_out(clone(model))
+    (rival,) = task.rivals(model).values()
 
-    def by_utterance(given: Any) -> list[float]:
+    def by_sequence(predictions: Any) -> list[float]:
         # Where each step has a label, the sequences are all of one length.
-        wrong = np.reshape(given != result.labels, (len(splits.test or splits.train), -1))
+        wrong = np.reshape(predictions != task.targets, (len(task.test or task.train), -1))
         return wrong.mean(axis=1).tolist()  # type: ignore[no-any-return]
 
     return {
-        "readout": result.readout,
-        "errors": by_utterance(result.predictions[0]),
-        "baseline": by_utterance(result.baseline_predictions),
+        "readout": fitted.readout_.kind,
+        "errors": by_sequence(given),
+        "baseline": by_sequence(rival.predictions[0]),
         "clipped": bool(clipping),
     }
 

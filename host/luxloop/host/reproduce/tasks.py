@@ -13,11 +13,11 @@ from luxloop.host.audio.noise import Noise
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.data.inputs import is_by_frame
 from luxloop.host.data.load import Source, load_dataset, load_tuning_set
+from luxloop.host.data.speech import with_noise
+from luxloop.host.evaluation.classification import Classification
 from luxloop.host.learning.classifier import ReservoirClassifier
-from luxloop.host.learning.evaluation import assign_folds, check_data
-from luxloop.host.search.description import data_hash
 from luxloop.host.search.run_folder import Record
-from luxloop.host.search.splits import Splits, split_for_search
+from luxloop.host.search.splits import Splits
 from luxloop.spec.errors import InputError
 
 DIGITS, NOISY_DIGITS, VOWELS, WAVEFORM = "digits", "digits-3dB", "vowels", "waveform"
@@ -40,15 +40,14 @@ class Benchmark:
     name: str
     source: str
     splits: Splits
-    folds: int | None = None
 
     def describe(self) -> Record:
-        train, test = self.splits.train, self.splits.test
+        train, test = self.splits.tested.train, self.splits.tested.test
         speakers = [] if train.speakers is None else np.unique(train.speakers).tolist()
         return {
             "source": self.source,
             "searched_on": self.splits.description,
-            "tested_by": "test set" if test else assign_folds(train, self.folds)[0],
+            "tested_by": self.splits.tested.protocol,
             "test_count": len(test or train),
             "is_ti46": bool(speakers) and all(_TI46_SPEAKER.fullmatch(str(s)) for s in speakers),
             "is_audio": _is_audio(train),
@@ -56,16 +55,19 @@ class Benchmark:
         }
 
     def check(self, model: ReservoirClassifier) -> None:
-        check_data(model, self.splits.train, self.splits.test)
-        check_data(model, self.splits.tuning, self.splits.train)
+        self.splits.tested.prepare(model).check(self.splits.tuning.x)
 
     def fingerprint(self) -> str:
-        return data_hash(*filter(None, (self.splits.tuning, self.splits.train, self.splits.test)))
+        return self.splits.tested.fingerprint(self.splits.tuning, *self.splits.tested_parts)
+
+
+def _splits(train: Dataset, test: Dataset | None, tuning: Dataset | None, folds: int) -> Splits:
+    return Splits.of(Classification(train, test, None if test else folds), tuning)
 
 
 def built_in(name: str) -> Benchmark:
     train, test = load_dataset(name)
-    return Benchmark(name, name, split_for_search(train, test, None, None))
+    return Benchmark(name, name, Splits.of(Classification(train, test)))
 
 
 def spoken_digits(source: Source, *, speakers: int, folds: int, noisy: bool) -> list[Benchmark]:
@@ -75,19 +77,19 @@ def spoken_digits(source: Source, *, speakers: int, folds: int, noisy: bool) -> 
         raise InputError(f"{source}: has a label for each frame, but words need one each")
     tuning = load_tuning_set(source)
     splits = (
-        split_for_search(train, None, tuning, None)
+        _splits(train, None, tuning, folds)
         if tuning
         else _cut_like_the_papers(train.joined(test) if test else train, speakers, folds)
-        or split_for_search(train, test, None, None)
+        or _splits(train, test, None, folds)
     )
-    clean = Benchmark(DIGITS, os.fspath(source), splits, None if splits.test else folds)
+    clean = Benchmark(DIGITS, os.fspath(source), splits)
     if not (noisy and _is_audio(train)):
         return [clean]
     if tuning:
         words, apart = load_dataset(source, noise=BABBLE)[0], load_tuning_set(source, noise=BABBLE)
-        splits = split_for_search(words, None, apart, None)
+        splits = _splits(words, None, apart, folds)
     else:
-        splits = _in_babble(splits)
+        splits = _in_babble(splits, folds)
     return [clean, replace(clean, name=NOISY_DIGITS, splits=splits)]
 
 
@@ -111,21 +113,23 @@ def _cut_like_the_papers(corpus: Dataset, speakers: int, folds: int) -> Splits |
     tested, tuning = (
         corpus.take(np.flatnonzero(spoken & (takes // _TAKES == part))) for part in range(2)
     )
-    return split_for_search(tested, None, tuning, None)
+    return _splits(tested, None, tuning, folds)
 
 
-def _in_babble(clean: Splits) -> Splits:
+def _in_babble(clean: Splits, folds: int) -> Splits:
     """The voices are those that the searches see, so none is ever tested on."""
-    front_end = clean.train.x[0].front_end  # type: ignore[attr-defined]
+    front_end = clean.tested.train.x[0].front_end
     mixer = Mixer(BABBLE, front_end, [Path(name) for name in clean.tuning.names])
 
     def mixed(data: Dataset, part: str) -> Dataset:
         paths = [Path(name) for name in data.names]
-        return replace(data, x=list(front_end.read(paths, alter=mixer.alteration(part, paths))))
+        return replace(data, x=list(with_noise(front_end, paths, mixer, part)))
 
-    train = mixed(clean.train, "train")
-    tuning = train if clean.tuning is clean.train else mixed(clean.tuning, "tuning")
-    return Splits(tuning, train, clean.test and mixed(clean.test, "test"), train, clean.description)
+    train = mixed(clean.tested.train, "train")
+    tuning = train if clean.tuning is clean.tested.train else mixed(clean.tuning, "tuning")
+    test = clean.tested.test and mixed(clean.tested.test, "test")
+    task = Classification(train, test, None if test else folds)
+    return Splits(task, tuning, task, clean.description)
 
 
 def _is_audio(data: Dataset) -> bool:

@@ -26,6 +26,7 @@ class Verdict(StrEnum):
     NOT_SUPPORTED = "not supported"
     UNDECIDED = "undecided"
     SUPPORTED = "supported"
+    TOO_SMALL = "no verdict"
     NOT_TESTABLE = "not testable here"
 
 
@@ -90,6 +91,16 @@ class Claim:
     @property
     def verdict(self) -> Verdict:
         return min((finding.verdict for finding in self.findings), key=list(Verdict).index)
+
+
+def judged(claims: list[Claim], *, too_small: bool) -> list[Claim]:
+    """A run with few seeds and short searches cannot speak for a full one, and gives no verdict."""
+
+    def withheld(finding: Finding) -> Finding:
+        testable = finding.verdict != Verdict.NOT_TESTABLE
+        return replace(finding, verdict=Verdict.TOO_SMALL) if testable and too_small else finding
+
+    return [replace(claim, findings=list(map(withheld, claim.findings))) for claim in claims]
 
 
 def excess(about: str, differences: ArrayLike) -> Finding:

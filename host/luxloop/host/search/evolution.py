@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.estimator import ReservoirEstimator
 from luxloop.host.search.masks import EarlyStop, MaskSearch
 from luxloop.host.search.objective import Candidate
 from luxloop.host.search.trials import Steps, Trials, check_budget
@@ -23,7 +23,7 @@ class EvolutionSearch(MaskSearch):
 
     def __init__(
         self,
-        start: ReservoirClassifier,
+        start: ReservoirEstimator,
         experiment: Experiment,
         *,
         over: Sequence[str] | None,

@@ -1,15 +1,15 @@
 """Gradient descent on masks, through a model of the loop. The board only checks the progress."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from luxloop.boards.opening import board_name
-from luxloop.host.learning.classifier import ReservoirClassifier
-from luxloop.host.learning.readout import features, pooling, signs
+from luxloop.host.learning.estimator import ReservoirEstimator
+from luxloop.host.learning.readouts import Readout
+from luxloop.host.learning.targets import UNUSED, Targets
 from luxloop.host.search.masks import EarlyStop, MaskSearch, MaskSpace
 from luxloop.host.search.objective import Candidate, Problem
 from luxloop.host.search.smooth_loop import SmoothLoop
@@ -24,14 +24,12 @@ _STEPS_A_CHECK = 10
 _LEARNING_RATE = 0.1  # Adam's, in units of a mask's rms weight
 _SEQUENCES_A_STEP = 600
 _FITTED_SHARE = 0.7
-# Noise on the input, in its standard deviations, keeps the masks from learning sequences by heart.
-_INPUT_NOISE = 0.3
 
 
 class GradientSearch(MaskSearch):
     def __init__(
         self,
-        start: ReservoirClassifier,
+        start: ReservoirEstimator,
         experiment: Experiment,
         *,
         over: Sequence[str] | None,
@@ -73,17 +71,21 @@ def _descend(problem: Problem, leg: _Leg) -> dict[str, Any]:
     start, random = problem.start, leg.random
     experiment = problem.experiment(start)
     assert isinstance(experiment, DelayExperiment)
-    bench, ideal = start.known_bench, board_name(start.board) == "ideal"
-    loop = SmoothLoop.of(experiment, bench, ideal=ideal)
-    targets = signs(problem.targets)
+    loop = SmoothLoop.of(
+        experiment, start.setup.known_bench, ideal=start.setup.capabilities.is_ideal
+    )
+    whole = problem.targets
     weights, mean, square, steps = (leg.adam[k] for k in ("weights", "mean", "square", "steps"))
     for _ in range(_STEPS_A_CHECK):
         chosen = random.permutation(problem.searched)[:_SEQUENCES_A_STEP]
         inputs = [problem.inputs[n] for n in chosen]
-        inputs = [x + _INPUT_NOISE * random.standard_normal(x.shape) for x in inputs]
+        inputs = [x + problem.input_noise * random.standard_normal(x.shape) for x in inputs]
         changed = leg.space.masks(weights)
         masks = [changed.get(layer, mask) for layer, mask in enumerate(experiment.masks)]
-        batch = Batch(inputs, [targets[n] for n in chosen], problem.readout, leg.ridge)
+        targets = replace(
+            whole, rows=[whole.rows[n] for n in chosen], folds=[whole.folds[n] for n in chosen]
+        )
+        batch = Batch(inputs, targets, problem.readout, leg.ridge, int(steps))
         gradient = leg.space.gradient(batch.differentiate(loop, masks, experiment.betas)[1])
         steps = int(steps) + 1
         mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
@@ -95,28 +97,40 @@ def _descend(problem: Problem, leg: _Leg) -> dict[str, Any]:
 class Batch:
     """Sequences, of which the first fit a readout and the rest score it, as in cross-validation.
 
-    The gradient passes through that fit as well.
+    The gradient passes through that fit as well. Of a single series, a stretch that moves with
+    ``turn`` is scored.
     """
 
     def __init__(
-        self, inputs: Sequence[Floats], targets: Sequence[Floats], kind: str, ridge: float
+        self,
+        inputs: Sequence[Floats],
+        targets: Targets,
+        readout: Readout,
+        ridge: float,
+        turn: int = 0,
     ) -> None:
-        self._inputs, self._kind, self._ridge = np.concatenate(inputs), kind, ridge
-        self._lengths = [len(frames) for frames in inputs]
-        self._starts: Indices = np.cumsum([0, *self._lengths])
-        fitted = min(max(round(_FITTED_SHARE * len(inputs)), 1), len(inputs) - 1)
-        pooled = kind == "pooled"
-        counts = [1] * len(inputs) if pooled else self._lengths
-        self._targets = np.vstack(
-            [np.broadcast_to(t, (n, t.shape[-1])) for t, n in zip(targets, counts, strict=True)]
+        self._inputs, self._readout, self._ridge = inputs, readout, ridge
+        self._starts: Indices = np.cumsum([0, *map(len, inputs)])
+        counts = [1 if readout.one_row else len(frames) for frames in inputs]
+        self._row_starts = np.cumsum([0, *counts])
+        rows = zip(targets.rows, targets.folds, counts, strict=True)
+        wanted, folds = zip(
+            *((np.broadcast_to(t, (n, t.shape[-1])), np.broadcast_to(f, n)) for t, f, n in rows),
+            strict=True,
         )
-        self._fitted_rows = fitted if pooled else self._starts[fitted]
+        used = np.flatnonzero(np.concatenate(folds) != UNUSED)
+        fitted = min(max(round(_FITTED_SHARE * len(inputs)), 1), len(inputs) - 1)
+        self._fitted_rows = self._row_starts[fitted]
+        if len(inputs) == 1:
+            self._fitted_rows = round(_FITTED_SHARE * len(used))
+            used = np.roll(used, turn * (len(used) - self._fitted_rows))
+        self._used, self._targets = used, np.vstack(wanted)[used]
 
     def differentiate(
         self, loop: SmoothLoop, masks: Sequence[Floats], betas: Sequence[float]
     ) -> tuple[float, dict[int, Floats]]:
         """The mean squared error, and its gradient with respect to each layer's mask."""
-        operands, slopes = [self._inputs], []
+        operands, slopes = [np.concatenate(self._inputs)], []
         for layer, (mask, beta) in enumerate(zip(masks, betas, strict=True)):
             states, slope = loop.forward(layer, operands[-1] @ (beta * mask.T), self._starts)
             operands.append(states)
@@ -131,13 +145,12 @@ class Batch:
         return loss, gradients
 
     def _through_readout(self, states: Floats) -> tuple[float, Floats]:
-        if self._kind != "pooled":
-            return self._through_ridge(states)
-        rows = [features("pooled", part) for part in np.split(states, self._starts[1:-1])]
-        loss, by_rows = self._through_ridge(np.concatenate(rows))
-        by_thirds = by_rows.reshape(len(rows), -1, states.shape[1])
-        spread = [pooling(n).T @ part for n, part in zip(self._lengths, by_thirds, strict=True)]
-        return loss, np.concatenate(spread)
+        readout, parts = self._readout, np.split(states, self._starts[1:-1])
+        rows = np.concatenate([each[:] for each in readout.rows(None, parts, self._inputs)])
+        by_rows = np.zeros_like(rows)
+        loss, by_rows[self._used] = self._through_ridge(rows[self._used])
+        by_parts = np.split(by_rows, self._row_starts[1:-1])
+        return loss, np.concatenate(list(map(readout.features_gradient, by_parts, parts)))
 
     def _through_ridge(self, rows: Floats) -> tuple[float, Floats]:
         fitted = self._fitted_rows

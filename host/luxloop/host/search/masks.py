@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from luxloop.driver.program import quantise_mask
-from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.estimator import ReservoirEstimator
+from luxloop.host.learning.reservoirs.axes import Axis
 from luxloop.host.search.objective import Candidate
 from luxloop.host.search.space import mask_layers
 from luxloop.host.search.trials import Trials
@@ -40,11 +41,12 @@ class MaskSpace:
 
 
 class MaskSearch:
-    holds_out, counts_errors = True, False
+    holds_out, is_grid = True, False
+    axes: Sequence[Axis] = ()
     extremes: Sequence[Candidate] = ()
 
     def __init__(
-        self, start: ReservoirClassifier, experiment: Experiment, over: Sequence[str] | None
+        self, start: ReservoirEstimator, experiment: Experiment, over: Sequence[str] | None
     ) -> None:
         self.layers = mask_layers(over, experiment.layers)
         self.over, self.first_layer = [f"mask{layer}" for layer in self.layers], self.layers[0]

@@ -3,16 +3,18 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host import defaults
+from luxloop.host.learning.estimator import ReservoirEstimator
+from luxloop.host.learning.reservoirs.axes import Axis
 from luxloop.host.search.annealing import AnnealingSearch
 from luxloop.host.search.evolution import EvolutionSearch
 from luxloop.host.search.gradient import GradientSearch
 from luxloop.host.search.objective import Candidate
 from luxloop.host.search.settings import BayesianSearch, RandomSearch, Sweep
-from luxloop.host.search.splits import Splits
 from luxloop.host.search.trials import Steps, Trials
+from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import whole_number
-from luxloop.spec.errors import InputError
+from luxloop.spec.errors import InputError, LimitError
 
 
 class Method(Protocol):
@@ -24,7 +26,8 @@ class Method(Protocol):
     budget, batch : the most evaluations in all, and how many it asks for at once.
     first_layer : the first layer that it changes.
     holds_out : whether it stops on held-out sequences.
-    counts_errors : whether it records error rates beside losses.
+    is_grid : whether it evaluates an even grid, for a map.
+    axes : the settings that it changes, if any.
     extremes : candidates that the board must be able to run.
     """
 
@@ -33,7 +36,10 @@ class Method(Protocol):
     batch: int
     first_layer: int
     holds_out: bool
-    counts_errors: bool
+    is_grid: bool
+
+    @property
+    def axes(self) -> Sequence[Axis]: ...
 
     @property
     def extremes(self) -> Sequence[Candidate]: ...
@@ -53,8 +59,9 @@ _METHODS: dict[str, Callable[..., Method]] = {
 
 def choose_method(
     name: str,
-    start: ReservoirClassifier,
-    splits: Splits,
+    start: ReservoirEstimator,
+    sequences: Sequence[Floats],
+    repeats: int,
     over: str | Sequence[str] | None,
     budget: int | None,
     batch: int | None,
@@ -66,14 +73,21 @@ def choose_method(
         raise InputError(f"over must be text such as 'alpha,beta=0.1:1', not {over!r}")
     method = _METHODS[name](
         start,
-        start.check(splits.tuning.x),
+        start.check(sequences),
         over=names and [str(each) for each in names],
-        budget=budget if budget is None else whole_number("budget", budget, least=1),
-        batch=batch if batch is None else whole_number("batch", batch, least=1),
+        budget=_bounded("budget", budget, defaults.MOST_BUDGET),
+        batch=_bounded("batch", batch, defaults.MOST_BATCH),
     )
+    _bounded("budget times repeats", method.budget * repeats, 10 * defaults.MOST_BUDGET)
     for extreme in method.extremes:
         try:
-            extreme.applied_to(start).check(splits.tuning.x[:1])
+            extreme.applied_to(start).check(sequences[:1])
         except InputError as error:
             raise InputError(f"part of {', '.join(method.over)} cannot run: {error}") from None
     return method
+
+
+def _bounded(name: str, count: int | None, most: int) -> int | None:
+    if count is not None and whole_number(name, count, least=1) > most:
+        raise LimitError(f"{name} must be at most {most:,}, not {count:,}")
+    return None if count is None else int(count)

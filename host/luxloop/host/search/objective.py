@@ -11,20 +11,12 @@ import numpy as np
 from sklearn.base import clone
 
 from luxloop.driver.clipping import ClippingWarning
-from luxloop.host.learning.classifier import ReservoirClassifier
-from luxloop.host.learning.estimator import readout_rows
-from luxloop.host.learning.readout import (
-    FOLDS,
-    Readout,
-    check_kind,
-    gather,
-    stratified_folds,
-    strengths_to_try,
-)
-from luxloop.host.learning.reservoirs import CellularReservoir
+from luxloop.host.learning.estimator import ReservoirEstimator
+from luxloop.host.learning.readouts import Readout
+from luxloop.host.learning.targets import Rows, Targets
 from luxloop.physics.bench import Bench
-from luxloop.physics.experiment import DelayExperiment, Experiment
-from luxloop.spec.arrays import Floats, Indices
+from luxloop.physics.experiment import Experiment
+from luxloop.spec.arrays import Floats
 from luxloop.support.provenance import versions
 
 
@@ -35,13 +27,15 @@ class Candidate:
     settings: Mapping[str, Any] = field(default_factory=dict)
     masks: Mapping[int, Floats] = field(default_factory=dict)
 
-    def applied_to(self, start: ReservoirClassifier) -> ReservoirClassifier:
+    def applied_to(self, start: ReservoirEstimator) -> ReservoirEstimator:
         """An untrained copy of ``start``, with these changes."""
-        model: ReservoirClassifier = clone(start)
+        model: ReservoirEstimator = clone(start)
         reservoir: Any = model.reservoir
         settings = dict(self.settings)
         if "sample_rate" in settings:
-            model.bench = replace(model.bench or Bench(), sample_rate=settings.pop("sample_rate"))
+            model.bench = replace(
+                model.setup.known_bench or Bench(), sample_rate=settings.pop("sample_rate")
+            )
         if self.masks:
             given = reservoir.masks
             sources = [given] * reservoir.size()[0] if isinstance(given, str) else given
@@ -57,33 +51,28 @@ class Problem:
     Attributes
     ----------
     start : the untrained model that candidates change.
-    inputs, targets : scaled sequences and their class numbers.
+    inputs, readout, targets : scaled sequences, and what is trained on their states.
     searched : how many of them steer the search. The rest are held out, to tell when to stop.
+    input_noise : in standard deviations, for gradient descent.
     first_layer : the first layer that candidates change.
-    counts_errors : whether to record the cross-validated error rate too.
+    counts_errors : whether to record the cross-validated share of wrong labels too.
     fixed : the states of the layers before that one.
     """
 
-    start: ReservoirClassifier
+    start: ReservoirEstimator
     inputs: list[Floats]
-    targets: Indices
+    readout: Readout
+    targets: Targets
     searched: int
-    first_layer: int = 0
-    counts_errors: bool = False
+    input_noise: float
+    first_layer: int
+    counts_errors: bool
     fixed: list[Floats] | None = None
 
-    @property
-    def readout(self) -> str:
-        return check_kind(self.start.readout, self.targets)
-
-    @property
-    def folds(self) -> int:
-        """Three for a cellular reservoir, as in its paper, whose searches are long."""
-        return 3 if isinstance(self.start.reservoir, CellularReservoir) else FOLDS
-
-    def experiment(self, model: ReservoirClassifier) -> Experiment:
-        reservoir: Any = model.reservoir
-        return reservoir.draw(self.inputs[0].shape[1], model.seed)  # type: ignore[no-any-return]
+    def experiment(self, model: ReservoirEstimator) -> Experiment:
+        experiment = model.setup.reservoir.draw(self.inputs[0].shape[1], model.seed)
+        assert experiment is not None
+        return experiment
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,47 +87,41 @@ def score(problem: Problem, trial: Trial) -> dict[str, Any]:
     model = trial.candidate.applied_to(problem.start)
     experiment, searched = problem.experiment(model), problem.searched
     inputs = problem.inputs if trial.check else problem.inputs[:searched]
-    kind, targets = problem.readout, problem.targets[:searched]
+    readout, targets = problem.readout, problem.targets[:searched]
     with noting_clipping() as clipping:
         states = _states(problem, model, experiment, len(inputs), trial.noise_seed)
-        rows = readout_rows(experiment, kind, states, inputs)
-        steering: Iterable[Floats] = islice(rows, searched)
+        rows = readout.rows(experiment, states, inputs)
+        steering: Iterable[Rows] = islice(rows, searched)
         if problem.counts_errors:
             steering = list(steering)
-        regression = gather(kind, steering, targets, problem.folds)
+        regression = targets.gather(steering)
         held_out = list(rows)
-    strengths = strengths_to_try(model.ridge)
-    losses = regression.losses(strengths)
-    ridge = float(strengths[losses.argmin()])
+    losses = regression.losses(targets.strengths)
+    ridge = float(targets.strengths[losses.argmin()])
     result = {"loss": float(losses.min()), "ridge": ridge}
     if problem.counts_errors:
-        folds = stratified_folds(targets, problem.folds)
-        readouts = {n: Readout(kind, regression.fit_without(n, ridge)) for n in set(folds)}
+        fitted = {n: readout.with_fit(regression.fit_without(n, ridge)) for n in set(targets.folds)}
         wrong = [
-            readouts[fold].scores(frames).argmax(axis=-1) != target
-            for frames, target, fold in zip(steering, targets, folds, strict=True)
+            fitted[fold].scores(given).argmax(axis=-1) != wanted.argmax(axis=-1)
+            for given, wanted, fold in zip(steering, targets.rows, targets.folds, strict=True)
         ]
         result["error"] = float(np.hstack(wrong).mean())
     if trial.check:
-        readout = Readout(kind, regression.solve(np.array([ridge])))
-        result["held_out_loss"] = readout.loss(held_out, problem.targets[searched:])
+        fit = regression.solve(np.array([ridge]))
+        result["held_out_loss"] = problem.targets[searched:].loss(fit, held_out)
     return result | {"clipped": bool(clipping), "versions": versions()}
 
 
 def run_fixed_layers(problem: Problem, noise_seed: int) -> list[Floats]:
     """The states of the layers that no candidate changes."""
-    model, layers = problem.start, problem.first_layer
-    whole = problem.experiment(model)
-    part = replace(whole, masks=whole.masks[:layers], betas=whole.betas[:layers])
-    if isinstance(part, DelayExperiment):
-        part = replace(part, alpha=part.alphas[:layers], optical_alpha=part.attenuator_alpha)
-    with model.opened_board() as board:
+    part = problem.experiment(problem.start).up_to(problem.first_layer)
+    with problem.start.opened_board() as board:
         return [s.astype(np.float32) for s in board.run(part, problem.inputs, seed=noise_seed)]
 
 
 def _states(
     problem: Problem,
-    model: ReservoirClassifier,
+    model: ReservoirEstimator,
     experiment: Experiment,
     count: int,
     noise_seed: int,

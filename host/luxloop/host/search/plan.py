@@ -1,24 +1,23 @@
 """A search with everything settled, and how several of them share the workers."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
-from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.inputs import check_sequences, encode_labels
-from luxloop.host.learning.classifier import ReservoirClassifier
-from luxloop.host.learning.evaluation import seeded
+from luxloop.boards.opening import board_name
+from luxloop.host.data.inputs import fingerprint
+from luxloop.host.evaluation.result import seeded
+from luxloop.host.learning.estimator import ReservoirEstimator
 from luxloop.host.learning.scaling import Scaler
-from luxloop.host.search.description import describe
 from luxloop.host.search.methods import Method, choose_method
 from luxloop.host.search.objective import Candidate, Problem
 from luxloop.host.search.run_folder import Record, RunFolder
-from luxloop.host.search.splits import Splits, held_out_last
+from luxloop.host.search.splits import Splits
 from luxloop.host.search.trials import Trials, run_together
 from luxloop.host.workers import Workers
-from luxloop.spec.checks import whole_number
 from luxloop.support.progress import counting
 
 
@@ -31,7 +30,7 @@ class Plan:
     description: Record
 
     @property
-    def starts(self) -> list[ReservoirClassifier]:
+    def starts(self) -> list[ReservoirEstimator]:
         return [problem.start for problem in self.problems]
 
     @property
@@ -42,19 +41,27 @@ class Plan:
 
 def plan_search(
     name: str,
-    start: ReservoirClassifier,
+    start: ReservoirEstimator,
     splits: Splits,
-    folds: int | str | None,
     *,
     over: str | Sequence[str] | None = None,
     budget: int | None = None,
     batch: int | None = None,
     repeats: int = 1,
 ) -> Plan:
-    method = choose_method(name, start, splits, over, budget, batch)
-    starts = seeded(start, whole_number("repeats", repeats, least=1))
-    problems = _problems(starts, method, splits.tuning)
-    return Plan(method, problems, describe(name, method, starts, splits, folds))
+    task, starts = splits.tested, seeded(start, repeats)
+    whole = task.search_data(splits.tuning, start, holds_out=False)
+    method = choose_method(name, start, whole.sequences, repeats, over, budget, batch)
+    data = task.search_data(splits.tuning, start, holds_out=True) if method.holds_out else whole
+    inputs = list(
+        map(np.asarray, Scaler.fit(data.sequences[: data.searched]).apply(data.sequences))
+    )
+    folds = start.setup.reservoir.search_folds
+    readout, targets = start.encode(data.sequences, inputs, data.y, folds, data.searched)
+    counts_errors = method.is_grid and task.metric.in_percent
+    shared = data.searched, task.input_noise, method.first_layer, counts_errors
+    problems = [Problem(each, inputs, readout, targets, *shared) for each in starts]
+    return Plan(method, problems, _description(name, method, problems, splits))
 
 
 def run_plans(
@@ -91,12 +98,30 @@ def _showing_losses(plan: Plan, advance: Callable[[str], None]) -> Callable[[Rec
     return report
 
 
-def _problems(starts: list[ReservoirClassifier], method: Method, data: Dataset) -> list[Problem]:
-    sequences = check_sequences(data.x)
-    targets = encode_labels(data.y, len(data))[1]
-    everything = np.arange(len(data)), len(data)
-    order, searched = held_out_last(targets) if method.holds_out else everything
-    scaled = Scaler.fit([sequences[n] for n in order[:searched]]).apply(sequences)
-    inputs = [np.asarray(scaled[n]) for n in order]
-    shared = inputs, targets[order], searched, method.first_layer, method.counts_errors
-    return [Problem(start, *shared) for start in starts]
+def _description(name: str, method: Method, problems: list[Problem], splits: Splits) -> Record:
+    """Everything that decides the result, so that only the same search resumes from a folder."""
+    start = problems[0].start
+    setup, experiment = start.setup, problems[0].experiment(start)
+    reservoir: Record = {"layers": experiment.layers, "nodes": experiment.nodes} | vars(experiment)
+    masks = [*reservoir.pop("masks"), *reservoir.pop("recurrent", ())]
+    searched, tested = splits.fingerprints()
+    own = {key: value for key, value in start.get_params().items() if key in ("washout", "direct")}
+    description = {
+        "method": name,
+        "seeds": [problem.start.seed for problem in problems],
+        "kind": setup.reservoir.kind,
+        "reservoir": reservoir,
+        "over": method.over,
+        "budget": method.budget,
+        "batch": method.batch,
+        "readout": start.untrained_readout().kind,
+        "ridge": start.ridge,
+        "board": board_name(setup.board),
+        "bench": setup.known_bench and setup.known_bench.as_stored(),
+        "true_bench": start.calibration and start.bench and start.bench.as_stored(),
+        "folds": splits.tested.folds,
+        "search_data_sha256": searched,
+        "test_data_sha256": tested,
+        "masks_sha256": fingerprint(masks),
+    }
+    return json.loads(json.dumps(description | own, default=lambda number: number.item()))  # type: ignore[no-any-return]

@@ -1,6 +1,7 @@
 """A folder that holds one piece of long work, and refuses any other."""
 
 import json
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,9 +10,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from luxloop.spec.errors import InputError
+from luxloop.spec.errors import InputError, LuxloopWarning
 from luxloop.support.files import check_writable, write_json
-from luxloop.support.provenance import provenance
+from luxloop.support.provenance import provenance, versions
 
 
 @dataclass(frozen=True)
@@ -51,13 +52,20 @@ class FolderKind:
             raise InputError(f"{folder}: is in use by a {work} that is still running") from None
         with lock:
             if not file.exists():
-                header = {"format": self.format, "version": self.version, work: description}
-                write_json(file, header | {"provenance": provenance()})
+                about = {"format": self.format, "version": self.version, work: description}
+                write_json(file, about | {"provenance": provenance()})
             header = self.read_header(folder)
             if difference := next(_differences(header.get(work, {}), description, work), None):
                 raise InputError(
                     f"{folder}: holds a different {work} ({difference}); use another folder"
                 )
+            made_by = header.get("provenance", {}).get("versions", {}).get("luxloop")
+            if made_by != (ours := versions()["luxloop"]):
+                message = (
+                    f"{folder} was begun by luxloop {made_by}, and this is {ours}: what it holds "
+                    "is reported as it was measured then. Use another folder to measure it anew."
+                )
+                warnings.warn(message, LuxloopWarning, stacklevel=1)
             yield header
 
     def _header(self, folder: Path) -> Path:

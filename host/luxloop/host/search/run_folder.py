@@ -12,7 +12,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from luxloop.host.search.resumable import FolderKind, parse_record
-from luxloop.support.files import write_atomically, write_json
+from luxloop.support.files import naming_failure, write_atomically, write_json
 
 Record = dict[str, Any]
 
@@ -20,7 +20,7 @@ _KIND = FolderKind("search", "luxloop-run", version=1)
 _LOG, _RESULT = "evaluations.jsonl", "result.json"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Run:
     """What a run folder holds.
 
@@ -36,6 +36,10 @@ class Run:
     provenance: Record
     evaluations: list[Record]
     result: Record | None
+
+    def __repr__(self) -> str:
+        ended = "not ended" if self.result is None else f"error {self.result['error']:.4g}"
+        return f"<Run: {self.search.get('method')}, {len(self.evaluations)} evaluations, {ended}>"
 
 
 def read_run(path: str | os.PathLike[str]) -> Run:
@@ -70,7 +74,10 @@ class RunFolder:
         return self._records.get((seed, number))
 
     def append(self, record: Record) -> None:
-        with (self.path / _LOG).open("a", encoding="utf-8") as log:
+        with (
+            naming_failure(self.path / _LOG),
+            (self.path / _LOG).open("a", encoding="utf-8") as log,
+        ):
             log.write(json.dumps(record) + "\n")
         self._records[record["seed"], record["number"]] = record
 

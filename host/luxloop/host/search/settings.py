@@ -12,13 +12,12 @@ from scipy.stats import qmc
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
-from luxloop.host.learning.classifier import ReservoirClassifier
-from luxloop.host.learning.reservoirs.cellular import SYMMETRIC
+from luxloop.host.learning.estimator import ReservoirEstimator
 from luxloop.host.search.objective import Candidate
 from luxloop.host.search.run_folder import Record
 from luxloop.host.search.space import SettingSpace
 from luxloop.host.search.trials import Steps, Trials, check_budget
-from luxloop.physics.experiment import CellularExperiment, Experiment
+from luxloop.physics.experiment import Experiment
 from luxloop.spec.errors import InputError
 
 History = list[tuple[Candidate, float]]
@@ -33,25 +32,22 @@ def lowest_of(history: History) -> Candidate:
 class SettingSearch:
     """The space and the budget of a search over settings. The lowest loss in the space wins."""
 
-    holds_out = counts_errors = False
+    holds_out = False
     usual_budget, usual_batch = 30, 1
-    usual_template: Sequence[str] = ("template",)
+    is_grid = False
 
     def __init__(
         self,
-        start: ReservoirClassifier,
+        start: ReservoirEstimator,
         experiment: Experiment,
         *,
         over: Sequence[str] | None,
         budget: int | None,
         batch: int | None,
     ) -> None:
-        usual = (
-            self.usual_template if isinstance(experiment, CellularExperiment) else ("alpha", "beta")
-        )
-        self.space = SettingSpace(over, usual, start, experiment)
+        self.space = SettingSpace(over, start, experiment, grid=self.is_grid)
         self.over, self.first_layer = self.space.describe(), self.space.first_layer
-        self.extremes = self.space.corners()
+        self.axes, self.extremes = self.space.axes, self.space.corners()
         self.budget, self.batch = budget or self.usual_budget, batch or self.usual_batch
         check_budget(self.budget, 2, "the start, and one other point")
 
@@ -91,9 +87,8 @@ class RandomSearch(_BatchSearch):
 class Sweep(_BatchSearch):
     """The start, and every point of the finest even grid that the budget allows."""
 
-    counts_errors = True
+    is_grid = True
     usual_budget = 1 + 9**3
-    usual_template = tuple(SYMMETRIC)
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)

@@ -1,12 +1,12 @@
 """Between a search method and the workers.
 
-A method is a generator. It yields tasks and does not run them, so that the searches of several
+A method is a generator. It yields calls and does not run them, so that the searches of several
 seeds can share the workers. Whatever the run folder already holds is not run again.
 """
 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,13 +14,13 @@ import numpy as np
 from luxloop.host.data.inputs import fingerprint
 from luxloop.host.search.objective import Candidate, Problem, Trial, run_fixed_layers, score
 from luxloop.host.search.run_folder import Record, RunFolder
-from luxloop.host.workers import Task, Workers
+from luxloop.host.workers import Call, Workers
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.errors import InputError
 
 Result = TypeVar("Result")
-# Each task comes with a function that takes its result as soon as there is one.
-Steps = Generator[list[tuple[Task, Callable[[Any], None]]], None, Result]
+# Each call comes with a function that takes its result as soon as there is one.
+Steps = Generator[list[tuple[Call, Callable[[Any], None]]], None, Result]
 
 
 def check_budget(budget: int, least: int, reason: str) -> None:
@@ -71,7 +71,7 @@ class Trials:
             self.count += 1
         if work:
             yield from self._fix_layers()
-            yield [(Task(score, self.problem, trial), record) for trial, record in work]
+            yield [(partial(score, self.problem, trial), record) for trial, record in work]
         return [self._folder.find(self.seed, n) or {} for n in range(first, self.count)]
 
     def compute(
@@ -83,14 +83,14 @@ class Trials:
             return kept
         arrays: dict[str, Any] = {}
         yield from self._fix_layers()
-        yield [(Task(function, self.problem, item), arrays.update)]
+        yield [(partial(function, self.problem, item), arrays.update)]
         self._folder.save_arrays(name, arrays)
         return arrays
 
     def _fix_layers(self) -> Steps[None]:
         if self.problem.first_layer and self.problem.fixed is None:
             states: list[Any] = []
-            yield [(Task(run_fixed_layers, self.problem, self._noise_seed(0)), states.extend)]
+            yield [(partial(run_fixed_layers, self.problem, self._noise_seed(0)), states.extend)]
             self.problem = replace(self.problem, fixed=states)
 
     def _noise_seed(self, number: int) -> int:
@@ -124,7 +124,7 @@ class Trials:
 
 
 def run_together(searches: Sequence[Steps[Result]], workers: Workers) -> list[Result]:
-    """Advance the searches in step, with the tasks of all in one batch, until each has ended."""
+    """Advance the searches in step, with the calls of all in one batch, until each has ended."""
     results: dict[int, Result] = {}
     while len(results) < len(searches):
         work = []
@@ -134,6 +134,6 @@ def run_together(searches: Sequence[Steps[Result]], workers: Workers) -> list[Re
                     work += next(search)
                 except StopIteration as end:
                     results[index] = end.value
-        for (_, take), result in zip(work, workers.run([task for task, _ in work]), strict=True):
+        for (_, take), result in zip(work, workers([call for call, _ in work]), strict=True):
             take(result)
     return [results[index] for index in range(len(searches))]

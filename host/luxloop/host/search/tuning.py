@@ -1,33 +1,40 @@
 """`tune`: a search for each seed, then one test of its start and of its result."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from sklearn.base import clone
 
-from luxloop.boards.opening import board_name, is_shareable
-from luxloop.host.data.dataset import Dataset
-from luxloop.host.learning.classifier import ReservoirClassifier
-from luxloop.host.learning.evaluation import assign_folds, check_data, evaluate
-from luxloop.host.learning.readout import check_kind
-from luxloop.host.learning.reservoirs import DelayReservoir, DrivenReservoir
+from luxloop.boards.opening import board_name
+from luxloop.host.evaluation.metrics import METRICS
+from luxloop.host.evaluation.result import open_task, run_task, workers_for
+from luxloop.host.evaluation.task import Task
+from luxloop.host.learning.estimator import ReservoirEstimator
+from luxloop.host.learning.reservoirs import DrivenReservoir
+from luxloop.host.learning.reservoirs.axes import Axis
 from luxloop.host.search.objective import Candidate
 from luxloop.host.search.plan import Plan, plan_search, run_plans
-from luxloop.host.search.run_folder import Record, RunFolder, open_run
-from luxloop.host.search.splits import Splits, split_for_search
-from luxloop.host.workers import Task, Workers, one_thread, open_workers
-from luxloop.spec.checks import positive_number
+from luxloop.host.search.run_folder import Record, open_run
+from luxloop.host.search.splits import Splits
+from luxloop.host.workers import Workers, one_thread
 from luxloop.spec.errors import InputError
+from luxloop.support.outputs import keeping_results
 from luxloop.support.progress import track
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Tuning:
     """The outcome of `tune`.
 
@@ -37,12 +44,15 @@ class Tuning:
     summary : what ``result.json`` holds, such as the errors and the settings of each seed.
     evaluations : a record of each run of the board.
     run_dir : the folder with all of these, and the plots.
+    axes, is_grid : the settings that were searched, and whether by a sweep.
     """
 
-    model: ReservoirClassifier
+    model: Any
     summary: Record
     evaluations: list[Record]
     run_dir: Path
+    axes: Sequence[Axis]
+    is_grid: bool
 
     @property
     def error(self) -> float:
@@ -56,138 +66,166 @@ class Tuning:
     def baseline_error(self) -> float:
         return float(self.summary["baseline_error"])
 
+    def plot(self) -> Figure:
+        """The map, if two settings were searched; and otherwise the convergence."""
+        return next(iter(self.plots().values()))
+
+    def plots(self) -> dict[str, Figure]:
+        """Every picture, by name."""
+        from luxloop.host.search.plots import search_figures
+
+        board = board_name(self.model.setup.board)
+        return search_figures(self.evaluations, self.axes, board, is_grid=self.is_grid)
+
+    def __repr__(self) -> str:
+        metric = METRICS[self.summary["metric"]]
+        start, end, rival = (
+            metric.text([e]) for e in (self.start_error, self.error, self.baseline_error)
+        )
+        return f"<Tuning: {metric.heading} from {start} to {end}, with no reservoir {rival}>"
+
 
 def tune(
-    model: ReservoirClassifier,
-    train: Dataset,
-    test: Dataset | None = None,
+    model: ReservoirEstimator,
+    train: Any,
+    test: Any = None,
     *,
     method: str = "bayes",
     over: str | Sequence[str] | None = None,
     budget: int | None = None,
     batch: int | None = None,
-    tuning: Dataset | None = None,
+    tuning: Any = None,
     folds: int | str | None = None,
     repeats: int = 1,
+    controls: bool = False,
     run_dir: str | os.PathLike[str] | None = None,
+    figure_format: str = "png",
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Tuning:
-    """Search from the settings of ``model``, which is left as it is. See `docs/tuning.md`.
+    """Search for better settings or masks on training data, then test the start and the result.
 
     Parameters
     ----------
-    method : ``"bayes"``, ``"random"``, ``"csa"`` or ``"sweep"`` for settings; ``"cma"`` or
-        ``"gradient"`` for masks.
-    over : what to search, such as ``"alpha,beta=0.1:1,bias"`` or ``"mask0"``.
-    budget, batch : the most runs of the board for a seed, and how many to propose at once.
-    tuning : the data to search on. By default ``train``, or with no ``test`` a share of it.
-    folds, repeats : as for `evaluate`. Each seed gets a search of its own.
-    run_dir : where the search is recorded; by default under ``runs/``. The same call resumes it.
-    workers, scheduler : local processes, by default one a core; or a Dask scheduler's address.
+    model : ReservoirClassifier or ReservoirRegressor
+        Where the search starts. It is left as it is.
+    train, test : Dataset or Series
+    method : str
+        "bayes", "random", "csa" or "sweep" for settings; "cma" or "gradient" for masks.
+    over : str, optional
+        What to search, such as "alpha,beta=0.1:1,bias" or "mask0".
+    budget, batch : int, optional
+        The most runs of the board for a seed, and how many to propose at once.
+    tuning : Dataset or Series, optional
+        The data to search on. By default ``train``, or with no ``test`` a share of it.
+    folds, repeats, controls, workers, scheduler
+        As for `evaluate`. Each seed gets a search of its own.
+    run_dir : path, optional
+        Where the search is recorded; by default under ``runs/``. The same call resumes it.
+    figure_format : str
+        Of the plots in that folder: "png", "pdf" or "svg".
     """
-    start = _starting_model(model)
-    splits = _checked_splits(start, train, test, tuning, folds)
-    plan = plan_search(
-        method, start, splits, folds, over=over, budget=budget, batch=batch, repeats=repeats
+    search: Record = {
+        "method": method,
+        "over": over,
+        "budget": budget,
+        "batch": batch,
+        "repeats": repeats,
+    }
+    where: Record = {"run_dir": run_dir, "workers": workers, "scheduler": scheduler}
+    task = open_task(model, train, test, folds)
+    return tune_task(
+        model, task, tuning, controls=controls, figure_format=figure_format, **search, **where
     )
+
+
+def tune_task(
+    model: ReservoirEstimator,
+    task: Task,
+    tuning: Any,
+    *,
+    method: str,
+    controls: bool,
+    run_dir: str | os.PathLike[str] | None,
+    figure_format: str,
+    workers: int | None,
+    scheduler: str | None,
+    **search: Any,
+) -> Tuning:
+    """Whatever would fail after the search fails before it."""
+    from luxloop.host.figures import save_figure
+
+    start = task.prepare(model).pinned()
+    if not isinstance(start.reservoir, DrivenReservoir):
+        raise InputError("with no reservoir there is nothing to search: train chooses the ridge")
+    if figure_format not in ("png", "pdf", "svg"):
+        raise InputError(f"figure_format must be png, pdf or svg, not {figure_format!r}")
+    splits = Splits.of(task, tuning)
+    plan = plan_search(method, start, splits, **search)
     digest = hashlib.sha256(json.dumps(plan.description).encode()).hexdigest()[:10]
     path = Path("runs", f"{method}-{digest}") if run_dir is None else Path(run_dir)
-
     with (
-        open_workers(workers, scheduler, shareable=is_shareable(start.board_in_use)) as pool,
+        workers_for(start, workers, scheduler) as pool,
         open_run(path, plan.description) as folder,
         one_thread(),
     ):
-        if folder.result is None or not (path / "model.npz").exists():
+        summary = folder.result
+        lacks_controls = controls and "open_loop" not in (summary or {}).get("controls", ())
+        if summary is None or lacks_controls or not (path / "model.npz").exists():
             try:
                 (best,) = run_plans([(plan, folder)], pool)
-                _conclude(plan, best, splits, folds, folder, pool)
+                trained, summary = _conclude(plan, best, splits, folder.evaluations, pool, controls)
             except KeyboardInterrupt as interruption:
                 interruption.add_note(f"The same search resumes from {path}.")
                 raise
-        result = ReservoirClassifier.load(path / "model.npz", board=start.board)
-        return Tuning(result, folder.result or {}, folder.evaluations, path)
-
-
-def _starting_model(model: ReservoirClassifier) -> ReservoirClassifier:
-    if not isinstance(model, ReservoirClassifier):
-        raise InputError(f"tune starts from a ReservoirClassifier, not a {type(model).__name__}")
-    start: ReservoirClassifier = clone(model)
-    if start.reservoir is None:
-        start.reservoir = DelayReservoir()
-    if not isinstance(start.reservoir, DrivenReservoir):
-        raise InputError("with no reservoir there is nothing to search: train chooses the ridge")
-    check_kind(start.readout)
-    if start.ridge is not None:
-        positive_number("ridge", start.ridge)
-    return start
-
-
-def _checked_splits(
-    start: ReservoirClassifier,
-    train: Dataset,
-    test: Dataset | None,
-    tuning: Dataset | None,
-    folds: int | str | None,
-) -> Splits:
-    """Whatever would fail after the search must fail before it."""
-    if test is not None and folds is not None:
-        raise InputError("give either a test set or folds, not both")
-    check_data(start, train, test)
-    splits = split_for_search(train, test, tuning, folds)
-    check_data(start, splits.tuning, train)
-    if test is None:
-        assign_folds(splits.train, folds)
-    return splits
+            with keeping_results():
+                for repeat, each in enumerate(trained):
+                    each.save(path / (f"model-seed{each.seed}.npz" if repeat else "model.npz"))
+                folder.finish(summary)
+        else:
+            trained = [type(start).load(path / "model.npz", board=start.board)]
+        # Before a series could be searched, a result named neither its metric nor its one rival.
+        plain = {"no_reservoir": summary["readout"]}
+        usual = {
+            "metric": "error_rate",
+            "rivals": plain,
+            "controls": dict.fromkeys(plain, summary["baseline_error"]),
+        }
+        axes, is_grid = plan.method.axes, plan.method.is_grid
+        result = Tuning(trained[0], usual | summary, folder.evaluations, path, axes, is_grid)
+        if not (path / f"convergence.{figure_format}").exists():
+            with keeping_results():
+                for name, figure in result.plots().items():
+                    save_figure(path / f"{name}.{figure_format}", figure)
+        return result
 
 
 def _conclude(
     plan: Plan,
     best: list[Candidate],
     splits: Splits,
-    folds: int | str | None,
-    folder: RunFolder,
+    evaluations: list[Record],
     workers: Workers,
-) -> None:
-    from luxloop.host.search.plots import plot_search
-
-    method, starts = plan.method, plan.starts
-    results = [candidate.applied_to(s) for candidate, s in zip(best, starts, strict=True)]
-    tasks = [Task(_test, splits, (model, folds)) for model in (*results, *starts)]
-    tests = list(track(workers.run(tasks), "Testing", len(tasks)))
-    after, before = tests[: len(starts)], tests[len(starts) :]
-    data = splits.everything
-    trained = [
-        test.model or model.fit(data.x, data.y, data.channels)
-        for model, test in zip(results, after, strict=True)
-    ]
-    for repeat, model in enumerate(trained):
-        model.save(folder.path / (f"model-seed{model.seed}.npz" if repeat else "model.npz"))
-    plot_search(folder.path, folder.evaluations, method, board_name(starts[0].board_in_use))
-    errors, start_errors = [t.error for t in after], [t.error for t in before]
+    controls: bool,
+) -> tuple[list[ReservoirEstimator], Record]:
+    """Each seed's result, trained on everything, and the summary."""
+    starts, task = plan.starts, splits.tested
+    results = [candidate.applied_to(start) for candidate, start in zip(best, starts, strict=True)]
+    tested = run_task(task, results, workers, controls=controls)
+    calls = [partial(task.held_out, clone(start)) for start in starts]
+    calls += [partial(splits.whole.fit, each) for each in results[task.test is not None :]]
+    outcomes = list(track(workers(calls), "Testing", len(calls)))
+    start_errors = [task.metric.of(task.targets, given) for given, _ in outcomes[: len(starts)]]
+    trained = [tested.model] * (task.test is not None) + outcomes[len(starts) :]
     key, _ = plan.judged_by
-    scored = [record for record in folder.evaluations if key in record]
-    losses = [[r[key] for r in scored if r["seed"] == start.seed] for start in starts]
-    folder.finish(
-        {
-            "error": float(np.mean(errors)),
-            "start_error": float(np.mean(start_errors)),
-            "baseline_error": after[0].baseline_error,
-            "loss": float(np.mean([min(seen) for seen in losses])),
-            "start_loss": float(np.mean([seen[0] for seen in losses])),
-            "errors": errors,
-            "start_errors": start_errors,
-            "test_count": len(after[0].labels),
-            "readout": after[0].readout,
-            "protocol": after[0].protocol,
-            "searched_on": splits.description,
-            "evaluations": len(folder.evaluations),
-            "settings": [dict(candidate.settings) for candidate in best],
-            "ridge": trained[0].readout_.fit.strength,
-        }
-    )
-
-
-def _test(splits: Splits, item: tuple[ReservoirClassifier, int | str | None]) -> Any:
-    return evaluate(item[0], splits.train, splits.test, folds=item[1])
+    losses = [[r[key] for r in evaluations if key in r and r["seed"] == s.seed] for s in starts]
+    return trained, tested.summary() | {
+        "start_error": fmean(start_errors),
+        "start_errors": start_errors,
+        "loss": fmean(map(min, losses)),
+        "start_loss": fmean(seen[0] for seen in losses),
+        "searched_on": splits.description,
+        "evaluations": len(evaluations),
+        "settings": [dict(candidate.settings) for candidate in best],
+        "ridge": trained[0].readout_.fit.strength,
+    }

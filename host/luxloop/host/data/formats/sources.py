@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path, PurePath
 
 from luxloop.host.audio.suffixes import AUDIO_SUFFIXES
-from luxloop.host.data.export import STATES_FILE
 from luxloop.host.data.formats import cochleagrams, uci_vowels
+from luxloop.host.data.formats.export import STATES_FILE
 from luxloop.host.data.formats.folders import visible_files
 from luxloop.host.data.formats.pieces import PART_WORDS, Part
 from luxloop.host.data.formats.roles import KEYWORDS, PATH, SEQUENCE

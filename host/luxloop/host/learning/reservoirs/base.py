@@ -1,7 +1,7 @@
 """What all reservoirs share: layers of nodes, each with a mask and a gain."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -9,39 +9,103 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from luxloop.host.learning.reservoirs.axes import Searchable, one_or_each
+from luxloop.host.learning.targets import FOLDS
+from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError
 
+# Beyond this, a readout's Gram matrices take gigabytes, unless it has few rows to work in.
+MOST_NODES = 4000
 
-class NoReservoir(BaseEstimator):
-    """The readout sees the scaled input itself: the baseline, or states recorded elsewhere."""
 
+class Reservoir(BaseEstimator, ABC):
+    """The settings of a reservoir. An estimator draws an experiment from them.
 
-class DrivenReservoir(BaseEstimator, ABC):
-    """A subclass has the parameters ``beta`` and ``masks``, and its experiment's other fields."""
+    Attributes
+    ----------
+    kind : its name in options and model files.
+    options, hardware_options : the command line's options that bear on it.
+    search_folds : over how many folds a search cross-validates.
+    most_nodes : the most that a readout takes, if each sequence gives it just one row.
+    """
 
     kind: ClassVar[str]
+    options: ClassVar[tuple[str, ...]] = ()
+    hardware_options: ClassVar[tuple[str, ...]] = ()
+    search_folds: ClassVar[int] = FOLDS
+    most_nodes: ClassVar[int] = MOST_NODES
+
+    @classmethod
+    def parameters(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        """Those of the constructor, from the `options` that were given."""
+        return settings
+
+    def suited_to(self, usual: Mapping[str, Any]) -> Self:
+        """A copy with ``usual`` values for the settings that were left unset."""
+        return self
+
+    def board_for(self, board: Any) -> Any:
+        """Where it runs, if the estimator is given ``board``."""
+        return board
+
+    @abstractmethod
+    def draw(self, inputs: int, seed: int) -> Experiment | None:
+        """Check the settings and draw the masks. A layer's draw does not depend on the others."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Its size, for a table."""
+
+    def open_loop(self) -> Self | None:
+        """The same reservoir with no feedback."""
+        return None
+
+    def searchable(self, experiment: Any, bench: Bench) -> Searchable:
+        raise InputError("with no reservoir there is nothing to search: train chooses the ridge")
+
+    def warn_of(self, experiment: Any, bench: Bench | None) -> None:
+        """Warn of settings that will run on this bench, but poorly."""
+
+
+class NoReservoir(Reservoir):
+    """The readout sees the scaled input itself: the baseline, or states recorded elsewhere."""
+
+    kind = "none"
+
+    def draw(self, inputs: int, seed: int) -> None:
+        return None
+
+    def describe(self) -> str:
+        return self.kind
+
+
+class DrivenReservoir(Reservoir):
+    """A subclass has the parameters ``beta`` and ``masks``, and its experiment's other fields."""
+
     experiment_type: ClassVar[type[Experiment]]
+    options: ClassVar[tuple[str, ...]] = ("layers", "nodes", "beta", "masks")
 
     def size(self) -> tuple[int, int]:
         """The layers and the nodes a layer."""
         layers = whole_number("layers", self.layers, least=1)
         return layers, whole_number("nodes", self.nodes, least=1)
 
+    def describe(self) -> str:
+        return "{} x {}".format(*self.size())
+
     @abstractmethod
-    def draw(self, inputs: int, seed: int) -> Experiment:
-        """Check the settings and draw the masks. A layer's draw does not depend on the others."""
+    def draw(self, inputs: int, seed: int) -> Experiment: ...
 
     @classmethod
     def restore(cls, experiment: Experiment, masks: str | None) -> Self:
         """The settings behind a saved ``experiment``, whose masks were drawn or else given."""
-        betas = experiment.betas
         known = {field.name: getattr(experiment, field.name) for field in fields(experiment)} | {
             "layers": experiment.layers,
             "nodes": experiment.nodes,
-            "beta": betas[0] if len(set(betas)) == 1 else list(betas),
+            "beta": one_or_each(experiment.betas),
             "masks": masks or list(experiment.masks),
         }
         return cls(**{name: known[name] for name in cls().get_params()})

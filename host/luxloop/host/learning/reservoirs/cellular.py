@@ -1,12 +1,17 @@
 """The cellular reservoir's settings."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from luxloop.host import defaults
+from luxloop.host.learning.reservoirs.axes import BETA, Axis, Searchable
 from luxloop.host.learning.reservoirs.base import DrivenReservoir
+from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import CellularExperiment
 from luxloop.spec.cells import CHIP_SIDE
 from luxloop.spec.checks import finite_number, whole_number
@@ -34,6 +39,10 @@ class CellularReservoir(DrivenReservoir):
     """
 
     kind, experiment_type = "cellular", CellularExperiment
+    options = (*DrivenReservoir.options, "bias", "window", "template", "array")
+    hardware_options = ("board", "bench")
+    search_folds = 3  # as in its paper, whose searches are long
+    most_nodes = CHIP_SIDE**2
 
     def __init__(
         self,
@@ -57,6 +66,46 @@ class CellularReservoir(DrivenReservoir):
         self.top = top
         self.left = left
         self.array = array
+
+    @classmethod
+    def parameters(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        """A count of nodes means the squarest window of them."""
+        if settings.pop("layers", 1) != 1:
+            raise InputError("a cellular reservoir has one layer")
+        window, nodes = settings.pop("window", {}), settings.pop("nodes", None)
+        if nodes is not None and window and nodes != window["rows"] * window["columns"]:
+            raise InputError("--nodes and --window disagree: give one")
+        if nodes is not None and not window:
+            if not 1 <= nodes <= CHIP_SIDE**2:
+                raise InputError(f"nodes must be from 1 to {CHIP_SIDE**2:,}, not {nodes:,}")
+            rows = max(n for n in range(1, math.isqrt(nodes) + 1) if nodes % n == 0)
+            if nodes // rows > CHIP_SIDE:
+                raise InputError(
+                    f"no window of just {nodes} cells fits on the chip: try {nodes + 1}"
+                )
+            window = {"rows": rows, "columns": nodes // rows}
+        return {**settings, **window}
+
+    def describe(self) -> str:
+        return f"{self.rows} x {self.columns} cells{', digital' * (self.array == 'fabric')}"
+
+    def open_loop(self) -> Self:
+        return type(self)(**self.get_params() | {"template": (0.0, 0.0, 0.0)})
+
+    def searchable(self, experiment: CellularExperiment, bench: Bench) -> Searchable:
+        start = {
+            "beta": experiment.betas[0],
+            "template": list(experiment.template),
+            "bias": experiment.bias,
+        }
+        weight = Axis("template", -1.0, 1.0)
+        symmetric = [
+            replace(weight, name=name, entries=places) for name, places in SYMMETRIC.items()
+        ]
+        gain = Axis("gain", 0.5, 1.0, setting="template", measure=spatial_gain)
+        nine = [replace(weight, name=f"weight{n}", entries=(n,)) for n in range(9)]
+        axes = [*symmetric, BETA, Axis("bias", 0.0, 1.0), gain]
+        return Searchable(start, axes, {"template": nine}, ("template",), tuple(SYMMETRIC))
 
     def size(self) -> tuple[int, int]:
         _start("rows", self.rows, "top", self.top)

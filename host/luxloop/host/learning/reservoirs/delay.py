@@ -1,21 +1,28 @@
 """The delay reservoir's settings."""
 
 import math
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
 from luxloop.host import defaults
+from luxloop.host.lab.resonance import ResonanceWarning, advice
+from luxloop.host.learning.reservoirs.axes import ALPHA, BETA, Axis, Searchable, one_or_each
 from luxloop.host.learning.reservoirs.base import DrivenReservoir, for_each_layer
+from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import DelayExperiment
 from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError
 
 
 class DelayReservoir(DrivenReservoir):
-    """``layers`` layers of ``nodes`` nodes, which take turns in one optoelectronic delay loop.
+    """``layers`` layers of ``nodes`` nodes, which take turns in one delay loop.
+
+    Settings that are left unset suit the estimator and the plant. On the optoelectronic loop, a
+    classifier gets 6 x 50 with a short memory, and a regressor 1 x 50 with a long one.
 
     Parameters
     ----------
@@ -34,17 +41,29 @@ class DelayReservoir(DrivenReservoir):
     """
 
     kind, experiment_type = "delay", DelayExperiment
+    options = (
+        *DrivenReservoir.options,
+        *("alpha", "bias", "samples_per_node", "match_clock", "cancel", "optical_alpha"),
+    )
+    hardware_options = (
+        "board",
+        "bench",
+        "calibration",
+        "sample_rate",
+        "dac_limit",
+        "digital_delay",
+    )
 
     def __init__(
         self,
-        layers: int = defaults.LAYERS,
-        nodes: int = defaults.NODES,
+        layers: int | None = None,
+        nodes: int | None = None,
         *,
-        alpha: float | Sequence[float] = defaults.ALPHA,
-        beta: float | Sequence[float] = defaults.BETA,
-        bias: float = defaults.BIAS,
+        alpha: float | Sequence[float] | None = None,
+        beta: float | Sequence[float] | None = None,
+        bias: float | None = None,
         masks: str | Sequence[str | ArrayLike] = "random",
-        samples_per_node: int = defaults.SAMPLES_PER_NODE,
+        samples_per_node: int | None = None,
         settle: int | None = None,
         gap: float | None = None,
         cancel: bool = True,
@@ -82,7 +101,39 @@ class DelayReservoir(DrivenReservoir):
         gains = {"alpha": alpha, "beta": beta, "bias": bias}
         return cls(**{"layers": defaults.SERIES_LAYERS, **gains, **settings})
 
+    def suited_to(self, usual: Mapping[str, Any]) -> Self:
+        given = {name: value for name, value in self.get_params().items() if value is not None}
+        return type(self)(**{**usual, **given})
+
+    def size(self) -> tuple[int, int]:
+        return DrivenReservoir.size(self.suited_to(defaults.FOR_LABELS))
+
+    def open_loop(self) -> Self:
+        return type(self)(**self.get_params() | {"alpha": 0.0, "optical_alpha": None})
+
+    def searchable(self, experiment: DelayExperiment, bench: Bench) -> Searchable:
+        rate, layers = bench.sample_rate, experiment.layers
+        start = {
+            "alpha": one_or_each(experiment.alphas),
+            "beta": one_or_each(experiment.betas),
+            "bias": experiment.bias,
+            "samples_per_node": experiment.samples_per_node,
+            "sample_rate": rate,
+        }
+        slot = Axis("samples_per_node", 4, 64, logarithmic=True, whole=True)
+        axes = [ALPHA, BETA, Axis("bias", 0.0, 1.5), slot, Axis("sample_rate", rate / 2, rate)]
+        groups = {"betas": BETA.for_each_layer(layers), "alphas": ALPHA.for_each_layer(layers)}
+        return Searchable(start, axes, groups)
+
+    def warn_of(self, experiment: DelayExperiment, bench: Bench | None) -> None:
+        text = bench and advice(bench, experiment.samples_per_node, experiment.nodes)
+        if text and any(experiment.alphas):
+            warnings.warn(text, ResonanceWarning, stacklevel=4)
+
     def draw(self, inputs: int, seed: int) -> DelayExperiment:
+        return self.suited_to(defaults.FOR_LABELS)._draw(inputs, seed)
+
+    def _draw(self, inputs: int, seed: int) -> DelayExperiment:
         alphas = tuple(
             _gain("alpha", a) for a in for_each_layer("alpha", self.alpha, self.size()[0])
         )

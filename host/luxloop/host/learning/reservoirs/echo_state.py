@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from luxloop.host import defaults
+from luxloop.host.learning.reservoirs.axes import ALPHA, BETA, Searchable, one_or_each
 from luxloop.host.learning.reservoirs.base import DrivenReservoir
+from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import EchoStateExperiment
 from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import finite_number
@@ -25,6 +28,7 @@ class EchoStateReservoir(DrivenReservoir):
     """
 
     kind, experiment_type = "esn", EchoStateExperiment
+    options = (*DrivenReservoir.options, "alpha")
 
     def __init__(
         self,
@@ -40,6 +44,19 @@ class EchoStateReservoir(DrivenReservoir):
         self.alpha = alpha
         self.beta = beta
         self.masks = masks
+
+    def board_for(self, board: Any) -> str:
+        return "ideal"
+
+    def describe(self) -> str:
+        return f"{super().describe()} esn"
+
+    def open_loop(self) -> Self:
+        return type(self)(**self.get_params() | {"alpha": 0.0})
+
+    def searchable(self, experiment: EchoStateExperiment, bench: Bench) -> Searchable:
+        start = {"alpha": experiment.alpha, "beta": one_or_each(experiment.betas)}
+        return Searchable(start, [ALPHA, BETA], {"betas": BETA.for_each_layer(experiment.layers)})
 
     def draw(self, inputs: int, seed: int) -> EchoStateExperiment:
         layers, nodes = self.size()

@@ -3,15 +3,15 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from luxloop.host.learning.reservoirs.axes import Axis
 from luxloop.host.learning.reservoirs.cellular import SYMMETRIC
 from luxloop.host.reproduce.cellular.claims import PAPERS_ERRORS, RESERVOIRS, sweep_of
 from luxloop.host.reproduce.cellular.protocol import CHIP, IDEAL, QUIET_CHIP
 from luxloop.host.reproduce.panels import add_legend, draw_baseline, panels_by_task
 from luxloop.host.reproduce.report import mean_and_spread
 from luxloop.host.reproduce.tasks import TITLES
-from luxloop.host.search.plots import sweep_maps
+from luxloop.host.search.maps import sweep_maps
 from luxloop.host.search.run_folder import Record
-from luxloop.host.search.space import Axis
 
 _BOARDS = {
     IDEAL: ("the simulated lattice", "#0072b2", "-"),

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from luxloop.host.data.load import Source
+from luxloop.host.evaluation.result import seeded
 from luxloop.host.learning.classifier import ReservoirClassifier
-from luxloop.host.learning.evaluation import seeded
 from luxloop.host.learning.reservoirs import CellularReservoir, EchoStateReservoir
 from luxloop.host.reproduce.study import Study
 from luxloop.host.reproduce.tasks import WAVEFORM, Benchmark, built_in, spoken_digits

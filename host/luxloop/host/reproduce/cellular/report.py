@@ -16,6 +16,7 @@ from luxloop.host.reproduce.cellular.claims import (
 from luxloop.host.reproduce.cellular.protocol import CHIP, IDEAL, PROBES, QUIET_CHIP
 from luxloop.host.reproduce.report import Report, Section, Table, error_rows, in_words
 from luxloop.host.reproduce.tasks import TITLES
+from luxloop.host.reproduce.verdicts import judged
 from luxloop.host.search.run_folder import Record
 
 
@@ -68,7 +69,7 @@ def cellular_report(results: Record) -> Report:
                 {"templates": plots.template_shares(results)},
             ),
         ],
-        claims=cellular_claims(results),
+        claims=judged(cellular_claims(results), too_small=results["quick"]),
         sheets={
             "errors": error_rows(results, lambda task, name: PAPERS_ERRORS[task][name]),
             "sweeps": _sweep_rows(tasks, protocol["steps"]),

@@ -7,16 +7,14 @@ from typing import Any
 from sklearn.base import clone
 
 from luxloop.boards.opening import open_twin
-from luxloop.host.data.inputs import encode_labels
 from luxloop.host.data.load import Source
+from luxloop.host.evaluation.result import seeded
 from luxloop.host.learning.classifier import ReservoirClassifier
-from luxloop.host.learning.evaluation import seeded
 from luxloop.host.learning.reservoirs import DelayReservoir
 from luxloop.host.reproduce.study import Found, Study
 from luxloop.host.reproduce.tasks import DIGITS, VOWELS, Benchmark, built_in, spoken_digits
 from luxloop.host.search.objective import noting_clipping
 from luxloop.host.search.run_folder import Record
-from luxloop.host.search.splits import held_out_last
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,8 @@ class Protocol:
         nodes, depth = self._size(benchmark)[0], self.most_layers
         benchmark.check(_papers(depth, nodes))
         benchmark.check(_papers(1, depth * nodes))
-        searched = benchmark.splits.tuning
-        held_out_last(encode_labels(searched.y, len(searched))[1])
+        splits = benchmark.splits
+        splits.tested.search_data(splits.tuning, None, holds_out=True)
 
     def measure(self, study: Study) -> Record:
         nodes, seeds = self._size(study.benchmark)
@@ -135,7 +133,7 @@ def _papers(layers: int, nodes: int) -> ReservoirClassifier:
 
 def _traffic(benchmark: Benchmark, model: ReservoirClassifier) -> Record:
     """What it takes to get the states of the words: time on the board, and values on the link."""
-    words = benchmark.splits.train
+    words = benchmark.splits.tested.train
     with closing(open_twin()) as board, noting_clipping():
         twin: Any = board.link.transport
         trained = clone(model).set_params(board=board).fit(words.x, words.y)

@@ -5,6 +5,7 @@ from luxloop.host.reproduce.photonic.claims import PAPERS_ERROR, PAPERS_SIZE, ph
 from luxloop.host.reproduce.photonic.protocol import our_name, size_name
 from luxloop.host.reproduce.report import Report, Section, Table, error_rows, in_words
 from luxloop.host.reproduce.tasks import DIGITS, TITLES
+from luxloop.host.reproduce.verdicts import judged
 from luxloop.host.search.run_folder import Record
 
 
@@ -38,7 +39,7 @@ def photonic_report(results: Record) -> Report:
                 [_by_mask(tasks)],
             ),
         ],
-        claims=photonic_claims(results),
+        claims=judged(photonic_claims(results), too_small=results["quick"]),
         sheets={"errors": rows},
     )
 

@@ -1,0 +1,194 @@
+"""What `train` and `tune` share: their data, their outputs and their table of results."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from luxloop.host.cli import choices
+from luxloop.host.cli.data_options import dataset_arguments, series_arguments
+from luxloop.host.cli.hardware import Options
+from luxloop.host.cli.output import note, print_json, print_table, status
+from luxloop.spec.errors import InputError
+from luxloop.support.outputs import keeping_results
+
+if TYPE_CHECKING:
+    from luxloop.host.audio.noise import Noise
+    from luxloop.host.evaluation.task import Task
+
+_OF_SERIES = (
+    "target",
+    "time",
+    "horizon",
+    "test_share",
+    "steps",
+    "lags",
+    "washout",
+    "direct",
+)
+_MOST_LAGS = 400
+# Further errors that a summary may have, each beside that of the rival.
+_REMARKS = {
+    "balanced_error": "Balanced error, as the classes are uneven",
+    "new_speaker_error": "Error on new speakers",
+}
+
+
+def check_outputs(data: str, options: Options) -> None:
+    """Refuse, before any work, an output that would replace an input or a file of the user's."""
+    from luxloop.host.data.formats.export import check_export_path
+    from luxloop.host.learning.model_file import MODEL_FILE
+
+    out, states = options["out"], options["export_states"]
+    reading = [data, *map(options.get, ("test", "noise", "bench", "calibration", "masks"))]
+    if out and states and out.resolve() == states.resolve():
+        raise InputError("--out and --export-states name the same file")
+    if out:
+        MODEL_FILE.check(out, reading=reading)
+    if states:
+        check_export_path(states, reading=reading)
+
+
+def open_task(data: str, options: Options) -> tuple[Any, Task]:
+    """The untrained model that the options describe, and its task."""
+    from luxloop.host.data.load import BUILT_IN
+    from luxloop.host.data.series import is_series
+    from luxloop.host.evaluation import result
+
+    of_series = bool(options["target"]) or options["horizon"] is not None or is_series(data)
+    if of_series and (
+        unused := choices.given("folds", "noise", *["readout"] * (options["readout"] != "step"))
+    ):
+        raise InputError(f"{unused[0]} has no effect with a series, which is split in time")
+    if not of_series and (unused := choices.given(*_OF_SERIES)):
+        raise InputError(f"{unused[0]} is for a series: a built-in one, or --target or --horizon")
+    model = choices.estimator(options, of_series=of_series)
+    parts = _load_series(data, options, model) if of_series else _load_labelled(data, options)
+    note(*parts[0].notes)
+    task = result.open_task(model, *parts, options["folds"], new_speakers=data not in BUILT_IN)
+    return choices.with_clock(task.suit(model), options), task
+
+
+def noise(options: Options) -> Noise | None:
+    from luxloop.host.audio.noise import Noise
+
+    if options["snr"] is None and options["noise"] is not None:
+        raise InputError("--noise needs --snr, which says how loud to make it")
+    return (
+        None if options["snr"] is None else Noise(options["snr"], options["noise"], options["seed"])
+    )
+
+
+def write_outputs(task: Task, model: Any, options: Options) -> list[Path]:
+    written = []
+    for name, write in (
+        ("out", model.save),
+        ("export_states", lambda path: task.export_states(path, model)),
+    ):
+        if options[name]:
+            with keeping_results():
+                write(options[name])
+                written.append(options[name])
+    return written
+
+
+def task_name(data: str, task: Task) -> str:
+    """For the names of plots: the data's own name, and a hash of what was asked of it."""
+    parts = [part for part in (task.train, task.test) if part is not None]
+    stem = re.sub(r"[^\w.-]", "_", Path(data).absolute().stem)[:40]
+    return f"{stem}-{task.fingerprint(*parts)[:6]}"
+
+
+def report(
+    data: str,
+    model: Any,
+    summary: dict[str, Any],
+    stages: dict[str, Sequence[float]],
+    files: Sequence[Path],
+    *,
+    as_json: bool,
+    started: float,
+) -> None:
+    """Print a summary. ``stages`` are the model's rows of the table, by what follows its name."""
+    from luxloop.boards.opening import board_name
+    from luxloop.host.evaluation.metrics import METRICS
+
+    setup, metric = model.setup, METRICS[summary["metric"]]
+    name, bench, slot = (
+        setup.reservoir.describe(),
+        setup.known_bench,
+        getattr(setup.reservoir, "samples_per_node", None),
+    )
+    board = "none" if name == "none" else board_name(setup.board)
+    clock = (bench.sample_rate, slot, bench.delay_samples / slot) if bench and slot else (None,) * 3
+    direct = getattr(model, "direct_", None)
+    if as_json:
+        print_json(
+            summary
+            | dict(zip(("sample_rate", "samples_per_node", "delay_slots"), clock, strict=True))
+            | {"board": board, "direct_window": direct and direct.window}
+            | {"files": list(map(str, files)), "seconds": time.perf_counter() - started}
+        )
+        return
+    if clock[0] and abs(clock[2] - setup.reservoir.nodes - 1) < 1:
+        status(
+            "Clock: {:.4f} MHz, {} samples a node, a delay of {:.2f} slots".format(
+                clock[0] / 1e6, *clock[1:]
+            )
+        )
+    unit = "steps" if model.readout_.by_frame else "sequences"
+    click.echo(f"{data}: {summary['test_count']} {unit} tested ({summary['protocol']})")
+    readout, errors = (
+        summary["readout"] + (f", after {direct}" if direct else ""),
+        summary["controls"],
+    )
+    rows = [(name + stage, board, readout, metric.text(each)) for stage, each in stages.items()]
+    if "open_loop" in errors:
+        rows.append((f"{name}, open loop", board, readout, metric.text([errors["open_loop"]])))
+    if name == "none" and "no_reservoir" in errors:
+        rows = []
+    rows += [
+        ("none", "-", words, metric.text([errors[key]])) for key, words in summary["rivals"].items()
+    ]
+    print_table(("Reservoir", "Board", "Readout", metric.heading), rows)
+    for key, words in _REMARKS.items():
+        if key in summary and (key != "balanced_error" or summary["uneven"]):
+            ours, rivals = (metric.text([summary[prefix + key]]) for prefix in ("", "baseline_"))
+            click.echo(f"{words}: {ours}; with no reservoir {rivals}")
+    if "capacity" in summary:
+        click.echo(
+            f"Memory capacity, of {summary['lags']} lags: {summary['capacity']:.1f}; "
+            f"with no reservoir {summary['baseline_capacity']:.1f}"
+        )
+    status(*(f"Wrote {path}" for path in files))
+
+
+def _load_labelled(data: str, options: Options) -> tuple[Any, Any]:
+    from luxloop.host.data.load import load_dataset
+
+    if options["test"] is not None and options["folds"] is not None:
+        raise InputError("give --test or --folds, not both")
+    training, test = load_dataset(data, noise=noise(options), **dataset_arguments(options))
+    if test is None or options["folds"] is None:
+        return training, test
+    if options["snr"] is not None and options["noise"] is None:
+        raise InputError(
+            f"{data}: babble is drawn from its training part, which --folds would test on: "
+            "leave --folds out, or give a --noise file"
+        )
+    return training.joined(test), None
+
+
+def _load_series(data: str, options: Options, model: Any) -> tuple[Any, Any]:
+    from luxloop.host.data.series import load_series
+
+    given = series_arguments(options)
+    if data == "memory-capacity" and given["lags"] is None and options["reservoir"] != "none":
+        layers, nodes = model.reservoir_for(data).size()
+        given["lags"] = min(2 * layers * nodes, _MOST_LAGS)
+    return load_series(data, seed=options["seed"], **given)

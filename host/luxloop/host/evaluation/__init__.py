@@ -1,0 +1,1 @@
+"""Error on held-out data, always beside the strongest simple rival."""

@@ -1,0 +1,212 @@
+"""The task of mapping a series to another, step by step."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.base import clone
+
+from luxloop.host.data.formats.export import export_series_states
+from luxloop.host.data.inputs import fingerprint
+from luxloop.host.data.series import Series
+from luxloop.host.evaluation import metrics
+from luxloop.host.evaluation.task import Control, SearchData, Task
+from luxloop.host.learning.copies import Flags, Keys, Stretches
+from luxloop.host.learning.input_range import RangeError
+from luxloop.host.learning.layouts import read_series
+from luxloop.host.learning.regressor import ReservoirRegressor
+from luxloop.host.learning.scaling import Scaler
+from luxloop.host.learning.series_targets import SeriesTargets
+from luxloop.host.workers import one_thread
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import DataWarning, InputError, SequenceError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_TASK_WASHOUT = 200
+# Training inputs that run before the test part, or the washout's if that is longer.
+_RUN_IN = 1000
+_HELD_OUT = 0.2  # the end of the training part, by which a search over masks stops
+_METRICS = {"channel-equalisation": metrics.SYMBOL_ERROR_RATE}
+_MEMORY = "memory-capacity"
+
+
+class Regression(Task):
+    """A test part with a ``lead`` is scored whole, and any other after the washout of ``model``."""
+
+    input_noise = 0.0
+
+    def __init__(self, train: Series, test: Series | None, model: ReservoirRegressor) -> None:
+        if not isinstance(train, Series) or not isinstance(test, Series):
+            wrong = test if isinstance(train, Series) else train
+            raise InputError(
+                f"training and test data must each be a Series(x, y), not {type(wrong).__name__}"
+            )
+        if not isinstance(model, ReservoirRegressor):
+            raise InputError(f"a series needs a ReservoirRegressor, not a {type(model).__name__}")
+        self.train, self.test = train, test
+        self.metric = metric_of(train)
+        part = "test file" if test.lead is None else "the end of the series"
+        self.protocol = f"{part}, after training on {len(train)}"
+        self._scored = scored_steps(self.suit(model), test, Stretches.of(*_arrays(train)).keys)
+        if self._scored.sum() < 2:
+            raise InputError(
+                "the test part only repeats the training part, so nothing is left to score"
+            )
+        self.targets = _arrays(test)[1][self._scored]
+        if constant := np.flatnonzero(np.ptp(self.targets, axis=0) == 0).tolist():
+            name = repr(test.targets[constant[0]]) if test.targets else constant[0]
+            raise InputError(f"target {name} is constant in the test part, so it has no NMSE")
+
+    def prepare(self, model: ReservoirRegressor) -> ReservoirRegressor:
+        model = self.suit(model)
+        model.check(self.train.x)
+        return model
+
+    def fit(self, model: ReservoirRegressor) -> ReservoirRegressor:
+        return model.fit(self.train.x, self.train.y, self.train.channels, self.train.recipe)
+
+    def held_out(self, model: ReservoirRegressor) -> tuple[Floats, ReservoirRegressor]:
+        given = self._predict(self.fit(model), with_lead(model, self.test), self.test)
+        return self._on_scored(given), model
+
+    def jobs(self, model: ReservoirRegressor) -> list[Any]:
+        return model.jobs(self.train.x, with_lead(model, self.test))
+
+    def rivals(self, model: ReservoirRegressor) -> dict[str, Control]:
+        (x, y), tested = _arrays(self.train), _table(with_lead(model, self.test), "X")
+        rivals, scaler = {}, Scaler.fit([x])
+        if (present := _present_values(x, y, self.train.recipe.get("horizon") or 1)) is not None:
+            rivals["persistence"] = Control("persistence", [self._on_scored(tested[:, present])])
+        known = SeriesTargets.of([x], [y], [model.washout_of(len(x))])
+        for name, products in (("past_inputs", False), ("past_inputs_and_products", True)):
+            with one_thread():
+                if path := known.fit_past_inputs(scaler.apply([x]), products=products):
+                    given = known.in_real_units(path).predict(scaler.apply([tested])[0])
+                    rivals[name] = Control(str(path), [self._on_scored(given)])
+        return rivals
+
+    def details(self, predictions: Sequence[Floats], rival: Floats, model: Any) -> dict[str, Any]:
+        if self.train.task != _MEMORY:
+            return {}
+        *ours, rivals = (metrics.memory_capacity(self.targets, p) for p in (*predictions, rival))
+        lags = self.targets.shape[1]
+        return {
+            "capacity": fmean(ours),
+            "capacities": ours,
+            "baseline_capacity": rivals,
+            "lags": lags,
+        }
+
+    def figures(
+        self, title: str, predictions: Sequence[Floats], rival: Floats, model: Any
+    ) -> dict[str, Figure]:
+        from luxloop.host.evaluation import plots
+
+        if self.train.task == _MEMORY:
+            return {"series": plots.recall_figure(self.targets, predictions[0], rival, title)}
+        times = self.test.times
+        times = None if times is None else times[self._scored]
+        curves = self.targets, predictions[0], rival
+        return {"series": plots.series_figure(*curves, self.test.targets, times, title)}
+
+    def export_states(self, path: Path, model: ReservoirRegressor) -> None:
+        train, test = (
+            model.states(with_lead(model, part))[-len(part) :].astype("f4")
+            for part in (self.train, self.test)
+        )
+        targets, continued = (self.train.y, self.test.y), self.test.lead is not None
+        export_series_states(path, (train, test), targets, continued=continued)
+
+    def for_search(self, tuning: Series | None) -> tuple[Series, Task, str]:
+        if tuning is None:
+            return self.train, self, f"the {len(self.train)} training steps"
+        if Stretches.of(*_arrays(tuning)).among(Stretches.of(*_arrays(self.test)).keys).any():
+            raise InputError("the series to search on shares a stretch with the test part")
+        return tuning, self, f"{len(tuning)} steps set apart for it"
+
+    def search_data(
+        self, tuning: Series, model: ReservoirRegressor, *, holds_out: bool
+    ) -> SearchData:
+        x, y = _arrays(tuning)
+        end = len(x) - round(_HELD_OUT * len(x))
+        pieces = (
+            [slice(end), slice(end - model.washout_of(end), None)] if holds_out else [slice(None)]
+        )
+        return SearchData([x[piece] for piece in pieces], [y[piece] for piece in pieces], 1)
+
+    def fingerprint(self, *parts: Series) -> str:
+        return fingerprint([array for part in parts for array in _arrays(part)])
+
+    def place(self, model: ReservoirRegressor, data: Series, error: SequenceError) -> str:
+        return place_in_series(model, data, error)
+
+    def suit(self, model: ReservoirRegressor) -> ReservoirRegressor:
+        if (task := self.train.task) is None:
+            return model
+        washout = min(max(_TASK_WASHOUT, self.train.recipe.get("lags", 0)), len(self.train) // 2)
+        usual = {"washout": washout, "direct": False}
+        unset = {name: value for name, value in usual.items() if getattr(model, name) is None}
+        return clone(model).set_params(reservoir=model.reservoir_for(task), **unset)  # type: ignore[no-any-return]
+
+    def _on_scored(self, given: Floats) -> Floats:
+        return np.reshape(given[-len(self.test) :], (len(self.test), -1))[self._scored]
+
+
+def metric_of(series: Series) -> metrics.Metric:
+    return _METRICS.get(series.task or "", metrics.NMSE)
+
+
+def scored_steps(model: ReservoirRegressor, series: Series, trained_on: Keys) -> Flags:
+    """For each step with a target: whether it is past any washout, and was not trained on."""
+    steps = len(series.y)
+    if not steps:
+        return np.zeros(0, bool)
+    is_copy = Stretches.of(_table(series.x, "X")[:steps], _table(series.y, "y")).among(trained_on)
+    if is_copy.any():
+        message = f"{is_copy.sum():,} steps were also trained on, and are left out of the score."
+        warnings.warn(message, DataWarning, stacklevel=1)
+    return ~is_copy & (np.arange(steps) >= unsettled_steps(model, series))
+
+
+def unsettled_steps(model: ReservoirRegressor, series: Series, name: str = "the test part") -> int:
+    """The first steps of ``series`` that meet a reservoir which has not warmed up."""
+    return model.washout_of(len(series), name) if series.lead is None else 0
+
+
+def with_lead(model: ReservoirRegressor, series: Series) -> Floats:
+    """The inputs of ``series``, after enough of its lead to warm a reservoir up."""
+    if series.lead is None:
+        return series.x
+    return np.concatenate([series.lead[-max(_RUN_IN, model.washout or 0) :], series.x])
+
+
+def place_in_series(model: ReservoirRegressor, series: Series, error: SequenceError) -> str:
+    if not isinstance(error, RangeError):
+        return f"the series {error.problem}"
+    step = error.frame + len(series) - len(with_lead(model, series))
+    return f"{series.place(max(step, 0), error.channel)}: {error.cause}"
+
+
+def _table(values: Any, name: str) -> Floats:
+    return np.asarray(read_series(values, None, "a Series", name=name, several=False)[0][0])
+
+
+def _arrays(series: Series) -> tuple[Floats, Floats]:
+    x, y = _table(series.x, "X"), _table(series.y, "y").astype(np.float64)
+    if len(x) != len(y):
+        raise InputError(f"y has {len(y):,} steps, but X has {len(x):,}")
+    return x, y
+
+
+def _present_values(x: Floats, y: Floats, horizon: int) -> list[int] | None:
+    """For each target, the input that it is the future of; None unless all have one."""
+    matches = [(x[horizon:] == column[: len(x) - horizon, None]).all(axis=0) for column in y.T]
+    found = len(x) > horizon and all(each.any() for each in matches)
+    return [int(each.argmax()) for each in matches] if found else None

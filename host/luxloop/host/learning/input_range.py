@@ -1,0 +1,78 @@
+"""The range of the training inputs. Far outside it, a reservoir gives plausible wrong answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from luxloop.host.learning.copies import Flags
+from luxloop.host.learning.scaling import Scaler
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import SequenceError
+
+# The least range of a channel of unit variance. A spectrum's quiet channels span less.
+_NARROWEST = 2.0
+
+
+class RangeError(SequenceError):
+    """An input that is too far from the training data for the model's answer to be trusted."""
+
+    def __init__(self, index: int, frame: int, channel: int, column: str, cause: str) -> None:
+        super().__init__(index, f"at row {frame}, column {column} (counting from 0): {cause}")
+        self.frame, self.channel, self.cause = frame, channel, cause
+        self.args = index, frame, channel, column, cause
+
+
+@dataclass(frozen=True, eq=False)
+class InputRange:
+    """The lowest and the highest scaled value of each channel."""
+
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def of(cls, inputs: Sequence[Floats]) -> "InputRange":
+        low, high = ([pick(frames, axis=0) for frames in inputs] for pick in (np.min, np.max))
+        return cls(np.min(low, axis=0), np.max(high, axis=0))
+
+    @classmethod
+    def unbounded(cls, channels: int) -> "InputRange":
+        return cls(np.full(channels, -np.inf, np.float32), np.full(channels, np.inf, np.float32))
+
+    def widened(self, margin: float) -> "InputRange":
+        """With ``margin`` times its width more on either side."""
+        if not margin:
+            return self
+        extra = margin * np.maximum(self.high - self.low, _NARROWEST)
+        return InputRange(self.low - extra, self.high + extra)
+
+    def clip(self, frames: Floats) -> Floats:
+        return np.clip(frames, self.low, self.high)
+
+    def outside(self, frames: Floats) -> Flags:
+        return (frames < self.low) | (frames > self.high)
+
+    def check(
+        self,
+        sequences: Sequence[Floats],
+        inputs: Sequence[Floats],
+        scaler: Scaler,
+        margin: float,
+        names: Sequence[str],
+    ) -> None:
+        """Raise `RangeError` for the first value that is more than ``margin`` widths outside.
+
+        ``inputs`` are ``sequences`` as ``scaler`` scaled them.
+        """
+        trusted = self.widened(margin)
+        for index, scaled in enumerate(inputs):
+            if (outside := trusted.outside(scaled)).any():
+                frame, channel = np.argwhere(outside)[0].tolist()
+                ends = np.array([self.low[channel], self.high[channel]])
+                low, high = ends * scaler.spread[channel] + scaler.mean[channel]
+                cause = (
+                    f"{sequences[index][frame, channel]:.6g} is too far from the training data, "
+                    f"which spans {low:.4g} to {high:.4g}: check the units, or train on such values"
+                )
+                column = repr(names[channel]) if names else str(channel)
+                raise RangeError(index, frame, channel, column, cause)

@@ -1,0 +1,137 @@
+"""The forms that users give ``X`` and ``y`` in: lists of arrays, arrays and data frames."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils import check_array
+
+from luxloop.host.data.inputs import check_sequences
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import InputError, SequenceError
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns of the ``X`` that a model was trained on.
+
+    They are channels; but in a table with a row for each sequence, they ``are_frames``.
+    """
+
+    count: int
+    names: tuple[str, ...] = ()
+    are_frames: bool = False
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.are_frames else self.count
+
+    @property
+    def channel_names(self) -> tuple[str, ...]:
+        return () if self.are_frames else self.names
+
+
+def read_sequences(X: Any, trained: Columns | None, owner: str) -> tuple[list[Floats], Columns]:
+    """A list of ``(frames, channels)`` arrays; or a table with a one-channel sequence a row."""
+    if _is_table(X) and (trained is None or trained.are_frames):
+        table = _table(by_name(X, trained.names if trained else (), "X"), trained, owner)
+        return check_sequences(table[:, :, None]), Columns(table.shape[1], names_of(X), True)
+    if isinstance(X, str | bytes) or _is_table(X) or not hasattr(X, "__iter__"):
+        raise InputError(
+            f"X must be a list of (frames, channels) arrays, even for one sequence, not {_shape(X)}"
+        )
+    items = list(X)
+    names = trained.channel_names if trained else names_of(items[0] if items else None)
+    named = [by_name(each, names, f"sequence {index}") for index, each in enumerate(items)]
+    sequences = check_sequences(named, channels=trained.channels if trained else None)
+    return sequences, Columns(sequences[0].shape[1], names)
+
+
+def read_series(
+    given: Any, trained: Columns | None, owner: str, *, name: str = "X", several: bool
+) -> tuple[list[Floats], Columns]:
+    """One series as ``(steps, channels)`` or ``(steps,)``, or ``several`` in a list."""
+    if given is None or (several and not hasattr(given, "__iter__")):
+        raise InputError(f"{owner} requires {name} to be passed, but the target {name} is {given}")
+    items = list(given) if several else [given]
+    names = trained.names if trained else names_of(items[0] if items else None)
+    places = [f"{name}[{index}]" if several else name for index in range(len(items))]
+    tables = [
+        _table(by_name(each, names, place), trained, owner, name=place, flat=True)
+        for each, place in zip(items, places, strict=True)
+    ]
+    try:
+        series = check_sequences(tables)
+    except SequenceError as error:
+        raise InputError(f"{places[error.index]} {error.problem}") from None
+    return series, Columns(series[0].shape[1], names)
+
+
+def is_several(X: Any) -> bool:
+    """Whether ``X`` is a list of series. Lists of plain numbers are the rows of one."""
+    if isinstance(X, np.ndarray) and X.dtype != object:
+        return X.ndim == 3
+    if not isinstance(X, list | tuple | np.ndarray) or getattr(X, "ndim", 1) != 1 or not len(X):
+        return False
+    first = X[0]
+    if isinstance(first, list | tuple):
+        return bool(first) and not np.isscalar(first[0])
+    return getattr(first, "ndim", 0) > 0
+
+
+def names_of(table: Any) -> tuple[str, ...]:
+    """A data frame's column names. As in scikit-learn, only text counts."""
+    names = tuple(getattr(table, "columns", ()))
+    return names if all(isinstance(name, str) for name in names) else ()
+
+
+def by_name(table: Any, names: Sequence[str], place: str) -> Any:
+    """The columns of a data frame that have ``names``, in that order. Arrays pass as they are."""
+    found = names_of(table)
+    if not found or not names or found == tuple(names):
+        return table
+    if missing := [name for name in names if found.count(name) != 1]:
+        raise InputError(
+            f"{place} needs one column named {missing[0]!r}, as in training; "
+            f"it has {', '.join(map(repr, found[:8]))}{', ...' * (len(found) > 8)}"
+        )
+    return table[list(names)]
+
+
+def _is_table(X: Any) -> bool:
+    """Whether ``X`` is made of numbers or of rows of numbers, and not of 2-D arrays."""
+    if isinstance(X, list | tuple):
+        return bool(X) and _depth(X) <= 2
+    return issparse(X) or (hasattr(X, "__array__") and _depth(np.asarray(X)) <= 2)
+
+
+def _depth(item: Any) -> int:
+    """The dimensions of an array, or of nested lists by their first items."""
+    if isinstance(item, list | tuple) or getattr(item, "dtype", None) == np.dtype(object):
+        return 1 + _depth(next(iter(item), 0))
+    return int(np.ndim(item))
+
+
+def _shape(X: Any) -> str:
+    return f"one of shape {X.shape}" if hasattr(X, "shape") else f"this {type(X).__name__}"
+
+
+def _table(
+    given: Any, trained: Columns | None, owner: str, *, name: str = "X", flat: bool = False
+) -> Floats:
+    """A 2-D array of numbers. If ``flat``, a 1-D one is taken for its only column."""
+    if isinstance(given, np.ma.MaskedArray):
+        given = np.ma.filled(given.astype(np.float64), np.nan)
+    try:
+        table = check_array(given, ensure_2d=not flat, ensure_all_finite=False, input_name=name)
+    except ValueError as error:
+        raise InputError(f"{name}: {error}") from None
+    table = table.reshape(len(table), -1)
+    if trained is not None and table.shape[1] != trained.count:
+        raise InputError(
+            f"{name} has {table.shape[1]} features, but {owner} is expecting {trained.count} "
+            "features as input"
+        )
+    return table  # type: ignore[no-any-return]

@@ -1,0 +1,203 @@
+"""What all estimators share: scaled input, played through a reservoir on a board."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from luxloop.boards.opening import Board, board_name, using_board
+from luxloop.driver.calibration import Calibration
+from luxloop.host import defaults
+from luxloop.host.data.inputs import fingerprint
+from luxloop.host.learning.input_range import InputRange
+from luxloop.host.learning.layouts import Columns, read_sequences
+from luxloop.host.learning.readouts import Readout
+from luxloop.host.learning.reservoirs import KINDS, DelayReservoir, DrivenReservoir, Reservoir
+from luxloop.host.learning.reservoirs.base import MOST_NODES
+from luxloop.host.learning.scaling import Scaler
+from luxloop.host.learning.setup import Setup
+from luxloop.physics.bench import Bench
+from luxloop.physics.experiment import Experiment
+from luxloop.spec.arrays import Floats
+from luxloop.spec.checks import whole_number
+from luxloop.spec.errors import InputError, LimitError
+from luxloop.support.progress import track
+from luxloop.support.provenance import provenance
+
+_FEW_ROWS = 1000
+
+
+class ReservoirModel(BaseEstimator, ABC):
+    """A subclass has these parameters, and does something of its own with the states."""
+
+    reservoir: Reservoir | None
+    board: str | Board
+    bench: Bench | None
+    calibration: Calibration | None
+    seed: int
+    # In widths of the training range: how far outside it an input is still trusted.
+    _margin: ClassVar[float] = 2.0
+
+    @property
+    def setup(self) -> Setup:
+        """The reservoir, board and bench that the parameters come to, with no setting unset."""
+        return self._suited(self._given_setup())
+
+    def _given_setup(self) -> Setup:
+        reservoir = DelayReservoir() if self.reservoir is None else self.reservoir
+        if not isinstance(reservoir, Reservoir):
+            names = ", ".join(each.__name__ for each in KINDS.values())
+            raise InputError(f"reservoir must be one of {names}, not {reservoir!r}")
+        return Setup(reservoir, reservoir.board_for(self.board), self.bench, self.calibration)
+
+    def check(self, X: Any) -> Experiment | None:
+        """Raise `InputError` unless the board could run ``X``; return what it would run."""
+        return self._draw(self._read(X, None)[0])
+
+    def stream_states(self, X: Any) -> Iterator[Floats]:
+        """A ``(frames, layers * nodes)`` array for each sequence in turn, the first layer first."""
+        inputs = self._inputs(X, strict=False)
+
+        def play() -> Iterator[Floats]:
+            with self._opened(self.experiment_) as board:
+                yield from self._run(board, self.experiment_, self._clipped(inputs), "Running")
+
+        return play()
+
+    def states(self, X: Any) -> Any:
+        """As `stream_states`, but a list."""
+        return list(self.stream_states(X))
+
+    def jobs(self, X: Any, tested: Any) -> list[tuple[Any, list[Floats]]]:
+        """What the board will be given to train on ``X``, and then to predict ``tested``."""
+        experiment, scaler, inputs = self._start_training(self._read(X, None)[0])
+        trusted = InputRange.of(inputs).widened(self._margin)
+        later = map(trusted.clip, scaler.apply(self._read(tested, None)[0]))
+        return [] if experiment is None else [(experiment, inputs), (experiment, list(later))]
+
+    def opened_board(self) -> AbstractContextManager[Board]:
+        setup = self.setup
+        uncalibrated = "calibration" not in setup.reservoir.hardware_options
+        return using_board(setup.board, setup.bench, setup.calibration, uncalibrated=uncalibrated)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+    @abstractmethod
+    def untrained_readout(self) -> Readout: ...
+
+    def _suited(self, setup: Setup) -> Setup:
+        """``setup``, with this estimator's own values for the reservoir's unset settings."""
+        usual = {**defaults.FOR_LABELS, **setup.plant.label_defaults}
+        return replace(setup, reservoir=setup.reservoir.suited_to(usual))
+
+    def _read(self, X: Any, trained: Columns | None) -> tuple[list[Floats], Columns]:
+        return read_sequences(X, trained, type(self).__name__)
+
+    def _draw(self, sequences: Sequence[Floats]) -> Experiment | None:
+        """The experiment, once the board and the readout are known to take it."""
+        seed, reservoir = whole_number("seed", self.seed, least=0), self.setup.reservoir
+        readout, inputs = self.untrained_readout(), sequences[0].shape[1]
+        if not isinstance(reservoir, DrivenReservoir):
+            readout.check(None, None)
+            return None
+        with self.opened_board() as board:
+            layers, nodes = reservoir.size()
+            board.check_size(inputs=inputs, layers=layers, nodes=nodes)
+            few_rows = readout.one_row and len(sequences) <= _FEW_ROWS
+            if layers * nodes > (reservoir.most_nodes if few_rows else MOST_NODES):
+                raise LimitError(
+                    f"a readout takes at most {MOST_NODES:,} nodes in all, not {layers * nodes:,}; "
+                    f"more cells need the pooled one, and at most {_FEW_ROWS:,} sequences"
+                )
+            experiment = reservoir.draw(inputs, seed)
+            board.check(experiment, sequences)
+            readout.check(board, experiment)
+        return experiment
+
+    def _start_training(
+        self, sequences: Sequence[Floats]
+    ) -> tuple[Experiment | None, Scaler, list[Floats]]:
+        """The experiment, the scaling and the scaled input."""
+        experiment, setup = self._draw(sequences), self.setup
+        setup.reservoir.warn_of(experiment, setup.known_bench)
+        scaler = Scaler.fit(sequences)
+        return experiment, scaler, scaler.apply(sequences)
+
+    def _record(
+        self,
+        experiment: Experiment | None,
+        scaler: Scaler,
+        columns: Columns,
+        inputs: Sequence[Floats],
+        data: Sequence[Any],
+    ) -> None:
+        """Keep what training found. ``data`` is all that it was given, for its hash."""
+        self.experiment_, self.scaler_, self.columns_ = experiment, scaler, columns
+        self.bench_ = self.setup.known_bench
+        self.plant_ = self.setup.plant.name if experiment and experiment.uses_loop else None
+        # With no reservoir, nothing folds back.
+        self.range_ = (
+            InputRange.of(inputs) if experiment else InputRange.unbounded(columns.channels)
+        )
+        self.provenance_: dict[str, Any] = provenance() | {
+            "board": board_name(self.setup.board) if experiment else board_name(self.board),
+            "utterances": len(inputs),
+            "data_sha256": fingerprint(data),
+        }
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.columns_.count
+
+    @property
+    def feature_names_in_(self) -> Any:
+        if not self.columns_.names:
+            raise AttributeError("the training data did not name its columns")
+        return np.array(self.columns_.names, object)
+
+    @property
+    def channels_(self) -> tuple[str, ...]:
+        return self.columns_.channel_names
+
+    def _inputs(self, X: Any, *, strict: bool) -> list[Floats]:
+        """Scaled input. If ``strict``, any that is too far from the training data is refused."""
+        check_is_fitted(self, "scaler_")
+        sequences, _ = self._read(X, self.columns_)
+        if self.experiment_ is not None:
+            self.setup.check_trained_on(self.provenance_["board"], self.plant_)
+        inputs = self.scaler_.apply(sequences)
+        if strict:
+            self.range_.check(
+                sequences, inputs, self.scaler_, self._trusted_margin(), self.channels_
+            )
+        return inputs
+
+    def _trusted_margin(self) -> float:
+        return self._margin
+
+    def _clipped(self, inputs: Sequence[Floats]) -> list[Floats]:
+        """Input that is not refused saturates, and so cannot fold back."""
+        return list(map(self.range_.widened(self._margin).clip, inputs))
+
+    def _opened(self, experiment: Experiment | None) -> AbstractContextManager[Any]:
+        return nullcontext() if experiment is None else self.opened_board()
+
+    def _run(
+        self, board: Board, experiment: Experiment | None, inputs: Sequence[Floats], title: str
+    ) -> Iterator[Floats]:
+        if experiment is None:
+            return iter(inputs)
+        states = board.run(experiment, inputs, seed=self._noise_seed(inputs))
+        return track(states, f"{title} on {board.name}", len(inputs))
+
+    def _noise_seed(self, inputs: Sequence[Floats]) -> int:
+        """The same batch always meets the same noise, and training and test data never do."""
+        return int(self.seed) << 64 | int(fingerprint(inputs)[:16], 16)

@@ -1,0 +1,119 @@
+"""What all readouts share: a ridge regression from features of the states."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from typing import ClassVar, Self
+
+import numpy as np
+
+from luxloop.driver.board import Board
+from luxloop.driver.scores import LinearReadout
+from luxloop.host.learning.ridge import RidgeFit
+from luxloop.host.learning.targets import Rows, Targets
+from luxloop.physics.experiment import Experiment
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import InputError
+from luxloop.spec.registers import ReadoutKind
+from luxloop.support.progress import track
+
+_KNOWN: dict[str, type["Readout"]] = {}
+
+
+class Readout:
+    """Maps a sequence's states to scores: ``decide(features(states) @ weights + bias)``.
+
+    A subclass names its ``kind``, by which options and model files know it, and overrides what
+    differs. By default each frame is a row of the regression, and a class scores its mean output.
+
+    Attributes
+    ----------
+    by_frame : whether each frame gets scores of its own.
+    one_row : whether a sequence gives the regression a single row.
+    fpga_form : how the gateware computes the same scores, if it can.
+    fit : the regression, once the readout is trained.
+    """
+
+    kind: ClassVar[str]
+    by_frame: ClassVar[bool] = False
+    one_row: ClassVar[bool] = False
+    fpga_form: ClassVar[ReadoutKind | None] = None
+    fit: RidgeFit
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            _KNOWN[cls.kind] = cls
+        # The gateware would not know of a change to the features or the decision.
+        if "fpga_form" not in vars(cls):
+            cls.fpga_form = None
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+    def features(self, states: Floats) -> Floats:
+        """The rows that one sequence's ``(frames, nodes)`` states give the regression."""
+        return states
+
+    def features_gradient(self, by_features: Floats, states: Floats) -> Floats:
+        """From a loss's gradient with respect to the features, that with respect to the states."""
+        if type(self).features is not Readout.features:
+            raise InputError(f"the {self.kind} readout has no gradient: search masks with cma")
+        return by_features
+
+    def decide(self, outputs: Floats) -> Floats:
+        """A score for each class, from the outputs for a sequence's rows."""
+        return np.asarray(outputs.mean(axis=0))
+
+    def check(self, board: Board | None, experiment: Experiment | None) -> None:
+        """Raise `InputError` if it cannot work there. With no reservoir, both are None."""
+
+    def without_reservoir(self) -> "Readout":
+        """The readout of the rival that sees only the input."""
+        return self
+
+    def rows(
+        self, experiment: Experiment | None, states: Iterable[Floats], inputs: Sequence[Floats]
+    ) -> Iterator[Rows]:
+        """The features of each sequence, with its input if the reservoir's readout sees that."""
+        if experiment is not None and experiment.readout_sees_input:
+            states = map(np.hstack, zip(states, inputs, strict=True))
+        return map(self.features, states)
+
+    def train(self, rows: Iterable[Rows], targets: Targets) -> Self:
+        return self.with_fit(targets.gather(rows).solve(targets.strengths))
+
+    def with_fit(self, fit: RidgeFit) -> Self:
+        trained = copy(self)
+        trained.fit = fit
+        return trained
+
+    def scores(self, rows: Rows) -> Floats:
+        """Of one sequence, from what `rows` gave for it."""
+        return self.decide(self.fit.outputs(rows[:]))
+
+    def scores_on(
+        self, board: Board, experiment: Experiment, inputs: Sequence[Floats], seed: int
+    ) -> list[Floats] | None:
+        """The scores of each sequence as the board itself computes them; None if it cannot."""
+        if self.fpga_form is None:
+            return None
+        held = LinearReadout(self.fpga_form, self.fit.weights, self.fit.bias)
+        if (results := board.score(experiment, held, inputs, seed=seed)) is None:
+            return None
+        shown = track(results, f"Running on {board.name}", len(inputs))
+        return [self.combine(result.outputs, result.votes) for result in shown]
+
+    def combine(self, mean: Floats, votes: Floats) -> Floats:
+        """The scores, from each class's mean output and the share of frames that it won."""
+        return mean
+
+
+def as_readout(given: object) -> Readout:
+    """``given``, or the readout that it names."""
+    if isinstance(given, Readout):
+        return given
+    if not isinstance(given, str) or given not in _KNOWN:
+        raise InputError(
+            f"there is no readout {given!r}: choose {', '.join(sorted(_KNOWN))}, "
+            "or import the class that defines it"
+        )
+    return _KNOWN[given]()

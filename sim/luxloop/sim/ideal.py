@@ -1,1 +1,0 @@
-"""The ideal board is now `luxloop.boards.ideal`."""
