@@ -9,9 +9,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from luxloop.boards.build_folder import write_build_files
 from luxloop.hdl.toolchain import TOP_NAME, fpga_extra
 from luxloop.spec.errors import ToolError
-from luxloop.support.files import write_atomically
 
 with fpga_extra():
     from amaranth.back import rtlil
@@ -25,6 +25,8 @@ __all__ = ["Options", "find_vivado", "run_vivado", "write_project"]
 
 VERILOG, BITSTREAM, SCRIPT, LOG = f"{TOP_NAME}.v", f"{TOP_NAME}.bit", "build.tcl", "vivado.log"
 BLACK_BOX = "xdma_black_box.v"  # for tools other than Vivado
+_REPORTS = [f"{name}.rpt" for name in ("utilisation", "timing", "crossings", "drc")]
+_PRODUCTS = [BITSTREAM, LOG, "vivado.jou", "vivado", "unplaced.dcp", "routed.dcp", *_REPORTS]
 CLOCK_NETS = {"link": "link_clk", "sample": "sample_clk"}
 _ADC_CLOCK = "fmc151_0__adc_clk__p"
 _PAD = re.compile(r"wire .*\b(input|output|inout) \d+ +\\(\w+__(?:io|p|n))$", re.MULTILINE)
@@ -71,10 +73,8 @@ def write_project(folder: Path, options: Options | None = None) -> None:
         "clocks.xdc": _clock_constraints(ports, clocks | {_ADC_CLOCK: options.sample_rate}),
         **{name: (files(__package__) / name).read_text() for name in (SCRIPT, "crossings.xdc")},
     }
+    write_build_files(folder, {name: text.encode() for name, text in contents.items()}, _PRODUCTS)
     (folder / BITSTREAM).unlink(missing_ok=True)
-    for name, text in contents.items():
-        with write_atomically(folder / name) as file:
-            file.write(text.encode())
 
 
 def find_vivado() -> str | None:
@@ -87,6 +87,7 @@ def run_vivado(folder: Path) -> Path:
         raise ToolError(
             f"vivado is not on PATH. Where it is, run: vivado -mode batch -source {SCRIPT}"
         )
+    write_build_files(folder, {}, _PRODUCTS)
     bitstream, log = folder / BITSTREAM, folder / LOG
     bitstream.unlink(missing_ok=True)
     with log.open("wb") as output:
