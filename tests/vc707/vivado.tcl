@@ -1,12 +1,14 @@
 # Stands in for Vivado: tclsh vivado.tcl SCRIPT. It notes each command in calls.txt, and fails on
 # a command that it does not know, or on a file or an object that does not exist.
-# netlist.tcl lists the design's objects. SETUP_SLACK and HOLD_SLACK give the timing.
+# netlist.tcl lists the design's objects. SETUP_SLACK and HOLD_SLACK list the timing of each
+# routing in turn; the last entry holds from there on.
 
 source netlist.tcl
 set calls [open calls.txt w]
 fconfigure $calls -buffering line
 set ips {}
 set synthesised 0
+set routings 0
 
 proc note {args} { puts $::calls [join [lmap word $args {join $word " "}] "\t"] }
 proc stand_in {name parameters body} {
@@ -23,13 +25,16 @@ proc in_netlist {objects name} {
 
 foreach name {
     create_project current_design generate_target synth_ip opt_design place_design phys_opt_design
-    route_design write_checkpoint report_utilization report_timing_summary report_cdc report_drc
-    set_property set_false_path set_max_delay
+    report_utilization report_timing_summary report_cdc report_drc
+    set_property set_false_path set_max_delay set_msg_config close_design
 } { stand_in $name args {} }
 
+stand_in route_design args { incr ::routings }
+stand_in write_checkpoint {-force file} { close [open $file w] }
+stand_in open_checkpoint file { close [open $file] }
 stand_in read_verilog file { close [open $file] }
 stand_in read_xdc args { uplevel #0 [list source [lindex $args end]] }
-stand_in create_ip args { lappend ::ips [dict get $args -module_name] }
+stand_in create_ip args { lappend ::ips [lindex $args [lsearch $args -module_name]+1] }
 stand_in get_ips name { among $::ips $name }
 stand_in synth_design args {
     among $::modules [dict get $args -top]
@@ -49,7 +54,8 @@ stand_in get_clocks {-of_objects pins} { in_netlist $::clock_pins [lindex $pins 
 stand_in get_timing_paths {kind args} { return $kind }
 stand_in get_property {name object} {
     if {$name eq "PERIOD"} { return [expr {[string match card/* $object] ? 4.878 : 8.0}] }
-    return $::env([string toupper [string range $object 1 end]]_$name)
+    set slacks $::env([string toupper [string range $object 1 end]]_$name)
+    lindex $slacks [expr {min($::routings, [llength $slacks]) - 1}]
 }
 stand_in write_bitstream {-force file} { close [open $file w] }
 

@@ -2,12 +2,14 @@
 cd [file dirname [file normalize [info script]]]
 file delete luxloop.bit
 
-create_project -force -part xc7vx485tffg1761-2 luxloop vivado
+# In memory, since `synth_ip` is not meant for a project on disk.
+create_project -in_memory -part xc7vx485tffg1761-2
 read_verilog luxloop.v
 read_xdc pins.xdc
 read_xdc clocks.xdc
 
-create_ip -vendor xilinx.com -library ip -name xdma -module_name luxloop_xdma
+file mkdir vivado
+create_ip -vendor xilinx.com -library ip -name xdma -module_name luxloop_xdma -dir vivado -force
 set_property -dict {
     CONFIG.mode_selection Advanced
     CONFIG.pcie_blk_locn X1Y0
@@ -24,14 +26,42 @@ set_property -dict {
 generate_target all [get_ips luxloop_xdma]
 synth_ip [get_ips luxloop_xdma]
 
+# A memory that is put in block RAM, and would then behave otherwise than in simulation.
+set_msg_config -id {Synth 8-6430} -new_severity ERROR
 synth_design -top luxloop
 # These name clocks that exist only once the core and the clock managers are in the netlist.
 read_xdc -unmanaged crossings.xdc
 opt_design
-place_design
-phys_opt_design
-route_design
-phys_opt_design
+write_checkpoint -force unplaced.dcp
+
+# Vivado itself would write a bitstream whatever the slack.
+proc timing_failure {} {
+    foreach kind {setup hold} {
+        set slack [get_property SLACK [get_timing_paths -$kind -max_paths 1]]
+        if {![string is double -strict $slack] || $slack < 0} {
+            return "the worst $kind slack is '$slack' ns"
+        }
+        puts "The worst $kind slack is $slack ns"
+    }
+}
+
+# Directives for placing, physical optimisation and routing. The first row to meet timing is kept.
+foreach {place optimise route} {
+    Default             Default              Default
+    ExtraTimingOpt      AggressiveExplore    AggressiveExplore
+    ExtraNetDelay_high  AlternateReplication NoTimingRelaxation
+    AltSpreadLogic_high AggressiveFanoutOpt  Explore
+} {
+    close_design
+    open_checkpoint unplaced.dcp
+    place_design -directive $place
+    phys_opt_design -directive $optimise
+    route_design -directive $route
+    phys_opt_design
+    set failure [timing_failure]
+    if {$failure eq ""} break
+    puts "With $place, $failure"
+}
 
 write_checkpoint -force routed.dcp
 report_utilization -file utilisation.rpt
@@ -39,13 +69,8 @@ report_timing_summary -report_unconstrained -file timing.rpt
 report_cdc -file crossings.rpt
 report_drc -file drc.rpt
 
-# Vivado itself would write a bitstream whatever the slack.
-foreach kind {setup hold} {
-    set slack [get_property SLACK [get_timing_paths -$kind -max_paths 1]]
-    if {![string is double -strict $slack] || $slack < 0} {
-        puts "ERROR: timing failed: the worst $kind slack is '$slack' ns; see timing.rpt"
-        exit 1
-    }
-    puts "The worst $kind slack is $slack ns"
+if {$failure ne ""} {
+    puts "ERROR: timing failed: $failure; see timing.rpt, or build for a lower --sample-rate"
+    exit 1
 }
 write_bitstream -force luxloop.bit
