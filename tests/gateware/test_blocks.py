@@ -159,7 +159,7 @@ def test_core_reports_an_impossible_pass_and_mutes(change, underrun, overrun):
         await ctx.tick()
         ctx.set(core.i.valid, 0)
         await ctx.tick().repeat(200)
-        seen.update(valid=ctx.get(core.o.valid), dac=ctx.get(core.dac))
+        seen.update(valid=ctx.get(core.o.valid), dac=ctx.get(core.converters.dac))
         seen.update(report=ctx.get(core.o.payload))
 
     simulate(core, testbench)

@@ -13,11 +13,11 @@ from amaranth.lib.wiring import In
 
 from luxloop.hdl.cells.controller import FrameController
 from luxloop.hdl.core.dac_stage import DacStage
+from luxloop.hdl.gateware import Gateware
 from luxloop.hdl.link.controller import Controller
 from luxloop.hdl.link.receiver import Receiver
 from luxloop.hdl.link.sequencer import Sequencer
 from luxloop.hdl.toolchain import YOSYS
-from luxloop.hdl.top import Top
 from luxloop.spec.build import Build
 
 SMALL = Build(
@@ -87,8 +87,8 @@ def keeps_the_handshake(m, valid, ready, *payload, unless=0):
 def link_streams(m):
     """A word for the host stays until it is taken."""
     m.submodules.block = block = Controller(build=SMALL)
-    out = block.o
-    m.d.sync += Cover(keeps_the_handshake(m, out.valid, out.ready, out.payload, block.last))
+    out = block.link.replies
+    m.d.sync += Cover(keeps_the_handshake(m, out.valid, out.ready, out.payload, block.link.last))
     return block
 
 
@@ -139,17 +139,17 @@ def dac_limit(m):
 
 def mute_on_error(m):
     """In the assembled design, with one clock, from any fault on."""
-    m.submodules.block = block = Top(build=SMALL)
+    m.submodules.block = block = Gateware(build=SMALL)
     for name in ("link", "sample"):
         m.domains += ClockDomain(name)
         m.d.comb += [ClockSignal(name).eq(ClockSignal()), ResetSignal(name).eq(0)]
-    failed = block.controller.status.fault != 0
-    m.d.sync += Assert(~(failed & block.controller.running))
+    failed = block.faulted
+    m.d.sync += Assert(~(failed & block.link.running))
     with m.If(lasted(m, failed, 20) == 20):
-        m.d.sync += Assert(block.dac == 0)
+        m.d.sync += Assert(block.converters.dac == 0)
     played = Signal()
-    m.d.sync += played.eq(played | (block.dac != 0))
-    m.d.sync += Cover(played & failed & (block.dac == 0))
+    m.d.sync += played.eq(played | (block.converters.dac != 0))
+    m.d.sync += Cover(played & failed & (block.converters.dac == 0))
     m.d.sync += Cover(lasted(m, failed, 20) == 20)
     return block
 

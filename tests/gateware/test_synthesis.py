@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from luxloop.boards.opening import open_rtl, open_twin
-from luxloop.boards.synthesis import Netlist, simulation_netlist
+from luxloop.boards.synthesis import SYNTH, Netlist, run_yosys
 from luxloop.boards.vc707 import estimate
 from luxloop.driver.comparison import compare_boards
 from luxloop.host import CellularReservoir, DelayReservoir, ReservoirClassifier, load_dataset
@@ -18,6 +18,23 @@ from support import luxloop_json
 # A little above the figures in docs/results.md. Raise one only for a reason.
 MOST = {"LUT": 12_000, "Flip-flops": 11_100, "RAMB36": 470, "DSP48E1": 54, "BUFG": 8, "MMCM": 2}
 LONGEST_NS = {"sample": 3.2, "link": 4.6}
+
+
+def fully_pipelined(dsp):
+    return all(int(dsp.parameters.get(f"{name}REG", "0"), 2) for name in "ABMP")
+
+
+def simulation_netlist(verilog):
+    """``verilog`` as LUTs, flip-flops, carry chains and DSP48E1, and then Yosys's models of those.
+
+    Memories stay as they were inferred, since Yosys's block RAM has no model.
+    """
+    script = (
+        f"read_verilog design.v; {SYNTH} -run :map_memory; {SYNTH} -run fine:check; "
+        "opt_clean -purge; splitnets; write_verilog -noattr result"
+    )
+    netlist = run_yosys(script, {"design.v": verilog.read_text()})
+    return netlist + run_yosys("write_file result +/xilinx/cells_sim.v", {})
 
 
 def test_the_vc707_design_keeps_its_size_and_its_logic_delay(tmp_path, monkeypatch):
@@ -33,7 +50,7 @@ def test_the_vc707_design_keeps_its_size_and_its_logic_delay(tmp_path, monkeypat
 
     cells, lanes = seen[0].netlist.cells, Build().lanes
     slices = [c for c in cells if c.kind == "DSP48E1" and re.search("masker.*array", c.name)]
-    assert [cell.fully_pipelined for cell in slices] == [True] * lanes
+    assert [fully_pipelined(cell) for cell in slices] == [True] * lanes
     blocks = [cell.name for cell in cells if cell.kind.startswith("RAMB")]
     for lane in range(lanes):
         assert any(f"masks_memory.bank{lane}." in name for name in blocks)

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from amaranth import Fragment
 
 from luxloop.boards.real import fabric_driver
-from luxloop.boards.ulx3s import flow
+from luxloop.boards.ulx3s import design, flow
 from luxloop.boards.ulx3s.design import CLOCK_RATE
+from luxloop.hdl.toolchain import YOSYS
 from luxloop.hdl.verilog import from_rtlil
 from luxloop.host import DelayReservoir, ReservoirClassifier
 from luxloop.sim.rtl.pins import UartPins
@@ -44,6 +46,27 @@ def test_a_build_that_fails_leaves_no_bitstream(monkeypatch):
     result = luxloop("build", "ulx3s")
     assert (result.exit_code, "FAIL at 60.00 MHz" in result.stderr) == (1, True)
     assert not Path("build/ulx3s/luxloop.bit").exists()
+
+
+def test_a_build_replaces_no_bitstream_of_the_users(monkeypatch):
+    monkeypatch.setattr(flow, "write_sources", lambda folder, **_: None)
+    Path("luxloop.bit").write_text("mine")
+    result = luxloop("build", "ulx3s", "--out", ".")
+    assert (result.exit_code, "luxloop.bit: exists" in result.stderr) == (2, True)
+    assert _text("luxloop.bit") == "mine"
+
+
+def test_the_esp32s_gpio0_is_held_high_on_both_versions_of_the_board(monkeypatch):
+    monkeypatch.setattr(design, "to_verilog", lambda core, name: Fragment.get(core, None) and "")
+    flow.write_sources(Path(), baud=BAUD)
+    pins = {pin: port for port, pin in re.findall(r'COMP "(.+)" SITE "(.+)"', _text("top.lpf"))}
+    Path("stubs.v").write_text("module OBZ(input I, T, output O); assign O = I & ~T; endmodule")
+    proofs = " ".join(f"-prove {pins[pin]} 1" for pin in ("L2", "F1"))
+    script = (
+        "read_rtlil top.il; read_verilog stubs.v; hierarchy -top top; proc; flatten; "
+        f"sat -ignore_unknown_cells -verify {proofs}"
+    )
+    YOSYS.run(["-q", "-p", script], folder=Path())
 
 
 @pytest.mark.slow

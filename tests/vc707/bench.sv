@@ -16,7 +16,7 @@ module bench;
   always #2500 oscillator = ~oscillator;
 
   wire sclk, sdi, adc_reset, dac_enable, clock_reset_n, clock_off_n, reference_on, pll_locked;
-  wire switch_reset_n, pull, adc_clock, dac_clock, late_dac_clock, tx, trigger;
+  wire power_good, switch_reset_n, pull, adc_clock, dac_clock, late_dac_clock, tx, trigger;
   wire [3:0] cs_n;
   wire [2:0] sdo;
   wire [7:0] leds;
@@ -25,6 +25,8 @@ module bench;
   wire [13:0] lanes = late_adc_lanes & ~dead_adc_lanes;
   wire [8:0] dac_bits = late_dac_lanes & ~dead_dac_lanes[8:0];
   wire signed [15:0] output_c, output_d;
+  reg output_moved = 0;
+  always @(output_c, output_d) if (output_c != 0 || output_d != 0) output_moved = 1;
   int adc_period, dac_period;
   wire scl, sda;
   pullup (scl);
@@ -32,7 +34,7 @@ module bench;
   assign sda = pull ? 1'b0 : 1'bz;
 
   clock_chip clock (
-    sclk, sdi, cs_n[0], clock_reset_n && clock_off_n, reference_on, external_period,
+    sclk, sdi, cs_n[0], power_good && clock_reset_n && clock_off_n, reference_on, external_period,
     sdo[0], pll_locked, adc_period, dac_period
   );
   wire [13:0] light = 14'($rtoi(4000 * $sin(output_c / 4000.0)));
@@ -86,6 +88,7 @@ module bench;
     .led_4__io(leds[4]), .led_5__io(leds[5]), .led_6__io(leds[6]), .led_7__io(leds[7]),
 `endif
     .clk200_0__p(oscillator), .clk200_0__n(~oscillator), .rst_0__io(button),
+    .fmc_power_good_0__io(power_good),
     .i2c_0__scl__io(scl), .i2c_0__sda__io(sda), .i2c_switch_rst_0__io(switch_reset_n),
     .fmc151_0__adc_clk__p(adc_clock), .fmc151_0__adc_clk__n(~adc_clock),
     .fmc151_0__adc_a__p(lanes[6:0]), .fmc151_0__adc_a__n(~lanes[6:0]),

@@ -11,9 +11,10 @@ from luxloop.boards.vc707.bringup.commands import Queue
 from luxloop.driver.link import Link
 from luxloop.spec.build import Build, Converters
 from luxloop.spec.messages import REPLY, Decoder, Kind, Message, StatusWord
-from luxloop.spec.registers import REGISTERS, constants
+from luxloop.spec.registers import constants, register_map
 from vc707.simulation import side_by_side
 
+BUILD = Build(converters=Converters.FMC151)
 BUILT_RATE, RATE = 245.76e6, 205e6
 TAP, FIXED_DELAY, WINDOW = 78, 600, 300  # picoseconds, as in `primitives.sv`
 case = cocotb.test(timeout_time=2, timeout_unit="ms")
@@ -31,7 +32,7 @@ class Rig:
 
     def __init__(self, dut):
         self.dut, self.round_trips = dut, 0
-        self.registers = constants(Build(converters=Converters.FMC151))
+        self.registers = constants(BUILD)
         self.registers["card_rate"] = round(BUILT_RATE)
         self.decoder, self.replies = Decoder(), b""
 
@@ -64,7 +65,7 @@ class Rig:
         dut, registers = self.dut, self.registers
         await Timer(5, "us")
         while request := self.decoder.next_message():
-            name = REGISTERS[request.argument].name
+            name = register_map(BUILD)[request.argument].name
             if request.kind == Kind.WRITE:
                 registers[name] = int.from_bytes(request.payload[:4], "little")
                 dut.command.value = registers.get("card_command", 0)
@@ -105,14 +106,19 @@ def codes():
 
 
 async def take_steps(rig, rate=RATE, wiring=None):
+    async def spoke():
+        return int(rig.dut.output_moved.value)
+
     def steps():
         card = Card(rig.link, rate, wiring, settling=20e-6)
         card.program_chips()
         measured, eyes = card.start_clock(), card.train_adc()
         card.test_dac()
+        assert not resume(spoke)(), "the pattern must not reach the outputs"
         card.switch_on()
         return measured, eyes
 
+    rig.dut.output_moved.value = 0
     return await bridge(steps)()
 
 

@@ -23,7 +23,8 @@ module clock_chip (
   endfunction
   wire external = registers[11][25] && registers[11][23] && registers[11][6];
   // Femtoseconds, since a rate is checked more finely than a picosecond would allow.
-  wire [31:0] source = !awake ? 0 : external ? external_period : 2034505;
+  // An external clock needs bit 8 of register 0, which selects the oscillator's input.
+  wire [31:0] source = !awake || external && !registers[0][8] ? 0 : external ? external_period : 2034505;
   assign pll_locked = awake && !external && reference_on && registers[10] == 32'h05FC270A;
   assign adc_period = source * divider(registers[2]), dac_period = source * divider(registers[7]);
 endmodule
@@ -69,6 +70,7 @@ module adc_chip (
 endmodule
 
 // It has no interpolation filter. With its own clock stopped, it holds its last code.
+// Its checker is taken to see nothing while TXENABLE is low.
 module dac_chip (
   input sclk, sdi, cs_n, enable, data_clock, frame, input [7:0] data,
   input int period, adc_period, fifo_phase,
@@ -95,7 +97,7 @@ module dac_chip (
   always @(posedge data_clock or negedge data_clock) begin
     if (frame && !was_frame && data_clock) begin framed = 1; place = 0; depth = fifo_phase; end
     was_frame = frame;
-    if (framed && registers[1][2]) registers[8] |= data ^ registers[9 + place];
+    if (enable && framed && registers[1][2]) registers[8] |= data ^ registers[9 + place];
     gathered = {gathered[23:0], data};
     if (place[1:0] == 3 && period != 0) begin
       fifo = {fifo[6:0], registers[1][0] ? gathered : gathered ^ 32'h80008000};

@@ -67,25 +67,30 @@ def test_partial_beats_are_packed_and_each_write_ends_on_a_word():
 
 def test_the_link_changes_hands_only_for_a_message_to_a_quiet_board():
     arbiter, requests, replies = Arbiter(watchdog=WATCHDOG), [], []
-    first, second = arbiter.requests
+    first, second = (port.requests for port in arbiter.ports)
 
     async def bench(ctx):
-        ctx.set(arbiter.idle, 1)
+        ctx.set(arbiter.link.idle, 1)
         await ctx.tick()
         assert await offer(ctx, first, 1) == 0
         assert await offer(ctx, second, 0x5441) == 0  # noise
-        ctx.set(arbiter.running, 1)
+        ctx.set(arbiter.link.running, 1)
         assert await offer(ctx, second, OPENING) is None
-        ctx.set(arbiter.running, 0)
+        ctx.set(arbiter.link.running, 0)
         # The first host has gone, and does not read its reply.
-        assert await offer(ctx, arbiter.i, 7) >= WATCHDOG
-        ctx.set(arbiter.idle, 0)
+        assert await offer(ctx, arbiter.link.replies, 7) >= WATCHDOG
+        ctx.set(arbiter.link.idle, 0)
         assert await offer(ctx, second, OPENING) is None
-        ctx.set(arbiter.idle, 1)
+        ctx.set(arbiter.link.idle, 1)
         assert await offer(ctx, second, OPENING) is not None
-        assert await offer(ctx, arbiter.i, 8) == 0
+        assert await offer(ctx, arbiter.link.replies, 8) == 0
         assert await offer(ctx, first, OPENING + (1 << 40)) > WATCHDOG
         await ctx.tick()
 
-    simulate(arbiter, bench, taker(arbiter.o, requests), taker(arbiter.replies[1], replies))
+    simulate(
+        arbiter,
+        bench,
+        taker(arbiter.link.requests, requests),
+        taker(arbiter.ports[1].replies, replies),
+    )
     assert (requests, replies) == ([1, OPENING, OPENING + (1 << 40)], [8])

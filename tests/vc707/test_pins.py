@@ -8,6 +8,7 @@ from luxloop.boards.vc707.card import Card
 from luxloop.boards.vc707.clocks import LinkClock
 from luxloop.boards.vc707.pins import sense
 from luxloop.boards.vc707.top import Options, VC707Top
+from luxloop.spec.serial import BAUD
 from vc707.simulation import FAST_BAUD, FAST_I2C, SMALL, simulate
 
 
@@ -24,8 +25,12 @@ class CardAlone(Elaboratable):
             clock.button.eq(sense(m, "button", platform.request("rst", dir="-"))),
             card.delays_ready.eq(clock.delays_ready),
         ]
-        inputs = {"command": card.command, "dac_code": card.dac}
-        outputs = {"state": card.state, "results": Cat(card.results), "adc_code": card.adc}
+        inputs = {"command": card.command, "dac_code": card.converters.dac}
+        outputs = {
+            "state": card.state,
+            "results": Cat(card.results),
+            "adc_code": card.converters.adc,
+        }
         for way, members in (
             ("i", inputs),
             ("o", outputs | {"sample_clock": ClockSignal("sample")}),
@@ -46,7 +51,9 @@ def test_the_host_sets_the_card_up(cases, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_the_whole_board(tmp_path, monkeypatch):
-    top = VC707Top(Options(baud=FAST_BAUD, build=SMALL), i2c_rate=FAST_I2C, handover_cycles=1 << 12)
+    top = VC707Top(
+        Options(build=SMALL), haste=FAST_BAUD / BAUD, i2c_rate=FAST_I2C, handover_cycles=1 << 12
+    )
     simulate(
         top, "board_cases", "", defines=["CONNECTOR=1"], folder=tmp_path, monkeypatch=monkeypatch
     )

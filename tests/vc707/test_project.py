@@ -2,13 +2,17 @@
 
 import json
 import os
+import re
 import shutil
 from collections import Counter
 from pathlib import Path
 
 import pytest
+from amaranth import ClockDomain, Module
+from amaranth.back import rtlil
 
 from luxloop.boards.vc707 import project
+from luxloop.boards.vc707.clocks import SampleClock
 from luxloop.boards.vc707.fmc151 import fmc151_resource
 from luxloop.boards.vc707.pcie import CORE_NAME
 from luxloop.boards.vc707.platform import VC707Platform
@@ -114,10 +118,47 @@ def test_the_script_runs_in_order_and_makes_a_streaming_core(vivado):
     steps = ["create_ip", "synth_ip", "synth_design", "set_max_delay", "route_design"]
     places = [names.index(step) for step in [*steps, "get_timing_paths", "write_bitstream"]]
     assert places == sorted(places)
-    assert "xc7vx485tffg1761-2" in arguments(calls, "create_project")[0]
+    assert arguments(calls, "create_project") == [["-in_memory", "-part", "xc7vx485tffg1761-2"]]
+    assert arguments(calls, "set_msg_config") == [["-id", "Synth 8-6430", "-new_severity", "ERROR"]]
+    assert names.index("set_msg_config") < names.index("synth_design")
     (core,) = (each[1] for each in arguments(calls, "set_property") if each[-1] == CORE_NAME)
     assert "CONFIG.xdma_axi_intf_mm AXI_Stream" in core
     assert "CONFIG.axi_data_width 128_bit" in core
+
+
+@pytest.mark.parametrize(
+    ("setup", "hold", "tries"), [("0.1", "0", 1), ("-1 0", "0", 2), ("-1 0 -1 0", "0 -1 0", 4)]
+)
+def test_strategies_are_tried_afresh_until_one_meets_timing(vivado, setup, hold, tries):
+    calls = vivado(setup, hold)
+    assert len({tuple(each) for each in arguments(calls, "place_design")}) == tries
+    assert arguments(calls, "open_checkpoint") == [["unplaced.dcp"]] * tries
+
+
+def test_every_memory_that_is_read_asynchronously_is_kept_out_of_block_ram(folder):
+    text = (folder / project.VERILOG).read_text()
+    found = []
+    for module in text.split("endmodule"):
+        for style, name in re.findall(r"(\(\* ram_style.*\n)? *reg \[.*?\] (\S+) +\[.*\];", module):
+            if re.search(rf"assign .* = {re.escape(name)} *\[", module):
+                found.append(style.strip())
+    assert found == ['(* ram_style = "distributed" *)']
+
+
+def test_the_cards_power_good_input_has_its_pin(vivado):
+    assert ["PACKAGE_PIN", "AL32", "fmc_power_good_0__io"] in arguments(vivado(), "set_property")
+
+
+@pytest.mark.parametrize("megahertz", [100, 102.857, 120, 122.88, 144, 180, 205, 240, 245.76, 250])
+def test_the_clock_managers_oscillator_is_in_range_as_vivado_reckons_it(megahertz):
+    m = Module()
+    m.domains.sample = ClockDomain()
+    m.submodules.clock = SampleClock(rate=1e6 * megahertz)
+    text = rtlil.convert(m, ports=[])
+    period, factor = (
+        float(re.search(rf'{name} "(.*)"', text)[1]) for name in ("PERIOD", "CLKFBOUT_MULT_F")
+    )
+    assert 600 / 0.8 <= 1e3 * factor / period <= 1440
 
 
 def test_every_port_has_its_own_pin_and_a_standard(vivado, ports):
@@ -174,6 +215,20 @@ def test_a_vivado_that_fails_is_reported(vivado, tmp_path, script, message):
         vivado()
 
 
+def test_a_project_replaces_no_file_of_the_users(tmp_path):
+    (tmp_path / "timing.rpt").write_text("mine")
+    with pytest.raises(InputError, match=r"timing\.rpt: exists"):
+        write_project(tmp_path, Options(build=SMALL))
+    assert [path.name for path in tmp_path.iterdir()] == ["timing.rpt"]
+
+
+def test_vivado_replaces_no_bitstream_of_the_users(vivado, tmp_path):
+    (tmp_path / "luxloop.bit").write_text("mine")
+    with pytest.raises(InputError, match=r"luxloop\.bit: exists"):
+        run_vivado(tmp_path)
+    assert (tmp_path / "luxloop.bit").read_text() == "mine"
+
+
 def test_a_missing_vivado_is_reported(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(ToolError, match="not on PATH"):
@@ -187,7 +242,7 @@ def test_a_missing_vivado_is_reported(tmp_path, monkeypatch):
         ({"sample_rate": 205}, "100 to 250 MHz"),
         ({"sample_rate": float("nan")}, "finite"),
         ({"connector": 0}, "connectors 1 and 2"),
-        ({"baud": 50_000_000}, "cannot give"),
+        *(({"baud": baud}, "cannot give") for baud in (0, 700_000, 1_000_000, 3_000_000)),
         ({"build": Build()}, "FMC151"),
     ],
 )

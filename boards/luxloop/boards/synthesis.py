@@ -12,8 +12,7 @@ from typing import Any
 from luxloop.hdl.toolchain import TOP_NAME, YOSYS
 from luxloop.spec.errors import ToolError
 
-_SYNTH = f"synth_xilinx -family xc7 -flatten -abc9 -noiopad -noclkbuf -top {TOP_NAME}"
-_PIPELINE_REGISTERS = ("AREG", "BREG", "MREG", "PREG")
+SYNTH = f"synth_xilinx -family xc7 -flatten -abc9 -noiopad -noclkbuf -top {TOP_NAME}"
 # How much of a resource each kind of cell takes.
 _COSTS: dict[str, dict[str, float]] = {
     "LUT": {r"LUT\d|INV|SRL.*|RAM\d+X1S": 1, r"RAM(32|64)X1D": 2, r"RAM\d+M|RAM128X1D": 4},
@@ -31,11 +30,6 @@ class Cell:
     kind: str
     parameters: dict[str, str]
 
-    @property
-    def fully_pipelined(self) -> bool:
-        """Whether a DSP48E1 uses its input, product and output registers."""
-        return all(int(self.parameters.get(name, "0"), 2) for name in _PIPELINE_REGISTERS)
-
 
 @dataclass(frozen=True)
 class LogicPath:
@@ -50,8 +44,8 @@ class Netlist:
 
     def __init__(self, sources: Sequence[Path]) -> None:
         files = {f"source{number}.v": path.read_text() for number, path in enumerate(sources)}
-        script = f"read_verilog {' '.join(files)}; {_SYNTH}; json -o result {TOP_NAME}"
-        self._module: dict[str, Any] = json.loads(_yosys(script, files))["modules"][TOP_NAME]
+        script = f"read_verilog {' '.join(files)}; {SYNTH}; json -o result {TOP_NAME}"
+        self._module: dict[str, Any] = json.loads(run_yosys(script, files))["modules"][TOP_NAME]
         self.cells = [
             Cell(name.removeprefix("$flatten\\"), cell["type"], cell["parameters"])
             for name, cell in self._module["cells"].items()
@@ -92,26 +86,13 @@ class Netlist:
             "read_json netlist.json; read_verilog -lib -specify +/xilinx/cells_sim.v; "
             f"hierarchy -top {TOP_NAME}; tee -q -o result sta"
         )
-        log = _yosys(script, {"netlist.json": json.dumps({"modules": {TOP_NAME: module}})})
+        log = run_yosys(script, {"netlist.json": json.dumps({"modules": {TOP_NAME: module}})})
         if not (found := re.search(r"Latest arrival time .* is (\d+):\n((?: .*\n)+)", log)):
             raise ToolError(f"yosys found no path from {clock}")
         return LogicPath(int(found[1]) / 1e12, found[2])
 
 
-def simulation_netlist(verilog: Path) -> str:
-    """``verilog`` as LUTs, flip-flops, carry chains and DSP48E1, and then Yosys's models of those.
-
-    Memories stay as they were inferred, since Yosys's block RAM has no model.
-    """
-    script = (
-        f"read_verilog design.v; {_SYNTH} -run :map_memory; {_SYNTH} -run fine:check; "
-        "opt_clean -purge; splitnets; write_verilog -noattr result"
-    )
-    netlist = _yosys(script, {"design.v": verilog.read_text()})
-    return netlist + _yosys("write_file result +/xilinx/cells_sim.v", {})
-
-
-def _yosys(script: str, files: dict[str, str]) -> str:
+def run_yosys(script: str, files: dict[str, str]) -> str:
     """What ``script`` writes to the file ``result``."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

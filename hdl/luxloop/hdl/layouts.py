@@ -5,6 +5,7 @@ from typing import Any
 from amaranth import Shape, signed
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from luxloop.spec import cells, formats
 from luxloop.spec.build import Build
@@ -15,6 +16,18 @@ HEADER = data.StructLayout(HEADER_FIELDS)
 STATUS_WORD = data.StructLayout(STATUS_WORD_FIELDS)
 FAULT_BITS = 8
 CELL_CODE = signed(cells.CODE_BITS)
+LANE_BITS = exact_log2(formats.VALUES_PER_WORD)  # of a value's place in a link word
+WORDS = stream.Signature(formats.WORD_BITS)
+
+# As a host's port sees it. ``last`` is beside a reply's last word, ``idle`` is high between
+# requests, and ``running`` while the board is started.
+LINK = wiring.Signature(
+    {"requests": Out(WORDS), "replies": In(WORDS), "last": In(1), "idle": In(1), "running": In(1)}
+)
+# As the core sees them: one code a cycle each way.
+CONVERTERS = wiring.Signature(
+    {"dac": Out(signed(formats.DAC_BITS)), "adc": In(signed(formats.ADC_BITS))}
+)
 
 # As the FPGA sees it. `docs/cellular.md` gives its rules.
 FRAME_PORT = wiring.Signature(
@@ -59,6 +72,13 @@ def word_write(*, depth: int) -> Any:
     )
 
 
+def word_read(*, depth: int) -> Any:
+    """A read port that gives a whole link word, two cycles of ``enable`` after its row."""
+    return wiring.Signature(
+        {"row": Out(range(depth)), "enable": Out(1), "word": In(formats.WORD_BITS)}
+    )
+
+
 def pass_layout(build: Build) -> Any:
     """All that the core must know to play one layer of one sequence, and the gap after it.
 
@@ -88,7 +108,7 @@ def pass_layout(build: Build) -> Any:
             "cancel": signed(formats.GAIN_BITS),
             "feedback": signed(formats.GAIN_BITS),
             "cellular": 1,
-            "fabric": 1,  # the array in the FPGA, not the chip
+            "digital_array": 1,  # not the chip
             "setup": data.ArrayLayout(cells.CODE_BITS, len(SETUP_OPS)),
             "chip_timeout": cells.TIMEOUT_BITS,
         }
@@ -136,3 +156,11 @@ def reply_layout(build: Build) -> Any:
             "states": up_to(max(build.state_values, build.max_classes * formats.VALUES_PER_WORD)),
         }
     )
+
+
+def results(build: Build) -> Any:
+    """Replies, and a port that reads their values. A block with one in and one out may stand
+    between the states and the link. ``wants_scores`` is ``scores`` of the reply being read.
+    """
+    replies, values = stream.Signature(reply_layout(build)), word_read(depth=2 * build.state_words)
+    return wiring.Signature({"replies": Out(replies), "values": In(values), "wants_scores": In(1)})

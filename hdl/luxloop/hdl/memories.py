@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module
 from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from luxloop.hdl.layouts import VALUE, row_write
+from luxloop.hdl.layouts import VALUE, row_write, word_read, word_write
 from luxloop.hdl.pipeline import registered
 from luxloop.spec.formats import VALUES_PER_WORD, WORD_BITS
 
@@ -60,11 +60,6 @@ class SkewedMemory(wiring.Component):
         return m
 
 
-def word_read(*, depth: int) -> Any:
-    """A read port that gives a whole link word, two cycles of ``enable`` after its row."""
-    return wiring.Signature({"row": Out(range(depth)), "enable": Out(1), "word": In(WORD_BITS)})
-
-
 class StateMemory(wiring.Component):
     """States, written one at a time in ``write_domain`` and read a link word at a time."""
 
@@ -80,15 +75,35 @@ class StateMemory(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        ports = [
-            _bank(m, self.write, lane, depth=self._depth, domain=self._write_domain).read_port()
+        banks = [
+            _bank(m, self.write, lane, depth=self._depth, domain=self._write_domain)
             for lane in range(VALUES_PER_WORD)
         ]
-        for port in ports:
-            m.d.comb += [port.addr.eq(self.read.row), port.en.eq(self.read.enable)]
-        # So large a memory lies all over the die, and needs a cycle to gather its word.
-        word = Signal(WORD_BITS, reset_less=True)
-        with m.If(self.read.enable):
-            m.d.sync += word.eq(Cat(port.data for port in ports))
-        m.d.comb += self.read.word.eq(word)
+        _read_words(m, self.read, banks)
         return m
+
+
+class WordMemory(wiring.Component):
+    """Link words, on one clock."""
+
+    def __init__(self, *, depth: int) -> None:
+        self._depth = depth
+        super().__init__({"write": In(word_write(depth=depth)), "read": In(word_read(depth=depth))})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.words = words = Memory(shape=WORD_BITS, depth=self._depth, init=[])
+        port, write = words.write_port(), self.write
+        m.d.comb += [port.addr.eq(write.index), port.data.eq(write.word), port.en.eq(write.enable)]
+        _read_words(m, self.read, [words])
+        return m
+
+
+def _read_words(m: Module, read: Any, banks: list[Any]) -> None:
+    ports = [bank.read_port() for bank in banks]
+    for port in ports:
+        m.d.comb += [port.addr.eq(read.row), port.en.eq(read.enable)]
+    # A large memory lies all over the die, and needs a cycle to gather its word.
+    with m.If(read.enable):
+        word = registered(m, Cat(port.data for port in ports), "gathered")
+    m.d.comb += read.word.eq(word)

@@ -3,30 +3,29 @@
 from typing import Any
 
 import numpy as np
-from amaranth import Module, Mux, signed
+from amaranth import Module, Mux
 from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
-from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
+from luxloop.hdl.layouts import CONVERTERS
 from luxloop.hdl.pipeline import delayed, registered
-from luxloop.spec import fabric
-from luxloop.spec.formats import ADC_BITS, DAC_BITS
+from luxloop.spec.sine_table import LATENCY, SWING, TURN, modulate
 
 
 class Modulator(wiring.Component):
-    """``adc = luxloop.spec.fabric.modulate(dac)``, from a table of a quarter turn."""
+    """``adc = modulate(dac)``, from a table of a quarter turn."""
 
-    latency = fabric.LATENCY
+    latency = LATENCY
 
     def __init__(self) -> None:
-        super().__init__({"dac": In(signed(DAC_BITS)), "adc": Out(signed(ADC_BITS))})
+        super().__init__(CONVERTERS.flip())
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        quarter = fabric.modulate(np.arange(fabric.TURN // 4, dtype=np.int16)).tolist()
+        quarter = modulate(np.arange(TURN // 4, dtype=np.int16)).tolist()
         m.submodules.sines = sines = Memory(
-            shape=range(fabric.SWING + 1), depth=len(quarter), init=quarter
+            shape=range(SWING + 1), depth=len(quarter), init=quarter
         )
         table, bits = sines.read_port(), exact_log2(len(quarter))
         place, mirrored, negative = self.dac[:bits], self.dac[bits], self.dac[bits + 1]

@@ -1,8 +1,10 @@
 """Small pieces of pipeline."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import wiring
 
 from luxloop.spec.formats import signed_range
 
@@ -19,6 +21,17 @@ def delayed(m: Module, flag: Any, cycles: int, name: str) -> Any:
     line = Signal(cycles, name=name)
     m.d.sync += line.eq(Cat(flag, line[:-1]))
     return line[-1]
+
+
+def members_of(block: Any, names: Iterable[str]) -> dict[str, Any]:
+    """Some of a block's interface members, for a parent that will `expose` them."""
+    return {name: block.signature.members[name] for name in names}
+
+
+def expose(m: Module, parent: Any, block: Any, names: Iterable[str]) -> None:
+    """Connect a block's interfaces to those of the same names on its parent."""
+    for name in names:
+        wiring.connect(m, wiring.flipped(getattr(parent, name)), getattr(block, name))
 
 
 def overflows(value: Any, bits: int) -> Any:

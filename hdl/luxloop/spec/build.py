@@ -15,7 +15,8 @@ class Converters(IntEnum):
 
     SIMULATED = 1
     FMC151 = 2
-    FABRIC = 3
+    DIGITAL_LOOP = 3
+    FABRIC = DIGITAL_LOOP
 
 
 @dataclass(frozen=True)

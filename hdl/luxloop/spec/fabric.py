@@ -1,18 +1,10 @@
-"""The loop in the fabric, for a board with no optics, and the ULX3S build that has it.
+"""Former names of `luxloop.spec.sine_table` and `luxloop.boards.ulx3s.limits`."""
 
-A table of sines stands for modulator and detector, and the digital feedback for the fibre.
-"""
-
-import numpy as np
-
-from luxloop.spec.arrays import Codes
 from luxloop.spec.build import Build, Converters
+from luxloop.spec.sine_table import LATENCY, SWING, TURN, modulate
 
-TURN = 1 << 14  # DAC codes
-SWING = 1 << 12  # ADC codes
-LATENCY = 4
+__all__ = ["LATENCY", "SWING", "TURN", "ULX3S", "modulate"]
 
-# It takes two thirds of the block RAM. A build that takes nearly all is very slow to route.
 ULX3S = Build(
     lanes=16,
     min_samples_per_node=6,
@@ -25,8 +17,3 @@ ULX3S = Build(
     max_classes=16,
     converters=Converters.FABRIC,
 )
-
-
-def modulate(dac: Codes) -> Codes:
-    """The ADC code for each DAC code. Half a code of phase makes the four quarters alike."""
-    return np.array(np.rint(SWING * np.sin(2 * np.pi * (dac % TURN + 0.5) / TURN)), np.int16)

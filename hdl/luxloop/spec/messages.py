@@ -113,7 +113,7 @@ class Message:
 
 @dataclass(slots=True)
 class StatusWord:
-    """The first payload word of every reply. It counts one run's mishaps.
+    """The first payload word of every reply. It holds one run's saturation counters.
 
     ``dac_clipped`` and ``adc_clipped`` are of node slots; ``limited`` is of DAC samples.
     """
@@ -133,7 +133,7 @@ class StatusWord:
 
 
 class Decoder:
-    """Finds messages in a byte stream, passing over whatever is not a sound header.
+    """Finds messages in a byte stream, passing over whatever is not a valid header.
 
     ``skipped`` counts the non-zero bytes passed over; zeros between messages are filler.
     """
@@ -145,7 +145,7 @@ class Decoder:
 
     @property
     def is_hunting(self) -> bool:
-        """Whether, when `next_message` last gave none, it had found no sound header either."""
+        """Whether, when `next_message` last gave none, it had found no valid header either."""
         return len(self._buffer) < WORD_BYTES
 
     def feed(self, data: bytes) -> None:

@@ -1,14 +1,16 @@
 """The register map. The decoder, the twin, the host's accessors and the docs all come from it."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from enum import Enum, IntEnum
 
-from luxloop.spec import card, cells, formats, messages
+from luxloop.spec import cells, formats, messages
 from luxloop.spec.build import LAYER_REGISTERS, RUN_BUFFERS, Build
 
 IDENTITY = int.from_bytes(b"luxl", "little")
 REGISTER_BITS = 32
+BOARD_ADDRESS = 128  # of the first register that a board declares for itself
 
 
 class Access(Enum):
@@ -22,7 +24,8 @@ class PlantKind(IntEnum):
 
     LOOP = 0
     CHIP = 1
-    FABRIC = 2
+    DIGITAL_ARRAY = 2
+    FABRIC = DIGITAL_ARRAY  # as `--array` names it
 
 
 class ReadoutKind(IntEnum):
@@ -59,15 +62,15 @@ def to_bits(value: int) -> int:
     return value % (1 << REGISTER_BITS)
 
 
-def _constant(name: str, meaning: str) -> Register:
+def constant(name: str, meaning: str) -> Register:
     return Register(name, Access.CONSTANT, meaning)
 
 
-def _status(name: str, meaning: str, bits: int) -> Register:
+def status(name: str, meaning: str, bits: int) -> Register:
     return Register(name, Access.STATUS, meaning, 0, (1 << bits) - 1)
 
 
-def _setting(name: str, meaning: str, low: int | str, high: int | str) -> Register:
+def setting(name: str, meaning: str, low: int | str, high: int | str) -> Register:
     return Register(name, Access.SETTING, meaning, low, high)
 
 
@@ -75,107 +78,113 @@ _GAINS = formats.signed_range(formats.GAIN_BITS)
 _MAX_SHIFT = (1 << formats.SHIFT_BITS) - 1
 _MAX_AVERAGE_SCALE = (1 << formats.AVERAGE_SCALE_BITS) - 1
 _TAPS = formats.signed_range(formats.TAP_BITS)
-_LARGEST = formats.signed_range(REGISTER_BITS)[1]
+LARGEST = formats.signed_range(REGISTER_BITS)[1]
 _WEIGHTS = formats.signed_range(cells.CODE_BITS)
 
 # A register's address is its place here. The first two never move, so any host can read them.
 REGISTERS = (
-    _constant("identity", "The bytes `luxl`"),
-    _constant("map_hash", "Hash of this map, the message layouts and the number formats"),
-    _constant("run_buffers", "RUN requests that may await their reply at once"),
-    _constant("lanes", "Multipliers in the array, and values in a memory row"),
-    _constant("min_samples_per_node", "Shortest node slot in which any mask can be multiplied"),
-    _constant("max_samples_per_node", "Longest node slot"),
-    _constant("max_inputs", "Most input channels"),
-    _constant("max_layers", "Most layers"),
-    _constant("max_nodes", "Most nodes in all"),
-    _constant("max_deep_nodes", "Most nodes a layer, with more than one layer"),
-    _constant("operand_rows", "Rows in an input buffer; a frame takes whole rows"),
-    _constant("state_words", "Words of 8 states in a state buffer"),
-    _constant("feedback_depth", "Samples in the digital feedback's delay line"),
-    _constant("max_classes", "Most classes of a readout on the FPGA"),
-    _constant("converters", "1 simulated, 2 an FMC151 card, 3 a modulator in the fabric"),
-    _status("running", "1 from START until STOP or a fault", 1),
-    _status("clock_alive", "1 while the sample clock ticks", 1),
-    _status("fault", "The first fault since the last START", 8),
-    _status("underruns", "Runs ended by an underrun since reset, modulo 2^16", 16),
-    _status("overruns", "Runs ended by an overrun since reset, modulo 2^16", 16),
-    _setting("inputs", "Input channels", 1, "max_inputs"),
-    _setting("layers", "Layers", 1, "max_layers"),
-    _setting("nodes", "Nodes a layer", 1, "max_nodes"),
-    _setting("samples_per_node", "Slot length", 1, "max_samples_per_node"),
-    _setting("settle", "Samples dropped at the start of each slot", 0, "max_samples_per_node"),
-    _setting("average_scale", "2^16 over the samples kept", 0, _MAX_AVERAGE_SCALE),
-    _setting("latency", "Samples from DAC port to ADC port", 1, (1 << formats.LATENCY_BITS) - 1),
-    _setting("gap", "Samples in which the loop empties", 0, (1 << formats.GAP_BITS) - 1),
-    _setting("offset", "DAC code that sets the bias", *formats.signed_range(formats.DAC_BITS)),
-    *(_setting(f"gain{n}", f"Gain of layer {n}", *_GAINS) for n in range(LAYER_REGISTERS)),
-    *(_setting(f"shift{n}", f"Shift of layer {n}", 0, _MAX_SHIFT) for n in range(LAYER_REGISTERS)),
-    _setting(
-        "plant", "0 the loop, 1 the cellular chip, 2 the fabric's array", 0, len(PlantKind) - 1
-    ),
-    _setting("window_top", "The window's first row", 0, cells.CHIP_SIDE - 1),
-    _setting("window_left", "The window's first column", 0, cells.CHIP_SIDE - 1),
-    _setting("window_rows", "Rows in the window", 1, cells.CHIP_SIDE),
-    _setting("window_columns", "Columns in the window", 1, cells.CHIP_SIDE),
-    *(_setting(f"weight{n}", f"Weight {n} of the template", *_WEIGHTS) for n in range(cells.TAPS)),
-    _setting("weight_shift", "Range of the weights", 0, (1 << cells.WEIGHT_SHIFT_BITS) - 1),
-    _setting("image_shift", "Range of the pixels", 0, (1 << cells.IMAGE_SHIFT_BITS) - 1),
-    _setting("chip_timeout", "Samples to wait for the chip", 1, (1 << cells.TIMEOUT_BITS) - 1),
-    _setting("session_id", "Any number; if it is gone, the board was reset", 0, _LARGEST),
-    Register("timeout", Access.SETTING, "Link cycles to wait for the host", 64, _LARGEST, 1 << 28),
-    _setting(
+    constant("identity", "The bytes `luxl`"),
+    constant("map_hash", "Hash of this map, the message layouts and the number formats"),
+    constant("run_buffers", "RUN requests that may await their reply at once"),
+    constant("lanes", "Multipliers in the array, and values in a memory row"),
+    constant("min_samples_per_node", "Shortest node slot in which any mask can be multiplied"),
+    constant("max_samples_per_node", "Longest node slot"),
+    constant("max_inputs", "Most input channels"),
+    constant("max_layers", "Most layers"),
+    constant("max_nodes", "Most nodes in all"),
+    constant("max_deep_nodes", "Most nodes a layer, with more than one layer"),
+    constant("operand_rows", "Rows in an input buffer; a frame takes whole rows"),
+    constant("state_words", "Words of 8 states in a state buffer"),
+    constant("feedback_depth", "Samples in the digital feedback's delay line"),
+    constant("max_classes", "Most classes of a readout on the FPGA"),
+    constant("converters", "1 simulated, 2 an FMC151 card, 3 a digital loop"),
+    constant("board_hash", "Hash of the board's own registers; 0 if it has none"),
+    status("running", "1 from START until STOP or a fault", 1),
+    status("clock_alive", "1 while the sample clock ticks", 1),
+    status("fault", "The first fault since the last START", 8),
+    status("underruns", "Runs ended by an underrun since reset, modulo 2^16", 16),
+    status("overruns", "Runs ended by an overrun since reset, modulo 2^16", 16),
+    setting("inputs", "Input channels", 1, "max_inputs"),
+    setting("layers", "Layers", 1, "max_layers"),
+    setting("nodes", "Nodes a layer", 1, "max_nodes"),
+    setting("samples_per_node", "Slot length", 1, "max_samples_per_node"),
+    setting("settle", "Samples dropped at the start of each slot", 0, "max_samples_per_node"),
+    setting("average_scale", "2^16 over the samples kept", 0, _MAX_AVERAGE_SCALE),
+    setting("latency", "Samples from DAC port to ADC port", 1, (1 << formats.LATENCY_BITS) - 1),
+    setting("gap", "Samples in which the loop empties", 0, (1 << formats.GAP_BITS) - 1),
+    setting("offset", "DAC code that sets the bias", *formats.signed_range(formats.DAC_BITS)),
+    *(setting(f"gain{n}", f"Gain of layer {n}", *_GAINS) for n in range(LAYER_REGISTERS)),
+    *(setting(f"shift{n}", f"Shift of layer {n}", 0, _MAX_SHIFT) for n in range(LAYER_REGISTERS)),
+    setting("plant", "0 the loop, 1 the cellular chip, 2 the digital array", 0, len(PlantKind) - 1),
+    setting("window_top", "The window's first row", 0, cells.CHIP_SIDE - 1),
+    setting("window_left", "The window's first column", 0, cells.CHIP_SIDE - 1),
+    setting("window_rows", "Rows in the window", 1, cells.CHIP_SIDE),
+    setting("window_columns", "Columns in the window", 1, cells.CHIP_SIDE),
+    *(setting(f"weight{n}", f"Weight {n} of the template", *_WEIGHTS) for n in range(cells.TAPS)),
+    setting("weight_shift", "Range of the weights", 0, (1 << cells.WEIGHT_SHIFT_BITS) - 1),
+    setting("image_shift", "Range of the pixels", 0, (1 << cells.IMAGE_SHIFT_BITS) - 1),
+    setting("chip_timeout", "Samples to wait for the chip", 1, (1 << cells.TIMEOUT_BITS) - 1),
+    setting("session_id", "Any number; if it is gone, the board was reset", 0, LARGEST),
+    Register("timeout", Access.SETTING, "Link cycles to wait for the host", 64, LARGEST, 1 << 28),
+    setting(
         "dac_limit", "Largest size of a DAC code", 0, formats.signed_range(formats.DAC_BITS)[1]
     ),
-    _setting(
+    setting(
         "feedback_delay",
         "Samples from ADC port to DAC port",
         formats.SHORTEST_FEEDBACK,
         "longest_feedback",
     ),
-    *(_setting(f"tap{n}", f"Tap {n} of the feedback's filter", *_TAPS) for n in range(2)),
-    _setting("cancel", "Feedback gain for echoes from outside the pass", *_GAINS),
+    *(setting(f"tap{n}", f"Tap {n} of the feedback's filter", *_TAPS) for n in range(2)),
+    setting("cancel", "Feedback gain for echoes from outside the pass", *_GAINS),
     *(
-        _setting(f"feedback{n}", f"Feedback gain of layer {n}", *_GAINS)
+        setting(f"feedback{n}", f"Feedback gain of layer {n}", *_GAINS)
         for n in range(LAYER_REGISTERS)
     ),
-    _setting("readout", "0 states; or scores by 1 mean, 2 vote, 3 pooled", 0, len(ReadoutKind) - 1),
-    _setting("classes", "Classes of the readout", 1, "max_classes"),
-    _setting("readout_inputs", "1 if the readout sees the input too", 0, 1),
-    # These stay at 0 unless a build has a converter card to drive them.
-    _status("card_rate", "Sample rate that the bitstream was built for, in hertz", 28),
-    _status("card_state", "The card's controls and flags", sum(card.STATE_FIELDS.values())),
-    *(
-        _status(f"card_result{n}", f"Kept result {n}, the latest being 0", 2 * formats.ADC_BITS)
-        for n in range(card.RESULTS)
-    ),
-    _setting(
-        "card_command",
-        "Queued whenever its top bit changes",
-        0,
-        (1 << sum(card.COMMAND_FIELDS.values())) - 1,
-    ),
-    _setting("card_setup", "The host's note of how it set the card up", 0, _LARGEST),
+    setting("readout", "0 states; or scores by 1 mean, 2 vote, 3 pooled", 0, len(ReadoutKind) - 1),
+    setting("classes", "Classes of the readout", 1, "max_classes"),
+    setting("readout_inputs", "1 if the readout sees the input too", 0, 1),
 )
 ADDRESSES = {register.name: address for address, register in enumerate(REGISTERS)}
 
 
-def _map_hash() -> int:
-    contract = (
-        [(each.name, each.access.value, each.low, each.high) for each in REGISTERS],
-        [(member.name, member.value) for member in (*messages.Kind, *messages.Fault, *cells.Op)],
+def _hash(registers: Sequence[Register], layouts: object) -> int:
+    ranges = [(each.name, each.access.value, each.low, each.high) for each in registers]
+    return zlib.crc32(repr((ranges, layouts)).encode())
+
+
+MAP_HASH = _hash(
+    REGISTERS,
+    (
+        [*messages.Kind, *messages.Fault, *cells.Op],
         messages.HEADER_FIELDS,
         messages.STATUS_WORD_FIELDS,
-        card.LAYOUTS,
-        [(member.name, member.value) for member in (*card.Op, *card.SpiChip)],
         sorted((name, value) for name, value in vars(formats).items() if name.isupper()),
-    )
-    return zlib.crc32(repr(contract).encode())
+    ),
+)
+_board_registers: dict[int, Sequence[Register]] = {}
+_board_hashes: dict[int, int] = {}
 
 
-MAP_HASH = _map_hash()
+def declare_board_registers(converters: int, *registers: Register, layouts: object = ()) -> None:
+    """Give settings and status registers of their own to the builds that have these converters.
+
+    ``layouts`` is whatever else host and gateware must agree on; its `repr` is hashed.
+    """
+    _board_registers[converters], _board_hashes[converters] = registers, _hash(registers, layouts)
+
+
+def board_registers(build: Build) -> dict[int, Register]:
+    """A board's own registers, by address."""
+    return dict(enumerate(_board_registers.get(build.converters, ()), BOARD_ADDRESS))
+
+
+def register_map(build: Build) -> dict[int, Register]:
+    """All of a build's registers, by address."""
+    return dict(enumerate(REGISTERS)) | board_registers(build)
 
 
 def constants(build: Build) -> dict[str, int]:
     """The value of each constant register."""
-    return {"identity": IDENTITY, "map_hash": MAP_HASH, "run_buffers": RUN_BUFFERS, **asdict(build)}
+    hashes = {"map_hash": MAP_HASH, "board_hash": _board_hashes.get(build.converters, 0)}
+    return {"identity": IDENTITY, "run_buffers": RUN_BUFFERS, **hashes, **asdict(build)}

@@ -1,14 +1,17 @@
 """The tables of `docs/protocol.md`. ``python -m luxloop.spec.tables`` prints them."""
 
+from collections.abc import Mapping
+
 from luxloop.spec.build import Build
 from luxloop.spec.messages import Fault
-from luxloop.spec.registers import REGISTERS, Access, constants
+from luxloop.spec.registers import Access, Register, constants, register_map
 
 
-def register_table() -> str:
+def register_table(registers: Mapping[int, Register] | None = None) -> str:
+    """Of ``registers`` by address; by default, of those that all boards have."""
     build = Build()
     lines = ["| Address | Name | Kind | Virtex-7 build | Meaning |", "|---|---|---|---|---|"]
-    for address, register in enumerate(REGISTERS):
+    for address, register in (registers or register_map(build)).items():
         if register.access is Access.CONSTANT:
             value = constants(build)[register.name]
             values = f"0x{value:08x}" if value >> 16 else str(value)

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from dataclasses import dataclass, fields
 
+from luxloop.spec import registers
 from luxloop.spec.build import Build
 from luxloop.spec.errors import BoardError, LimitError, LinkError, WrongBitstreamError
 from luxloop.spec.formats import WORD_BYTES
@@ -18,7 +19,15 @@ from luxloop.spec.messages import (
     StatusWord,
     Transport,
 )
-from luxloop.spec.registers import ADDRESSES, IDENTITY, MAP_HASH, REGISTERS, Access, to_bits
+from luxloop.spec.registers import (
+    ADDRESSES,
+    IDENTITY,
+    MAP_HASH,
+    REGISTERS,
+    Access,
+    Register,
+    to_bits,
+)
 
 _ATTEMPTS = 3
 # Seconds for which bytes that are no message may keep coming. The rest of two replies that another
@@ -53,6 +62,7 @@ class Link:
         self._decoder = Decoder()
         self._sequence = 0
         self._awaited: deque[tuple[Kind, int]] = deque()
+        self._registers = {each.name: (ADDRESSES[each.name], each) for each in REGISTERS}
         self.stop()
         self.check_gateware()
         self.build = Build(**{field.name: self.read(field.name) for field in fields(Build)})
@@ -61,30 +71,34 @@ class Link:
     def check_gateware(self) -> None:
         if self.read("identity") != IDENTITY:
             raise WrongBitstreamError("the board does not run luxloop gateware")
-        if (found := self.read("map_hash")) != MAP_HASH:
-            raise WrongBitstreamError(
-                f"the gateware's register map ({found:08x}) is not this host's ({MAP_HASH:08x}): "
-                "build the gateware from the same version of luxloop"
-            )
+        self._check_hash("map_hash", MAP_HASH)
+
+    def locate(self, name: str) -> tuple[int, Register]:
+        """A register and its address. The first use of a board's own checks `board_hash`."""
+        if name not in self._registers:
+            self._check_hash("board_hash", registers.constants(self.build)["board_hash"])
+            own = registers.board_registers(self.build)
+            self._registers |= {each.name: (address, each) for address, each in own.items()}
+        return self._registers[name]
 
     def stop(self) -> None:
         """Stop the board, whatever state the link is in."""
         self._insist(Kind.STOP, 0)
 
     def read(self, name: str) -> int:
-        bits = self._insist(Kind.READ, ADDRESSES[name]).argument
-        signed = REGISTERS[ADDRESSES[name]].access is Access.SETTING
+        address, register = self.locate(name)
+        bits, signed = self._insist(Kind.READ, address).argument, register.access is Access.SETTING
         return int.from_bytes(bits.to_bytes(4, "little"), "little", signed=signed)
 
     def check(self, name: str, value: int) -> None:
         """Raise `LimitError` if a register cannot hold ``value``."""
-        low, high = REGISTERS[ADDRESSES[name]].bounds(self.build)
+        low, high = self.locate(name)[1].bounds(self.build)
         if not low <= value <= high:
             raise LimitError(f"the gateware takes {name} from {low} to {high}, not {value}")
 
     def write(self, name: str, value: int) -> None:
         self.check(name, value)
-        self.request(Kind.WRITE, ADDRESSES[name], to_bits(value).to_bytes(4, "little"))
+        self.request(Kind.WRITE, self.locate(name)[0], to_bits(value).to_bytes(4, "little"))
 
     def request(self, kind: Kind, argument: int = 0, payload: bytes = b"") -> Reply:
         """Send a request and wait for its reply, giving up on any others that are awaited."""
@@ -113,6 +127,13 @@ class Link:
         if (message.kind, message.sequence) != (kind | REPLY, sequence):
             raise LinkError("a reply was lost or repeated on the link")
         return Reply(message.argument, status_word, message.payload[WORD_BYTES:])
+
+    def _check_hash(self, name: str, expected: int) -> None:
+        if (found := self.read(name)) != expected:
+            raise WrongBitstreamError(
+                f"the gateware's register map ({found:08x}) is not this host's ({expected:08x}): "
+                "build the gateware from the same version of luxloop"
+            )
 
     def _insist(self, kind: Kind, argument: int) -> Reply:
         """A request that does no harm if it is made again."""

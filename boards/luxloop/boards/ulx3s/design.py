@@ -5,9 +5,9 @@ from typing import Any
 from amaranth import Elaboratable, Instance, Module, Signal
 from amaranth.lib import io
 
+from luxloop.boards.ulx3s.limits import ULX3S
 from luxloop.hdl.standalone import Standalone
 from luxloop.hdl.verilog import to_verilog
-from luxloop.spec.fabric import ULX3S
 
 _CRYSTAL = 25e6
 _OSCILLATOR = 600e6
@@ -75,6 +75,9 @@ class Ulx3sTop(Elaboratable):
             o_running=pin("o", request("led", 1)),
             o_busy=pin("o", request("led", 2)),
         )
-        # With this pin low, the board's ESP32 would take over and load another bitstream.
-        m.d.comb += [pin("o", request("led", 0)).eq(locked), pin("o", request("esp32").gpio0).eq(1)]
+        # With its gpio0 low, the board's ESP32 would take over and load another bitstream. That is
+        # L2 on a v3.0 board; on a v3.1 it is F1, which the platform knows as v3.0's enable.
+        esp32 = request("esp32")
+        m.d.comb += [pin("o", port).eq(1) for port in (esp32.gpio0, esp32.en)]
+        m.d.comb += pin("o", request("led", 0)).eq(locked)
         return m

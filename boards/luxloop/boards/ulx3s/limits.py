@@ -13,5 +13,5 @@ ULX3S = Build(
     operand_rows=512,
     state_words=2048,
     max_classes=16,
-    converters=Converters.FABRIC,
+    converters=Converters.DIGITAL_LOOP,
 )

@@ -7,12 +7,12 @@ from amaranth import Array, Cat, ClockSignal, Instance, Module, Mux, Signal, sig
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from luxloop.boards.vc707 import registers
 from luxloop.boards.vc707.pins import sense, synchronised
-from luxloop.spec import card
 from luxloop.spec.formats import ADC_BITS
 
-CONTROL = data.StructLayout(card.CONTROL_FIELDS)
-DELAY = data.StructLayout(card.DELAY_FIELDS)
+CONTROL = data.StructLayout(registers.CONTROL_FIELDS)
+DELAY = data.StructLayout(registers.DELAY_FIELDS)
 # Samples for which a watch looks away, while a new delay works through.
 _SETTLING = 16
 
@@ -53,7 +53,7 @@ class Adc(wiring.Component):
         m = Module()
         a, b = (sense(m, name, port) for name, port in zip("ab", self._channels, strict=True))
         word = Signal(ADC_BITS, reset_less=True)
-        for lane in range(card.ADC_LANES):
+        for lane in range(registers.ADC_LANES):
             load, slip = self.load & self.delay.lanes[lane], Signal(2, name=f"slip{lane}")
             with m.If(load):
                 m.d.link += slip.eq(self.delay.slip)

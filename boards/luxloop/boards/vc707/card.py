@@ -2,58 +2,53 @@
 
 from typing import Any
 
-from amaranth import Cat, DomainRenamer, Module, Mux, ResetSignal, Signal, signed
+from amaranth import Cat, DomainRenamer, Module, Mux, ResetSignal, Signal
 from amaranth.lib import data, wiring
-from amaranth.lib.fifo import SyncFIFO
-from amaranth.lib.wiring import In, Out
+from amaranth.lib.fifo import SyncFIFOBuffered
+from amaranth.lib.wiring import In
 
+from luxloop.boards.vc707 import registers
 from luxloop.boards.vc707.adc import CONTROL, Adc
 from luxloop.boards.vc707.clocks import SampleClock
 from luxloop.boards.vc707.dac import Dac
 from luxloop.boards.vc707.fmc151 import fmc151_resource
+from luxloop.boards.vc707.limits import LINK_RATE
 from luxloop.boards.vc707.pins import drive, open_drain, sense, synchronised
+from luxloop.boards.vc707.registers import Op, SpiChip
 from luxloop.boards.vc707.shifter import I2C, SPI, TRANSFER, Shifter
-from luxloop.spec import card
-from luxloop.spec.card import Op, SpiChip
-from luxloop.spec.formats import ADC_BITS, DAC_BITS
+from luxloop.hdl.layouts import CONVERTERS
+from luxloop.hdl.link.register_file import board_signature
+from luxloop.spec.build import Build, Converters
 
-COMMAND = data.StructLayout(card.COMMAND_FIELDS)
-STATE = data.StructLayout(card.STATE_FIELDS)
+COMMAND = data.StructLayout(registers.COMMAND_FIELDS)
+STATE = data.StructLayout(registers.STATE_FIELDS)
 _SPI_QUARTER = 4  # 7.8 MHz
 _WATCH_TAIL = 16
-_SLEEP = card.pack(
-    card.COMMAND_FIELDS,
+_SLEEP = registers.pack(
+    registers.COMMAND_FIELDS,
     op=Op.SPI,
-    operand=card.pack(card.TRANSFER_FIELDS, bits=card.DAC_SLEEP, first=1, last=1, chip=SpiChip.DAC),
+    operand=registers.pack(
+        registers.TRANSFER_FIELDS, bits=registers.DAC_SLEEP, first=1, last=1, chip=SpiChip.DAC
+    ),
 )
 
 
 class Card(wiring.Component):
-    """Drives the ``sample`` domain. All members but ``dac`` and ``adc`` are in ``link``.
+    """Drives the ``sample`` domain. All members but ``converters`` are in ``link``.
 
     The DAC is silenced in two ways once the sample clock loses its lock, or the link is reset:
     TXENABLE falls with no clock's help, and the DAC is put to sleep over SPI, since it may have
     lost its own clock too. Only a new set-up undoes that.
-
-    Members
-    -------
-    command, state, results : the registers ``card_command``, ``card_state`` and ``card_result*``.
     """
 
     def __init__(self, *, sample_rate: float, connector: int, i2c_rate: float) -> None:
         self._sample_rate, self._connector = sample_rate, connector
         self._spi = Shifter(bus=SPI, quarter=_SPI_QUARTER)
-        self._i2c = Shifter(bus=I2C, quarter=round(card.LINK_RATE / i2c_rate / 4))
-        super().__init__(
-            {
-                "command": In(COMMAND),
-                "state": Out(STATE),
-                "results": Out(2 * ADC_BITS).array(card.RESULTS),
-                "delays_ready": In(1),
-                "dac": In(signed(DAC_BITS)),
-                "adc": Out(signed(ADC_BITS)),
-            }
-        )
+        self._i2c = Shifter(bus=I2C, quarter=round(LINK_RATE / i2c_rate / 4))
+        board = board_signature(Build(converters=Converters.FMC151))
+        super().__init__({"board": In(board), "converters": In(CONVERTERS), "delays_ready": In(1)})
+        self.command, self.state = COMMAND(self.board.card_command), STATE(self.board.card_state)
+        self.results = [getattr(self.board, f"card_result{n}") for n in range(registers.RESULTS)]
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -69,12 +64,13 @@ class Card(wiring.Component):
             clock.adc_clock.eq(sense(m, "adc_clock", pins.adc_clk)),
             clock.run.eq(control.sample_clock),
             adc.control.eq(in_sample),
-            self.adc.eq(adc.code),
+            self.converters.adc.eq(adc.code),
             dac.control.eq(in_sample),
             dac.double.eq(clock.double),
-            dac.code.eq(self.dac),
+            dac.code.eq(self.converters.dac),
             state.as_value()[: CONTROL.size].eq(control),
             state.connector.eq(self._connector),
+            self.board.card_rate.eq(round(self._sample_rate)),
         ]
         flags = {n: sense(m, n, getattr(pins, n)) for n in ("present", "powered", "pll_locked")}
         for name, flag in (
@@ -84,13 +80,14 @@ class Card(wiring.Component):
 
         in_reset = ResetSignal("link")
         levels = {
-            "dac_enable": control.dac_on & ~control.dac_pattern & clock.locked & ~in_reset,
+            "dac_enable": control.dac_on & clock.locked & ~in_reset,
             "adc_rst": control.adc_reset,
             "reference_on": 1,
             **dict.fromkeys(("clock_rst", "clock_off", "monitor_rst"), 0),
         }
         for name, level in levels.items():
             drive(m, name, getattr(pins, name), level)
+        drive(m, "power_good", platform.request("fmc_power_good", dir="-"), 1)
         drive(m, "switch_reset", platform.request("i2c_switch_rst", dir="-"), in_reset)
 
         command = self._execute(m, control, adc, self._ticks(m, clock.ticks))
@@ -130,7 +127,7 @@ class Card(wiring.Component):
     def _execute(self, m: Module, control: Any, adc: Adc, ticks: Any) -> Any:
         """Carry out commands in turn. Returns the one in hand."""
         spi, i2c = self._spi, self._i2c
-        queue = SyncFIFO(width=COMMAND.size, depth=card.QUEUE_DEPTH)
+        queue = SyncFIFOBuffered(width=COMMAND.size, depth=registers.QUEUE_DEPTH)
         m.submodules.queue = DomainRenamer("link")(queue)
         turn, must_sleep, command = Signal(), Signal(init=1), Signal(COMMAND, name="in_hand")
         cycles_left, count = Signal.like(command.operand), Signal.like(self.results[0])
@@ -176,7 +173,7 @@ class Card(wiring.Component):
                             for op, source in (sources | {Op.COUNT: count}).items():
                                 with m.Case(op):
                                     m.d.link += self.results[0].eq(source)
-        m.d.comb += self.state.busy.eq(queue.r_rdy | ~fsm.ongoing("IDLE"))
+        m.d.comb += self.state.busy.eq((queue.level != 0) | ~fsm.ongoing("IDLE"))
         with m.If(control.dac_on & ~self.state.locked):
             m.d.link += [control.dac_on.eq(0), control.sample_clock.eq(0), must_sleep.eq(1)]
         return command

@@ -7,10 +7,11 @@ from amaranth.lib import wiring
 from amaranth.lib.cdc import AsyncFFSynchronizer, ResetSynchronizer
 from amaranth.lib.wiring import In, Out
 
-from luxloop.spec.card import LINK_RATE
+from luxloop.boards.vc707.limits import LINK_RATE
 
 SYSTEM_RATE = 200e6
-_FASTEST_VCO = 1440e6
+# The limit of 1,440 MHz, less a margin: Vivado works from a period that is rounded to 1 ps.
+_FASTEST_VCO = 1439e6
 # Longer than the 60 ns that IDELAYCTRL needs.
 _RESET_CYCLES = 12
 

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In
 
 from luxloop.boards.vc707.adc import CONTROL
 from luxloop.boards.vc707.pins import drive_pairs
-from luxloop.spec.card import DAC_PATTERN
+from luxloop.boards.vc707.registers import DAC_PATTERN
 from luxloop.spec.formats import DAC_BITS
 
 

@@ -8,11 +8,11 @@ from amaranth.lib.fifo import AsyncFIFO
 from amaranth.lib.wiring import In, Out
 
 from luxloop.boards.vc707.pins import sense, synchronised
+from luxloop.hdl.layouts import LINK, WORDS
 from luxloop.spec.formats import WORD_BITS, WORD_BYTES
 
 CORE_NAME = "luxloop_xdma"
 LANES = 4
-WORDS = stream.Signature(WORD_BITS)
 _BEAT = {"tdata": WORD_BITS, "tkeep": WORD_BYTES, "tlast": 1, "tvalid": 1}
 # The direction and width of each port of the core that is used.
 CORE_PORTS = {
@@ -78,14 +78,14 @@ class Packer(wiring.Component):
 
 
 class Pcie(wiring.Component):
-    """The host's words on ``o``, and the replies on ``i``, in the ``link`` domain.
+    """A host's port, in the ``link`` domain.
 
     The core's clock may stop while it is in reset, and a FIFO cannot be reset without both of its
     clocks. So the FIFOs are never reset. While the core is, replies to it are thrown away.
     """
 
     def __init__(self) -> None:
-        super().__init__({"o": Out(WORDS), "i": In(WORDS), "last": In(1), "up": Out(1)})
+        super().__init__({"link": Out(LINK), "up": Out(1)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -118,7 +118,7 @@ class Pcie(wiring.Component):
             width=PIECE.size, depth=_FIFO_WORDS, w_domain="axi", r_domain="link_free"
         )
         m.submodules.packer = packer = DomainRenamer("link")(Packer())
-        wiring.connect(m, packer.o, wiring.flipped(self.o))
+        wiring.connect(m, packer.o, wiring.flipped(self.link.requests))
         piece, keep = PIECE(requests.w_data), h2c["tkeep"]
         m.d.comb += [
             piece.bytes.eq(h2c["tdata"] & Cat(bit.replicate(8) for bit in keep)),
@@ -138,9 +138,9 @@ class Pcie(wiring.Component):
             width=WORD_BITS + 1, depth=_FIFO_WORDS, w_domain="link_free", r_domain="axi"
         )
         m.d.comb += [
-            replies.w_data.eq(Cat(self.i.payload, self.last)),
-            replies.w_en.eq(self.i.valid & reachable),
-            self.i.ready.eq(replies.w_rdy | ~reachable),
+            replies.w_data.eq(Cat(self.link.replies.payload, self.link.last)),
+            replies.w_en.eq(self.link.replies.valid & reachable),
+            self.link.replies.ready.eq(replies.w_rdy | ~reachable),
             Cat(c2h["tdata"], c2h["tlast"]).eq(replies.r_data),
             c2h["tkeep"].eq(-1),
             c2h["tvalid"].eq(replies.r_rdy & awake),

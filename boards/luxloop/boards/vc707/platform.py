@@ -69,6 +69,7 @@ class VC707Platform(XilinxPlatform):
         UARTResource(0, rx="AU33", tx="AU36", attrs=CMOS),
         I2CResource(0, scl="AT35", sda="AU32", attrs=CMOS),
         Resource("i2c_switch_rst", 0, PinsN("AY42", dir="o"), CMOS),
+        Resource("fmc_power_good", 0, Pins("AL32", dir="o"), CMOS),  # PG_C2M of both connectors
         _pcie(4),
         _pcie(8),
     )

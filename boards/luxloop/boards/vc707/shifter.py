@@ -7,7 +7,7 @@ from amaranth import Array, Cat, Const, Module, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from luxloop.spec.card import TRANSFER_FIELDS
+from luxloop.boards.vc707.registers import TRANSFER_FIELDS
 
 TRANSFER = data.StructLayout(TRANSFER_FIELDS)
 

@@ -9,15 +9,14 @@ from amaranth.lib import wiring
 from luxloop.boards.vc707.arbiter import Arbiter
 from luxloop.boards.vc707.card import Card
 from luxloop.boards.vc707.clocks import LinkClock
+from luxloop.boards.vc707.limits import LINK_RATE, check_baud, check_sample_rate
 from luxloop.boards.vc707.pcie import Pcie
 from luxloop.boards.vc707.pins import drive, sense
+from luxloop.hdl.gateware import Gateware
 from luxloop.hdl.link.serial import SerialLink
-from luxloop.hdl.top import Top
 from luxloop.spec.build import Build, Converters
-from luxloop.spec.card import LINK_RATE, check_sample_rate
 from luxloop.spec.errors import InputError
-from luxloop.spec.messages import Fault
-from luxloop.spec.serial import BAUD, bit_cycles
+from luxloop.spec.serial import BAUD
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Options:
 
     def __post_init__(self) -> None:
         check_sample_rate(self.sample_rate)
-        bit_cycles(LINK_RATE, self.baud)
+        check_baud(self.baud)
         if self.connector not in (1, 2):
             raise InputError(f"the VC707 has FMC connectors 1 and 2, not {self.connector}")
         if self.build.converters != Converters.FMC151:
@@ -46,73 +45,58 @@ class Options:
 
 
 class VC707Top(Elaboratable):
-    """`Top` between the card and the two links. It takes its pins from a `VC707Platform`."""
+    """`Gateware` between the card and the two links. It takes its pins from a `VC707Platform`.
+
+    ``haste`` speeds the UART up, and with ``i2c_rate`` and ``handover_cycles`` is for simulation.
+    """
 
     def __init__(
-        self, options: Options, *, i2c_rate: float = 50e3, handover_cycles: int = 1 << 24
+        self,
+        options: Options,
+        *,
+        haste: float = 1,
+        i2c_rate: float = 50e3,
+        handover_cycles: int = 1 << 24,
     ) -> None:
-        self._options = options
+        self._gateware = Gateware(build=options.build)
         self._card = Card(
             sample_rate=options.sample_rate, connector=options.connector, i2c_rate=i2c_rate
         )
+        self._serial = SerialLink(clock_rate=LINK_RATE / haste, baud=options.baud)
         self._arbiter = Arbiter(watchdog=handover_cycles)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        options, card = self._options, self._card
         m.domains += [ClockDomain("link"), ClockDomain("sample")]
         m.submodules.clocking = clock = LinkClock()
-        m.submodules.card = card
-        m.submodules.top = top = Top(build=options.build)
-        status = top.controller.status
+        m.submodules.card = card = self._card
+        m.submodules.gateware = gateware = self._gateware
+        m.submodules.pcie = pcie = Pcie()
+        m.submodules.serial = serial = DomainRenamer("link")(self._serial)
+        m.submodules.arbiter = arbiter = DomainRenamer("link")(self._arbiter)
+        wiring.connect(m, pcie.link, arbiter.ports[0])
+        wiring.connect(m, serial.link, arbiter.ports[1])
+        wiring.connect(m, arbiter.link, gateware.link)
+        wiring.connect(m, gateware.board, card.board)
+        wiring.connect(m, gateware.converters, card.converters)
+        # The frame port's inputs stay low, so a job for the cellular chip ends in NO_CHIP.
+        uart = platform.request("uart", dir="-")
+        drive(m, "tx", uart.tx, serial.tx)
         m.d.comb += [
+            serial.rx.eq(sense(m, "rx", uart.rx)),
             clock.oscillator.eq(sense(m, "oscillator", platform.request("clk200", dir="-"))),
             clock.button.eq(sense(m, "button", platform.request("rst", dir="-"))),
             card.delays_ready.eq(clock.delays_ready),
-            card.dac.eq(top.dac),
-            top.adc.eq(card.adc),
-            card.command.eq(top.controller.settings.card_command),
-            status.card_rate.eq(round(options.sample_rate)),
-            status.card_state.eq(card.state),
-            *(getattr(status, f"card_result{n}").eq(each) for n, each in enumerate(card.results)),
         ]
-        # The frame port's inputs stay low, so a job for the cellular chip ends in NO_CHIP.
-        pcie_up = self._links(m, platform, top)
 
         trigger, beat = Signal(), Signal(27)
-        m.d.sample += trigger.eq(top.active)
+        m.d.sample += trigger.eq(gateware.active)
         m.d.link += beat.eq(beat + 1)
         drive(m, "trigger", platform.request("sma_gpio", 0, dir="-"), trigger)
         lights = (
-            *(beat[-1], pcie_up, self._arbiter.owner, card.state.locked, card.state.dac_on),
-            *(status.running, trigger, status.fault != Fault.NONE),
+            *(beat[-1], pcie.up, arbiter.owner, card.state.locked, card.state.dac_on),
+            *(gateware.link.running, trigger, gateware.faulted),
         )
         for number, light in enumerate(lights):
             drive(m, f"led{number}", platform.request("led", number, dir="-"), light)
         return m
-
-    def _links(self, m: Module, platform: Any, top: Top) -> Any:
-        """Join PCIe and the UART to the core. Returns whether PCIe is up."""
-        arbiter, uart = self._arbiter, platform.request("uart", dir="-")
-        serial = SerialLink(clock_rate=LINK_RATE, baud=self._options.baud)
-        m.submodules.pcie = pcie = Pcie()
-        m.submodules.serial, m.submodules.arbiter = map(DomainRenamer("link"), (serial, arbiter))
-        links: tuple[Any, Any] = pcie, serial
-        for port, link in enumerate(links):
-            wiring.connect(m, link.o, arbiter.requests[port])
-            wiring.connect(m, arbiter.replies[port], link.i)
-        drive(m, "tx", uart.tx, serial.tx)
-        m.d.comb += [
-            serial.rx.eq(sense(m, "rx", uart.rx)),
-            serial.idle.eq(top.idle | ~arbiter.owner),
-            pcie.last.eq(top.c2h_tlast),
-            arbiter.idle.eq(top.idle),
-            arbiter.running.eq(top.controller.running),
-            top.h2c_tdata.eq(arbiter.o.payload),
-            top.h2c_tvalid.eq(arbiter.o.valid),
-            arbiter.o.ready.eq(top.h2c_tready),
-            arbiter.i.payload.eq(top.c2h_tdata),
-            arbiter.i.valid.eq(top.c2h_tvalid),
-            top.c2h_tready.eq(arbiter.i.ready),
-        ]
-        return pcie.up

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal, signed
+from amaranth import Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -11,10 +11,9 @@ from luxloop.hdl.cells.controller import FrameController
 from luxloop.hdl.core.masker import Masker
 from luxloop.hdl.core.sampler import Sampler
 from luxloop.hdl.core.store import StateStore
-from luxloop.hdl.layouts import FRAME_PORT, failed, pass_layout, report_layout
-from luxloop.hdl.pipeline import delayed
+from luxloop.hdl.layouts import CONVERTERS, FRAME_PORT, failed, pass_layout, report_layout
+from luxloop.hdl.pipeline import delayed, expose
 from luxloop.spec.build import Build
-from luxloop.spec.formats import ADC_BITS, DAC_BITS
 
 
 class Core(wiring.Component):
@@ -38,8 +37,7 @@ class Core(wiring.Component):
                 "masks": self._masker.signature.members["masks"],
                 "inputs": self._masker.signature.members["inputs"],
                 "states": self._store.signature.members["states"],
-                "dac": Out(signed(DAC_BITS)),
-                "adc": In(signed(ADC_BITS)),
+                "converters": Out(CONVERTERS),
                 "active": Out(1),
                 "chip": Out(FRAME_PORT),
                 "stepping": Out(1),
@@ -54,8 +52,7 @@ class Core(wiring.Component):
         m.submodules.store = store = self._store
         m.submodules.frames = frames = self._frames
         m.submodules.cells = self._array
-        wiring.connect(m, wiring.flipped(self.masks), masker.masks)
-        wiring.connect(m, wiring.flipped(self.inputs), masker.inputs)
+        expose(m, self, masker, ["masks", "inputs"])
         wiring.connect(m, store.feed, masker.feed)
         wiring.connect(m, store.states, wiring.flipped(self.states))
 
@@ -63,7 +60,7 @@ class Core(wiring.Component):
         start = delayed(m, self.i.valid & self.i.ready, 1, "start")
         report = self.o.payload
         m.d.comb += [block.settings.eq(settings) for block in (masker, sampler, frames, store)]
-        self._route_frame_port(m, settings.fabric)
+        self._route_frame_port(m, settings.digital_array)
         m.d.comb += [
             masker.start.eq(start & (settings.frames != 0)),
             masker.resume.eq(frames.resume),
@@ -80,8 +77,8 @@ class Core(wiring.Component):
             store.start.eq(start),
             sampler.mute.eq(store.overrun | settings.cellular),
             sampler.lockstep.eq(self.lockstep),
-            sampler.adc.eq(self.adc),
-            self.dac.eq(sampler.dac),
+            sampler.adc.eq(self.converters.adc),
+            self.converters.dac.eq(sampler.dac),
             self.active.eq(sampler.active),
             self.stepping.eq(frames.port.select),
         ]
@@ -118,9 +115,9 @@ class Core(wiring.Component):
                 pass
         return m
 
-    def _route_frame_port(self, m: Module, fabric: Any) -> None:
+    def _route_frame_port(self, m: Module, digital: Any) -> None:
         port, array = self._frames.port, self._array.port
-        for target, chosen in ((array, fabric), (self.chip, ~fabric)):
+        for target, chosen in ((array, digital), (self.chip, ~digital)):
             m.d.comb += [
                 target.select.eq(port.select & chosen),
                 target.valid.eq(port.valid & chosen),
@@ -128,5 +125,5 @@ class Core(wiring.Component):
                 target.data.eq(port.data),
             ]
         for name in ("ready", "answer_valid", "answer"):
-            either = Mux(fabric, getattr(array, name), getattr(self.chip, name))
+            either = Mux(digital, getattr(array, name), getattr(self.chip, name))
             m.d.comb += getattr(port, name).eq(either)

@@ -11,7 +11,7 @@ from luxloop.hdl.layouts import FAULT_BITS, reply_layout, run_layout, up_to
 from luxloop.hdl.link.loader import Loader
 from luxloop.hdl.link.receiver import REQUESTS
 from luxloop.hdl.link.register_file import RegisterFile
-from luxloop.hdl.pipeline import delayed, registered
+from luxloop.hdl.pipeline import delayed, expose, members_of, registered
 from luxloop.spec.build import RUN_BUFFERS, Build
 from luxloop.spec.cells import CHIP_SIDE
 from luxloop.spec.messages import Fault, Kind
@@ -20,6 +20,7 @@ from luxloop.spec.registers import PlantKind, ReadoutKind
 # Cycles from a message's last word until the checks on its payload have settled.
 CHECK_LATENCY = 3
 
+_REGISTERS = ("settings", "status", "board")
 _MEMORIES = ("masks", "inputs", "weights", "input_copy")
 
 
@@ -65,8 +66,8 @@ class Dispatcher(wiring.Component):
                 "stops": Out(1),
                 "fault": Out(FAULT_BITS),
                 "released": In(1),
-                **{n: self._registers.signature.members[n] for n in ("settings", "status")},
-                **{n: self._loader.signature.members[n] for n in _MEMORIES},
+                **members_of(self._registers, _REGISTERS),
+                **members_of(self._loader, _MEMORIES),
             }
         )
 
@@ -74,11 +75,9 @@ class Dispatcher(wiring.Component):
         m = Module()
         m.submodules.registers = registers = self._registers
         m.submodules.loader = loader = self._loader
-        wiring.connect(m, registers.settings, wiring.flipped(self.settings))
-        wiring.connect(m, wiring.flipped(self.status), registers.status)
         wiring.connect(m, wiring.flipped(self.i.payload), loader.i)
-        for name in _MEMORIES:
-            wiring.connect(m, getattr(loader, name), wiring.flipped(getattr(self, name)))
+        expose(m, self, registers, _REGISTERS)
+        expose(m, self, loader, _MEMORIES)
         header, run = self.i.header, self.runs.payload
 
         m.d.comb += registers.address.eq(header.argument)

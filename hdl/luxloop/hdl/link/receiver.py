@@ -17,7 +17,7 @@ from luxloop.spec.registers import REGISTER_BITS
 # payload   : the payload's words, before anything is known of their check
 # verdict   : at the end of the message; 1 if it was intact
 # truncated : with a verdict of 0, if the message broke off
-# bad_header: pulses for a word between messages that is neither zero nor a sound header
+# bad_header: pulses for a word between messages that is neither zero nor a valid header
 REQUESTS = wiring.Signature(
     {
         "header": Out(HEADER),

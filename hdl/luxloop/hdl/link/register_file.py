@@ -1,23 +1,37 @@
 """The decoder of the register map."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from amaranth import Module
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from luxloop.spec import registers
 from luxloop.spec.build import Build
-from luxloop.spec.registers import REGISTER_BITS, REGISTERS, Access, constants
+from luxloop.spec.registers import REGISTER_BITS, REGISTERS, Access, Register
 
 
-def register_signals(build: Build, access: Access) -> Any:
+def _signals(build: Build, some: Iterable[Register], access: Access) -> Any:
     """A signature with one signal for each register of a kind, as wide as its range needs."""
     members = {}
-    for register in REGISTERS:
+    for register in some:
         if register.access is access:
             low, high = register.bounds(build)
             members[register.name] = Out(range(low, high + 1), init=register.initial(build))
     return wiring.Signature(members)
+
+
+def settings_port(build: Build) -> Any:
+    """The member by which a block reads the settings."""
+    return In(_signals(build, REGISTERS, Access.SETTING))
+
+
+def board_signature(build: Build) -> Any:
+    """A board's own registers, as the register file sees them."""
+    own = registers.board_registers(build).values()
+    settings, status = (_signals(build, own, each) for each in (Access.SETTING, Access.STATUS))
+    return wiring.Signature({**settings.members, **status.flip().members})
 
 
 class RegisterFile(wiring.Component):
@@ -43,32 +57,30 @@ class RegisterFile(wiring.Component):
                 "exists": Out(1),
                 "writable": Out(1),
                 "in_range": Out(1),
-                "settings": Out(register_signals(build, Access.SETTING)),
-                "status": In(register_signals(build, Access.STATUS)),
+                "settings": settings_port(build).flip(),
+                "status": In(_signals(build, REGISTERS, Access.STATUS)),
+                "board": Out(board_signature(build)),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        fixed = constants(self._build)
-        exists = self.address < len(REGISTERS)
-        m.d.sync += [self.exists.eq(exists), self.writable.eq(0)]
-        with m.Switch(self.address[: len(REGISTERS).bit_length()]):
-            for address, register in enumerate(REGISTERS):
+        build, value = self._build, self.value.as_signed()
+        address_bits = max(by_address := registers.register_map(build)).bit_length()
+        in_reach = ~self.address[address_bits:].any()
+        sources = registers.constants(build)
+        for port in (self.settings, self.status, self.board):
+            sources |= {name: getattr(port, name) for name in port.signature.members}
+        m.d.sync += [self.exists.eq(0), self.writable.eq(0)]
+        with m.Switch(self.address[:address_bits]):
+            for address, register in by_address.items():
                 with m.Case(address):
-                    if register.access is Access.CONSTANT:
-                        m.d.sync += self.content.eq(fixed[register.name])
-                    elif register.access is Access.STATUS:
-                        m.d.sync += self.content.eq(getattr(self.status, register.name))
-                    else:
-                        setting = getattr(self.settings, register.name)
-                        low, high = register.bounds(self._build)
-                        value = self.value.as_signed()
-                        m.d.sync += [
-                            self.content.eq(setting),
-                            self.writable.eq(exists),
-                            self.in_range.eq((value >= low) & (value <= high)),
-                        ]
+                    source: Any = sources[register.name]
+                    m.d.sync += [self.content.eq(source), self.exists.eq(in_reach)]
+                    if register.access is Access.SETTING:
+                        low, high = register.bounds(build)
+                        m.d.sync += self.writable.eq(in_reach)
+                        m.d.sync += self.in_range.eq((value >= low) & (value <= high))
                         with m.If(self.write):
-                            m.d.sync += setting.eq(self.value)
+                            m.d.sync += source.eq(self.value)
         return m

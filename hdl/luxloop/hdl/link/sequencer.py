@@ -4,7 +4,7 @@ from typing import Any
 
 from amaranth import Array, Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
-from amaranth.lib.fifo import SyncFIFO
+from amaranth.lib.fifo import SyncFIFOBuffered
 from amaranth.lib.wiring import In, Out
 
 from luxloop.hdl.layouts import (
@@ -16,12 +16,12 @@ from luxloop.hdl.layouts import (
     run_layout,
 )
 from luxloop.hdl.link.dispatcher import rows_of
-from luxloop.hdl.link.register_file import register_signals
+from luxloop.hdl.link.register_file import settings_port
 from luxloop.hdl.pipeline import registered
 from luxloop.spec.build import RUN_BUFFERS, Build
 from luxloop.spec.cells import TAPS
 from luxloop.spec.messages import Kind
-from luxloop.spec.registers import Access, PlantKind
+from luxloop.spec.registers import PlantKind
 
 
 class Sequencer(wiring.Component):
@@ -36,7 +36,7 @@ class Sequencer(wiring.Component):
         self._build = build
         super().__init__(
             {
-                "settings": In(register_signals(build, Access.SETTING)),
+                "settings": settings_port(build),
                 "running": In(1),
                 "cause": In(FAULT_BITS),
                 "playing": Out(1),
@@ -50,7 +50,7 @@ class Sequencer(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         # The dispatcher accepts no more runs than there are buffers, so this cannot overflow.
-        m.submodules.queue = queue = SyncFIFO(
+        m.submodules.queue = queue = SyncFIFOBuffered(
             width=len(Value.cast(self.runs.payload)), depth=RUN_BUFFERS
         )
         m.d.comb += [queue.w_data.eq(self.runs.payload), queue.w_en.eq(self.runs.valid)]
@@ -125,15 +125,8 @@ class Sequencer(wiring.Component):
             return Array(getattr(settings, f"{name}{n}") for n in range(build.max_layers))[layer]
 
         first = layer == run.first_layer
-        copied: tuple[str, ...] = (
-            "nodes",
-            "offset",
-            "samples_per_node",
-            "settle",
-            "average_scale",
-            "latency",
-        )
-        copied += ("dac_limit", "feedback_delay", "cancel", "chip_timeout")
+        copied = ["nodes", "offset", "samples_per_node", "settle", "average_scale", "latency"]
+        copied += ["dac_limit", "feedback_delay", "cancel", "chip_timeout"]
         m.d.sync += [plan[name].eq(getattr(settings, name)) for name in copied]
         m.d.sync += [
             plan.frames.eq(Mux(settled, run.frames, 0)),
@@ -150,7 +143,7 @@ class Sequencer(wiring.Component):
             plan.taps[1].eq(settings.tap1),
             plan.feedback.eq(of_layer("feedback")),
             plan.cellular.eq(settings.plant != PlantKind.LOOP),
-            plan.fabric.eq(settings.plant == PlantKind.FABRIC),
+            plan.digital_array.eq(settings.plant == PlantKind.DIGITAL_ARRAY),
         ]
         setup = [
             settings.window_top,

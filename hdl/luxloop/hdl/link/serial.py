@@ -8,8 +8,8 @@ from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.fifo import SyncFIFOBuffered
 from amaranth.lib.wiring import In, Out
 
-from luxloop.hdl.layouts import always_ready
-from luxloop.spec.formats import WORD_BITS, WORD_BYTES
+from luxloop.hdl.layouts import LINK, always_ready
+from luxloop.spec.formats import WORD_BYTES
 from luxloop.spec.messages import MARKER
 from luxloop.spec.serial import bit_cycles
 
@@ -70,29 +70,15 @@ class SerialLink(wiring.Component):
 
     A lost byte would shift every word after it. So while the parser is ``idle``, a marker starts
     a new word wherever it falls. Up to 1,024 bytes wait for a parser that is busy.
-
-    Members
-    -------
-    o, i : streams of words, from and to the host.
-    idle : In(1)
-        `Top.idle`.
     """
 
     def __init__(self, *, clock_rate: float, baud: int) -> None:
         self._cycles = bit_cycles(clock_rate, baud)
-        words = stream.Signature(WORD_BITS)
-        super().__init__(
-            {
-                "rx": In(1, init=1),
-                "tx": Out(1, init=1),
-                "o": Out(words),
-                "i": In(words),
-                "idle": In(1),
-            }
-        )
+        super().__init__({"rx": In(1, init=1), "tx": Out(1, init=1), "link": Out(LINK)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
+        requests, replies = self.link.requests, self.link.replies
         m.submodules.receiver = receiver = UartReceiver(cycles=self._cycles)
         m.submodules.transmitter = transmitter = UartTransmitter(cycles=self._cycles)
         m.submodules.waiting = waiting = SyncFIFOBuffered(width=8, depth=_WAITING_BYTES + 1)
@@ -103,28 +89,28 @@ class SerialLink(wiring.Component):
             waiting.w_en.eq(receiver.o.valid),
         ]
 
-        word, gathered, fresh = self.o.payload, Signal(range(WORD_BYTES + 1)), Signal()
+        word, gathered, fresh = requests.payload, Signal(range(WORD_BYTES + 1)), Signal()
         at_marker = word[-8 * len(MARKER) :] == int.from_bytes(MARKER, "little")
-        m.d.comb += waiting.r_en.eq(~fresh & ~self.o.valid)
+        m.d.comb += waiting.r_en.eq(~fresh & ~requests.valid)
         m.d.sync += fresh.eq(waiting.r_en & waiting.r_rdy)
         with m.If(waiting.r_en & waiting.r_rdy):
             m.d.sync += [word.eq(Cat(word[8:], waiting.r_data)), gathered.eq(gathered + 1)]
-        with m.If(self.o.ready):
-            m.d.sync += self.o.valid.eq(0)
-        with m.If(fresh & at_marker & self.idle):
+        with m.If(requests.ready):
+            m.d.sync += requests.valid.eq(0)
+        with m.If(fresh & at_marker & self.link.idle):
             m.d.sync += gathered.eq(len(MARKER))
         with m.Elif(fresh & (gathered == WORD_BYTES)):
-            m.d.sync += [self.o.valid.eq(1), gathered.eq(0)]
+            m.d.sync += [requests.valid.eq(1), gathered.eq(0)]
 
         place = Signal(range(WORD_BYTES))
         byte = transmitter.i
         with m.If(byte.ready):
             m.d.sync += byte.valid.eq(0)
-        with m.If(self.i.valid & ~byte.valid):
+        with m.If(replies.valid & ~byte.valid):
             m.d.sync += [
                 byte.valid.eq(1),
-                byte.payload.eq(self.i.payload.word_select(place, 8)),
+                byte.payload.eq(replies.payload.word_select(place, 8)),
                 place.eq(place + 1),
             ]
-        m.d.comb += self.i.ready.eq(~byte.valid & place.all())
+        m.d.comb += replies.ready.eq(~byte.valid & place.all())
         return m

@@ -3,14 +3,12 @@
 from typing import Any
 
 from amaranth import Cat, EnableInserter, Module, Mux, Signal
-from amaranth.lib import stream, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import exact_log2
 
-from luxloop.hdl.layouts import HEADER, reply_layout
+from luxloop.hdl.layouts import HEADER, LANE_BITS, WORDS, results
 from luxloop.hdl.link.crc import CHECK_BITS, WordCrc
 from luxloop.hdl.link.receiver import words_after_header
-from luxloop.hdl.memories import word_read
 from luxloop.hdl.pipeline import delayed, registered
 from luxloop.spec.build import Build
 from luxloop.spec.formats import VALUE_BITS, VALUES_PER_WORD, WORD_BITS
@@ -24,37 +22,29 @@ class Transmitter(wiring.Component):
     -------
     last : Out(1)
         Beside the last word of a message on ``o``.
-    sends_scores : Out(1)
-        The word on ``states`` must be the scorer's.
     released : Out(1)
         Pulses when a reply that holds a run buffer has no more need of it.
     """
 
     def __init__(self, *, build: Build) -> None:
         super().__init__(
-            {
-                "i": In(stream.Signature(reply_layout(build))),
-                "states": Out(word_read(depth=2 * build.state_words)),
-                "o": Out(stream.Signature(WORD_BITS)),
-                "last": Out(1),
-                "sends_scores": Out(1),
-                "released": Out(1),
-            }
+            {"i": In(results(build)), "o": Out(WORDS), "last": Out(1), "released": Out(1)}
         )
 
     def elaborate(self, platform: Any) -> Any:
         m = Module()
+        replies, values = self.i.replies, self.i.values
         # The whole pipeline, memory read included, freezes while the host is not ready.
         advance = ~self.o.valid | self.o.ready
-        m.d.comb += self.states.enable.eq(advance)
+        m.d.comb += values.enable.eq(advance)
 
-        reply = Signal.like(self.i.payload, name="reply")
+        reply = Signal.like(replies.payload, name="reply")
         length = Signal(HEADER["length"].shape)
-        row = Signal(len(self.states.row) - 1)
+        row = Signal(len(values.row) - 1)
         words_left = Signal(len(length) + 1)
         states_left = Signal.like(reply.states, name="states_left")
-        m.d.comb += self.states.row.eq(Cat(reply.buffer, row))
-        m.d.comb += self.sends_scores.eq(reply.scores)
+        m.d.comb += values.row.eq(Cat(reply.buffer, row))
+        m.d.comb += self.i.wants_scores.eq(reply.scores)
 
         # Stage 1 decides what each word is, and asks the memory for it.
         valid, is_header, is_status_word, is_last = Signal(), Signal(), Signal(), Signal()
@@ -62,13 +52,13 @@ class Transmitter(wiring.Component):
         m.d.sync += [flag.eq(0) for flag in (valid, is_header, is_status_word, is_last, kept)]
         with m.FSM():
             with m.State("IDLE"):
-                m.d.comb += self.i.ready.eq(advance)
-                padded = self.i.payload.states + 2 * VALUES_PER_WORD - 1  # with the status word
+                m.d.comb += replies.ready.eq(advance)
+                padded = replies.payload.states + 2 * VALUES_PER_WORD - 1  # with the status word
                 m.d.sync += [
-                    reply.eq(self.i.payload),
-                    length.eq(padded >> exact_log2(VALUES_PER_WORD)),
+                    reply.eq(replies.payload),
+                    length.eq(padded >> LANE_BITS),
                 ]
-                with m.If(self.i.valid):
+                with m.If(replies.valid):
                     m.next = "HEADER"
             with m.State("HEADER"):
                 m.d.sync += [
@@ -112,7 +102,7 @@ class Transmitter(wiring.Component):
             header.argument.eq(reply.argument),
         ]
         states = Cat(
-            Mux(keep, self.states.word.word_select(lane, VALUE_BITS), 0)
+            Mux(keep, values.word.word_select(lane, VALUE_BITS), 0)
             for lane, keep in enumerate(kept)
         )
         m.submodules.crc = crc = WordCrc()

@@ -13,11 +13,11 @@ from luxloop.sim.cells.port import ChipPort
 from luxloop.sim.plant import CellPlant, Plant
 from luxloop.sim.rtl.library import SIMULATED_BIT_CYCLES, shared_library, two_links_verilog
 from luxloop.spec.build import Build
-from luxloop.spec.card import LINK_RATE
 from luxloop.spec.cells import CODE_BITS, Op
 from luxloop.spec.errors import BoardError
 from luxloop.spec.messages import whole_words
 
+_LINK_RATE = 125e6  # as on the VC707
 _LONGEST_ABSENCE = 30_000  # link cycles
 _UART_HASTE = 4  # link cycles a sample, so that the core is not clocked for long in vain
 _BLOCK_FULL = -1
@@ -94,7 +94,7 @@ class Rtl:
         self._commands = np.zeros(2 * build.max_nodes + 32, np.int16)
         self._answers = np.zeros(build.max_nodes, np.int16)
         self._shared = _Shared(
-            link_period=round(1e12 / (_UART_HASTE * sample_rate if serial else LINK_RATE)),
+            link_period=round(1e12 / (_UART_HASTE * sample_rate if serial else _LINK_RATE)),
             sample_period=round(1e12 / sample_rate),
             free_running=free_running,
             stall_percent=0 if stall_seed is None else 30,

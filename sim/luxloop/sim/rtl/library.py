@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from pkgutil import resolve_name
 
 from filelock import FileLock
 
@@ -16,6 +17,7 @@ import luxloop.hdl
 import luxloop.spec
 from luxloop.hdl.toolchain import VERILATOR, fpga_extra
 from luxloop.spec.build import Build
+from luxloop.spec.registers import constants
 from luxloop.support.files import cache_folder, write_atomically
 
 _HERE = Path(__file__).parent
@@ -37,31 +39,16 @@ _FLAGS = [
 
 def verilog_file(build: Build) -> Path:
     """The Verilog of the assembled design."""
-
-    def design() -> object:
-        from luxloop.hdl.top import Top
-
-        return Top(build=build)
-
-    return _emitted(design, ("Top", build))
+    return _emitted("luxloop.hdl.top:Top", build)
 
 
 def two_links_verilog(build: Build) -> Path:
-    def design() -> object:
-        from luxloop.sim.rtl.design import TwoLinks
-
-        return TwoLinks(build=build, bit_cycles=SIMULATED_BIT_CYCLES)
-
-    return _emitted(design, ("TwoLinks", build))
+    return _emitted("luxloop.sim.rtl.design:TwoLinks", build, bit_cycles=SIMULATED_BIT_CYCLES)
 
 
 def standalone_verilog(build: Build) -> Path:
-    def design() -> object:
-        from luxloop.hdl.standalone import Standalone
-
-        return Standalone(build=build, clock_rate=SIMULATED_BIT_CYCLES, baud=1)
-
-    return _emitted(design, ("Standalone", build))
+    design = "luxloop.hdl.standalone:Standalone"
+    return _emitted(design, build, clock_rate=SIMULATED_BIT_CYCLES, baud=1)
 
 
 def shared_library(sources: Sequence[Path], harness: str) -> Path:
@@ -86,18 +73,19 @@ def shared_library(sources: Sequence[Path], harness: str) -> Path:
 
 
 @fpga_extra()
-def _emitted(design: Callable[[], object], name: object) -> Path:
+def _emitted(design: str, build: Build, **options: int) -> Path:
+    """``design`` names a class, so that Amaranth is not imported if its Verilog is cached."""
+
     def emit() -> bytes:
         from luxloop.hdl.verilog import to_verilog
 
-        return to_verilog(design()).encode()
+        return to_verilog(resolve_name(design)(build=build, **options)).encode()
 
     folders = [Path(package.__path__[0]) for package in (luxloop.spec, luxloop.hdl)]
-    files = [
-        *(path for each in folders for path in sorted(each.rglob("*.py"))),
-        _HERE / "design.py",
-    ]
-    inputs = [*map(Path.read_bytes, files), name, SIMULATED_BIT_CYCLES, version("amaranth")]
+    files = [path for each in folders for path in sorted(each.rglob("*.py"))]
+    sources = map(Path.read_bytes, [*files, _HERE / "design.py"])
+    sizes = [*map(int, constants(build).values())]
+    inputs = [*sources, design, sizes, options, version("amaranth")]
     return _cached(".v", inputs, emit)
 
 

@@ -24,7 +24,7 @@ from luxloop.spec.messages import (
     StatusWord,
     whole_words,
 )
-from luxloop.spec.registers import REGISTERS, Access, PlantKind, ReadoutKind, constants, to_bits
+from luxloop.spec.registers import Access, PlantKind, ReadoutKind, constants, register_map, to_bits
 
 _ORDERED = frozenset(Kind) - {Kind.READ, Kind.STOP}
 
@@ -52,7 +52,8 @@ class Twin:
         self.plant = plant
         self._chip = chip
         self._build = build
-        self._registers = {register.name: register.initial(build) for register in REGISTERS}
+        self._map = register_map(build)
+        self._registers = {each.name: each.initial(build) for each in self._map.values()}
         self._registers |= constants(build) | {"clock_alive": 1}
         self._mask_memory = np.zeros((build.mask_rows, build.lanes), np.int16)
         self._core: LoopCore | CellCore | None = None
@@ -116,8 +117,8 @@ class Twin:
             _require(request.sequence == due or request.kind not in _ORDERED, Fault.OUT_OF_ORDER)
             match request.kind:
                 case Kind.READ:
-                    _require(request.argument < len(REGISTERS), Fault.BAD_ADDRESS)
-                    argument = to_bits(self._registers[REGISTERS[request.argument].name])
+                    _require(request.argument in self._map, Fault.BAD_ADDRESS)
+                    argument = to_bits(self._registers[self._map[request.argument].name])
                 case Kind.WRITE:
                     self._write_register(request)
                 case Kind.MASK:
@@ -143,8 +144,8 @@ class Twin:
     def _write_register(self, request: Message) -> None:
         _require(self._core is None, Fault.BUSY)
         _require(len(request.payload) == WORD_BYTES, Fault.BAD_LENGTH)
-        _require(request.argument < len(REGISTERS), Fault.BAD_ADDRESS)
-        register = REGISTERS[request.argument]
+        _require(request.argument in self._map, Fault.BAD_ADDRESS)
+        register = self._map[request.argument]
         _require(register.access is Access.SETTING, Fault.BAD_ADDRESS)
         value = int.from_bytes(request.payload[:4], "little", signed=True)
         low, high = register.bounds(self._build)
@@ -184,7 +185,7 @@ class Twin:
             window = ArraySetup.from_registers(registers)
             _require(len(masks) == 1 and window.cells == registers["nodes"], Fault.BAD_VALUE)
             _require(window.fits_the_chip, Fault.BAD_VALUE)
-            # With nothing imperfect, the chip's model does the integer sums of the fabric's array.
+            # With nothing imperfect, the chip's model does the integer sums of the digital array.
             array = self._chip if registers["plant"] == PlantKind.CHIP else Ace16k(PERFECT_CHIP)
             self._core = CellCore(array, registers, masks[0])
         registers |= {"running": 1, "fault": Fault.NONE}

@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 
 from luxloop.boards.vc707.bringup.commands import CardError, Command, Queue, i2c, pause, spi
-from luxloop.spec.card import DAC_PATTERN, DAC_SLEEP, SpiChip
+from luxloop.boards.vc707.registers import DAC_PATTERN, DAC_SLEEP, SpiChip
 
 # Whole words of the CDCE72010; the last digit is the address.
 _CLOCK_WORDS = (
@@ -16,7 +16,8 @@ _CLOCK_WORDS = (
 )
 # What changes for each rate that the card's own 491.52 MHz oscillator gives.
 _OWN_RATES = {245.76e6: (), 122.88e6: (0x83840002, 0xE9840004, 0x83800157)}
-_EXTERNAL = (0x683C0210, 0x928004CB)
+# Bit 8 of word 0 selects the oscillator's input as the reference, which is otherwise missing.
+_EXTERNAL = (0x683C0310, 0x928004CB)
 _CLOCK_READ = 0xE
 _PLAIN_CLOCK_REGISTERS = 11  # the others hold flags too
 

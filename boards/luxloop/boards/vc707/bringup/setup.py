@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from luxloop.boards.vc707.bringup import chips
 from luxloop.boards.vc707.bringup.commands import CardError, Command, Queue, pause
 from luxloop.boards.vc707.bringup.training import Eye, train
+from luxloop.boards.vc707.limits import LINK_RATE, check_sample_rate
+from luxloop.boards.vc707.registers import CONTROL_FIELDS, DAC_PATTERN, Op
 from luxloop.driver.link import BoardFaultError, Link
-from luxloop.spec.card import CONTROL_FIELDS, DAC_PATTERN, LINK_RATE, Op, check_sample_rate
+from luxloop.spec.build import Converters
 from luxloop.spec.errors import InputError, LinkError
 
 # Mid-way, so that `match_latency` has room on either side.
@@ -64,7 +66,7 @@ class Card:
         settling: float = 1.0,
     ) -> None:
         link.stop()
-        built = link.read("card_rate")
+        built = link.build.converters == Converters.FMC151 and link.read("card_rate")
         if not built:
             raise CardError("this gateware has no converter card")
         self.sample_rate = rate = float(built if sample_rate is None else sample_rate)
@@ -120,7 +122,10 @@ class Card:
         return train(self._queue, self.sample_rate)
 
     def test_dac(self) -> None:
-        """Have the DAC check a pattern on its lanes. Its outputs are off meanwhile."""
+        """Have the DAC check a pattern on its lanes.
+
+        It may ignore its data while TXENABLE is low, so that is high, and the outputs are asleep.
+        """
         queue, first = self._queue, DAC_PATTERN[0]
 
         def bad_lanes(expected: int) -> list[Command]:
@@ -131,13 +136,14 @@ class Card:
         # A checker that gets no clock finds no errors, so it is first made to find some.
         results = queue.run(
             [
-                queue.control(dac_pattern=1),
+                chips.dac_sleep(),
                 chips.dac_write(chips.DAC_MODE, chips.DAC_CHECKING),
+                queue.control(dac_pattern=1, dac_on=1),
                 queue.frame(),
                 *bad_lanes(first ^ 0xFF),
                 *bad_lanes(first),
+                queue.control(dac_pattern=0, dac_on=0),
                 chips.dac_write(chips.DAC_MODE, chips.DAC_PLAYING),
-                queue.control(dac_pattern=0),
             ]
         )
         provoked, bad = (result & 0xFF for result in results)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from luxloop.boards.vc707.bringup import chips
 from luxloop.boards.vc707.bringup.commands import CardError, Command, Queue
-from luxloop.spec.card import (
+from luxloop.boards.vc707.limits import LINK_RATE
+from luxloop.boards.vc707.registers import (
     ADC_LANES,
     DELAY_FIELDS,
-    LINK_RATE,
     TAP_SECONDS,
     TAPS,
     WATCH_FIELDS,

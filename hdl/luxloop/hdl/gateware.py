@@ -1,0 +1,81 @@
+"""The assembled design, which each board wraps in its own clocks, pins and converters."""
+
+from typing import Any
+
+from amaranth import DomainRenamer, Module, ResetInserter
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from luxloop.hdl.core.core import Core
+from luxloop.hdl.crossing import Crossing
+from luxloop.hdl.link.controller import Controller
+from luxloop.hdl.memories import StateMemory
+from luxloop.hdl.pipeline import expose, members_of
+from luxloop.spec.build import Build
+
+_OF_CONTROLLER, _OF_CORE = ("link", "board"), ("converters", "chip")
+
+
+class Gateware(wiring.Component):
+    """Both reservoirs, in two unrelated clock domains.
+
+    Members in the ``link`` domain
+    ------------------------------
+    link : In(LINK)
+    board : Out(board_signature)
+        The registers that the board has declared for itself.
+    scoring, faulted : Out(1)
+        High while the readout works; and from a fault until the next start.
+
+    Members in the ``sample`` domain
+    --------------------------------
+    converters, chip : Out(CONVERTERS), Out(FRAME_PORT)
+    active : Out(1)
+        High beside the DAC samples of a pass and its gap; a trigger for an oscilloscope.
+    stepping : Out(1)
+        High during a cellular pass, on the chip or on the digital array.
+    lockstep : In(1)
+        Tied low on a board. A simulation whose light pauses while ``active`` is low sets it, and
+        the digital feedback then pauses too.
+    """
+
+    def __init__(self, *, build: Build) -> None:
+        self._build = build
+        self._controller, self._core = Controller(build=build), Core(build=build)
+        super().__init__(
+            members_of(self._controller, _OF_CONTROLLER)
+            | members_of(self._core, _OF_CORE)
+            | dict.fromkeys(("scoring", "faulted", "active", "stepping"), Out(1))
+            | {"lockstep": In(1)}
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        build, controller, core = self._build, self._controller, self._core
+        states = StateMemory(depth=2 * build.state_words, write_domain="sample")
+        m.submodules.crossing = crossing = Crossing(build=build)
+        m.submodules.controller = DomainRenamer("link")(controller)
+        m.submodules.states = DomainRenamer("link")(states)
+        m.submodules.core = DomainRenamer("sample")(ResetInserter(crossing.core_reset)(core))
+
+        wiring.connect(m, controller.passes, crossing.passes)
+        wiring.connect(m, crossing.core_passes, core.i)
+        wiring.connect(m, core.o, crossing.core_reports)
+        wiring.connect(m, crossing.reports, controller.reports)
+        wiring.connect(m, controller.masks, core.masks)
+        wiring.connect(m, controller.inputs, core.inputs)
+        wiring.connect(m, core.states, states.write)
+        wiring.connect(m, controller.states, states.read)
+        expose(m, self, controller, _OF_CONTROLLER)
+        expose(m, self, core, _OF_CORE)
+        m.d.comb += [
+            crossing.running.eq(controller.link.running),
+            controller.clock_alive.eq(crossing.clock_alive),
+            controller.core_lost.eq(crossing.core_lost),
+            self.scoring.eq(controller.scoring),
+            self.faulted.eq(controller.faulted),
+            self.active.eq(core.active),
+            self.stepping.eq(core.stepping),
+            core.lockstep.eq(self.lockstep),
+        ]
+        return m

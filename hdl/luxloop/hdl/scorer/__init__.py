@@ -1,0 +1,1 @@
+"""The readout on the FPGA: from a run's states to its class scores."""
