@@ -1,14 +1,15 @@
 """What the estimators ask of any board. `docs/extending.md` shows how to write one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from luxloop.driver.scores import LinearReadout, Scores
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import Experiment
 from luxloop.physics.plant import PlantModel
-from luxloop.spec.arrays import Floats
+from luxloop.spec.arrays import Codes, Floats
+from luxloop.spec.build import Build
 from luxloop.spec.errors import InputError
 
 
@@ -18,6 +19,26 @@ class ClockRange(NamedTuple):
     slowest: float
     fastest: float
     ceiling: float
+
+
+class Stimulus(NamedTuple):
+    """One raw recording: what to play, and how the loop is set meanwhile.
+
+    Attributes
+    ----------
+    codes : of the DAC, one a sample.
+    decibels : of the attenuator; infinity means shut.
+    rest, warm_up : the DAC holds the code ``rest`` for ``warm_up`` samples before ``codes``.
+    latency : sample ``n`` of the answer is taken this long after code ``n`` is played; at least 1.
+    feedback : the registers of `loop_settings.digital_feedback`, for a board with gateware.
+    """
+
+    codes: Codes
+    decibels: float
+    rest: int = 0
+    warm_up: int = 0
+    latency: int = 1
+    feedback: Mapping[str, int] | None = None
 
 
 class Capabilities:
@@ -47,11 +68,15 @@ class Board(Capabilities, ABC):
     bench : what is known of its bench, if it has one.
     plant : what a simulated board is closed around, which a calibration may not know.
     twin : the name of the board that simulates it around any bench.
+    has_attenuator : whether anything can change the strength of its feedback.
+    records_codes : whether `record` gives a 14-bit ADC's codes. If not, scale and offset are free.
     """
 
     bench: Bench | None = None
     plant: PlantModel | None = None
     twin = "twin"
+    has_attenuator = True
+    records_codes = True
 
     def __repr__(self) -> str:
         return f"<{self.name} board{f' around {self.plant.name}' if self.plant else ''}>"
@@ -102,6 +127,30 @@ class Board(Capabilities, ABC):
     ) -> Floats:
         """``states @ weights`` as a cellular chip computes it: by masking, and then diffusion."""
         raise InputError(f"the {self.name} board has no diffusion readout: use the chip board")
+
+    @property
+    def longest_recording(self) -> int:
+        """The most codes in a `Stimulus`; 0 for a board with no converters."""
+        return 0
+
+    @property
+    def gateware(self) -> Build | None:
+        """The sizes of its gateware. A board with none has no digital feedback."""
+        return None
+
+    def record(self, stimuli: Sequence[Stimulus], *, seed: int) -> list[Floats]:
+        """The detector's answer to each stimulus, a sample for each code.
+
+        `calibrate` and `scope` need nothing else. No stimulus depends on the answer to another.
+        """
+        raise InputError(f"the {self.name} board has no converters to record: use the twin")
+
+    def to_codes(self, answer: Floats) -> Floats:
+        """An answer of `record`, in the ADC codes that ``bench`` is stated in."""
+        return answer
+
+    def require_dac_limit(self) -> None:
+        """Ask for the DAC's limit, if it is needed and has not been given."""
 
     @property
     def limit_cut_in(self) -> bool:

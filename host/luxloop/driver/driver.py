@@ -9,7 +9,7 @@ import numpy as np
 
 from luxloop.driver import passes
 from luxloop.driver.attenuator import Attenuator, ask_dac_limit
-from luxloop.driver.board import Board, ClockRange
+from luxloop.driver.board import Board, ClockRange, Stimulus
 from luxloop.driver.clipping import Clipping
 from luxloop.driver.link import Link
 from luxloop.driver.player import Player
@@ -18,7 +18,9 @@ from luxloop.driver.scores import LinearReadout, Scores
 from luxloop.driver.watch import play_watched
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import Experiment
+from luxloop.physics.loop_settings import holding
 from luxloop.spec.arrays import Codes, Floats
+from luxloop.spec.build import Build
 from luxloop.spec.errors import BoardError, InputError, LinkError, SequenceError, TooLongError
 from luxloop.spec.messages import Transport
 
@@ -85,8 +87,15 @@ class Driver(Board):
     def limit_cut_in(self) -> bool:
         return self.clipping.limited > 0
 
+    @property
+    def longest_recording(self) -> int:
+        return self.link.build.longest_capture
+
+    @property
+    def gateware(self) -> Build:
+        return self.link.build
+
     def require_dac_limit(self) -> None:
-        """Ask for the DAC's limit, if it is needed and has not been given."""
         if self._needs_dac_limit:
             self.bench = replace(self.bench, dac_limit=ask_dac_limit(self.name))
             self._needs_dac_limit = False
@@ -157,6 +166,18 @@ class Driver(Board):
                 why = "its readout cannot join passes: score the states on the host"
                 raise TooLongError(index, len(frames), longest, why)
         return self._play(job)
+
+    def record(self, stimuli: Sequence[Stimulus], *, seed: int) -> list[Floats]:
+        self.require_dac_limit()
+        answers = []
+        for index, each in enumerate(stimuli):
+            registers = holding(self.bench, each.rest) | dict(each.feedback or {})
+            registers |= {"gap": each.warm_up, "latency": each.latency}
+            # The gateware adds the offset to a 16-bit code.
+            codes = np.clip(each.codes.astype(int) - each.rest, -32768, 32767).astype(np.int16)
+            adc = self.capture(codes, registers, decibels=each.decibels, seed=seed + index)
+            answers.append(adc.astype(np.float64))
+        return answers
 
     def capture(
         self, codes: Codes, registers: dict[str, int], *, decibels: float, seed: int

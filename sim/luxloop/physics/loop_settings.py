@@ -54,7 +54,12 @@ def resting(bench: Bench, bias: float, alpha: float = 0.0) -> tuple[int, dict[st
         raise LimitError(
             f"the bias needs DAC code {offset}, but the DAC's limit is {bench.dac_limit_code}"
         )
-    return sign, {
+    return sign, holding(bench, offset)
+
+
+def holding(bench: Bench, offset: int) -> dict[str, int]:
+    """The registers that hold the DAC at the code ``offset``, with no digital feedback."""
+    return {
         "plant": PlantKind.LOOP,
         "offset": offset,
         "latency": bench.latency,

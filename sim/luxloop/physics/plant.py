@@ -15,6 +15,7 @@ from luxloop.spec.errors import InputError
 # The command line imports this module, and must start without NumPy.
 if TYPE_CHECKING:
     from luxloop.physics.node_equation import NodeEquation
+    from luxloop.physics.responses import Responses
 
 _DECAY = -math.log(RESIDUE)
 
@@ -74,6 +75,10 @@ class PlantModel(ABC):
             f"the plant {self.name} has no equation with one value a node, which the ideal board "
             "and the gradient method need"
         )
+
+    def responses(self, loop: Loop) -> Responses | None:
+        """Its filters and curve at sample rate, if that is how it is described."""
+        return None
 
     def knows_delay(self, loop: Loop) -> bool:
         """Whether ``loop.delay`` is really its delay, so that advice can rest on that."""

@@ -1,0 +1,133 @@
+"""A loop with one nonlinear element, as three linear responses and a static curve."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from luxloop.spec.arrays import Floats
+from luxloop.spec.checks import finite_number
+from luxloop.spec.errors import InputError
+
+# Enough to resolve the ripple of any taps, and the lowest corners.
+FREQUENCIES = np.concatenate([np.geomspace(1e-7, 1e-3, 60), np.linspace(1.2e-3, 0.5, 700)])
+
+
+@dataclass(frozen=True)
+class Response:
+    """A short FIR filter in series with up to two slow poles.
+
+    Attributes
+    ----------
+    taps, start : ``taps[k]`` weighs the input of ``start + k`` samples ago. ``start`` may be < 0.
+    low_pass : ``k`` in ``y[n] = k y[n-1] + (1 - k) x[n]``; 0 for none.
+    high_pass : likewise, of the mean that AC coupling removes; 1 for DC coupling.
+    """
+
+    taps: tuple[float, ...] = (1.0,)
+    start: int = 0
+    low_pass: float = 0.0
+    high_pass: float = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "taps", _numbers("taps", self.taps, fewest=1))
+        if not (0 <= self.low_pass < 1 and 0 < self.high_pass <= 1 and self.start % 1 == 0):
+            raise InputError("a response needs poles between 0 and 1, and a whole start")
+
+    @property
+    def settling(self) -> float:
+        """The sum of its poles' time constants, in samples."""
+        return sum(-1 / np.log(k) for k in (self.low_pass, self.high_pass) if 0 < k < 1)
+
+    def spectrum(self, frequencies: Floats = FREQUENCIES) -> NDArray[np.complex128]:
+        """Its complex gain. Frequencies are shares of the sample rate."""
+        z = np.exp(-2j * np.pi * frequencies)
+        gain = np.polyval(self.taps[::-1], z) * z**self.start
+        gain *= (1 - self.low_pass) / (1 - self.low_pass * z)
+        if self.high_pass < 1:
+            gain *= self.high_pass * (1 - z) / (1 - self.high_pass * z)
+        return np.asarray(gain)
+
+    def through_poles(self, x: Floats) -> Floats:
+        """``x`` through the poles alone, along its last axis, from a past of zeros."""
+        from scipy.signal import lfilter
+
+        if self.low_pass:
+            x = lfilter([1 - self.low_pass], [1, -self.low_pass], x)
+        if self.high_pass < 1:
+            x = lfilter([self.high_pass, -self.high_pass], [1, -self.high_pass], x)
+        return x
+
+    def apply(self, x: Floats) -> Floats:
+        """``x`` filtered along its last axis. It is taken to be 0 before and after."""
+        from scipy.ndimage import convolve1d
+
+        x, count, before = self.through_poles(x), x.shape[-1], max(self.start, 0)
+        padded = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(before, before - self.start)])
+        causal = convolve1d(padded, self.taps, mode="constant", origin=-(len(self.taps) // 2))
+        return np.asarray(causal[..., before - self.start :][..., :count])
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A cubic spline through ``levels``, at the drives ``first + step * k``; flat beyond them."""
+
+    first: float
+    step: float
+    levels: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "levels", _numbers("levels", self.levels, fewest=4))
+        if finite_number("step", self.step) <= 0 * finite_number("first", self.first):
+            raise InputError(f"a curve's step must be above 0, not {self.step:g}")
+
+    @property
+    def last(self) -> float:
+        return self.first + self.step * (len(self.levels) - 1)
+
+    @cached_property
+    def _spline(self) -> Any:
+        from scipy.interpolate import CubicSpline
+
+        return CubicSpline(np.linspace(self.first, self.last, len(self.levels)), self.levels)
+
+    def __call__(self, drive: ArrayLike) -> Floats:
+        return np.asarray(self._spline(np.clip(drive, self.first, self.last)))
+
+    def slope(self, drive: ArrayLike) -> Floats:
+        inside = np.clip(drive, self.first, self.last)
+        return np.asarray(self._spline(inside, 1) * (inside == drive))
+
+
+@dataclass(frozen=True)
+class Responses:
+    """With the values of a `Loop`, in its units of drive and of state::
+
+        echo[n]  = echo_offset + feedback(level)[n - floor(delay_samples)] + feedback_noise[n]
+        level[n] = light * curve(phase + drive(dac)[n] + loop.alpha_at(decibels) * echo[n])
+        adc[n + latency] = adc_offset + detector(level)[n] + noise[n]
+
+    The taps of ``feedback`` hold the delay's fraction, and its largest gain is 1.
+    ``feedback_noise`` is white, and its rms is stated as `Loop.noise` is.
+    """
+
+    drive: Response
+    feedback: Response
+    detector: Response
+    curve: Curve
+    echo_offset: float = 0.0
+    adc_offset: float = 0.0
+    feedback_noise: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name in ("echo_offset", "adc_offset", "feedback_noise"):
+            finite_number(name, getattr(self, name))
+
+
+def _numbers(name: str, values: Any, *, fewest: int) -> tuple[float, ...]:
+    array = np.asarray(values, np.float64)
+    if array.ndim != 1 or len(array) < fewest or not np.isfinite(array).all():
+        raise InputError(f"{name} must be a list of at least {fewest} finite numbers")
+    return tuple(array.tolist())
