@@ -47,10 +47,11 @@ class SimulatedKind(BoardKind):
             bench=known,
             attenuator=plant.attenuate,
             restart=transport.restart,
-            watch=truth.plant.can_be_probed and not is_steady,
+            watch=(truth.plant.can_be_probed or known.plant.is_measured) and not is_steady,
             clock=self.clock,
         )
         board.plant = truth.plant
+        board.has_attenuator = own is None or hasattr(own.plant, "attenuate")
         return board
 
     def checks(self, request: Request, opened: ExitStack) -> Checks:

@@ -1,4 +1,4 @@
-"""Calibrations and bench descriptions, as files. `docs/bench.md` gives both formats."""
+"""Calibrations and bench descriptions, as files. `docs/calibration.md` gives the format."""
 
 import json
 import os
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from luxloop.physics.bench import Bench
+from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 from luxloop.support.files import write_json
 from luxloop.support.outputs import OutputKind, json_of_format
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT = "luxloop-calibration"
-VERSION = 1
+VERSION = 2
 CALIBRATION_FILE = OutputKind("calibration", json_of_format(FORMAT))
 
 
@@ -33,11 +34,14 @@ class Calibration:
     bench : the values, which a driver works by and a twin can take as its own.
     gains : the signed alpha that was measured at each setting of the attenuator, in decibels.
     provenance : when, on which board and with which versions.
+    scale, offset : of `to_codes`.
     """
 
     bench: Bench
     gains: tuple[tuple[float, float], ...]
     provenance: Mapping[str, Any]
+    scale: float = 1.0
+    offset: float = 0.0
 
     def __repr__(self) -> str:
         bench = self.bench
@@ -46,6 +50,10 @@ class Calibration:
             f"{bench.delay_samples:.2f} samples, latency {bench.latency}, "
             f"loop gain {bench.loop_gain:+.3g}, noise {bench.noise:.2g}>"
         )
+
+    def to_codes(self, answer: Floats) -> Floats:
+        """The answer of a board that has no ADC codes of its own, in those of ``bench``."""
+        return (answer - self.offset) * self.scale
 
     def plot(self) -> "Figure":
         """The static curve within the DAC's limit, and alpha against the attenuator."""
@@ -101,7 +109,8 @@ class Calibration:
         if missing := [name for name in _MEASURED if name not in stored["bench"]]:
             raise InputError(f"this calibration lacks {missing[0]}")
         gains = tuple((float(decibels), float(alpha)) for decibels, alpha in stored["gains"])
-        return cls(Bench.from_fields(stored["bench"]), gains, stored["provenance"])
+        conversion = float(stored.get("scale", 1)), float(stored.get("offset", 0))
+        return cls(Bench.from_fields(stored["bench"]), gains, stored["provenance"], *conversion)
 
 
 _MEASURED = (

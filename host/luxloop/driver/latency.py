@@ -1,4 +1,8 @@
-"""The converters' latency, from a recording of random codes."""
+"""The converters' latency and the plant's slopes, from a slow sweep with a small dither on it.
+
+Each stretch of the sweep answers the dither in proportion to the slope there. That holds for any
+curve, bias and coupling, and behind any filter.
+"""
 
 import math
 from typing import NamedTuple
@@ -9,47 +13,89 @@ from luxloop.driver.link import Link
 from luxloop.driver.player import Player
 from luxloop.driver.program import scope_program
 from luxloop.physics.bench import Bench
-from luxloop.physics.loop_settings import resting
+from luxloop.physics.loop_settings import holding, resting
+from luxloop.physics.step_response import ARRIVAL_REACH, arrival
 from luxloop.spec.arrays import Codes, Floats
 from luxloop.spec.errors import NoLightError
 from luxloop.spec.formats import LATENCY_BITS
 
-SIGNIFICANT = 7  # standard deviations by which a peak must stand out
-_SAMPLES = 8192
+SIGNIFICANT = 9  # standard deviations by which a peak must stand out
+_SAMPLES, _STRETCHES = 8192, 32
+_LAGS = (1 << LATENCY_BITS) + 64
+_EARLIEST = 24  # samples by which a response may begin before its steepest rise
 
 
 class Loopback(NamedTuple):
-    latency: int
+    """``arrival`` is where the impulse response reaches half of its peak, in samples."""
+
+    arrival: float
     adc: Codes
+
+    @property
+    def latency(self) -> int:
+        return round(self.arrival)
+
+
+class DitherResponse(NamedTuple):
+    """The ``lag`` of the answer, and for each stretch its correlation with the dither at each lag.
+
+    ``error`` is the rms that a correlation has by chance.
+    """
+
+    lag: int
+    correlations: Floats
+    error: float
+
+    @property
+    def slopes(self) -> Floats:
+        return self.correlations[:, self.lag]
 
 
 def measure_latency(link: Link, bench: Bench) -> Loopback:
-    """Finds the latency as `calibrate` does, but drives gently, and leaves the attenuator alone."""
-    reach = min(bench.dac_limit_code, math.pi / 2 * bench.dac_codes_per_radian)
+    """Drives gently, and leaves the attenuator alone."""
+    rest = resting(bench, 0.0)[1]["offset"] if bench.plant.is_measured else 0
+    reach = min(bench.dac_limit_code - abs(rest), math.pi / 2 * bench.dac_codes_per_radian)
     count = min(_SAMPLES, link.build.longest_capture)
-    codes = np.random.default_rng(0).uniform(-reach, reach, count).astype(np.int16)
-    registers = resting(bench, bench.phase)[1] | {"latency": 1}
-    program, frames = scope_program(codes, registers, link.build)
+    dither = np.random.default_rng(0).choice([-1.0, 1.0], count)
+    codes = (reach * (0.7 * triangle(count) + 0.3 * dither)).astype(np.int16)
+    program, frames = scope_program(codes, holding(bench, rest) | {"latency": 1}, link.build)
     player = Player(link)
     player.begin()
     ((words, _),) = player.play(program, [frames], 0)
     link.stop()
     adc = program.samples(words)[:count]
-    return Loopback(1 + find_latency(codes.astype(np.float64), adc.astype(np.float64)), adc)
+    found = dither_response(dither, adc.astype(np.float64), hold=1, stretches=_STRETCHES)
+    first = max(found.lag - _EARLIEST, 0)
+    impulse = np.cumsum(found.slopes @ found.correlations[:, first : found.lag + ARRIVAL_REACH])
+    return Loopback(1 + first + arrival(impulse), adc)
 
 
-def find_latency(dac: Floats, adc: Floats) -> int:
-    """From random codes, whatever the modulator's bias and V-pi."""
-    from scipy.signal import correlate
+def triangle(count: int) -> Floats:
+    """From 0 up to 1, down to -1, and back to 0."""
+    return np.interp(np.arange(count) / count, [0, 0.25, 0.75, 1], [0, 1, -1, 0])
+
+
+def dither_response(dither: Floats, adc: Floats, *, hold: int, stretches: int) -> DitherResponse:
+    """``dither`` is -1 or 1 at random, for ``hold`` samples at a time."""
+    from scipy.signal import fftconvolve
 
     if np.ptp(adc) == 0:
         raise NoLightError("the ADC gives one constant code: check the converters and their cables")
-    # Differences keep the slow part of the signal from blurring the peak.
-    span, steps = np.abs(dac).max(), np.diff(adc, prepend=adc[0])
-    waves = np.exp(1j * np.outer(np.arange(1, 49) / 2 * np.pi / span / 1.5, dac))
-    lags = np.array([correlate(steps, wave)[len(dac) - 1 :][: 1 << LATENCY_BITS] for wave in waves])
-    strength = np.abs(lags)
-    if strength.max() < SIGNIFICANT * np.sqrt(np.mean(strength**2)):
-        raise NoLightError("the detector does not answer the modulator: check laser and fibres")
-    # A step up at the latency is followed by a step down, which can be as strong.
-    return int(np.argmax(strength.max(axis=0) > 0.6 * strength.max()))
+    # Differences keep the sweep itself from drowning the dither.
+    steps = np.pad(adc - np.pad(adc, (hold, 0), "edge")[:-hold], (0, _LAGS))
+    length = len(dither) // stretches
+    heard = np.lib.stride_tricks.sliding_window_view(steps, length + _LAGS)[::length][:stretches]
+    played = dither[: length * stretches].reshape(stretches, length)
+    correlations = fftconvolve(heard, played[:, ::-1], "valid", axes=1) / length
+    strength = np.mean(correlations**2, axis=0)
+    chance = float(np.median(strength))
+    excess = strength - chance
+    if excess.max() <= SIGNIFICANT * 1.5 * np.median(np.abs(excess)) + chance / 2:
+        raise NoLightError("the detector does not answer the DAC: check laser and fibres")
+    # A step up at the latency is followed by a step down, which can be stronger.
+    lag = int(np.argmax(excess > 0.3 * excess.max()))
+    while (
+        lag < _LAGS and correlations[:, lag + 1] @ correlations[:, lag] > stretches * strength[lag]
+    ):
+        lag += 1
+    return DitherResponse(lag, correlations, math.sqrt(chance))

@@ -18,6 +18,9 @@ PLANTS = {
     "modulator": "luxloop.physics.plants.modulator.model:Modulator",
     "mackey-glass": "luxloop.physics.plants.mackey_glass:MackeyGlass",
     "laser": "luxloop.physics.plants.laser:Laser",
+    "flawed-modulator": "luxloop.physics.plants.filtered.flawed:FlawedModulator",
+    "measured": "luxloop.physics.plants.measured:Measured",
+    "undescribed": "luxloop.physics.plants.measured:Undescribed",
 }
 _DEFAULT_PLANT = "modulator"
 _OWN_PLANT = "luxloop.physics.plants.own:OwnPlant"
@@ -119,6 +122,14 @@ class Bench(Loop):
         """The inverse of `as_stored`. Any value that is left out is nominal."""
         values = {name: value for name, value in stored.items() if value != {}}
         return _made(cls, values | {"chip": _made(Chip, stored.get("chip", {}))})  # type: ignore[no-any-return]
+
+    def attenuation(self, alpha: float) -> float:
+        """What to set the attenuator's dial to, for a gain of the size of ``alpha``."""
+        dial = self.plant.attenuator()
+        return 0.0 if dial.is_fixed else dial.setting_for(super().attenuation(alpha))
+
+    def alpha_at(self, decibels: float) -> float:
+        return super().alpha_at(self.plant.attenuator().true_decibels(decibels))
 
     def emptying_time(self, alpha: float, bias: float = 0.0) -> float:
         """Seconds until nothing is left in the loop, for ``abs(alpha) < 1``."""

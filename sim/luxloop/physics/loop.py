@@ -68,6 +68,11 @@ class Loop:
         return self.delay * self.sample_rate
 
     @property
+    def whole_delay(self) -> int:
+        """A delay that is meant to be whole must not fall a rounding error short of it."""
+        return math.floor(round(self.delay_samples, 9))
+
+    @property
     def visibility(self) -> float:
         """The swing of the light, as a share of a perfect modulator's."""
         darkest = 0.0 if self.extinction is None else 10 ** (-self.extinction / 10)

@@ -26,7 +26,7 @@ def digital_feedback(
             f"to {build.longest_feedback} samples more than the converters' latency, not {delay}"
         )
     unit = formats.FEEDBACK_UNIT
-    per_alpha = sign * unit * bench.dac_codes_per_radian / bench.adc_codes_per_unit
+    per_alpha = sign * _gain_per_alpha(bench)
     older = round(fraction * unit)
     return {
         **{"feedback_delay": delay, "tap0": unit - older, "tap1": older},
@@ -35,15 +35,27 @@ def digital_feedback(
     }
 
 
+def _gain_per_alpha(bench: Bench) -> float:
+    codes = formats.FEEDBACK_UNIT * bench.dac_codes_per_radian / bench.adc_codes_per_unit
+    return codes * bench.plant.digital_path(bench)[1]
+
+
 def _feedback_delay(bench: Bench) -> tuple[int, float]:
     """Whole samples, and the fraction of one."""
-    whole, fraction = divmod(round(bench.delay_samples, 9), 1)
+    whole, fraction = divmod(round(bench.delay_samples - bench.plant.digital_path(bench)[0], 9), 1)
     return int(whole) - bench.latency, fraction
 
 
 def can_feed_back(bench: Bench, build: Build) -> bool:
     reaches = formats.SHORTEST_FEEDBACK <= _feedback_delay(bench)[0] <= build.longest_feedback
     return reaches and (bench.plant.sums_feedback or not bench.loop_gain)
+
+
+def can_cancel(bench: Bench, build: Build, alpha: float) -> bool:
+    """Whether the FPGA can reach the echoes, has the gain for them, and would leave little."""
+    fits = abs(alpha * _gain_per_alpha(bench)) <= formats.signed_range(formats.GAIN_BITS)[1]
+    helps = bench.plant.cancelling_time(bench, alpha) is not None
+    return fits and helps and can_feed_back(bench, build)
 
 
 def resting(bench: Bench, bias: float, alpha: float = 0.0) -> tuple[int, dict[str, int]]:

@@ -11,7 +11,7 @@ from numba.extending import register_jitable
 from luxloop.physics.compiled import cached_closure, use_widest_vectors
 from luxloop.spec.arrays import Floats
 
-Curve = Callable[[float, float], float]
+Curve = Callable[[float, Any], float]
 Fold = Callable[[float], float]
 
 
@@ -39,6 +39,7 @@ class NodeEquation:
     Attributes
     ----------
     curve, slope : the static curve and its derivative, marked with numba's `register_jitable`.
+    parameter : what both take after the drive: a number, or an array such as a table.
     fold : brings a drive into the range that ``curve`` takes. Two short loops beat one long one.
     low_pass : what the plant's slow response keeps of itself in a sample.
     high_pass : likewise, of the mean that AC coupling removes.
@@ -46,7 +47,7 @@ class NodeEquation:
 
     curve: Curve
     slope: Curve
-    parameter: float = 0.0
+    parameter: Any = 0.0
     scale: float = 1.0
     low_pass: float | None = None
     high_pass: float | None = None

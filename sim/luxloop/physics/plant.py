@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from luxloop.physics.dial import Dial
 from luxloop.physics.loop import RESIDUE, Loop
 from luxloop.physics.stepping import Plant as Plant
 from luxloop.spec.errors import InputError
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
     from luxloop.physics.responses import Responses
 
 _DECAY = -math.log(RESIDUE)
+
+
+class TwinRefusedError(InputError):
+    """A bench was calibrated, but the fit is too poor to simulate it by."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,9 @@ class PlantModel(ABC):
         differ from the modulator's.
     sums_feedback : whether its echo is the ADC's signal, added to the drive. Only then can digital
         feedback cancel the echo, or add to it.
-    can_be_probed : whether the drift probes understand its answer.
+    can_be_probed : whether the driver probes it for drift.
+    is_measured : whether `calibrate` made it.
+    has_twin : whether it can be simulated. If not, `open` raises `TwinRefusedError`.
     """
 
     name: ClassVar[str]
@@ -42,6 +49,8 @@ class PlantModel(ABC):
     series_defaults: ClassVar[Mapping[str, float]] = {}
     sums_feedback: ClassVar[bool] = False
     can_be_probed: ClassVar[bool] = False
+    is_measured: ClassVar[bool] = False
+    has_twin: ClassVar[bool] = True
 
     @abstractmethod
     def open(self, loop: Loop) -> Plant:
@@ -69,6 +78,22 @@ class PlantModel(ABC):
             )
         return 1, bias - loop.phase
 
+    def delivered_alpha(self, loop: Loop, alpha: float) -> float:
+        """The feedback that the loop has when ``alpha`` is asked for."""
+        return alpha
+
+    def digital_path(self, loop: Loop) -> tuple[float, float]:
+        """The samples by which digital feedback must come early, and a factor for its gain."""
+        return 0.0, 1.0
+
+    def settle(self, loop: Loop) -> int:
+        """Samples that a step takes to rise, if the default for each node might drop too few."""
+        return 0
+
+    def arrival(self, loop: Loop) -> float:
+        """Samples past the latency at which its impulse response reaches half of its peak."""
+        return 0.0
+
     def node_equation(self, loop: Loop) -> NodeEquation:
         """Its equation with one value a node, for the ideal board and for gradients."""
         raise InputError(
@@ -83,6 +108,10 @@ class PlantModel(ABC):
     def knows_delay(self, loop: Loop) -> bool:
         """Whether ``loop.delay`` is really its delay, so that advice can rest on that."""
         return True
+
+    def attenuator(self) -> Dial:
+        """How its attenuator departs from its dial."""
+        return Dial()
 
     def as_stored(self) -> dict[str, Any]:
         return {"name": self.name} | asdict(self)
@@ -110,7 +139,7 @@ class SummingPlant(PlantModel):
         trips = math.ceil(_DECAY / -math.log(gain)) if gain else 0
         return trips * self.round_trip(loop) + _DECAY * (1 + gain) * self.filter_time(loop)
 
-    def cancelling_time(self, loop: Loop, alpha: float) -> float:
+    def cancelling_time(self, loop: Loop, alpha: float) -> float | None:
         """Only the filters' tails, and the echoes of those, must have died.
 
         Cancelling goes on through the next pass's first round trip, so the delay line need not be

@@ -1,6 +1,7 @@
 """A loop with one nonlinear element, as three linear responses and a static curve."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,11 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from luxloop.spec.arrays import Floats
-from luxloop.spec.checks import finite_number
+from luxloop.spec.checks import finite_number, positive_number
 from luxloop.spec.errors import InputError
 
 # Enough to resolve the ripple of any taps, and the lowest corners.
 FREQUENCIES = np.concatenate([np.geomspace(1e-7, 1e-3, 60), np.linspace(1.2e-3, 0.5, 700)])
+# Entries of a curve's table to each of its steps.
+_FINE = 16
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,22 @@ class Response:
     def settling(self) -> float:
         """The sum of its poles' time constants, in samples."""
         return sum(-1 / np.log(k) for k in (self.low_pass, self.high_pass) if 0 < k < 1)
+
+    @property
+    def dc_gain(self) -> float:
+        return sum(self.taps) if self.high_pass == 1 else 0.0
+
+    @property
+    def peak_gain(self) -> float:
+        return float(np.abs(self.spectrum()).max())
+
+    def times(self, factor: float) -> "Response":
+        return replace(self, taps=tuple(factor * tap for tap in self.taps))
+
+    def then(self, other: "Response") -> "Response":
+        """The two in series. Of two poles of a kind, the slower low-pass or higher corner stays."""
+        poles = max(self.low_pass, other.low_pass), min(self.high_pass, other.high_pass)
+        return Response(tuple(np.convolve(self.taps, other.taps)), self.start + other.start, *poles)
 
     def spectrum(self, frequencies: Floats = FREQUENCIES) -> NDArray[np.complex128]:
         """Its complex gain. Frequencies are shares of the sample rate."""
@@ -80,8 +99,8 @@ class Curve:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "levels", _numbers("levels", self.levels, fewest=4))
-        if finite_number("step", self.step) <= 0 * finite_number("first", self.first):
-            raise InputError(f"a curve's step must be above 0, not {self.step:g}")
+        finite_number("first", self.first)
+        positive_number("step", self.step)
 
     @property
     def last(self) -> float:
@@ -92,6 +111,12 @@ class Curve:
         from scipy.interpolate import CubicSpline
 
         return CubicSpline(np.linspace(self.first, self.last, len(self.levels)), self.levels)
+
+    @cached_property
+    def table(self) -> tuple[float, float, Floats]:
+        """For linear interpolation: the first drive, the entries in a unit of drive, the levels."""
+        places = np.arange(_FINE * (len(self.levels) - 1) + 2)
+        return self.first, _FINE / self.step, self(self.first + places * self.step / _FINE)
 
     def __call__(self, drive: ArrayLike) -> Floats:
         return np.asarray(self._spline(np.clip(drive, self.first, self.last)))
@@ -109,7 +134,7 @@ class Responses:
         level[n] = light * curve(phase + drive(dac)[n] + loop.alpha_at(decibels) * echo[n])
         adc[n + latency] = adc_offset + detector(level)[n] + noise[n]
 
-    The taps of ``feedback`` hold the delay's fraction, and its largest gain is 1.
+    The taps of ``feedback`` hold the delay's fraction, and at mid-slope its largest gain is 1.
     ``feedback_noise`` is white, and its rms is stated as `Loop.noise` is.
     """
 
@@ -124,6 +149,25 @@ class Responses:
     def __post_init__(self) -> None:
         for name in ("echo_offset", "adc_offset", "feedback_noise"):
             finite_number(name, getattr(self, name))
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any] | None) -> "Responses":
+        """The inverse of `dataclasses.asdict`."""
+        try:
+            values = dict(stored or {})
+            values |= {name: Response(**values[name]) for name in ("drive", "feedback", "detector")}
+            return cls(**values | {"curve": Curve(**values["curve"])})
+        except (KeyError, TypeError) as error:
+            raise InputError(f"the responses are incomplete or damaged ({error})") from None
+
+    @property
+    def paths(self) -> tuple[Response, Response, Response]:
+        return self.drive, self.feedback, self.detector
+
+    @cached_property
+    def direct(self) -> Response:
+        """From DAC to ADC, for small signals at a slope of 1."""
+        return self.drive.then(self.detector)
 
 
 def _numbers(name: str, values: Any, *, fewest: int) -> tuple[float, ...]:

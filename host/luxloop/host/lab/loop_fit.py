@@ -1,103 +1,226 @@
-"""Finds the loop's values in recordings of the ADC. Everything here is in codes and samples.
+"""Fits three responses and a free static curve to recordings, by damped Gauss-Newton steps::
 
-The model predicts each ADC sample from the DAC's code and from the ADC's own past, so that it fits
-an unstable loop too::
+    x[n]   = rest + shift + drive(u)[n] + gain * feedback(level)[n - delay]
+    level  = curve(x) - curve(rest + shift)
+    answer = detector(level) + a slow trend
 
-    adc[n + latency] = detector(swing * sin(phase + turn * dac[n] + feedback * echo[n]))
+The model runs free: its echo is of its own level, never of the ADC's. Each recording has its own
+``gain``, and its own ``shift``, which takes up drift and any DC in the feedback.
 """
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Self
 
 import numpy as np
-from scipy.optimize import least_squares
-from scipy.signal import correlate
+from scipy.linalg import block_diag
 
-from luxloop.driver.latency import SIGNIFICANT, find_latency
-from luxloop.driver.probe import one_pole
+from luxloop.host.lab.fit_kernels import add_filtered, close_loop
+from luxloop.host.lab.recorder import trend_basis
+from luxloop.host.lab.small_signal import lagged
+from luxloop.physics.responses import Curve, Response
 from luxloop.spec.arrays import Floats
-from luxloop.spec.errors import BoardError
+
+PATHS = ("drive", "feedback", "detector")
+EVERYTHING = (*PATHS, "curve", "shift", "gain")
+_POLES = ("low_pass", "high_pass")
+# What is expected of a tap, and of the curve's third difference, where the data say nothing.
+_TAP_SPREAD, _BEND_SPREAD = 0.05, 0.01
+_NUDGE = 1e-6
 
 
-@dataclass(frozen=True)
-class LoopModel:
-    """``turn`` and ``feedback`` are radians a code, of the DAC and of the ADC.
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A recording, aligned and scaled for the fit. ``weights`` are 0 where the ADC clipped."""
 
-    ``smoothing`` is what the detector keeps of its last sample, and ``leak`` is the share of the
-    mean that AC coupling takes up in one.
-    """
+    drive: Floats
+    answer: Floats
+    weights: Floats
+    rest: float
+    decibels: float
+    shift: float = 0.0
+    gain: float = 0.0
 
-    latency: int
-    swing: float
-    phase: float
-    turn: float
-    smoothing: float = 0.02
-    leak: float = 1e-3
-    delay: float = 1.0
-    feedback: float = 0.0
-
-    def phases(self, dac: Floats, adc: Floats) -> Floats:
-        """``adc`` is as the port gave it, and the result is shorter by the latency."""
-        count = len(adc) - self.latency
-        places = np.arange(count) + self.latency - self.delay
-        echo = np.interp(places, np.arange(len(adc)), adc, left=0)
-        return self.phase + self.turn * dac[:count] + self.feedback * echo  # type: ignore[no-any-return]
-
-    def errors(self, dac: Floats, adc: Floats) -> Floats:
-        """What the model misses, but for the coupling's first state and the ADC's offset."""
-        light = one_pole(self.swing * np.sin(self.phases(dac, adc)), self.smoothing)
-        missed = adc[self.latency :] - (light - one_pole(light, 1 - self.leak))
-        # At first, the echo is of a time before the recording.
-        missed = missed[int(self.delay) // 512 * 512 + 1024 :]
-        fading = np.exp(-self.leak * np.arange(len(missed)))
-        nuisance = np.column_stack([np.ones(len(missed)), fading])
-        return missed - nuisance @ np.linalg.lstsq(nuisance, missed, rcond=1e-6)[0]  # type: ignore[no-any-return]
-
-    def refined(self, dac: Floats, adc: Floats, *names: str) -> "LoopModel":
-        """This model, with the values of ``names`` fitted by least squares."""
-        first = np.array([getattr(self, name) for name in names])
-        edge = self.delay // 512 * 512
-        limits = {"smoothing": (0, 0.95), "leak": (0, 0.5), "delay": (edge, edge + 511.999)}
-        bounds = np.array([limits.get(name, (-np.inf, np.inf)) for name in names]).T
-
-        def changed(values: Floats) -> "LoopModel":
-            return replace(self, **dict(zip(names, values.tolist(), strict=True)))
-
-        fit = least_squares(
-            lambda values: changed(values).errors(dac, adc), first, bounds=bounds, x_scale="jac"
-        )
-        return changed(fit.x)
+    @cached_property
+    def trend(self) -> Floats:
+        return np.linalg.qr(self.weights[:, None] * trend_basis(len(self.weights)))[0]
 
 
-def fit_open_loop(dac: Floats, adc: Floats) -> LoopModel:
-    """From random codes, played with the attenuator shut."""
-    latency, span = find_latency(dac, adc), np.abs(dac).max()
-    codes, seen = dac[: len(dac) - latency], adc[latency:]
-    turns = np.arange(1, 400) / 16 * np.pi / span / 1.5
+@dataclass(frozen=True, eq=False)
+class LoopFit:
+    """A model, and its runs. The first run's ``shift`` is held, and so is any tap that is 0."""
 
-    def sine_fit(turn: float) -> tuple[float, Floats]:
-        shapes = np.diff([np.sin(turn * codes[:4096]), np.cos(turn * codes[:4096])]).T
-        factors = np.linalg.lstsq(shapes, np.diff(seen[:4096]))[0]
-        return float(np.std(np.diff(seen[:4096]) - shapes @ factors)), factors
+    drive: Response
+    feedback: Response
+    detector: Response
+    curve: Curve
+    delay: int
+    runs: tuple[Run, ...]
 
-    turn = min(turns, key=lambda each: sine_fit(each)[0])
-    sine, cosine = sine_fit(turn)[1]
-    first = LoopModel(latency, float(np.hypot(sine, cosine)), float(np.arctan2(cosine, sine)), turn)
-    return first.refined(dac, adc, "swing", "phase", "turn", "smoothing", "leak")
+    def signals(self, run: Run) -> tuple[Floats, Floats]:
+        """The curve's input and its level."""
+        rest, feedback = run.rest + run.shift, self.feedback
+        x, at_rest = rest + self.drive.apply(run.drive), float(self.curve(rest))
+        if run.gain:
+            first, steps, table = self.curve.table
+            taps, lag = run.gain * np.array(feedback.taps), self.delay + feedback.start
+            poles = feedback.low_pass, feedback.high_pass
+            x = close_loop(x, table, first, steps, at_rest, taps, lag, *poles)
+        return x, self.curve(x) - at_rest
+
+    def missed(self, run: Run) -> Floats:
+        """The answer less the model's, trend and all."""
+        return run.answer - self.detector.apply(self.signals(run)[1])
+
+    def residual(self, run: Run) -> Floats:
+        missed = run.weights * self.missed(run)
+        return np.asarray(missed - run.trend @ (run.trend.T @ missed))
+
+    @cached_property
+    def squared_error(self) -> float:
+        return sum(float(np.sum(self.residual(run) ** 2)) for run in self.runs)
+
+    def with_runs(self, *runs: Run) -> Self:
+        return replace(self, runs=runs)
+
+    def placed(self, run: Run, *more: str, steps: int = 8) -> Run:
+        """``run``, with its shift fitted to this model, and its gain if ``more`` names that."""
+        fit = self.with_runs(run).refined(("shift", *more), steps, holds_first=False)
+        return fit.runs[0]
+
+    def refined(self, names: Collection[str], steps: int, *, holds_first: bool = True) -> Self:
+        """With the parts ``names`` fitted. It stops early once a step gains under 1 %."""
+        fit, damping = self, 1e-6
+        free, samples = self._free(names, holds_first), sum(len(run.drive) for run in self.runs)
+        for _ in range(steps):
+            values = fit._values()
+            prior, offset = fit._prior(max(fit.squared_error / samples, 1e-8))
+            normal, gradient = fit._normal_equations(free)
+            normal += (prior.T @ prior)[np.ix_(free, free)]
+            gradient -= (prior.T @ (prior @ values - offset))[free]
+            scale = np.diag(np.diag(normal) + 1e-9)
+            cost = fit.squared_error + np.sum((prior @ values - offset) ** 2)
+            for _ in range(6):
+                moved = values.copy()
+                moved[free] += np.linalg.solve(normal + damping * scale, gradient)
+                trial = fit._with_values(moved)
+                gained = cost - trial.squared_error - np.sum((prior @ moved - offset) ** 2)
+                if gained > 0:
+                    fit = trial
+                    break
+                damping *= 20
+            if gained < 0.01 * cost and (damping < 1e-3 or gained <= 0):
+                break
+            damping = max(damping / 10, 1e-7)
+        return fit
+
+    @property
+    def _paths(self) -> tuple[Response, Response, Response]:
+        return self.drive, self.feedback, self.detector
+
+    def _values(self) -> Floats:
+        """Each path's taps and two poles; the curve's levels; each run's shift and gain."""
+        paths = [(*path.taps, path.low_pass, path.high_pass) for path in self._paths]
+        return np.concatenate([*paths, self.curve.levels, *((r.shift, r.gain) for r in self.runs)])
+
+    def _split(self, values: np.ndarray) -> list[np.ndarray]:
+        sizes = [len(path.taps) + 2 for path in self._paths] + [len(self.curve.levels)]
+        return np.split(values, np.cumsum(sizes))
+
+    def _with_values(self, values: Floats) -> Self:
+        *paths, levels, own = self._split(values)
+        drive, feedback, detector = map(_changed, self._paths, paths)
+        pairs = zip(self.runs, own.reshape(-1, 2).tolist(), strict=True)
+        runs = tuple(replace(run, shift=shift, gain=gain) for run, (shift, gain) in pairs)
+        curve = replace(self.curve, levels=levels)
+        return type(self)(drive, feedback, detector, curve, self.delay, runs)
+
+    def _free(self, names: Collection[str], holds_first: bool) -> np.ndarray:
+        """Which of `_values` may move. A path that is DC coupled stays so."""
+        free = self._values() != 0
+        *paths, levels, own = self._split(free)
+        for name, path, mask in zip(PATHS, self._paths, paths, strict=True):
+            mask[-1] = path.high_pass < 1
+            mask &= name in names and (name != "feedback" or any(run.gain for run in self.runs))
+        levels[:], own[::2] = "curve" in names, "shift" in names
+        own[1::2] &= "gain" in names
+        own[0] &= not holds_first
+        return free
+
+    def _prior(self, variance: float) -> tuple[Floats, Floats]:
+        """Rows whose product with `_values` should be near the second result."""
+        ridges = [np.eye(len(p.taps), len(p.taps) + 2) / _TAP_SPREAD for p in self._paths]
+        bends = np.diff(np.eye(len(self.curve.levels)), 3, axis=0) / _BEND_SPREAD
+        rows = np.sqrt(variance) * block_diag(*ridges, bends, np.zeros((1, 2 * len(self.runs))))
+        # The drive's gain at DC stays 1, so that the curve keeps its place under the data.
+        rows[-1, : len(self.drive.taps)] = 100
+        return rows, np.append(np.zeros(len(rows) - 1), 100)
+
+    def _normal_equations(self, free: np.ndarray) -> tuple[Floats, Floats]:
+        *shared, own = self._split(free)
+        normal, gradient = np.zeros((len(free), len(free))), np.zeros(len(free))
+        for index, run in enumerate(self.runs):
+            mine = own * (np.arange(len(own)) // 2 == index)
+            masks = [shared[0], shared[1] & bool(run.gain), *shared[2:]]
+            if (used := np.concatenate([*masks, mine])).any():
+                columns = self._derivatives(run, [*masks, own[2 * index : 2 * index + 2]])
+                columns = columns * run.weights[:, None]
+                trend = run.trend.T @ columns
+                normal[np.ix_(used, used)] += columns.T @ columns - trend.T @ trend
+                gradient[used] += columns.T @ self.residual(run)
+        return normal[np.ix_(free, free)], gradient[free]
+
+    def _derivatives(self, run: Run, masks: Sequence[np.ndarray]) -> np.ndarray:
+        """Of the answer, with a column for each value that ``masks`` mark."""
+        (x, level), rest = self.signals(run), run.rest + run.shift
+        slope = self.curve.slope(x)
+        feedback = replace(self.feedback, start=self.delay + self.feedback.start)
+        edges = np.cumsum([mask.sum() for mask in masks])
+        levels = np.zeros((len(x), edges[-1]), np.float32)
+        of_drive, of_feedback, _, of_curve, own = np.split(levels, edges[:-1], axis=1)
+        of_drive[:] = _of_path(self.drive, run.drive, masks[0]) * slope[:, None]
+        of_feedback[:] = _of_path(feedback, level, masks[1]) * (run.gain * slope[:, None])
+        if masks[3].any():
+            first, steps, table = self.curve.table
+            places = np.rint((np.append(x, rest) - first) * steps).clip(0, len(table) - 1)
+            basis = _basis(len(self.curve.levels))[places.astype(int)]
+            of_curve[:] = basis[:-1] - basis[-1]
+        by_shift, by_gain = slope - self.curve.slope(rest), slope * feedback.apply(level)
+        own[:] = np.column_stack([by_shift, by_gain])[:, masks[4]]
+
+        if run.gain:
+            _add(levels, levels, run.gain * slope, feedback)
+        answers = np.zeros_like(levels)
+        _add(answers, levels, np.ones(len(x)), self.detector)
+        answers[:, edges[1] : edges[2]] = _of_path(self.detector, level, masks[2])
+        return answers
 
 
-def fit_echo(model: LoopModel, dac: Floats, adc: Floats, longest: int) -> LoopModel:
-    """``model`` with its delay and feedback, from codes played with the loop closed."""
-    missed = model.errors(dac, adc)
-    # To first order, what the open loop misses is the echo times the slope of the sine.
-    weighted = np.zeros(len(adc) - model.latency)
-    weighted[-len(missed) :] = missed * np.cos(model.phases(dac, adc))[-len(missed) :]
-    seen = adc[model.latency :]
-    match = correlate(np.diff(weighted), np.diff(seen))[len(seen) - 2 :][:longest]
-    match[:2] = 0
-    delay = int(np.abs(match).argmax())
-    if abs(match[delay]) < SIGNIFICANT * 1.5 * np.median(np.abs(match)):
-        raise BoardError("no echo comes back through the fibre: check it, and the attenuator")
-    guess = np.sign(match[delay]) * 0.3 / model.swing
-    starts = [replace(model, delay=delay + side, feedback=guess) for side in (-0.3, 0.3)]
-    fits = [start.refined(dac, adc, "delay", "feedback") for start in starts]
-    return min(fits, key=lambda fit: fit.errors(dac, adc).std())
+def _changed(path: Response, values: Floats) -> Response:
+    """A corner that is being fitted never quite reaches DC, where it would be held."""
+    highest = 0.9999, 1 if path.high_pass == 1 else 1 - _NUDGE
+    return Response(
+        tuple(values[:-2]), path.start, *np.clip(values[-2:], (0, 0.5), highest).tolist()
+    )
+
+
+def _of_path(path: Response, signal: Floats, mask: np.ndarray) -> Floats:
+    """The derivatives of ``path.apply(signal)`` by its taps and poles."""
+    columns = [lagged(path.through_poles(signal), path.start, len(path.taps))[:, mask[:-2]]]
+    for pole in np.compress(mask[-2:], _POLES):
+        nudged = replace(path, **{pole: (value := getattr(path, pole)) * (1 - _NUDGE)})
+        columns.append((path.apply(signal) - nudged.apply(signal))[:, None] / (value * _NUDGE))
+    return np.hstack(columns)
+
+
+def _add(total: np.ndarray, source: np.ndarray, gains: Floats, path: Response) -> None:
+    weights = gains.astype(np.float32), np.array(path.taps, np.float32)
+    add_filtered(total, source, *weights, path.start, path.low_pass, path.high_pass)
+
+
+@cache
+def _basis(knots: int) -> np.ndarray:
+    """A column for each level of a curve: its table, were that level 1 and the others 0."""
+    tables = [Curve(0.0, 1.0, tuple(levels)).table[2] for levels in np.eye(knots)]
+    return np.array(np.column_stack(tables), np.float32)

@@ -10,7 +10,7 @@ import numpy as np
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment.base import CoreSetup, Experiment
 from luxloop.physics.loop import RESIDUE
-from luxloop.physics.loop_settings import can_feed_back, digital_feedback, resting
+from luxloop.physics.loop_settings import can_cancel, can_feed_back, digital_feedback, resting
 from luxloop.spec import formats
 from luxloop.spec.arrays import Floats
 from luxloop.spec.build import Build
@@ -65,21 +65,23 @@ class DelayExperiment(Experiment):
                 f"the gateware takes samples_per_node from {build.min_samples_per_node} to "
                 f"{build.max_samples_per_node}, not {slot}"
             )
-        optical = self.attenuator_alpha if bench.loop_gain else 0.0
+        asked = self.attenuator_alpha if bench.loop_gain else 0.0
+        optical = bench.plant.delivered_alpha(bench, asked)
         if abs(optical) >= 1:
             raise InputError(f"at alpha = {optical:g} the loop would never empty between sequences")
-        sign, registers = resting(bench, self.bias, optical)
+        sign, registers = resting(bench, self.bias, asked)
         registers |= {f"feedback{layer}": 0 for layer in range(self.layers)}
-        added, digital = [alpha - optical for alpha in self.alphas], can_feed_back(bench, build)
-        cancels = self.cancel and digital
-        if digital or any(added):
+        turned = -1 if optical * asked < 0 else 1
+        added = [turned * (alpha - asked) for alpha in self.alphas]
+        cancels = self.cancel and can_cancel(bench, build, optical)
+        if can_feed_back(bench, build) or any(added):
             registers |= digital_feedback(bench, build, sign, added, outside=-optical * cancels)
         scale = round((formats.STATE_PER_ADC_CODE << formats.AVERAGE_SHIFT) / kept)
         registers |= {"samples_per_node": slot, "settle": self.settle, "average_scale": scale}
         registers["gap"] = self._gap_samples(bench, optical, cancels)
         # What the rounded scale really gives, so that states carry no error from it.
         per_state = sign * bench.adc_codes_per_unit * kept * scale / (1 << formats.AVERAGE_SHIFT)
-        decibels = bench.attenuation(optical)
+        decibels = bench.attenuation(asked)
         return CoreSetup(registers, bench.dac_codes_per_radian, per_state, "DAC", decibels)
 
     def washout(self, bench: Bench, layers: int) -> float:

@@ -22,9 +22,10 @@ def match_latency(link: Link, calibrated: Bench | None) -> None:
     queue, padding = Queue(link), PADDING
     if calibrated is not None:
         try:
-            excess = measure_latency(link, calibrated).latency - calibrated.latency
+            arrival = measure_latency(link, calibrated).arrival
         except NoLightError:
             return
+        excess = round(arrival - calibrated.latency - calibrated.plant.arrival(calibrated))
         padding = queue.state["padding"] - excess
         if not 0 <= padding < 2 * PADDING:
             message = (

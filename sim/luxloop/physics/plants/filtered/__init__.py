@@ -1,0 +1,1 @@
+"""Loops that are described by their `Responses`: measured benches, and flawed modulators."""

@@ -1,0 +1,148 @@
+"""The plants that `calibrate` makes: one with responses, and one that they could not describe."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from luxloop.physics.dial import Dial, Pairs, checked_pairs
+from luxloop.physics.loop import Loop
+from luxloop.physics.plant import Plant, PlantModel, SummingPlant, TwinRefusedError
+from luxloop.physics.plants.filtered.model import Filtered
+from luxloop.physics.responses import Responses
+from luxloop.spec.checks import finite_number
+from luxloop.spec.errors import InputError
+
+
+@dataclass(frozen=True)
+class Calibrated(PlantModel):
+    """What is measured of any bench.
+
+    Attributes
+    ----------
+    rising, falling : the middle of the nearest slope of each sign, as a phase; None for none.
+    dial : pairs of a setting of the attenuator, and the decibels that it then gives in excess.
+    is_fixed : whether nothing can change the feedback, so that it is always the loop's gain.
+    misfit : the share of a recording, which was not fitted, that the model missed; noise aside.
+    """
+
+    rising: float | None = 0.0
+    falling: float | None = None
+    dial: Pairs = field(default=(), repr=False)
+    is_fixed: bool = False
+    misfit: float = 0.0
+
+    nominal: ClassVar[Mapping[str, float | None]] = {"extinction": None, "bandwidth": None}
+    unused = ("extinction", "bandwidth")
+    is_measured = can_be_probed = True
+
+    def __post_init__(self) -> None:
+        if self.rising is None and self.falling is None:
+            raise InputError("a measured plant needs a rising or a falling slope")
+        for name in ("rising", "falling", "misfit"):
+            finite_number(name, getattr(self, name) or 0.0)
+        object.__setattr__(self, "dial", checked_pairs(self.dial))
+
+    def attenuator(self) -> Dial:
+        return Dial(self.dial, self.is_fixed)
+
+    def delivered_alpha(self, loop: Loop, alpha: float) -> float:
+        """With only one slope, the bench decides the sign."""
+        size = abs(loop.loop_gain if self.is_fixed else alpha)
+        return self._slope_for(loop, alpha)[0] * math.copysign(size, loop.loop_gain)
+
+    def operating_point(self, loop: Loop, alpha: float, bias: float) -> tuple[int, float]:
+        sign, phase = self._slope_for(loop, alpha)
+        return sign, phase + bias - loop.phase
+
+    def mid_slope(self, loop: Loop) -> float:
+        """The drive at the middle of the slope that gives a positive alpha."""
+        return self._slope_for(loop, 1.0)[1] - loop.phase
+
+    def _slope_for(self, loop: Loop, alpha: float) -> tuple[int, float]:
+        """A fixed loop stays on one slope. An open one takes that of a positive alpha."""
+        wanted = -1 if (1 if self.is_fixed or not alpha else alpha) * loop.loop_gain < 0 else 1
+        phases = {1: self.rising, -1: self.falling}
+        sign = wanted if phases[wanted] is not None else -wanted
+        return sign, phases[sign] or 0.0
+
+
+@dataclass(frozen=True)
+class Measured(Calibrated, Filtered):
+    """A bench that its responses describe.
+
+    Attributes
+    ----------
+    is_sine : whether the curve is one, so that the bench's ``v_pi`` and ``phase`` are a modulator's.
+    probes : at some settings of the attenuator, the ADC's answer to the drift probe.
+    """
+
+    fitted: Responses = field(default=None, repr=False)  # type: ignore[assignment]
+    is_sine: bool = False
+    probes: tuple[tuple[float, tuple[int, ...]], ...] = field(default=(), repr=False, hash=False)
+
+    name = "measured"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.fitted, Responses):
+            object.__setattr__(self, "fitted", Responses.from_stored(self.fitted))
+        probes = tuple((float(at), tuple(map(int, answer))) for at, answer in self.probes)
+        object.__setattr__(self, "probes", probes)
+
+    def responses(self, loop: Loop) -> Responses:
+        return self.fitted
+
+    def operating_point(self, loop: Loop, alpha: float, bias: float) -> tuple[int, float]:
+        """DC-coupled feedback brings back the level at mid-slope, which the DAC takes off."""
+        sign, drive = super().operating_point(loop, alpha, bias)
+        level = float(self.fitted.curve(self._slope_for(loop, alpha)[1]))
+        echo = self.fitted.echo_offset + self.fitted.feedback.dc_gain * level
+        return sign, drive - sign * self.delivered_alpha(loop, alpha) * echo
+
+
+@dataclass(frozen=True)
+class Undescribed(Calibrated, SummingPlant):
+    """A bench that can be driven, but not simulated. Its alpha is what a round trip leaves.
+
+    Attributes
+    ----------
+    reason : why there is no twin.
+    settling : the time constant with which its open loop comes to rest, in samples.
+    rise, onset : what `settle` and `arrival` give.
+    """
+
+    reason: str = ""
+    settling: float = 0.0
+    rise: int = 0
+    onset: float = 0.0
+
+    name = "undescribed"
+    sums_feedback = has_twin = False
+
+    def open(self, loop: Loop) -> Plant:
+        raise self._refusal()
+
+    def responses(self, loop: Loop) -> None:
+        raise self._refusal()
+
+    def filter_time(self, loop: Loop) -> float:
+        return self.settling / loop.sample_rate
+
+    def emptying_time(self, loop: Loop, alpha: float, bias: float) -> float:
+        gain = abs(self.delivered_alpha(loop, alpha))
+        return super().emptying_time(loop, gain, bias) if gain < 1 else math.inf
+
+    def cancelling_time(self, loop: Loop, alpha: float) -> None:
+        return None
+
+    def settle(self, loop: Loop) -> int:
+        return self.rise
+
+    def arrival(self, loop: Loop) -> float:
+        return self.onset
+
+    def _refusal(self) -> TwinRefusedError:
+        return TwinRefusedError(
+            f"this bench has no twin, since {self.reason}: train and predict on the bench itself"
+        )
