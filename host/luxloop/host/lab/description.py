@@ -87,7 +87,7 @@ def describe(fit: LoopFit, scales: Scales, given: Bench, *, is_fixed: bool, nois
     levels = detector_gain * fit.curve(x)
     slopes = nearest_slopes(x - muted, detector_gain * fit.curve.slope(x), levels)
     used = slopes.get(polarity) or slopes[-polarity]
-    units = _sine_units(x - muted, levels, used) or Units(used.middle, used.unit, *used[1:3])
+    units = _sine_units(x - muted, levels, used) or _plain_units(used, limit)
     phase, is_sine = -units.zero / units.drive, units.sine_misfit < _SINE
     middles = {sign: phase + slope.middle / units.drive for sign, slope in slopes.items()}
     if is_sine:
@@ -130,9 +130,9 @@ def describe(fit: LoopFit, scales: Scales, given: Bench, *, is_fixed: bool, nois
     at_rest = np.average(fit.missed(first), weights=first.weights) / units.swing
     adc_offset = float(at_rest - detector.dc_gain * level_at_rest(0))
 
-    loop_gain, dial = dial_of({run.decibels: run.gain * to_alpha for run in closed})
-    if is_fixed and closed:
-        loop_gain, dial = closed[-1].gain * to_alpha, ()
+    # With no attenuator, all runs have one gain.
+    dialled = {0.0 if is_fixed else run.decibels: run.gain * to_alpha for run in closed}
+    loop_gain, dial = dial_of(dialled)
     plant = Measured(
         rising=middles.get(1),
         falling=middles.get(-1),
@@ -155,6 +155,11 @@ def describe(fit: LoopFit, scales: Scales, given: Bench, *, is_fixed: bool, nois
     )
 
 
+def _plain_units(slope: Slope, limit: float) -> Units:
+    slope = slope.within(limit)
+    return Units(slope.middle, slope.unit, slope.level, slope.swing)
+
+
 def _sine_units(x: Floats, levels: Floats, slope: Slope) -> Units | None:
     """If the curve about ``slope`` is a sine: from its rising quadrature nearest to ``x = 0``."""
     near = np.abs(x - slope.middle) < _MOST_SPAN / 2 * slope.unit
@@ -164,7 +169,8 @@ def _sine_units(x: Floats, levels: Floats, slope: Slope) -> Units | None:
         shapes = np.column_stack([np.sin(x / radian), np.cos(x / radian), np.ones(len(x))])
         sine, cosine, middle = weights = np.linalg.lstsq(shapes, levels)[0]
         swing, zero = math.hypot(sine, cosine), -math.atan2(cosine, sine) * radian
-        return Units(zero, radian, float(middle), swing, np.std(levels - shapes @ weights) / swing)
+        missed = float(np.std(levels - shapes @ weights)) / slope.swing
+        return Units(zero, radian, float(middle), swing, missed)
 
     bounds = 0.6 * slope.unit, 4 * slope.unit
     best = fitted(float(minimize_scalar(lambda r: fitted(r).sine_misfit, bounds=bounds).x))

@@ -198,11 +198,10 @@ class LoopFit:
 
 
 def _changed(path: Response, values: Floats) -> Response:
-    """A corner that is being fitted never quite reaches DC, where it would be held."""
+    """A pole that is being fitted never quite vanishes, since it would then be held."""
+    lowest = _NUDGE ** (1 / 2) if path.low_pass else 0, 0.5
     highest = 0.9999, 1 if path.high_pass == 1 else 1 - _NUDGE
-    return Response(
-        tuple(values[:-2]), path.start, *np.clip(values[-2:], (0, 0.5), highest).tolist()
-    )
+    return Response(tuple(values[:-2]), path.start, *np.clip(values[-2:], lowest, highest).tolist())
 
 
 def _of_path(path: Response, signal: Floats, mask: np.ndarray) -> Floats:

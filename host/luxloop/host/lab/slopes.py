@@ -38,6 +38,11 @@ class Slope(NamedTuple):
     swing: float
     unit: float
 
+    def within(self, limit: float) -> "Slope":
+        """With both units shrunk, if need be, so that two units of drive stay within ``limit``."""
+        share = min(max(limit - abs(self.middle), limit / 4) / (2 * self.unit), 1)
+        return self._replace(swing=share * self.swing, unit=share * self.unit)
+
 
 class Survey(NamedTuple):
     """A slope in DAC codes, and roughly by how many samples the answer lags."""
@@ -60,7 +65,7 @@ def nearest_slopes(drives: Floats, steepness: Floats, levels: Floats) -> dict[in
             middle = float(np.interp(sign * level, sign * levels[run], drives[run]))
             unit = rise / 2 / abs(float(np.interp(middle, drives, steepness)))
             if sign not in found or abs(middle) < abs(found[sign].middle):
-                found[sign] = Slope(middle, level, rise / 2, min(unit, np.ptp(drives[run]) / 2))
+                found[sign] = Slope(middle, level, rise / 2, unit)
     return found
 
 
@@ -96,5 +101,5 @@ def _survey(recorder: Recorder, share: float, hold: int, clear: float) -> Survey
     slopes = nearest_slopes(places, steepness, cumulative_trapezoid(steepness, places, initial=0))
     if not slopes or np.abs(steepness).max() < clear * found.error / 2:
         raise NoLightError("the detector's answer is lost in its noise: check laser and fibres")
-    nearest = min(slopes.values(), key=lambda slope: abs(slope.middle))
+    nearest = min(slopes.values(), key=lambda slope: abs(slope.middle)).within(recorder.limit)
     return Survey(nearest.middle, nearest.unit, found.lag)

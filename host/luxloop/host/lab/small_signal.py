@@ -51,7 +51,10 @@ def direct_response(recording: Recording, lag: int, after: int) -> Response:
         return float(np.var(answer - design @ weights)), replace(shape, taps=weights[:-3])
 
     def best(shape: Response, pole: str, choices: list[float]) -> tuple[float, Response]:
-        return min((fit(replace(shape, **{pole: each})) for each in choices), key=lambda f: f[0])
+        """The first choice, unless another is clearly better."""
+        first, *others = (fit(replace(shape, **{pole: each})) for each in choices)
+        better = min(others, key=lambda each: each[0])
+        return better if better[0] < 0.95 * first[0] else first
 
     def around(shape: Response, before: int, after: int) -> Response:
         peak = shape.start + int(np.abs(shape.taps).argmax())
