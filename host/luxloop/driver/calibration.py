@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from luxloop.driver.calibration_plots import draw_gains, draw_model
 from luxloop.physics.bench import Bench
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
@@ -17,7 +16,6 @@ from luxloop.support.files import write_json
 from luxloop.support.outputs import OutputKind, json_of_format
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 FORMAT = "luxloop-calibration"
@@ -56,27 +54,15 @@ class Calibration:
         return (answer - self.offset) * self.scale
 
     def plot(self) -> "Figure":
-        """The static curve within the DAC's limit, and alpha against the attenuator."""
+        """The curve, the responses, and alpha against the attenuator; or the last, if no more."""
         from matplotlib.figure import Figure
 
-        bench, figure = self.bench, Figure(figsize=(9, 3.8), layout="constrained")
-        curve, gains = figure.subplots(1, 2)
-        codes = np.linspace(-bench.dac_limit_code, bench.dac_limit_code, 500)
-        levels = bench.plant.node_equation(bench).levels(
-            bench.phase + codes / bench.dac_codes_per_radian
-        )
-        curve.plot(codes, levels * bench.adc_codes_per_unit)
-        curve.set(xlabel="DAC code", ylabel="ADC code", title="Static curve, as fitted")
-        self.draw_gains(gains)
+        bench, figure = self.bench, Figure(figsize=(9, 7), layout="constrained")
+        if bench.plant.has_twin and bench.plant.responses(bench):
+            draw_model(figure.subplots(2, 2).ravel().tolist(), bench, self.gains)
+        else:
+            draw_gains(figure.subplots(), bench, self.gains)
         return figure
-
-    def draw_gains(self, axes: "Axes") -> None:
-        """Alpha against the attenuator: the measured points, and the fitted law."""
-        decibels, alphas = np.reshape(self.gains, (-1, 2)).T
-        span = np.linspace(max(min(decibels, default=0) - 1, 0), max(decibels, default=20) + 3)
-        axes.plot(decibels, alphas, "o", span, [self.bench.alpha_at(each) for each in span])
-        title = f"Gain {self.bench.loop_gain:.3g} at 0 dB"
-        axes.set(xlabel="Attenuator, dB", ylabel="Alpha", title=title)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         CALIBRATION_FILE.check(Path(path))

@@ -22,7 +22,9 @@ from luxloop.physics.loop_settings import holding
 from luxloop.spec.arrays import Codes, Floats
 from luxloop.spec.build import Build
 from luxloop.spec.errors import BoardError, InputError, LinkError, SequenceError, TooLongError
+from luxloop.spec.formats import DAC_BITS, signed_range
 from luxloop.spec.messages import Transport
+from luxloop.support.progress import track
 
 _ATTEMPTS = 4
 
@@ -169,34 +171,23 @@ class Driver(Board):
 
     def record(self, stimuli: Sequence[Stimulus], *, seed: int) -> list[Floats]:
         self.require_dac_limit()
-        answers = []
-        for index, each in enumerate(stimuli):
-            registers = holding(self.bench, each.rest) | dict(each.feedback or {})
-            registers |= {"gap": each.warm_up, "latency": each.latency}
-            # The gateware adds the offset to a 16-bit code.
-            codes = np.clip(each.codes.astype(int) - each.rest, -32768, 32767).astype(np.int16)
-            adc = self.capture(codes, registers, decibels=each.decibels, seed=seed + index)
-            answers.append(adc.astype(np.float64))
-        return answers
-
-    def capture(
-        self, codes: Codes, registers: dict[str, int], *, decibels: float, seed: int
-    ) -> Codes:
-        """Add ``codes`` to the DAC's offset, one a sample, and return the ADC's answer to each.
-
-        ``registers`` are as `loop_settings.resting` gives them.
-        """
-        self.require_dac_limit()
-        limit = {"dac_limit": min(registers["dac_limit"], self.bench.dac_limit_code)}
-        program, frames = scope_program(codes, registers | limit, self.link.build)
-        job = _Job(replace(program, decibels=decibels), [frames], seed)
-        self._check(job.program, job.sequences, 0)
-        (words,) = self._play(job)
-        return program.samples(words)[: len(codes)]
+        numbered = track(enumerate(stimuli), "Recording", len(stimuli))
+        return [self._record(stimulus, seed + index) for index, stimulus in numbered]
 
     def close(self) -> None:
         self._end_job()
         self.link.transport.close()
+
+    def _record(self, stimulus: Stimulus, seed: int) -> Floats:
+        registers = holding(self.bench, stimulus.rest) | dict(stimulus.feedback or {})
+        registers |= {"gap": stimulus.warm_up, "latency": stimulus.latency}
+        # The gateware adds its offset to a 16-bit code.
+        codes = np.clip(stimulus.codes.astype(int) - stimulus.rest, *signed_range(DAC_BITS))
+        program, frames = scope_program(codes, registers, self.link.build)
+        job = _Job(replace(program, decibels=stimulus.decibels), [frames], seed)
+        self._check(job.program, job.sequences, 0)
+        (words,) = self._play(job)
+        return program.samples(words)[: len(codes)].astype(np.float64)
 
     def _prepare(
         self,

@@ -45,12 +45,14 @@ def calibrate(as_json: bool, **options: Any) -> None:
     out = hardware.output_path(options, CALIBRATION_FILE, ".json")
     board = open_board(options["board"], **hardware.hardware(options), uncalibrated=True)
     with closing(board), show_progress():
-        result, recordings = measure(board, seed=options["seed"])
+        result, evidence = measure(board, seed=options["seed"])
 
     bench, slot = result.bench, options["samples_per_node"]
     avoid = resonance.bad_node_counts(bench, slot)
     advice = resonance.advice(bench, slot, options["nodes"])
-    alphas = [a / 10 for a in range(1, 10) if a / 10 <= abs(bench.loop_gain)]
+    plant: Any = bench.plant
+    reach = 0 if plant.is_fixed else abs(bench.loop_gain)
+    alphas = [a / 10 for a in range(1, 10) if a / 10 <= reach]
     if advice:
         note(f"Warning: {advice}")
 
@@ -60,7 +62,10 @@ def calibrate(as_json: bool, **options: Any) -> None:
             return
         derived = {
             "delay_samples": bench.delay_samples,
-            "v_pi_codes": math.pi * bench.dac_codes_per_radian,
+            "v_pi_codes": math.pi * bench.dac_codes_per_radian if plant.is_sine else None,
+            "settle": plant.settle(bench),
+            "misfit": plant.misfit,
+            "has_twin": plant.has_twin,
             "decibels": {str(alpha): bench.attenuation(alpha) for alpha in alphas},
             "bad_node_counts": avoid,
             "advice": advice,
@@ -68,26 +73,40 @@ def calibrate(as_json: bool, **options: Any) -> None:
             "files": files,
             "seconds": time.perf_counter() - started,
         }
-        print_json(bench.as_stored() | derived)
+        print_json(bench.as_stored() | {"plant": plant.name} | derived)
 
-    figure = calibration_figure(result, recordings)
+    figure = calibration_figure(result, evidence)
     hardware.save_and_report(result.save, figure, out, options["figure_format"], report)
 
 
 def _print_tables(bench: Bench, board: str, avoid: list[int], alphas: list[float]) -> None:
+    plant: Any = bench.plant
+    codes = bench.dac_codes_per_radian
+    curve = {
+        "Curve": f"not a sine; a unit of drive is {codes:.0f} DAC codes",
+        "Bias": f"DAC code {plant.mid_slope(bench) * codes:.0f}",
+        "A unit of state": f"{bench.adc_codes_per_unit:.0f} ADC codes",
+    }
+    if plant.is_sine:
+        curve = {
+            "V-pi": f"{math.pi * codes:.0f} DAC codes",
+            "Bias at code 0": f"{bench.phase:+.3f} rad from quadrature",
+            "Swing of the light": f"±{bench.adc_codes_per_unit:.0f} ADC codes",
+        }
+    verdict = "of a recording that was not fitted" if plant.has_twin else "so there is no twin"
     rows = {
         "Converter latency": f"{bench.latency} samples",
-        "V-pi": f"{math.pi * bench.dac_codes_per_radian:.0f} DAC codes",
-        "Bias at code 0": f"{bench.phase:+.3f} rad from quadrature",
-        "Swing of the light": f"±{bench.adc_codes_per_unit:.0f} ADC codes",
-        "Loop gain at 0 dB": f"{bench.loop_gain:+.3f}",
+        "A step rises in": f"{plant.settle(bench)} samples",
+        **curve,
+        "Loop gain, fixed" if plant.is_fixed else "Loop gain at 0 dB": f"{bench.loop_gain:+.3f}",
         "Delay": f"{bench.delay_samples:.2f} samples, {1e6 * bench.delay:.4f} µs",
         "Coupling corner": f"{bench.coupling / 1e3:.4g} kHz" if bench.coupling else "DC",
         "State noise": f"{bench.noise:.2g} rms",
+        "Misfit beyond the noise": f"{plant.misfit:.1%}, {verdict}",
         "Nodes a layer to avoid": ", ".join(map(str, avoid)) or "none",
     }
     print_table((f"Measured on {board}", ""), rows.items())
-    click.echo()
-    print_table(
-        ("Alpha", *map(str, alphas)), [("dB", *(f"{bench.attenuation(a):.2f}" for a in alphas))]
-    )
+    if alphas:
+        click.echo()
+        decibels = (f"{bench.attenuation(alpha):.2f}" for alpha in alphas)
+        print_table(("Alpha", *map(str, alphas)), [("dB", *decibels)])

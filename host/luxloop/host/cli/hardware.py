@@ -12,7 +12,7 @@ import click
 
 from luxloop.host.cli.output import status
 from luxloop.spec.errors import InputError
-from luxloop.support.outputs import OutputKind
+from luxloop.support.outputs import OutputKind, keeping_results
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -86,10 +86,9 @@ def save_and_report(
     from luxloop.host.figures import save_figure
 
     files = []
-    try:
+    with keeping_results():
         save(out)
         files.append(str(out))
         files.append(str(save_figure(out.with_suffix(f".{figure_format}"), figure)))
-    finally:
-        report(files)
-        status(*(f"Wrote {name}" for name in files))
+    report(files)
+    status(*(f"Wrote {name}" for name in files))

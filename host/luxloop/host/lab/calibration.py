@@ -140,7 +140,7 @@ class _Fitting:
         return describe(fit, self.scales, self.given, is_fixed=is_fixed, noise=self.look.noise)
 
     def _runs(self, fit: LoopFit, alphas: Sequence[float], *, held_out: bool = False) -> list[Run]:
-        """The loop at each of ``alphas`` that it can give; then, after a silence, the last again."""
+        """The loop at each of ``alphas`` that it can give; then, after silence, the last again."""
         bench, known = self._describe(fit), fit.runs[-1]
         count, settings = max(FITTED, 3 * bench.whole_delay), _settings(bench, alphas)
         stimuli = [self._stimulus(bench, at, self.recorder.usual(count)) for at in settings]
@@ -187,7 +187,7 @@ class _Fitting:
         return replace(bench, plant=replace(plant, fitted=fitted, misfit=share))
 
     def _with_own_answers(self, fit: LoopFit, bench: Bench) -> Bench:
-        """With its answers to the drift probe, and the share of an echo that survives cancelling."""
+        """With its answers to the drift probe, and the share of an echo that cancelling leaves."""
         stimuli, settings, build = (
             [],
             _settings(bench, _PROBED_ALPHAS),

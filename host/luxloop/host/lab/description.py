@@ -42,7 +42,7 @@ class Units(NamedTuple):
 
 
 def measured_bench(given: Bench, plant: Calibrated, **values: Any) -> Bench:
-    """From ``latency`` and ``delay`` in samples, codes for each unit, and any other `Bench` value."""
+    """From ``latency`` and ``delay`` in samples, the codes of each unit, and other values."""
     if (latency := values["latency"]) >= 1 << LATENCY_BITS:
         raise BoardError(
             f"the answer comes after {latency} samples, and the gateware waits for at most "
@@ -139,7 +139,7 @@ def describe(fit: LoopFit, scales: Scales, given: Bench, *, is_fixed: bool, nois
         dial=dial,
         is_fixed=is_fixed,
         fitted=Responses(drive, feedback, detector, curve, echo_offset, adc_offset),
-        is_sine=is_sine,
+        is_sine=bool(is_sine),
     )
     return measured_bench(
         given,

@@ -10,13 +10,14 @@ from luxloop.host.lab.recorder import Recorder, Recording, state_rms
 from luxloop.host.lab.slopes import survey
 from luxloop.host.lab.small_signal import AFTER, NEAR, Echo, direct_response, find_echo
 from luxloop.physics import step_response
+from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import BoardError
 
 SILENCE, FITTED = 4096, 8192  # samples
 # The attenuator's first setting, and those that follow if the loop is unstable or has no echo.
-_FIRST_DECIBELS, _WEAKER, _STRONGER = 20.0, (35.0, 50.0), (3.0,)
-# Reflections come sooner than this, in samples.
-_SURELY_ECHO = 40
+_FIRST_DECIBELS, _WEAKER, _STRONGER = 20.0, (35.0, 50.0), (10.0, 0.0)
+# In samples. Reflections come sooner than the first.
+_SURELY_ECHO, _SHORTEST_DELAY = 40, 4
 _FAINTEST_FIXED_ECHO = 0.03
 # A board with no ADC codes of its own gets this many for the rms of its answer to a usual drive.
 _VIRTUAL_RMS = 1200
@@ -59,9 +60,10 @@ class FirstLook:
 
         self.decibels: float | None = None
         self.direct = direct_response(self.small, lag, AFTER if weak else NEAR)
-        self.echo = self._echo_while_shut(_SURELY_ECHO if weak else NEAR)
+        echo = self._echo_in(self.small, None, _SURELY_ECHO if weak else NEAR)
+        self.echo = echo if echo and abs(echo.gain) > _FAINTEST_FIXED_ECHO else None
         self.after = AFTER
-        if weak and not (self.echo and self._is_unchanged(weak[0])):
+        if weak and (not self.echo or self._echo_in(weak[0], self.small.answer, NEAR)):
             self.decibels, self.echo = self._echo_through_attenuator(weak[0])
         elif self.echo:
             self.after = min(round(self.echo.delay) - 4, AFTER)
@@ -76,29 +78,27 @@ class FirstLook:
         varies = state_rms((first - second)[SILENCE // 4 :]) ** 2 - 2 * self.noise**2
         return self.decibels is None or varies < (0.2 * state_rms(first)) ** 2
 
-    def _echo_while_shut(self, shortest: int) -> Echo | None:
-        heard = self.direct.apply(self.small.drive)
-        echo = find_echo(self.direct, heard, self.small.answer - heard, shortest)
-        return echo if echo and abs(echo.gain) > _FAINTEST_FIXED_ECHO else None
-
-    def _is_unchanged(self, weak: Recording) -> bool:
-        shut = self.small.answer
-        return find_echo(self.direct, shut, weak.answer - shut, NEAR) is None
+    def _echo_in(self, recording: Recording, usual: Floats | None, shortest: int) -> Echo | None:
+        """In what ``recording`` has beyond the ``usual`` answer; by default, the direct one."""
+        heard = self.direct.apply(recording.drive)
+        extra = recording.answer - (heard if usual is None else usual)
+        return find_echo(self.direct, heard, extra, shortest)
 
     def _echo_through_attenuator(self, weak: Recording) -> tuple[float, Echo]:
         shut, weaker, stronger = self.small.answer, list(_WEAKER), list(_STRONGER)
         while True:
-            extra, decibels = weak.answer - shut, weak.stimulus.decibels
-            is_strong = state_rms(extra) > 0.6 * state_rms(shut) + 2 * self.noise
-            echo = find_echo(self.direct, shut, extra, 4)
-            if echo and not (is_strong and weaker):
+            decibels, echo = weak.stimulus.decibels, self._echo_in(weak, shut, _SHORTEST_DELAY)
+            is_strong = state_rms(weak.answer - shut) > 0.6 * state_rms(shut) + 2 * self.noise
+            left = weaker * (decibels >= _FIRST_DECIBELS) if is_strong else stronger
+            if echo and not (is_strong and left):
                 return decibels, echo
-            if not (left := weaker if is_strong else stronger):
+            if not left:
                 raise BoardError(
-                    f"even at {decibels:g} dB the bench answers the same drive differently each "
-                    "time: its bias drifts too fast, or the attenuator leaves it unstable"
+                    f"at {decibels:g} dB the bench answers the same drive differently each time, "
+                    "yet shows no echo: its bias drifts too fast, or it is unstable"
                     if is_strong
                     else f"no echo comes back within {len(shut) // 2:,} samples, even at "
                     f"{decibels:g} dB: check the fibre, and the attenuator"
                 )
-            (weak,) = self.recorder.record([weak.stimulus._replace(decibels=left.pop(0))])
+            decibels = (weaker if is_strong else stronger).pop(0)
+            (weak,) = self.recorder.record([weak.stimulus._replace(decibels=decibels)])

@@ -1,44 +1,53 @@
 """The picture of a calibration, with the recordings behind it."""
 
-import math
-
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from luxloop.driver.calibration import Calibration
-from luxloop.driver.probe import through_detector
-from luxloop.host.lab.calibration import Recording
+from luxloop.driver.calibration_plots import draw_gains, draw_model, draw_step
+from luxloop.host.lab.calibration import Evidence
+from luxloop.physics.bench import Bench
+
+_SHOWN = 400  # samples
 
 
-def calibration_figure(calibration: Calibration, recordings: list[Recording]) -> Figure:
-    bench, opened, closed = calibration.bench, recordings[0], recordings[-1]
-    figure = Figure(figsize=(11, 7.5), layout="constrained")
-    figure.suptitle(f"Calibration ({calibration.provenance['board']})")
-    (curve, steps), (echoes, law) = figure.subplots(2, 2)
-    latency, half = bench.latency, len(opened.dac) // 2
+def calibration_figure(calibration: Calibration, evidence: Evidence) -> Figure:
+    """Responses, curve and residual; or, for a poor fit, what was measured without a model."""
+    bench, title = calibration.bench, f"Calibration ({calibration.provenance['board']})"
+    if evidence.held_out is None:
+        figure = Figure(figsize=(13, 4), layout="constrained")
+        figure.suptitle(f"{title}: no twin")
+        step, memory, gains = figure.subplots(1, 3)
+        draw_step(step, evidence.direct, bench.latency - 1)
+        _draw_ring_downs(memory, evidence, bench)
+        draw_gains(gains, bench, calibration.gains)
+        return figure
 
-    codes, seen = opened.dac[half - 3000 : half], opened.adc[half - 3000 + latency : half + latency]
-    grid = np.linspace(codes.min(), codes.max(), 500)
-    light = opened.model.swing * np.sin(opened.model.phase + opened.model.turn * grid)
-    curve.plot(codes, seen - seen.mean(), ".", ms=2, label="Measured")
-    curve.plot(grid, light - light.mean(), label="Fitted")
-    curve.set(xlabel="DAC code", ylabel="ADC code", title=f"Modulator, {latency} samples later")
-    curve.legend(loc="upper right")
-
-    shown = slice(half, half + 2048)
-    swing = opened.model.swing * np.sin(opened.model.phase + opened.model.turn * opened.dac)
-    time = 1e6 * np.arange(len(swing[shown])) / bench.sample_rate
-    steps.plot(time, opened.adc[latency:][shown])
-    steps.plot(time, through_detector(swing, bench)[shown], "--")
-    corner = "DC coupled" if bench.coupling is None else f"corner {bench.coupling / 1e3:.4g} kHz"
-    steps.set(xlabel="Time, µs", ylabel="ADC code", title=f"Steps: {corner}")
-
-    drive, answer = (each - each.mean() for each in (closed.dac, closed.adc))
-    response = np.fft.irfft(np.fft.rfft(answer) * np.fft.rfft(drive).conj())[latency:]
-    count = min(math.ceil(3.3 * bench.delay_samples), len(response))
-    echoes.plot(response[:count] / np.abs(response).max(), linewidth=0.8)
-    title = f"Echoes at {closed.decibels:g} dB: every {bench.delay_samples:.2f} samples"
-    echoes.set(xlabel="Samples", ylabel="Impulse response", title=title)
-
-    calibration.draw_gains(law)
+    figure = Figure(figsize=(13, 7.5), layout="constrained")
+    figure.suptitle(title)
+    *model, trace, residual = figure.subplots(2, 3).ravel()
+    draw_model(model, bench, calibration.gains)
+    answer, expected = evidence.held_out
+    shown = slice(middle := len(answer) // 2, middle + _SHOWN)
+    trace.plot(answer[shown], ".", ms=3, label="Bench")
+    trace.plot(expected[shown], linewidth=0.8, label="Model")
+    trace.set(xlabel="Samples", ylabel="State", title="Closed loop, not fitted")
+    trace.legend(loc="upper right")
+    residual.plot(expected, answer - expected, ".", ms=1)
+    reach = max(0.25 * float(answer.std()), float(np.abs(answer - expected).max()))
+    misfit = f"Residual: {getattr(bench.plant, 'misfit', 0):.1%} beyond the noise"
+    residual.set(xlabel="Model", ylabel="Bench less model", ylim=(-reach, reach), title=misfit)
     return figure
+
+
+def _draw_ring_downs(axes: Axes, evidence: Evidence, bench: Bench) -> None:
+    width = max(round(bench.delay_samples), 64)
+    for each in evidence.ring_downs:
+        windows = each.answer[: len(each.answer) // width * width].reshape(-1, width)
+        trips = np.arange(len(windows)) * width / bench.delay_samples
+        sizes = np.maximum(windows.std(axis=1), 0.1) / bench.adc_codes_per_unit
+        axes.semilogy(trips, sizes, label=f"{each.stimulus.decibels:g} dB")
+    axes.set(xlabel="Round trips", ylabel="State, rms", title="After a burst")
+    if evidence.ring_downs:
+        axes.legend(loc="upper right")

@@ -10,15 +10,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from luxloop.boards.opening import Board
-from luxloop.driver.driver import Driver
+from luxloop.driver.board import Board, Stimulus
 from luxloop.physics.loop_settings import digital_feedback, resting
 from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError, LimitError
 from luxloop.spec.formats import DAC_BITS, signed_range
 from luxloop.support.outputs import OutputKind, npz_with
-from luxloop.support.progress import track
 from luxloop.tables.trace import read_trace
 
 FORMAT_VERSION = 1
@@ -91,7 +89,7 @@ def scope(
 
     The loop first runs for ``warm_up`` round trips at ``bias``. Nothing is cancelled.
     """
-    if not isinstance(board, Driver):
+    if board.bench is None or not board.longest_recording:
         raise InputError(f"the {board.name} board has no converters to record: use the twin")
     board.require_dac_limit()
     bench, radians = board.bench, np.asarray(drive, np.float64)
@@ -101,20 +99,31 @@ def scope(
     if np.abs(codes).max() > signed_range(DAC_BITS)[1]:
         most = signed_range(DAC_BITS)[1] / bench.dac_codes_per_radian
         raise LimitError(f"the DAC spans ±{most:.2f} rad, not ±{np.abs(radians).max():.3g}")
+    if len(codes) > board.longest_recording:
+        raise LimitError(
+            f"the {board.name} board records at most {board.longest_recording:,} samples, "
+            f"not {len(codes):,}"
+        )
     alphas = [finite_number("alpha", each) for each in np.ravel(alpha).tolist()]
     decibels = [bench.attenuation(each if bench.loop_gain else 0) for each in alphas]
     # Even with no warm-up, the step from mute to the bias must die away.
     settling = bench.emptying_time(0, finite_number("bias", bias))
     rest = max(whole_number("warm_up", warm_up, least=0) * bench.delay, settling)
-    rows = []
-    for each, setting in track(zip(alphas, decibels, strict=True), "Recording", len(alphas)):
+    stimuli, signs = [], []
+    for each, setting in zip(alphas, decibels, strict=True):
         sign, registers = resting(bench, bias, each)
-        if not bench.loop_gain:
-            registers |= digital_feedback(bench, board.link.build, sign, [each], outside=each)
-        registers["gap"] = math.ceil(rest * bench.sample_rate)
-        adc = board.capture(codes.astype(np.int16), registers, decibels=setting, seed=seed)
-        rows.append(adc * (sign / bench.adc_codes_per_unit))
-    return Trace(board.name, bench.sample_rate, bias, radians, np.array(alphas), np.array(rows))
+        feedback, offset = None, registers["offset"]
+        if not bench.loop_gain and each:
+            if board.gateware is None:
+                raise InputError(f"the {board.name} board has no digital feedback")
+            feedback = digital_feedback(bench, board.gateware, sign, [each], outside=each)
+        played = np.clip(codes + offset, *signed_range(DAC_BITS)).astype(np.int16)
+        warm = math.ceil(rest * bench.sample_rate)
+        stimuli.append(Stimulus(played, setting, offset, warm, bench.latency, feedback))
+        signs.append([sign])
+    answers = np.array(list(map(board.to_codes, board.record(stimuli, seed=seed))))
+    detector = answers * signs / bench.adc_codes_per_unit
+    return Trace(board.name, bench.sample_rate, bias, radians, np.array(alphas), detector)
 
 
 def shaped(shape: str, samples: int, period: int) -> Floats:

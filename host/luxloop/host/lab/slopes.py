@@ -39,8 +39,8 @@ class Slope(NamedTuple):
     unit: float
 
     def within(self, limit: float) -> "Slope":
-        """With both units shrunk, if need be, so that two units of drive stay within ``limit``."""
-        share = min(max(limit - abs(self.middle), limit / 4) / (2 * self.unit), 1)
+        """With both units shrunk, if need be, so that three units of drive are within ``limit``."""
+        share = min(max(limit - abs(self.middle), limit / 4) / (3 * self.unit), 1)
         return self._replace(swing=share * self.swing, unit=share * self.unit)
 
 

@@ -1,6 +1,9 @@
 """A reservoir, and where it runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from sklearn.base import clone
 
 from luxloop.boards.opening import Board, board_name, capabilities, find_kind, known_bench
 from luxloop.driver.board import Capabilities
@@ -8,6 +11,7 @@ from luxloop.driver.calibration import Calibration
 from luxloop.host.learning.reservoirs import Reservoir
 from luxloop.physics.bench import PLANTS, Bench
 from luxloop.physics.plant import PlantModel
+from luxloop.physics.plants.measured import Measured, Undescribed
 from luxloop.spec.errors import InputError
 
 
@@ -31,8 +35,10 @@ class Setup:
 
     @property
     def plant(self) -> PlantModel:
-        """What is between the converters, whatever a calibration took it for."""
+        """What was measured; or else what is between the converters."""
         known = self.known_bench or Bench()
+        if known.plant.is_measured:
+            return known.plant
         if isinstance(self.board, str):
             return (self.bench or known).plant
         return self.board.plant or known.plant
@@ -45,6 +51,16 @@ class Setup:
             return False
         return bench.coupling is None and "coupling" not in bench.plant.unused
 
+    def with_settling(self) -> Self:
+        """If ``settle`` is unset: up to half of a slot is dropped, as far as a step needs that."""
+        reservoir: Any = self.reservoir
+        slot, bench = getattr(reservoir, "samples_per_node", None), self.known_bench
+        if bench is None or not isinstance(slot, int) or reservoir.settle is not None:
+            return self
+        if (settle := min(bench.plant.settle(bench), slot // 2)) <= slot // 4:
+            return self
+        return replace(self, reservoir=clone(reservoir).set_params(settle=settle))
+
     def check_trained_on(self, board: str, plant: str | None) -> None:
         """Refuse a model from that board and plant if its readout could not read these states.
 
@@ -56,7 +72,9 @@ class Setup:
                 f"a model trained on the {board} board cannot run on the {here} board, "
                 "whose states differ: train it again there"
             )
-        if plant not in (None, self.plant.name):
+        # A measured plant has no name of its own, so the outputs must decide.
+        is_named = not self.plant.is_measured and plant not in (Measured.name, Undescribed.name)
+        if is_named and plant not in (None, self.plant.name):
             how = "choose it in the bench"
             if plant not in PLANTS:
                 how = "in Python, load the model with board=open_board('twin', plant=...)"

@@ -23,6 +23,7 @@ class Calibrated(PlantModel):
     rising, falling : the middle of the nearest slope of each sign, as a phase; None for none.
     dial : pairs of a setting of the attenuator, and the decibels that it then gives in excess.
     is_fixed : whether nothing can change the feedback, so that it is always the loop's gain.
+    is_sine : whether the curve is one, so that ``v_pi`` and ``phase`` are a modulator's.
     misfit : the share of a recording, which was not fitted, that the model missed; noise aside.
     """
 
@@ -30,6 +31,7 @@ class Calibrated(PlantModel):
     falling: float | None = None
     dial: Pairs = field(default=(), repr=False)
     is_fixed: bool = False
+    is_sine: bool = False
     misfit: float = 0.0
 
     nominal: ClassVar[Mapping[str, float | None]] = {"extinction": None, "bandwidth": None}
@@ -73,12 +75,10 @@ class Measured(Calibrated, Filtered):
 
     Attributes
     ----------
-    is_sine : whether the curve is one, so that the bench's ``v_pi`` and ``phase`` are a modulator's.
     probes : at some settings of the attenuator, the ADC's answer to the drift probe.
     """
 
     fitted: Responses = field(default=None, repr=False)  # type: ignore[assignment]
-    is_sine: bool = False
     probes: tuple[tuple[float, tuple[int, ...]], ...] = field(default=(), repr=False, hash=False)
 
     name = "measured"

@@ -1,0 +1,55 @@
+"""Draws what a calibration holds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from luxloop.physics.bench import Bench
+from luxloop.physics.dial import Pairs
+from luxloop.physics.responses import FREQUENCIES, Response
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_STEP_SAMPLES = 64
+
+
+def draw_model(axes: Sequence[Axes], bench: Bench, gains: Pairs) -> None:
+    """On four axes: the curve, the responses in frequency, the step, and the attenuator."""
+    curve, spectra, step, dial = axes
+    responses = bench.plant.responses(bench)
+    assert responses is not None
+    scale, limit = bench.dac_codes_per_radian, bench.dac_limit_code
+    reach = (np.array([responses.curve.first, responses.curve.last]) - bench.phase) * scale
+    codes = np.linspace(*np.clip(reach, -limit, limit), 1000)
+    curve.plot(codes, responses.curve(bench.phase + codes / scale) * bench.adc_codes_per_unit)
+    curve.axvline(bench.plant.operating_point(bench, 0.0, 0.0)[1] * scale, color="C1", ls=":")
+    curve.set(xlabel="DAC code", ylabel="ADC codes", title="Static curve, and the bias")
+
+    shown = FREQUENCIES[FREQUENCIES > 1e-5]
+    for name, path in zip(("Drive", "Feedback", "Detector"), responses.paths, strict=True):
+        decibels = 20 * np.log10(np.abs(path.spectrum(shown)) + 1e-9)
+        spectra.semilogx(shown * bench.sample_rate, decibels, label=name)
+    spectra.set(xlabel="Frequency, Hz", ylabel="Gain, dB", ylim=(-40, 12), title="Responses")
+    spectra.legend(loc="lower center")
+    draw_step(step, responses.direct, 0)
+    draw_gains(dial, bench, gains)
+
+
+def draw_step(axes: Axes, direct: Response, zero: int) -> None:
+    """The open loop's answer to a small step, with the lag ``zero`` at the origin."""
+    count = _STEP_SAMPLES + min(round(4 / (1 - direct.low_pass)), 4096)
+    step = direct.through_poles(np.cumsum(np.pad(direct.taps, (0, count))))[:count]
+    axes.plot(np.arange(count) + direct.start - zero, step / max(step, key=abs), ".-")
+    axes.set(xlabel="Samples past the latency", ylabel="Share of the peak", title="Step response")
+
+
+def draw_gains(axes: Axes, bench: Bench, gains: Pairs) -> None:
+    """Alpha against the attenuator: the measured points, and the law through them."""
+    decibels, alphas = np.reshape(gains, (-1, 2)).T
+    span = np.linspace(max(min(decibels, default=0) - 1, 0), max(decibels, default=20) + 3)
+    axes.plot(decibels, alphas, "o", span, [bench.alpha_at(each) for each in span])
+    axes.set(xlabel="Attenuator, dB", ylabel="Alpha", title=f"Gain {bench.loop_gain:.3g} at 0 dB")
