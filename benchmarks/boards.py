@@ -4,6 +4,8 @@ They run through the driver, with every effect of the bench on: `vowels` at 6 x 
 size of spoken digits at 6 x 100.
 """
 
+import os
+import time
 from functools import partial
 
 import numpy as np
@@ -60,6 +62,8 @@ def main() -> None:
         "twin, 6 x 50": partial(job, twin, "samples", 50, vowels),
         "its physics alone": physics_alone,
     }
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, cores[:1])
     rates = {name: count / seconds for name, (seconds, count) in race(rivals).items()}
     for name, rate in rates.items():
         print(
@@ -69,6 +73,18 @@ def main() -> None:
         )
     seconds, cycles = race({"rtl": partial(job, rtl, "cycles", 50, vowels[:10])}, rounds=2)["rtl"]
     print(f"{'rtl':18}{cycles / seconds / 1e6:7.2f} million cycles a second")
+
+    clock = {1: [], len(cores): []}
+    for _ in range(5):
+        for count, times in clock.items():
+            os.sched_setaffinity(0, cores[:count])
+            started = time.perf_counter()
+            job(twin, "samples", 100, 10 * words)
+            times.append(time.perf_counter() - started)
+    one, every = min(clock[1]), min(clock[len(cores)])
+    print(
+        f"3,000 words: {one:.2f} s on one core, and {one / every:.2f} times as fast on {len(cores)}"
+    )
 
 
 if __name__ == "__main__":

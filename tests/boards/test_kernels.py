@@ -22,7 +22,7 @@ def test_sums_of_products_are_exact(frames, width, nodes):
     operands, mask = signed(random, 16, (frames, width)), signed(random, 16, (nodes, 256))
     operands[0], mask[0] = 32767, -32768
     found = products.sum_products(operands.astype("i2"), products.tiled([mask])[0], nodes)
-    np.testing.assert_array_equal(found, (operands @ mask[:, :width].T).ravel())
+    np.testing.assert_array_equal(found, ((operands @ mask[:, :width].T).ravel() + 2**13) >> 14)
 
 
 def test_the_drive_follows_its_formula():
@@ -31,7 +31,7 @@ def test_the_drive_follows_its_formula():
         totals = signed(random, 38, 500) >> random.integers(0, 38, 500)
         gain, offset = int(signed(random, 18)), int(signed(random, 16))
         exact = offset + (((((totals + 2**13) >> 14) * gain >> shift) + 1) >> 1)
-        codes, clipped = arithmetic.drive(totals.astype(float), gain, shift, offset)
+        codes, clipped = arithmetic.drive(arithmetic.narrowed(totals), gain, shift, offset)
         np.testing.assert_array_equal(codes, exact.clip(-32768, 32767))
         assert clipped == np.count_nonzero(codes != exact)
 

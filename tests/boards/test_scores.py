@@ -7,6 +7,7 @@ from luxloop.boards.opening import open_twin
 from luxloop.host import DelayReservoir, ReservoirClassifier, load_dataset, open_board
 from luxloop.host.learning.readouts import as_readout
 from luxloop.host.learning.ridge import RidgeFit
+from luxloop.sim.twin.board import Twin
 from support import (
     QUICK_BENCH,
     random_cells,
@@ -61,6 +62,7 @@ def test_tied_classes_go_to_the_first(open_rtl):
 
 
 def test_predict_takes_no_states_from_the_board_unless_there_are_too_many_classes(monkeypatch):
+    monkeypatch.delattr(Twin, "run_pieces")  # so that its replies can be measured
     x, y = tones(68)
     for labels, replies in ((y, 128), ([n // 2 for n in range(68)], None)):
         board = open_twin()

@@ -87,7 +87,9 @@ def test_gain_rounds_and_saturates_as_the_twin_does(gain, shift, offset):
 
     simulate(block, testbench)
     codes, clipped = zip(*seen[block.latency :], strict=True)
-    expected, count = arithmetic.drive(np.array(totals, float), gain, shift, offset)
+    expected, count = arithmetic.drive(
+        arithmetic.narrowed(np.array(totals, float)), gain, shift, offset
+    )
     assert (list(codes), sum(clipped)) == (expected.tolist(), count)
 
     factor = Fraction(gain, 2 ** (15 + shift))
@@ -97,7 +99,7 @@ def test_gain_rounds_and_saturates_as_the_twin_does(gain, shift, offset):
 
 
 def test_ties_round_upward():
-    codes, _ = arithmetic.drive(np.array([1, -1, 3, -3]) * 16384.0, 1, 0, 0)
+    codes, _ = arithmetic.drive(np.array([1, -1, 3, -3], "i4"), 1, 0, 0)
     assert codes.tolist() == [1, 0, 2, -1]
 
 

@@ -3,7 +3,7 @@
 import secrets
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from luxloop.driver.link import BoardFaultError, Link, Reply
 from luxloop.driver.program import Program
 from luxloop.spec.errors import BoardError, BoardResetError, LinkError
 from luxloop.spec.messages import Fault, Kind, pack_vectors
+from luxloop.spec.registers import PlantKind
 
 # NOT_RUNNING with no fault behind it comes of a STOP that was repeated on the link.
 _LINK_FAULTS = {
@@ -20,17 +21,25 @@ _LINK_FAULTS = {
 }
 # Sequences that are encoded together, which is far quicker than one by one if they are short.
 _GROUP = 16
+# In samples. A simulated bench runs the start of a job unbroken. If its plant can `skip_to` a later
+# time, each further piece starts from rest, so that the twin can run several at once.
+_UNBROKEN, _PIECE = 1 << 25, 1 << 22
+
+# Some sequences, and the sample at which they start from rest; None if they follow the last.
+_Piece = tuple[Sequence[Any], int | None]
 
 
 class Player:
     def __init__(self, link: Link) -> None:
         self.link = link
         self._session_id: int | None = None
-        self._repeats = 0
+        self._repeats = self._elapsed = 0
+        self._written: dict[str, int] = {}
 
     def begin(self) -> None:
         """Stop the board, and mark it so that a reset will show."""
         link, self._session_id, session_id = self.link, None, 1 + secrets.randbelow(1 << 30)
+        self._elapsed, self._written = 0, {}
         link.stop()
         link.check_gateware()
         link.write("session_id", session_id)
@@ -55,6 +64,47 @@ class Player:
         self, program: Program, sequences: Sequence[Any], first_layer: int
     ) -> Iterator[tuple[Any, Clipping]]:
         """The state words or the scores of each sequence, and what clipped in its run."""
+        simulation: Any = self.link.transport
+        if program.settings["plant"] != PlantKind.LOOP or not hasattr(simulation, "skip_to"):
+            yield from self._exchange(program, sequences, first_layer)
+            return
+        pieces = self._cut(program, sequences, first_layer, hasattr(simulation.plant, "skip_to"))
+        if hasattr(simulation, "run_pieces"):
+            self._start(program)
+            yield from _on_twin(simulation, program, pieces, first_layer)
+        else:
+            # Each start plays an empty pass, so those that follow on need to go as one.
+            unbroken = sum(len(part) for part, start in pieces if start is None)
+            yield from self._exchange(program, sequences[:unbroken], first_layer)
+            for part, start in pieces:
+                if start is not None:
+                    self._skip_to(start)
+                    yield from self._exchange(program, part, first_layer)
+        if pieces[-1][1] is not None:
+            self._skip_to(self._elapsed)
+
+    def _cut(
+        self, program: Program, sequences: Sequence[Any], first_layer: int, can_skip: bool
+    ) -> list[_Piece]:
+        settings, frames = program.settings, np.array([len(each) for each in sequences], np.int64)
+        idle = settings["latency"] + settings["gap"]
+        passes = frames * settings["nodes"] * settings["samples_per_node"] + idle
+        lengths = (len(program.masks) - first_layer) * passes
+        starts = self._elapsed + np.cumsum(lengths) - lengths
+        self._elapsed += int(lengths.sum()) + idle + settings["feedback_delay"]
+        firsts = [0, *(np.flatnonzero(np.diff(starts // _PIECE)) + 1).tolist()]
+        return [
+            (sequences[a:b], int(starts[a]) if can_skip and a and starts[a] >= _UNBROKEN else None)
+            for a, b in pairwise([*firsts, len(sequences)])
+        ]
+
+    def _skip_to(self, sample: int) -> None:
+        self.link.stop()
+        self.link.transport.skip_to(sample)  # type: ignore[attr-defined]
+
+    def _exchange(
+        self, program: Program, sequences: Sequence[Any], first_layer: int
+    ) -> Iterator[tuple[Any, Clipping]]:
         link, waiting = self.link, _payloads(program, sequences, first_layer)
         self._start(program)
         layers, nodes = len(program.masks) - first_layer, program.settings["nodes"]
@@ -80,7 +130,9 @@ class Player:
         link = self.link
         link.request(Kind.STOP)
         for name, value in program.settings.items():
-            link.write(name, value)
+            if self._written.get(name) != value:
+                link.write(name, value)
+                self._written[name] = value
         for layer, mask in enumerate(program.masks):
             link.request(Kind.MASK, layer, pack_vectors(mask))
         if program.readout is not None:
@@ -93,6 +145,25 @@ class Player:
             self.link.check_gateware()
             if self.link.read("session_id") != self._session_id:
                 raise BoardResetError("the board was reset in the course of the job")
+
+
+def _on_twin(
+    twin: Any, program: Program, pieces: list[_Piece], layer: int
+) -> Iterator[tuple[Any, Clipping]]:
+    """As `Player._exchange`, with the twin's core called directly."""
+    per_frame, clipped = (len(program.masks) - layer) * program.settings["nodes"], deque[int]()
+
+    def encoded(part: Sequence[Any], start: int | None) -> tuple[Any, ...]:
+        codes, any_clipped = program.encode(np.concatenate(part), layer)
+        clipped.extend(any_clipped and program.encode(frames, layer)[1] for frames in part)
+        return start, codes, np.cumsum([0, *map(len, part)])
+
+    played = twin.run_pieces(starmap(encoded, pieces), layer)
+    for (results, counts, _), (part, _) in zip(played, pieces, strict=True):
+        for result, (dac, adc, limited), frames in zip(results, counts.tolist(), part, strict=True):
+            if program.readout is not None:
+                result = program.readout.decode(*result, len(frames))
+            yield result, Clipping(clipped.popleft(), dac, adc, per_frame * len(frames), limited)
 
 
 def _payloads(

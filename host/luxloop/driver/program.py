@@ -50,9 +50,7 @@ class Program:
         return codes.astype(np.int16), int(np.count_nonzero(codes != exact))
 
     def decode(self, codes: Codes) -> Floats:
-        states = codes.astype(np.float64)
-        states /= self.state_codes_per_unit
-        return states
+        return np.divide(codes, self.state_codes_per_unit, dtype=np.float64)
 
     def samples(self, words: Codes) -> Codes:
         """The ADC codes behind the state words of a scope program."""

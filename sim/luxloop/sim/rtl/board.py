@@ -143,6 +143,11 @@ class Rtl:
         if self._port is not None:
             self._port.chip.restart(seed)
 
+    def skip_to(self, sample: int) -> None:
+        """Put the bench at rest, at a later time. The board must be stopped."""
+        self.plant.skip_to(sample)  # type: ignore[attr-defined]
+        self._adc[:] = self._shared.block_filled = 0
+
     def write(self, data: bytes) -> None:
         words = data if self._shared.bit_cycles else whole_words(data)
         self._library.board_write(self._open_handle(), words, len(words))

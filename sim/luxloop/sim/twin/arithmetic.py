@@ -24,19 +24,23 @@ def multiply(operands: NDArray[Any], mask: NDArray[Any]) -> NDArray[np.float64]:
     return np.asarray(operands, np.float64) @ np.asarray(mask, np.float64).T
 
 
+def narrowed(totals: NDArray[Any]) -> NDArray[np.int32]:
+    """Sums as the gain stage takes them, in one row."""
+    return np.asarray(np.floor(totals / (1 << _SUM_SHIFT) + 0.5), np.int32).ravel()
+
+
 @njit(cache=True, nogil=True)
 def drive(
-    totals: NDArray[Any], gain: int, shift: int, offset: int, bits: int = formats.DAC_BITS
+    narrow: NDArray[np.int32], gain: int, shift: int, offset: int, bits: int = formats.DAC_BITS
 ) -> tuple[Codes, int]:
-    """The DAC code or the pixel for each sum, and how many of them saturated."""
+    """The DAC code or the pixel for each narrowed sum, and how many of them saturated."""
     use_widest_vectors()
     # Doubles hold every step exactly, and unlike 64-bit integers they vectorise.
     high, factor = float((1 << (bits - 1)) - 1), gain / (2 << shift)
-    codes = np.empty(len(totals), np.int16)
+    codes = np.empty(len(narrow), np.int16)
     clipped = 0
-    for n in range(len(totals)):
-        narrow = np.floor(totals[n] / (1 << _SUM_SHIFT) + 0.5)
-        exact = offset + np.floor(narrow * factor + 0.5)
+    for n in range(len(narrow)):
+        exact = offset + np.floor(narrow[n] * factor + 0.5)
         code = min(max(exact, -high - 1), high)
         codes[n] = np.int32(code)
         clipped += code != exact
@@ -68,8 +72,6 @@ def add_feedback(dac: Codes, adc: Codes, tap0: int, tap1: int, gain: int, limit:
     ``adc`` are the ADC's samples, from the older one that the first code's echo is made of.
     """
     use_widest_vectors()
-    if gain == 0 and not _reaches(dac, -limit, limit):
-        return 0
     limited, high = np.int32(0), np.int32(limit)
     # The echo times the whole gain would not fit in 32 bits.
     coarse, fine = gain >> 8, gain & 0xFF
@@ -90,7 +92,7 @@ def average(samples: Codes, samples_per_node: int, settle: int, scale: int) -> t
     use_widest_vectors()
     totals = np.empty(len(samples) // samples_per_node, np.int32)
     clipped = 0
-    if samples_per_node == _USUAL_SLOT and not _reaches(samples, _ADC_LOW, _ADC_HIGH):
+    if samples_per_node == _USUAL_SLOT and not reaches(samples, _ADC_LOW, _ADC_HIGH):
         _sum_usual_slots(samples, settle, totals)
     else:
         for n in range(len(totals)):
@@ -102,8 +104,12 @@ def average(samples: Codes, samples_per_node: int, settle: int, scale: int) -> t
             totals[n] = total
             clipped += at_rail
     states, factor = np.empty(len(totals), np.int16), scale / (1 << _AVERAGE_SHIFT)
+    is_small = (samples_per_node - settle) * scale < 1 << (32 - formats.ADC_BITS - 1)
     for n in range(len(totals)):
-        exact = np.int32(np.floor(totals[n] * factor + 0.5))
+        if is_small:
+            exact = shifted(totals[n], scale, 1 << (_AVERAGE_SHIFT - 1), _AVERAGE_SHIFT)
+        else:
+            exact = np.int32(np.floor(totals[n] * factor + 0.5))
         states[n] = min(max(exact, np.int32(_STATE_LOW)), np.int32(_STATE_HIGH))
     return states, clipped
 
@@ -122,8 +128,8 @@ def _sum_usual_slots(samples: Codes, settle: int, totals: NDArray[np.int32]) -> 
         totals[n] = (fours & 0xFFFF) + (fours >> 16) + rest
 
 
-@njit(inline="always")
-def _reaches(samples: Codes, low: int, high: int) -> bool:
+@njit(cache=True, nogil=True)
+def reaches(samples: Codes, low: int, high: int) -> bool:
     least, most = np.int16(0), np.int16(0)
     for n in range(len(samples)):
         least, most = min(least, samples[n]), max(most, samples[n])

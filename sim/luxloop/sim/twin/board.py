@@ -1,6 +1,8 @@
 """The twin's link: the same messages, registers and refusals as the gateware."""
 
 from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from luxloop.sim.cells.ace16k import Ace16k
 from luxloop.sim.plant import CellPlant, Plant
 from luxloop.sim.twin.cell_core import CellCore
 from luxloop.sim.twin.core import LoopCore
+from luxloop.sim.twin.pieces import Played, run_pieces
 from luxloop.sim.twin.scorer import Scorer
 from luxloop.spec.arrays import Codes
 from luxloop.spec.build import RUN_BUFFERS, Build
@@ -74,6 +77,18 @@ class Twin:
         self._in_flight[:] = 0
         if self._chip is not None:
             self._chip.restart(seed)
+
+    def skip_to(self, sample: int) -> None:
+        """Put the bench at rest, at a later time. The board must be stopped."""
+        self.plant.skip_to(sample)  # type: ignore[attr-defined]
+        self._in_flight[:] = 0
+
+    def run_pieces(self, pieces: Iterable[Any], first_layer: int) -> Iterator[Played]:
+        """In place of a RUN request for each sequence, once a loop is started. See `run_pieces`."""
+        assert isinstance(self._core, LoopCore)
+        for played in run_pieces(self._core, self._scorer, pieces, first_layer):
+            self.samples += played.samples
+            yield played
 
     def write(self, data: bytes) -> None:
         decoder, self._silence = self._decoder, 0
@@ -210,7 +225,7 @@ class Twin:
         self.samples += core.samples - before
         if self._scorer is None:
             return 0, status_word, states.astype("<i2", copy=False).tobytes()
-        winner, scores = self._scorer.score(states, frames)
+        winner, scores = self._scorer.score(np.ascontiguousarray(states), frames)
         return winner, status_word, scores
 
     def _stop(self) -> None:

@@ -12,10 +12,11 @@ from llvmlite import ir  # type: ignore[import-untyped]
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
-from luxloop.physics.compiled import use_widest_vectors
-from luxloop.spec.arrays import Codes, Floats
-from luxloop.spec.formats import ceil_div
+from luxloop.physics.compiled import shifted, use_widest_vectors
+from luxloop.spec.arrays import Codes
+from luxloop.spec.formats import SUM_SHIFT, ceil_div
 
 # The sums of a tile, of so many rows of bytes by so many nodes, stay in registers.
 _ROWS, _NODES = 4, 16
@@ -32,8 +33,8 @@ def tiled(masks: Sequence[Codes]) -> Codes:
 
 
 @njit(cache=True, nogil=True)
-def sum_products(operands: Codes, mask: Codes, nodes: int) -> Floats:
-    """The sum for each frame and node, in one row. ``mask`` is one layer of `tiled`."""
+def sum_products(operands: Codes, mask: Codes, nodes: int) -> NDArray[np.int32]:
+    """The narrowed sum for each frame and node, in one row. ``mask`` is one layer of `tiled`."""
     use_widest_vectors()
     frames, width = operands.shape
     split = np.zeros((2 * (frames + frames % 2), width + width % 2), np.int16)
@@ -45,11 +46,12 @@ def sum_products(operands: Codes, mask: Codes, nodes: int) -> Floats:
     for tile in range(len(mask)):
         for row in range(0, len(split), _ROWS):
             _sum_tile(split, mask, sums, row, tile)
-    totals = np.empty((frames, nodes))
+    narrow = np.empty((frames, nodes), np.int32)
     for frame in range(frames):
         for n in range(nodes):
-            totals[frame, n] = 256.0 * sums[2 * frame, n] + sums[2 * frame + 1, n]
-    return totals.reshape(-1)
+            low = shifted(sums[2 * frame + 1, n], 1, 1 << (SUM_SHIFT - 1), 8)
+            narrow[frame, n] = shifted(sums[2 * frame, n], 1, low, SUM_SHIFT - 8)
+    return narrow.reshape(-1)
 
 
 def _generate_tile(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -56,8 +56,15 @@ class OpticalLoop:
         self._record["older_gain"] = alpha / _TURN * self._delay_fraction
 
     def restart(self, seed: int) -> None:
-        """Empty the fibre, and settle the filters on the light that a muted DAC lets through."""
-        loop = self._record
+        self._record["noise_key"] = noise_key(seed)
+        self.skip_to(0)
+
+    def skip_to(self, sample: int) -> None:
+        """Empty the fibre, and settle the filters on the light that a muted DAC lets through.
+
+        Noise and drift go on from ``sample``. Nothing is shared with an earlier copy of this loop.
+        """
+        self._record = loop = self._record.copy()
         light = loop["swing"][0] * math.sin(self.bench.phase)
         length = filters.REACH + kernel.SEGMENT
         self.arrays = (
@@ -68,8 +75,7 @@ class OpticalLoop:
             _aligned(np.full(length, 0.0 if self.bench.coupling is None else light, np.float64)),
             noise_table(),
         )
-        loop["noise_key"] = noise_key(seed)
-        loop["clock"], loop["position"] = 0, loop["delay"] + 1
+        loop["clock"], loop["position"] = sample, loop["delay"] + 1
 
     def respond(self, dac: NDArray[Any]) -> filters.Samples:
         """The detector signal, in state units, with no quantisation: ``dac`` may be fractional."""
