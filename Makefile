@@ -10,7 +10,7 @@ READY := .venv/.ready
 demo: $(READY)
 	$(BIN)/luxloop train vowels --layers 6 --nodes 50 --readout vote
 	$(BIN)/luxloop train vowels --layers 6 --nodes 50
-	$(BIN)/luxloop verify vowels --layers 6 --nodes 50 --utterances 20
+	$(BIN)/luxloop verify vowels --layers 6 --nodes 50 --sequences 20
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
