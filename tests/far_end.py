@@ -7,12 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from threading import Event
 
-from luxloop.boards.opening import open_rtl
-from luxloop.boards.real import open_transport
+from luxloop.boards.opening import kind_of, open_rtl
 from luxloop.driver.driver import Driver
 from luxloop.spec.messages import BLOCK_BYTES
 
 _LONG, _BRIEF = 60, 0.002  # seconds
+
+
+def open_transport(name):
+    return kind_of(name).opener(name)()
 
 
 class FarEnd:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from far_end import serving
+from luxloop.boards.ulx3s.limits import ULX3S
 from luxloop.driver import passes
 from luxloop.driver.comparison import compare_boards
 from luxloop.host import (
@@ -21,7 +22,6 @@ from luxloop.host import (
 from luxloop.host.learning.scaling import Scaler
 from luxloop.physics.digital_loop import digital_bench
 from luxloop.spec.errors import InputError, LimitError
-from luxloop.spec.fabric import ULX3S
 from support import luxloop_json, random_cells, random_experiment, random_sequences, tones
 
 

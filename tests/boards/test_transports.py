@@ -8,9 +8,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from far_end import FarEnd, open_through, serving
+from far_end import FarEnd, open_through, open_transport, serving
 from luxloop.boards.opening import open_rtl, open_twin
-from luxloop.boards.real import open_transport
 from luxloop.driver import link
 from luxloop.driver.comparison import compare_boards
 from luxloop.driver.driver import Driver
@@ -181,6 +180,7 @@ def test_a_port_that_only_babbles_is_given_up(babble, monkeypatch):
 
 def test_a_board_that_dies_in_a_job_is_named_with_the_request_that_failed(monkeypatch):
     board, waits = open_twin(QUICK_BENCH), []
+    monkeypatch.delattr(type(board.link.transport), "run_pieces")  # so that runs use the link
     states = board.run(EXPERIMENT, SEQUENCES, seed=0)
     next(states)
     monkeypatch.setattr(board.link.transport, "read", lambda count: waits.append(count) or b"")

@@ -11,9 +11,9 @@ from cocotb.triggers import ClockCycles, FallingEdge, RisingEdge, SimTimeoutErro
 from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource
 
 from luxloop.driver.driver import Driver
+from luxloop.physics.plants.modulator.loop import OpticalLoop
 from luxloop.sim.cells.ace16k import Ace16k
 from luxloop.sim.cells.port import ChipPort
-from luxloop.sim.loop.optical import OpticalLoop
 from luxloop.sim.twin.board import Twin
 from luxloop.spec.build import Build
 from support import QUICK_BENCH

@@ -12,9 +12,9 @@ from amaranth.hdl import Assume, Cover
 from amaranth.lib.wiring import In
 
 from luxloop.hdl.cells.controller import FrameController
+from luxloop.hdl.controller import Controller
 from luxloop.hdl.core.dac_stage import DacStage
 from luxloop.hdl.gateware import Gateware
-from luxloop.hdl.link.controller import Controller
 from luxloop.hdl.link.receiver import Receiver
 from luxloop.hdl.link.sequencer import Sequencer
 from luxloop.hdl.toolchain import YOSYS

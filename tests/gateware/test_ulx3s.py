@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from amaranth import Fragment
 
-from luxloop.boards.real import fabric_driver
+from luxloop.boards.kind import Request
 from luxloop.boards.ulx3s import design, flow
+from luxloop.boards.ulx3s.board import digital_driver
 from luxloop.boards.ulx3s.design import CLOCK_RATE
 from luxloop.hdl.toolchain import YOSYS
 from luxloop.hdl.verilog import from_rtlil
@@ -105,7 +106,7 @@ def test_from_its_uart_pins_it_classifies_vowels_as_its_twin_does(vowels):
     x, y = test.x[::10], test.y[::10]
     expected = model.class_scores(x)
     board = UartPins([Path("board.v"), Path("standalone.v")], CLOCK_RATE / BAUD)
-    model.board = fabric_driver(board, "pins", None, None)
+    model.board = digital_driver(board, Request("pins", None))
     np.testing.assert_array_equal(model.class_scores(x), expected)
     right = model.classes_[expected.argmax(axis=1)] == y
     print(f"{len(x)} sequences, {right.sum()} right, in {board.cycles:,} cycles")

@@ -6,9 +6,9 @@ from amaranth import DomainRenamer, Module, ResetInserter
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from luxloop.hdl.controller import Controller
 from luxloop.hdl.core.core import Core
 from luxloop.hdl.crossing import Crossing
-from luxloop.hdl.link.controller import Controller
 from luxloop.hdl.memories import StateMemory
 from luxloop.hdl.pipeline import expose, members_of
 from luxloop.spec.build import Build

@@ -16,6 +16,7 @@ HEADER = data.StructLayout(HEADER_FIELDS)
 STATUS_WORD = data.StructLayout(STATUS_WORD_FIELDS)
 FAULT_BITS = 8
 CELL_CODE = signed(cells.CODE_BITS)
+DRIVE = data.StructLayout({"code": signed(formats.DAC_BITS), "clipped": 1, "final": 1})
 LANE_BITS = exact_log2(formats.VALUES_PER_WORD)  # of a value's place in a link word
 WORDS = stream.Signature(formats.WORD_BITS)
 

@@ -16,7 +16,6 @@ class Converters(IntEnum):
     SIMULATED = 1
     FMC151 = 2
     DIGITAL_LOOP = 3
-    FABRIC = DIGITAL_LOOP
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import fields, replace
 
 from luxloop.physics.bench import Bench
 from luxloop.spec.errors import InputError
-from luxloop.spec.fabric import LATENCY, SWING, TURN
 from luxloop.spec.formats import ADC_BITS, DAC_BITS
+from luxloop.spec.sine_table import LATENCY, SWING, TURN
 
 _FIXED = {
     "latency": LATENCY,

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from luxloop.spec import fabric
+from luxloop.spec import sine_table
 from luxloop.spec.arrays import Codes
 
 
 class FabricModulator:
     """It has no noise and no memory: the FPGA's digital feedback closes the loop."""
 
-    latency = fabric.LATENCY
+    latency = sine_table.LATENCY
 
     def __init__(self) -> None:
-        self._table = fabric.modulate(np.arange(fabric.TURN, dtype=np.int16))
+        self._table = sine_table.modulate(np.arange(sine_table.TURN, dtype=np.int16))
 
     def restart(self, seed: int) -> None:
         """It is always at rest."""
 
     def step(self, dac: Codes) -> Codes:
-        return self._table.take(dac & (fabric.TURN - 1))
+        return self._table.take(dac & (sine_table.TURN - 1))

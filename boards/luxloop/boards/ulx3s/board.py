@@ -24,7 +24,7 @@ _CONVERTERS = "a digital loop"
 
 
 class Ulx3s(Fpga):
-    converters = Converters.FABRIC
+    converters = Converters.DIGITAL_LOOP
     build_options = ("baud", "seed")
     twin, rtl, simulation = "twin:ulx3s", "rtl:ulx3s", "through the UART's pins"
 

@@ -12,13 +12,13 @@ from luxloop.boards.kind import Checks, Request
 from luxloop.boards.vc707.bringup import Card, Wiring, match_latency, set_up_card
 from luxloop.boards.vc707.bringup.chips import has_own_clock
 from luxloop.boards.vc707.limits import FASTEST_RATE, LINK_RATE
+from luxloop.boards.vc707.registers import TAP_SECONDS
 from luxloop.driver.attenuator import Attenuator
 from luxloop.driver.board import ClockRange
 from luxloop.driver.driver import Driver
 from luxloop.driver.link import Link
 from luxloop.physics.bench import Bench
 from luxloop.spec.build import Converters
-from luxloop.spec.card import TAP_SECONDS
 from luxloop.spec.errors import InputError
 
 # The default bitstream is built for the nominal bench, and also runs at down to 80 % of that.

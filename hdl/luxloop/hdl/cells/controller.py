@@ -7,8 +7,15 @@ from amaranth.lib import wiring
 from amaranth.lib.fifo import SyncFIFOBuffered
 from amaranth.lib.wiring import In, Out
 
-from luxloop.hdl.core.masker import DRIVE
-from luxloop.hdl.layouts import FRAME_PORT, SETUP_OPS, VALUE, always_ready, pass_layout, up_to
+from luxloop.hdl.layouts import (
+    DRIVE,
+    FRAME_PORT,
+    SETUP_OPS,
+    VALUE,
+    always_ready,
+    pass_layout,
+    up_to,
+)
 from luxloop.hdl.pipeline import overflows, saturated
 from luxloop.spec.build import Build
 from luxloop.spec.cells import CODE_BITS, Op

@@ -2,20 +2,17 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, signed
-from amaranth.lib import data, wiring
+from amaranth import Cat, Module, Mux
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from luxloop.hdl.core.gain import Gain
 from luxloop.hdl.core.mac import MacArray
 from luxloop.hdl.core.scheduler import Scheduler
-from luxloop.hdl.layouts import always_ready, pass_layout, row_write
+from luxloop.hdl.layouts import DRIVE, always_ready, pass_layout, row_write
 from luxloop.hdl.memories import SkewedMemory
 from luxloop.hdl.pipeline import delayed
 from luxloop.spec.build import Build
-from luxloop.spec.formats import DAC_BITS
-
-DRIVE = data.StructLayout({"code": signed(DAC_BITS), "clipped": 1, "final": 1})
 
 
 class Masker(wiring.Component):

@@ -9,8 +9,7 @@ from amaranth.lib.wiring import In, Out
 from luxloop.hdl.core.averager import STATE, Averager
 from luxloop.hdl.core.dac_stage import DacStage
 from luxloop.hdl.core.feedback import EchoLine
-from luxloop.hdl.core.masker import DRIVE
-from luxloop.hdl.layouts import always_ready, pass_layout
+from luxloop.hdl.layouts import DRIVE, always_ready, pass_layout
 from luxloop.hdl.pipeline import delayed, registered
 from luxloop.spec.build import Build
 from luxloop.spec.formats import ADC_BITS, DAC_BITS

@@ -1,1 +1,0 @@
-"""The optoelectronic delay loop: a behavioural model at sample rate, and the ideal equations."""

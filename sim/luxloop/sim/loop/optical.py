@@ -1,3 +1,0 @@
-"""The old home of `OpticalLoop`."""
-
-from luxloop.physics.plants.modulator.loop import OpticalLoop as OpticalLoop
