@@ -94,7 +94,7 @@ def test_a_model_of_one_kind_of_loop_is_refused_by_the_other():
     x, y = tones()
     for trained, asked in (("twin", "twin:ulx3s"), ("twin:ulx3s", "twin")):
         model = ReservoirClassifier(DelayReservoir(1, 9), board=trained).fit(x, y)
-        with pytest.raises(InputError, match="in the fabric"):
+        with pytest.raises(InputError, match="would spoil the model"):
             model.set_params(board=asked).predict(x)
 
 
