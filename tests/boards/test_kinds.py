@@ -15,7 +15,7 @@ from luxloop.host import Bench, Calibration, DelayReservoir, calibrate, open_boa
 from luxloop.host.learning.clock import matched
 from luxloop.host.learning.setup import Setup
 from luxloop.physics.plants.modulator.loop import OpticalLoop
-from luxloop.sim.fabric import FabricModulator
+from luxloop.sim.digital_modulator import DigitalModulator
 from luxloop.sim.twin.board import Twin
 from luxloop.spec.build import Build, Converters
 from luxloop.spec.errors import InputError, LimitError, WriteError
@@ -83,7 +83,7 @@ def test_python_needs_the_limit_too_and_a_terminal_is_asked(real_loop, monkeypat
 
 
 def test_a_real_digital_loop_needs_no_limit(monkeypatch):
-    monkeypatch.setattr(ConnectedKind, "opener", lambda *_: lambda: Twin(FabricModulator(), ULX3S))
+    monkeypatch.setattr(ConnectedKind, "opener", lambda *_: lambda: Twin(DigitalModulator(), ULX3S))
     trace = scope(open_board("serial:PORT"), [0.5] * 10, alpha=0)
     assert trace.detector == pytest.approx(np.sin(0.5), abs=0.001)
 

@@ -14,7 +14,7 @@ from luxloop.driver.driver import Driver
 from luxloop.driver.link import Link
 from luxloop.physics.bench import Bench
 from luxloop.physics.digital_loop import digital_bench
-from luxloop.sim.fabric import FabricModulator
+from luxloop.sim.digital_modulator import DigitalModulator
 from luxloop.sim.twin.board import Twin
 from luxloop.spec.build import Converters
 from luxloop.spec.errors import InputError
@@ -59,7 +59,7 @@ class Ulx3sTwinKind(SimulatedKind):
     name, options, converters = Ulx3s.twin, (), _CONVERTERS
 
     def transport(self, *_: Any) -> Transport:
-        return Twin(FabricModulator(), ULX3S)
+        return Twin(DigitalModulator(), ULX3S)
 
     def open(self, request: Request) -> Driver:
         return digital_driver(self.transport(), request)

@@ -6,7 +6,7 @@ from luxloop.spec import sine_table
 from luxloop.spec.arrays import Codes
 
 
-class FabricModulator:
+class DigitalModulator:
     """It has no noise and no memory: the FPGA's digital feedback closes the loop."""
 
     latency = sine_table.LATENCY

@@ -1,4 +1,4 @@
-"""The loop in the fabric, which the ULX3S has in place of optics."""
+"""The digital loop, which the ULX3S has in place of optics."""
 
 from contextlib import closing
 from dataclasses import replace
@@ -90,12 +90,12 @@ def test_a_model_moves_from_the_twin_to_a_serial_port_by_one_flag(in_scratch_fol
     assert checks["ok"] and "link" in checks["checks"]
 
 
-def test_a_model_of_one_kind_of_loop_is_refused_by_the_other():
+@pytest.mark.parametrize(("trained", "asked"), [("twin", "twin:ulx3s"), ("twin:ulx3s", "twin")])
+def test_a_model_of_one_kind_of_loop_is_refused_by_the_other(trained, asked):
     x, y = tones()
-    for trained, asked in (("twin", "twin:ulx3s"), ("twin:ulx3s", "twin")):
-        model = ReservoirClassifier(DelayReservoir(1, 9), board=trained).fit(x, y)
-        with pytest.raises(InputError, match="would spoil the model"):
-            model.set_params(board=asked).predict(x)
+    model = ReservoirClassifier(DelayReservoir(2, 50), board=trained).fit(x, y)
+    with pytest.raises(InputError, match="would spoil the model"):
+        model.set_params(board=asked).predict(x)
 
 
 def _in_words(write):
