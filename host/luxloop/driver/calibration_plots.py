@@ -27,6 +27,7 @@ def draw_model(axes: Sequence[Axes], bench: Bench, gains: Pairs) -> None:
     codes = np.linspace(*np.clip(reach, -limit, limit), 1000)
     curve.plot(codes, responses.curve(bench.phase + codes / scale) * bench.adc_codes_per_unit)
     curve.axvline(bench.plant.operating_point(bench, 0.0, 0.0)[1] * scale, color="C1", ls=":")
+    curve.locator_params("x", nbins=5)
     curve.set(xlabel="DAC code", ylabel="ADC codes", title="Static curve, and the bias")
 
     shown = FREQUENCIES[FREQUENCIES > 1e-5]

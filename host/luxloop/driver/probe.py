@@ -21,7 +21,7 @@ from luxloop.spec.errors import DriftError, NoLightError
 # Shares by which light and feedback may change; half-way to the 5 % that must be caught.
 GAIN_TOLERANCE = 0.025
 # A compressing amplifier's gain moves a little with the bias that it has to make up.
-_DRIVE_TOLERANCE = 0.1
+_USUAL_DRIVE_CHANGE, _DRIVE_TOLERANCE = 0.008, 0.1
 _DARK = 0.1
 _WORST_MISFIT = 0.06
 _ECHO_SAMPLES, _LONGEST, _LONGEST_WARM_UP = 1024, 16384, 1 << 21
@@ -151,7 +151,10 @@ def read(reference: Reference, adc: Floats) -> Reading:
     usual, noise, by_bias, by_feedback, by_drive = reference
     trend = np.vander(np.linspace(-1, 1, len(adc)), 2)
     design = np.column_stack([by_bias, usual, by_feedback, by_drive, trend])
-    inverse = np.linalg.pinv(design.T @ design, hermitian=True)
+    normal = design.T @ design
+    # On a straight curve, more drive looks like more light. It is then taken for that.
+    normal[3, 3] += (max(noise, 1.0) / _USUAL_DRIVE_CHANGE) ** 2
+    inverse = np.linalg.pinv(normal, hermitian=True)
     changes = inverse @ (design.T @ (adc - usual))
     missed = float(np.var(adc - usual - design @ changes))
     misfit = math.sqrt(max(missed - noise**2, 0)) / max(float(np.std(usual)), 1.0)

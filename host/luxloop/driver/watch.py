@@ -83,7 +83,8 @@ class _Prober:
         else:
             reading = probe.read(self._own, adc)
         probe.check(reading, bench.plant.delivered_alpha(bench, self._alpha))
-        return reading.bias, float(reading.errors[0])
+        error = float(reading.errors[0])
+        return reading.bias * (abs(reading.bias) > 3 * error), error
 
     def _play(self, bench: Bench) -> Floats:
         build = self._player.link.build

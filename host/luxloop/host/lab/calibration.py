@@ -33,7 +33,7 @@ WORST_MISFIT = 0.05
 # those refines the fit and judges it.
 _FIRST_ALPHA, _ALPHAS = 0.35, (0.1, 0.3, 0.55, 0.9, 0.8)
 _PROBED_ALPHAS = (0.8, 0.3)
-_LONGEST_WARM_UP = 1 << 18
+_LONGEST_WARM_UP = 1 << 20
 
 
 class PoorFitWarning(LuxloopWarning):

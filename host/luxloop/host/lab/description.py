@@ -14,7 +14,7 @@ from scipy.optimize import minimize_scalar
 
 from luxloop.host.lab.fit_stages import Scales
 from luxloop.host.lab.loop_fit import LoopFit
-from luxloop.host.lab.slopes import Slope, nearest_slopes
+from luxloop.host.lab.slopes import Slope, nearest_slopes, share_that_fits
 from luxloop.physics import step_response
 from luxloop.physics.bench import Bench
 from luxloop.physics.dial import Pairs
@@ -126,9 +126,10 @@ def describe(fit: LoopFit, scales: Scales, given: Bench, *, is_fixed: bool, nois
     shifts = np.array([run.shift / units.drive for run in fit.runs]) - alphas * echoes
     has_dc = feedback.high_pass == 1 and alphas.any()
     echo_offset = float(alphas @ shifts / (alphas @ alphas)) if has_dc else 0.0
-    first = fit.runs[0]
-    at_rest = np.average(fit.missed(first), weights=first.weights) / units.swing
-    adc_offset = float(at_rest - detector.dc_gain * level_at_rest(0))
+    # Only the last run waited for as long as the coupling needs.
+    last = fit.runs[-1]
+    at_rest = np.average(fit.missed(last), weights=last.weights) / units.swing
+    adc_offset = float(at_rest - detector.dc_gain * level_at_rest(-1))
 
     # With no attenuator, all runs have one gain.
     dialled = {0.0 if is_fixed else run.decibels: run.gain * to_alpha for run in closed}
@@ -156,25 +157,34 @@ def describe(fit: LoopFit, scales: Scales, given: Bench, *, is_fixed: bool, nois
 
 
 def _plain_units(slope: Slope, limit: float) -> Units:
-    slope = slope.within(limit)
-    return Units(slope.middle, slope.unit, slope.level, slope.swing)
+    share = share_that_fits(slope.middle, slope.unit, limit)
+    return Units(slope.middle, share * slope.unit, slope.level, share * slope.swing)
 
 
 def _sine_units(x: Floats, levels: Floats, slope: Slope) -> Units | None:
     """If the curve about ``slope`` is a sine: from its rising quadrature nearest to ``x = 0``."""
-    near = np.abs(x - slope.middle) < _MOST_SPAN / 2 * slope.unit
-    x, levels = x[near], levels[near]
 
-    def fitted(radian: float) -> Units:
-        shapes = np.column_stack([np.sin(x / radian), np.cos(x / radian), np.ones(len(x))])
-        sine, cosine, middle = weights = np.linalg.lstsq(shapes, levels)[0]
-        swing, zero = math.hypot(sine, cosine), -math.atan2(cosine, sine) * radian
-        missed = float(np.std(levels - shapes @ weights)) / slope.swing
-        return Units(zero, radian, float(middle), swing, missed)
+    def fitted(radian: float, near: np.ndarray) -> Units:
+        shapes = np.column_stack([np.sin(x / radian), np.cos(x / radian), np.ones(len(x))])[near]
+        sine, cosine, middle = weights = np.linalg.lstsq(shapes, levels[near])[0].tolist()
+        missed = float(np.std(levels[near] - shapes @ weights)) / slope.swing
+        zero = -math.atan2(cosine, sine) * radian
+        return Units(zero, radian, middle, math.hypot(sine, cosine), missed)
 
-    bounds = 0.6 * slope.unit, 4 * slope.unit
-    best = fitted(float(minimize_scalar(lambda r: fitted(r).sine_misfit, bounds=bounds).x))
-    return best if best.sine_misfit < _SINE and np.ptp(x) > _LEAST_SPAN * best.drive else None
+    # A slope that the DAC's limit cuts short has too small a unit, so the span is chosen twice.
+    radian = slope.unit
+    for _ in range(2):
+        near, bounds = (
+            np.abs(x - slope.middle) < _MOST_SPAN / 2 * radian,
+            (0.6 * radian, 4 * radian),
+        )
+        least = minimize_scalar(lambda r, n: fitted(r, n).sine_misfit, bounds=bounds, args=(near,))
+        radian = float(least.x)
+    return (
+        fitted(radian, near)
+        if least.fun < _SINE and np.ptp(x[near]) > _LEAST_SPAN * radian
+        else None
+    )
 
 
 def _carried_on(curve: Curve, measured: Floats, reach: float) -> Curve:

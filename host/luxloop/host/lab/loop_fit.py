@@ -25,8 +25,8 @@ from luxloop.spec.arrays import Floats
 PATHS = ("drive", "feedback", "detector")
 EVERYTHING = (*PATHS, "curve", "shift", "gain")
 _POLES = ("low_pass", "high_pass")
-# What is expected of a tap, and of the curve's third difference, where the data say nothing.
-_TAP_SPREAD, _BEND_SPREAD = 0.05, 0.01
+# Where the data say nothing: the rms of a tap at lag 0 and far off, and of a third difference.
+_NEAR_SPREAD, _FAR_SPREAD, _BEND_SPREAD = 0.2, 0.01, 0.01
 _NUDGE = 1e-6
 
 
@@ -150,7 +150,7 @@ class LoopFit:
 
     def _prior(self, variance: float) -> tuple[Floats, Floats]:
         """Rows whose product with `_values` should be near the second result."""
-        ridges = [np.eye(len(p.taps), len(p.taps) + 2) / _TAP_SPREAD for p in self._paths]
+        ridges = [np.eye(len(p.taps), len(p.taps) + 2) / _spreads(p)[:, None] for p in self._paths]
         bends = np.diff(np.eye(len(self.curve.levels)), 3, axis=0) / _BEND_SPREAD
         rows = np.sqrt(variance) * block_diag(*ridges, bends, np.zeros((1, 2 * len(self.runs))))
         # The drive's gain at DC stays 1, so that the curve keeps its place under the data.
@@ -195,6 +195,10 @@ class LoopFit:
         _add(answers, levels, np.ones(len(x)), self.detector)
         answers[:, edges[1] : edges[2]] = _of_path(self.detector, level, masks[2])
         return answers
+
+
+def _spreads(path: Response) -> Floats:
+    return _FAR_SPREAD + _NEAR_SPREAD * np.exp(-np.abs(path.start + np.arange(len(path.taps))) / 3)
 
 
 def _changed(path: Response, values: Floats) -> Response:

@@ -7,6 +7,7 @@ import numpy as np
 from luxloop.host.lab.description import dial_of, measured_bench
 from luxloop.host.lab.first_look import FirstLook
 from luxloop.host.lab.recorder import Recording, state_rms
+from luxloop.host.lab.slopes import share_that_fits
 from luxloop.host.lab.small_signal import AFTER
 from luxloop.physics import step_response
 from luxloop.physics.bench import Bench
@@ -49,6 +50,8 @@ def undescribed(
 
     loop_gain, dial = dial_of(alphas)
     begun, rise = step_response.rise(direct)
+    share = share_that_fits(scales.middle, scales.dac, recorder.limit)
+    dac_codes, adc_codes = share * scales.dac, share * scales.adc
     latency = max(1 + begun, 1)
     plant = Undescribed(
         rising=0.0 if sign > 0 else None,
@@ -66,11 +69,11 @@ def undescribed(
         plant,
         latency=latency,
         delay=echo.delay if echo else 4 * AFTER,
-        dac_codes=scales.dac,
-        adc_codes=scales.adc,
+        dac_codes=dac_codes,
+        adc_codes=adc_codes,
         high_pass=direct.high_pass,
-        phase=-scales.middle / scales.dac,
-        noise=noise / scales.adc,
+        phase=-scales.middle / dac_codes,
+        noise=noise / adc_codes,
         loop_gain=loop_gain * sign * math.copysign(1, echo.gain if echo else 1),
     )
     return bench, recordings

@@ -38,10 +38,10 @@ class Slope(NamedTuple):
     swing: float
     unit: float
 
-    def within(self, limit: float) -> "Slope":
-        """With both units shrunk, if need be, so that three units of drive are within ``limit``."""
-        share = min(max(limit - abs(self.middle), limit / 4) / (3 * self.unit), 1)
-        return self._replace(swing=share * self.swing, unit=share * self.unit)
+
+def share_that_fits(middle: float, unit: float, limit: float, units: float = 3.0) -> float:
+    """By how much to shrink ``unit``, so that a drive of ``units`` stays within the DAC's limit."""
+    return min(max(limit - abs(middle), limit / 4) / (units * unit), 1)
 
 
 class Survey(NamedTuple):
@@ -101,5 +101,6 @@ def _survey(recorder: Recorder, share: float, hold: int, clear: float) -> Survey
     slopes = nearest_slopes(places, steepness, cumulative_trapezoid(steepness, places, initial=0))
     if not slopes or np.abs(steepness).max() < clear * found.error / 2:
         raise NoLightError("the detector's answer is lost in its noise: check laser and fibres")
-    nearest = min(slopes.values(), key=lambda slope: abs(slope.middle)).within(recorder.limit)
-    return Survey(nearest.middle, nearest.unit, found.lag)
+    nearest = min(slopes.values(), key=lambda slope: abs(slope.middle))
+    share = share_that_fits(nearest.middle, nearest.unit, recorder.limit, 1.5)
+    return Survey(nearest.middle, share * nearest.unit, found.lag)

@@ -66,8 +66,10 @@ def direct_response(recording: Recording, lag: int, after: int) -> Response:
     early = Response((1.0,) * 3 * NEAR, lag - 2 * NEAR)
     slow = best(best(early, "low_pass", _LOW_PASSES)[1], "high_pass", _HIGH_PASSES)[1]
     slow = best(slow, "low_pass", _LOW_PASSES)[1]
-    if (with_pole := fit(around(slow, NEAR, NEAR)))[0] < 0.6 * missed:
-        shape = with_pole[1]
+    missed_with_pole, slow = fit(around(slow, NEAR, NEAR))
+    # Taps that undo the pole again only use its tail to stand in for a reflection.
+    if missed_with_pole < 0.6 * missed and abs(sum(slow.taps)) > 0.7 * np.abs(slow.taps).max():
+        shape = slow
     return fit(around(shape, BEFORE, after))[1]
 
 
