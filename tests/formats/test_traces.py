@@ -100,3 +100,41 @@ def test_a_record_with_a_gap_is_refused(write):
     lines = saved("LeCroy").splitlines(keepends=True)
     with pytest.raises(InputError, match="line 101, column 'Time': the time does not go on evenly"):
         read_trace(write("scope.csv", "".join(lines[:100] + lines[110:])))
+
+
+def written(tmp_path, header, *columns):
+    np.savetxt(
+        tmp_path / "trace.csv", np.transpose(columns), "%.12g", ",", header=header, comments=""
+    )
+    return tmp_path / "trace.csv"
+
+
+@pytest.mark.parametrize("header", ["Time (s),CH1 (V),CH2 (V)", "Time,CH1,CH2"])
+def test_a_ramp_is_a_channel_and_a_counter_is_not(tmp_path, header):
+    steps = np.arange(300)
+    path = written(tmp_path, header + ",n", steps * 2e-6, steps / 100, VOLTS[:, 0], steps)
+    trace = read_trace(path)
+    assert trace.samples == pytest.approx(np.transpose([steps / 100, VOLTS[:, 0]]))
+    assert [len(line.get_xdata()) for line in trace.plot().axes[0].lines] == [300, 300]
+    assert read_trace(path, channel="ch2").samples[:, 0] == pytest.approx(VOLTS[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("header", "step", "per_volt"),
+    [
+        ("t/ns,U/mV", 0.2, 1000),
+        ("t / ns,U / V", 0.2, 1),
+        ("Time (nsec),U (millivolts)", 0.2, 1000),
+        ("Time [nanoseconds],U", 0.2, 1),
+        ("Time (fs),U", 2e5, 1),
+    ],
+)
+def test_units_are_converted_however_they_are_spelled(tmp_path, header, step, per_volt):
+    trace = read_trace(written(tmp_path, header, np.arange(300) * step, VOLTS[:, 0] * per_volt))
+    assert trace.sample_rate == pytest.approx(5e9)
+    assert trace.samples[:, 0] == pytest.approx(VOLTS[:, 0])
+
+
+def test_an_unknown_unit_of_time_is_not_taken_for_seconds(tmp_path):
+    with pytest.raises(InputError, match="'div' is no known unit of time"):
+        read_trace(written(tmp_path, "Time (div),U", np.arange(300) / 30, VOLTS[:, 0]))

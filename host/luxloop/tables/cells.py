@@ -38,10 +38,14 @@ UNIT = re.compile(
     r"[(\[].*[)\]]|[pnuµμmckMG]?(?:s|V|A|W|Hz|m|g|N|Pa|K|bar|Ohm|Ω|rad)[23²³]?(?:/\w+)?|°?[CF]|%|-+"
     r"|(?i:volts?|amp(ere)?s?|watts?|sec(ond)?s?|min|h|dBm?|deg ?\w?|sequence|value|a\.u\.|units?)"
 )
-_PREFIXES = {"": 1.0, "m": 1e-3, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "n": 1e-9, "p": 1e-12}
-SECONDS = {f"{prefix}s": scale for prefix, scale in _PREFIXES.items()}
-SECONDS |= dict.fromkeys(["sec", "secs", "second", "seconds"], 1.0) | {"min": 60.0, "h": 3600.0}
-VOLTS = {f"{prefix}v": scale for prefix, scale in _PREFIXES.items()}
+_PREFIXES = {"": 1.0, "m": 1e-3, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "n": 1e-9, "p": 1e-12, "f": 1e-15}
+_PREFIXES |= {"milli": 1e-3, "micro": 1e-6, "nano": 1e-9, "pico": 1e-12, "femto": 1e-15}
+SECONDS = {
+    prefix + unit: scale
+    for prefix, scale in _PREFIXES.items()
+    for unit in ("s", "sec", "secs", "second", "seconds")
+} | {"min": 60.0, "h": 3600.0}
+VOLTS = {p + unit: scale for p, scale in _PREFIXES.items() for unit in ("v", "volt", "volts")}
 
 
 def marks_of(cell: str) -> list[str]:

@@ -164,8 +164,12 @@ def _find_header(
     # Rows that mix words and values below a header are faulty data, to be refused later.
     faulty = (n for n in range(words + 1, first) if any(map(is_value, cells(n))))
     first = next(faulty, first)
-    if is_units(words) and words != above[-1]:
-        return above[above.index(words) + 1], rows[words], first
+    higher = above[above.index(words) + 1 :]
+    if higher and is_units(words):
+        return higher[0], rows[words], first
+    # Origin writes names, units and then comments.
+    if len(higher) > 1 and all(map(UNIT.fullmatch, rows[higher[0]])):
+        return higher[1], rows[higher[0]], first
     return words, [], first
 
 

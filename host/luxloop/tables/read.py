@@ -27,7 +27,9 @@ def read_table(path: Path, dialect: Dialect) -> Table:
         return _read_arrays(path, dialect)
     if path.suffix.casefold() in SCOPE_SUFFIXES:
         return _read_scope(path, dialect)
-    return read_text_table(path, dialect)
+    table = read_text_table(path, dialect)
+    table.check_no_footer()
+    return table
 
 
 def _read_arrays(path: Path, dialect: Dialect) -> Table:

@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
-from luxloop.tables.cells import MISSING, NUMBER, not_a_number
+from luxloop.tables.cells import MISSING, NUMBER, is_value, not_a_number
 from luxloop.tables.sentinels import find_sentinel
 from luxloop.tables.wording import abridge
 
 _CHOICES = {"decimal": (".", ","), "date_order": ("dmy", "mdy", "ymd")}
+_LONGEST_FOOTER = 10
 # Loose, so that a channel of "$5" or "#DIV/0!" is refused and not passed over as text.
 _MEANT_AS_NUMBER = r"(?i)\W*(?:\d|inf(?:inity)?$)|#"
 
@@ -90,7 +91,7 @@ class Table:
         return f"{self.path}, line {self.header_line}" if self.header_line else str(self.path)
 
     def find(self, name: str) -> list[int]:
-        """The column of that name in any case, or the columns of an array of that name."""
+        """The column of that name, in any case and with any unit; or the columns of an array."""
         keys, key = list(map(_key, self.names)), _key(name)
         if keys.count(key) > 1:
             raise InputError(
@@ -99,7 +100,7 @@ class Table:
             )
         if key in keys:
             return [keys.index(key)]
-        part = rf"column {re.escape(key)}|{re.escape(key)}\[\d+\]"
+        part = rf"column {re.escape(key)}|{re.escape(key)}(\[\d+\]| ?\(.*\))"
         return [column for column, each in enumerate(keys) if re.fullmatch(part, each)]
 
     def columns(self, names: Iterable[str]) -> list[int]:
@@ -113,8 +114,8 @@ class Table:
         return list(dict.fromkeys(column for columns in found.values() for column in columns))
 
     def unit(self, column: int) -> str:
-        """In lower case: from the row of units, or as in ``Time (ms)`` and ``C1 in V``."""
-        named = re.search(r"(?:[(\[_]|\bin |^(?=..))([^\W_]+)[)\]]?$", self.names[column])
+        """In lower case: from a row of units, or as in ``Time (ms)``, ``t/ns`` or ``C1 in V``."""
+        named = re.search(r"(?:[(\[_]|/ ?|\bin |^(?=..))([^\W_]+)[)\]]?$", self.names[column])
         return (self.units.get(column, "").strip("()[] ") or (named[1] if named else "")).lower()
 
     def text(self, column: int, rows: int | None = None) -> "pd.Series[str]":
@@ -161,6 +162,17 @@ class Table:
         rest = sorted(set(range(len(self.names))) - set(used) - self.aside)
         names = abridge(self.names[column] for column in rest)
         return [f"{self.path}: left out the columns {names}"] if rest else []
+
+    def check_no_footer(self) -> None:
+        """Refuse last rows that start with a word, where all the others start with a value."""
+        cells = self.cells[0].iloc[-_LONGEST_FOOTER - 1 :].astype(str).fillna("").str.strip()
+        is_word = [not is_value(cell) and cell.casefold() not in MISSING for cell in cells]
+        if 0 not in self.aside and not is_word[0] and is_word[-1] and is_word == sorted(is_word):
+            row = is_word.index(True) - len(cells)
+            raise InputError(
+                f"{self.place(row)}: {cells.iloc[row][:40]!r} looks like a footer; remove the "
+                "lines from here on"
+            )
 
     def _is_parsed(self, column: int) -> bool:
         return self.cells[column].dtype.kind in "iuf"

@@ -8,7 +8,7 @@ import numpy as np
 
 from luxloop.spec.arrays import Floats, Indices
 from luxloop.spec.errors import InputError
-from luxloop.tables.cells import SECONDS, plain_name
+from luxloop.tables.cells import SECONDS, VOLTS, plain_name
 from luxloop.tables.dates import (
     AS_THEY_STAND,
     CLOCK_FIELDS,
@@ -36,6 +36,7 @@ _LIKELY_NAME = re.compile(rf"(year|month|week|day|hour|minute|sample|elapsed.*|e
 _CALENDAR = ("year", "month", "day")
 FEWEST_STEPS = 8  # that do not rise evenly by chance
 _STEADY = 0.1
+_NANOSECONDS = 10**17  # a Unix time above this counts them, and a float cannot hold it
 _EVEN = 1.5  # months differ in length by less than this
 
 
@@ -87,6 +88,9 @@ def certain_times(table: Table, free: Collection[int]) -> list[list[int]]:
 def read_times(table: Table, columns: Sequence[int]) -> Times:
     if len(columns) > 1 or holds_dates(table, columns[0]):
         return parse_dates(table, columns)
+    cells = table.cells[columns[0]]
+    if cells.dtype.kind == "i" and cells.min() > _NANOSECONDS:
+        return cells.to_numpy().astype("datetime64[ns]")
     try:
         return table.numbers(columns[0])
     except InputError as error:
@@ -161,6 +165,8 @@ def _counts(table: Table, column: int, may_be_uneven: bool) -> bool:
     """Whether a column's values are those of a clock or a counter."""
     # The first rows rule out most columns, which saves going through millions.
     head = table.cells[column].iloc[:1000]
+    if table.unit(column) in VOLTS:
+        return False
     if head.isna().any() or (head.dtype.kind == "f" and 0.1 < (head.diff() > 0).mean() < 0.8):
         return False
     try:
@@ -189,8 +195,11 @@ def _check_may_reorder(table: Table, column: int, values: Times, *, by_values: b
         is_years = values.min() >= 1000 and values.max() <= 2200
         is_unix_time = values.min() >= 1e9
         is_sure = is_years or is_unix_time or sounds_like_time(table, column)
-    else:  # T may be a temperature
-        is_sure = plain_name(name).split()[:1] != ["t"] or values.dtype.kind == "M"
+    elif values.dtype.kind == "M":
+        is_sure = True
+    else:  # T may be a temperature, and a step that is no whole number is not a count
+        word = plain_name(name).partition(" ")[0]
+        is_sure = word != "t" and not (word in ("step", "frame") and np.any(values % 1))
     if not is_sure and (falls := np.flatnonzero(values[1:] <= values[:-1])).size:
         raise InputError(
             f"{table.place(falls[0] + 1)}: column {name!r} does not rise, so it may not be the "

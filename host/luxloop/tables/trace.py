@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,8 +13,11 @@ from luxloop.spec.errors import InputError
 from luxloop.tables.cells import SECONDS, VOLTS
 from luxloop.tables.read import read_table
 from luxloop.tables.table import Dialect, Table
-from luxloop.tables.times import Timeline, find_time
+from luxloop.tables.times import TIME_NAMES, Timeline, find_time, named, sounds_like_time
 from luxloop.tables.wording import natural_order
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _SETTING = r"(?im)\b(?:{})\b[ \t]*[,;=:\t][ \t]*(?:CH\d:)?([-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?)"
 _INTERVAL = re.compile(_SETTING.format("sample interval|increment|tinc|hresolution"))
@@ -41,6 +45,18 @@ class Trace:
         rate = f" at {self.sample_rate:g} Hz" if self.sample_rate else ""
         return f"<Trace: {len(self.samples):,} samples of {', '.join(self.channels)}{rate}>"
 
+    def plot(self) -> "Figure":
+        """Every channel against time."""
+        from matplotlib.figure import Figure
+
+        figure, steps = Figure(figsize=(9, 4), layout="constrained"), np.arange(len(self.samples))
+        axes = figure.subplots()
+        lines = axes.plot(self.start + steps / (self.sample_rate or 1), self.samples, linewidth=0.8)
+        for text in axes.legend(lines, self.channels, loc="upper right").texts:
+            text.set_parse_math(False)
+        axes.set_xlabel("Time, s" if self.sample_rate else "Sample")
+        return figure
+
 
 def read_trace(
     path: str | os.PathLike[str],
@@ -56,7 +72,7 @@ def read_trace(
     table = read_table(Path(path), Dialect(decimal=decimal, sheet=sheet))
     columns = table.columns([channel] if channel else [])
     timeline = find_time(table, taken=columns)
-    columns = columns or [n for n in table.numeric_columns if n not in timeline.clocks]
+    columns = columns or [n for n in table.numeric_columns if _is_channel(table, timeline, n)]
     if not columns:
         raise InputError(f"{table.header_place}: no column holds a channel's samples")
     columns.sort(key=lambda n: natural_order(table.names[n]))
@@ -80,10 +96,21 @@ def _is_counter(table: Table, timeline: Timeline) -> bool:
     return table.unit(column) not in SECONDS and times[-1] - times[0] == len(times) - 1
 
 
+def _is_channel(table: Table, timeline: Timeline, column: int) -> bool:
+    """A ramp rises as evenly as a clock, but it neither counts rows nor repeats the time."""
+    if column not in timeline.clocks:
+        return True
+    if column in [*timeline.columns, *named(table, TIME_NAMES)] or sounds_like_time(table, column):
+        return False
+    values = table.numbers(column)
+    return np.ptp(values) != len(values) - 1 and not np.array_equal(values, timeline.values)
+
+
 def _time_base(table: Table, timeline: Timeline) -> tuple[float | None, float]:
     times = timeline.values
     if times is None or len(times) < 2 or _is_counter(table, timeline):
         return stated_time_base(table, timeline) or (None, 0.0)
+    scale = 1.0 if times.dtype.kind == "M" else _seconds_in_unit(table, timeline.columns[0])
     if times.dtype.kind == "M":
         times = (times - times[0]) / np.timedelta64(1, "s")
     step, steps = (times[-1] - times[0]) / (len(times) - 1), np.diff(times)
@@ -98,5 +125,11 @@ def _time_base(table: Table, timeline: Timeline) -> tuple[float | None, float]:
             f"{table.place(row, timeline.columns[0])}: the time does not go on evenly; save one "
             "unbroken record, with no segments and with all the digits of its times"
         )
-    scale = SECONDS.get(table.unit(timeline.columns[0]), 1.0)
     return float(step * scale), float(times[0] * scale)
+
+
+def _seconds_in_unit(table: Table, column: int) -> float:
+    unit, is_stated = table.unit(column), re.search(r"[(\[/]", table.names[column])
+    if unit not in SECONDS and (is_stated or table.units.get(column)):
+        raise InputError(f"{table.header_place}: {unit!r} is no known unit of time; write s or ns")
+    return SECONDS.get(unit, 1.0)
