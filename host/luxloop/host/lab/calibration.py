@@ -109,7 +109,7 @@ class _Fitting:
             (first,) = self._runs(fit.with_runs(*fit.runs, rough), [_FIRST_ALPHA])
             fit = fit_stages.closed(fit, first)
             self._require(fit, fit.runs[-1], "its echo does not add to the drive: that misses {}")
-        *weaker, last, held_out = self._runs(fit_stages.pruned(fit), _ALPHAS, held_out=True)
+        *weaker, last, held_out = self._runs(fit_stages.plain(fit), _ALPHAS, held_out=True)
         fit = fit.with_runs(*fit.runs, fit.placed(last, "gain")).refined(EVERYTHING, 4)
         fit = fit_stages.pruned(fit).refined(EVERYTHING, 2)
         *earlier, last = fit.runs

@@ -41,7 +41,7 @@ class FirstLook:
         middle, unit, lag = survey(recorder)
         # The small drive is played twice over, which shows whether the bench repeats itself.
         half = recorder.longest // 2
-        small = np.tile(0.2 * recorder.steps(half, 1, 2, 3) + 0.1 * recorder.steps(half, 48), 2)
+        small = np.tile(0.2 * recorder.steps(half, 1, 2, 3) + 0.2 * recorder.steps(half, 24, 96), 2)
         swept = triangle(min(FITTED, recorder.longest))
         low, high = np.clip((recorder.limit * np.array([-1, 1]) - middle) / unit, -REACH, REACH)
         wide = swept * np.where(swept > 0, high, -low) + 0.4 * recorder.steps(len(swept), 8)

@@ -15,8 +15,8 @@ _KNOT, REACH, _MARGIN = 0.2, 11.0, 1.4
 _FIRST_REACH = 2.4
 # A tap of 0 would be held there.
 _SEED = 1e-9
-# Of the largest tap, for one that is dropped.
-_NEGLIGIBLE = 1.5e-3
+# The share of the answer that dropping taps may cost.
+_PRUNED_SHARE = 1.5e-3
 # A recording cannot tell AC coupling from DC if it removes less of the mean than this in a sample.
 _LEAST_LEAK = 2e-5
 _EDGE = 2 * BEFORE
@@ -89,17 +89,19 @@ def closed(fit: LoopFit, run: Run) -> LoopFit:
 
 
 def pruned(fit: LoopFit) -> LoopFit:
-    """Without the taps and corners that make no difference, which makes the twin quicker."""
+    """Without the taps that make no difference, which makes the twin quicker."""
+    return plain(fit.thinned(_PRUNED_SHARE))
 
-    def plain(path: Response) -> Response:
-        taps = np.array(path.taps)
-        taps[np.abs(taps) < _NEGLIGIBLE * np.abs(taps).max()] = 0
-        taps *= sum(path.taps) / taps.sum()
-        start = path.start + int(np.flatnonzero(taps)[0])
+
+def plain(fit: LoopFit) -> LoopFit:
+    """With DC coupling for any corner that is too low to tell from it, and no outer taps of 0."""
+
+    def trimmed(path: Response) -> Response:
+        start = path.start + int(np.flatnonzero(path.taps)[0])
         high_pass = path.high_pass if path.high_pass < 1 - _LEAST_LEAK else 1.0
-        return Response(tuple(np.trim_zeros(taps)), start, path.low_pass, high_pass)
+        return Response(tuple(np.trim_zeros(path.taps)), start, path.low_pass, high_pass)
 
-    return replace(fit, **{name: plain(getattr(fit, name)) for name in PATHS})
+    return replace(fit, **{name: trimmed(getattr(fit, name)) for name in PATHS})  # type: ignore[arg-type]
 
 
 def _windowed(path: Response, before: int, after: int) -> Response:

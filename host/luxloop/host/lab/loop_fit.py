@@ -17,7 +17,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from luxloop.host.lab.fit_kernels import add_filtered, close_loop
-from luxloop.host.lab.recorder import trend_basis
+from luxloop.host.lab.recorder import detrended, trend_basis
 from luxloop.host.lab.small_signal import lagged
 from luxloop.physics.responses import Curve, Response
 from luxloop.spec.arrays import Floats
@@ -27,6 +27,7 @@ EVERYTHING = (*PATHS, "curve", "shift", "gain")
 _POLES = ("low_pass", "high_pass")
 # Where the data say nothing: the rms of a tap at lag 0 and far off, and of a third difference.
 _NEAR_SPREAD, _FAR_SPREAD, _BEND_SPREAD = 0.2, 0.01, 0.01
+_UNSEEN_WEIGHT = 3e-4
 _NUDGE = 1e-6
 
 
@@ -92,10 +93,10 @@ class LoopFit:
     def refined(self, names: Collection[str], steps: int, *, holds_first: bool = True) -> Self:
         """With the parts ``names`` fitted. It stops early once a step gains under 1 %."""
         fit, damping = self, 1e-6
-        free, samples = self._free(names, holds_first), sum(len(run.drive) for run in self.runs)
+        free = self._free(names, holds_first)
         for _ in range(steps):
             values = fit._values()
-            prior, offset = fit._prior(max(fit.squared_error / samples, 1e-8))
+            prior, offset = fit._prior(fit._variance)
             normal, gradient = fit._normal_equations(free)
             normal += (prior.T @ prior)[np.ix_(free, free)]
             gradient -= (prior.T @ (prior @ values - offset))[free]
@@ -114,6 +115,33 @@ class LoopFit:
                 break
             damping = max(damping / 10, 1e-7)
         return fit
+
+    def thinned(self, share: float) -> Self:
+        """Without the taps that the others can stand in for, at the cost of ``share`` of the answer.
+
+        Each step drops the tap whose loss adds least to the squared error, and moves the rest.
+        """
+        values, free = self._values(), self._free(PATHS, holds_first=True)
+        for mask in self._split(free)[:3]:
+            mask[-2:] = False
+        prior = self._prior(self._variance)[0]
+        normal = self._normal_equations(free)[0] + (prior.T @ prior)[free][:, free]
+        # Even at frequencies that the answer does not show, a response should not change much.
+        inverse = np.linalg.inv(normal + _UNSEEN_WEIGHT * np.diag(np.diag(normal)))
+        taps = values[free]
+        budget = share**2 * sum(np.sum((r.weights * detrended(r.answer)) ** 2) for r in self.runs)
+        while True:
+            costs = np.where(taps != 0, taps**2 / np.maximum(np.diag(inverse), 1e-30), np.inf)
+            if (budget := budget - costs[least := int(costs.argmin())]) < 0:
+                values[free] = taps
+                return self._with_values(values)
+            column = inverse[least] / inverse[least, least]
+            taps, inverse = taps - column * taps[least], inverse - np.outer(column, inverse[least])
+            taps[least] = inverse[least] = inverse[:, least] = 0
+
+    @property
+    def _variance(self) -> float:
+        return max(self.squared_error / sum(len(run.drive) for run in self.runs), 1e-7)
 
     @property
     def _paths(self) -> tuple[Response, Response, Response]:

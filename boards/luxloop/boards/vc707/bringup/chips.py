@@ -9,13 +9,14 @@ from collections.abc import Mapping
 from luxloop.boards.vc707.bringup.commands import CardError, Command, Queue, i2c, pause, spi
 from luxloop.boards.vc707.registers import DAC_PATTERN, DAC_SLEEP, SpiChip
 
-# Whole words of the CDCE72010; the last digit is the address.
+# Whole words of the CDCE72010; the last digit is the address. Words 2, 4 and 7 give ADC, FPGA and
+# DAC one rate, since the DAC does not interpolate.
 _CLOCK_WORDS = (
     *(0x683C0250, 0x68000271, 0x83800002, 0x68000003, 0xE9800004, 0x68000005, 0x68000006),
-    *(0x83400157, 0x680001D8, 0x68050C49, 0x05FC270A, 0x9000048B, 0x0000180C),
+    *(0x83800157, 0x680001D8, 0x68050C49, 0x05FC270A, 0x9000048B, 0x0000180C),
 )
 # What changes for each rate that the card's own 491.52 MHz oscillator gives.
-_OWN_RATES = {245.76e6: (), 122.88e6: (0x83840002, 0xE9840004, 0x83800157)}
+_OWN_RATES = {245.76e6: (), 122.88e6: (0x83840002, 0xE9840004, 0x83840157)}
 # Bit 8 of word 0 selects the oscillator's input as the reference, which is otherwise missing.
 _EXTERNAL = (0x683C0310, 0x928004CB)
 _CLOCK_READ = 0xE
@@ -30,7 +31,8 @@ _ADC_PATTERNS = (0x62, 0x75)
 LIVE, TOGGLE, RAMP = 0, 3, 4
 
 DAC_MODE, DAC_ALARMS, DAC_BAD_LANES, DAC_EXPECTED, DAC_POWER = 0x01, 0x07, 0x08, 0x09, 0x18
-DAC_PLAYING, DAC_CHECKING, DAC_AWAKE, DAC_COLLISION = 0x21, 0x25, 0x83, 0x20
+# Interpolation, bit 5 of the mode, is off: it would ring on the steps between nodes.
+DAC_PLAYING, DAC_CHECKING, DAC_AWAKE, DAC_COLLISION = 0x01, 0x05, 0x83, 0x20
 _DAC_READ = 0x80
 _DAC_SETTINGS = {
     **{DAC_POWER: DAC_SLEEP & 0xFF, 0x17: 0x04, 0x00: 0x70, DAC_MODE: DAC_PLAYING, 0x03: 0x10},
