@@ -1,4 +1,4 @@
-"""Calibration on random benches of `tests/adversary.py`: `python benchmarks/calibration.py [COUNT]`.
+"""Calibration on the benches of `tests/adversary.py`: `python benchmarks/calibration.py [COUNT]`.
 
 First it times the twin of such a bench. Then it calibrates each, and holds twin against bench.
 """
@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from boards import numpy_loop
 from scipy.signal import lfilter
 from timing import race
 
+from boards import numpy_loop
 from luxloop.host import DelayReservoir, ReservoirClassifier, calibrate, load_dataset, open_board
 from luxloop.host.learning.scaling import Scaler
 from luxloop.spec.errors import DriftError
@@ -80,8 +80,8 @@ def speed(inputs) -> None:
     for name, rate in rates.items():
         ratios = [rate / rates[f"NumPy, {flaws} flaw"] for flaws in ("every", "no")]
         print(
-            f"{name:18}{rate / 1e6:7.1f} million samples a second: {ratios[0]:4.1f} times NumPy with "
-            f"every flaw, {ratios[1]:4.1f} times with none"
+            f"{name:18}{rate / 1e6:7.1f} million samples a second: {ratios[0]:4.1f} times NumPy "
+            f"with every flaw, {ratios[1]:4.1f} times with none"
         )
 
 

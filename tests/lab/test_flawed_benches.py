@@ -110,7 +110,7 @@ def twin_error(board, calibration, inputs):
     return np.sqrt(np.mean((twin - real) ** 2)) / real.std()
 
 
-@pytest.mark.parametrize("seed", [0, 7])
+@pytest.mark.parametrize("seed", [0, pytest.param(7, marks=SLOW)])
 def test_the_twin_follows_the_bench_and_sequences_stay_apart(seed, inputs):
     found, truth = calibrated(seed).bench, Adversary(seed)
     assert 0 < found.latency - truth.latency < 16 and 0 < found.delay_samples - truth.delay < 6
@@ -126,7 +126,7 @@ def test_the_twin_follows_the_bench_and_sequences_stay_apart(seed, inputs):
     ("make", "limit"),
     [
         pytest.param(SlowTanh, None, id="tanh"),
-        pytest.param(lambda: NoAttenuator(8, delay=40.5), None, id="no attenuator, short delay"),
+        pytest.param(lambda: NoAttenuator(8, delay=40.5), None, id="no attenuator", marks=SLOW),
         *(
             pytest.param(lambda c=c: Adversary(2, **c), limit, id=f"{c} {limit}", marks=SLOW)
             for c, limit in (
@@ -157,9 +157,9 @@ def test_a_readout_from_the_twin_runs_on_the_bench_and_is_stored():
     assert model.score(x, y) == 1
 
 
-def test_a_model_from_the_nominal_twin_is_judged_by_its_outputs():
-    x, y = tones()
-    model = ReservoirClassifier(DelayReservoir(2, 20)).fit(x, y)
+def test_a_model_from_the_nominal_twin_is_judged_by_its_outputs(vowels):
+    x, y = vowels[0].x, vowels[0].y
+    model = ReservoirClassifier(DelayReservoir(2, 20, alpha=0.8)).fit(x, y)
     with pytest.raises(InputError, match="would spoil"):
         model.set_params(board=bench_of(0)).predict(x)
 
@@ -219,7 +219,7 @@ def test_the_twins_kernel_is_its_equations():
     level = np.zeros(len(dac))
     echo = replace(responses.feedback, start=responses.feedback.start + bench.whole_delay)
     for _ in range(5):
-        drive = responses.drive.apply(np.pad(dac / bench.dac_codes_per_radian, (0, 0)))
+        drive = responses.drive.apply(dac / bench.dac_codes_per_radian)
         drive = bench.phase + drive + bench.alpha_at(9.0) * echo.apply(level)
         level = responses.curve(drive) - responses.curve(bench.phase)
     expected = (responses.adc_offset + responses.detector.apply(level)) * bench.adc_codes_per_unit

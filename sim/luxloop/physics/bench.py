@@ -19,6 +19,9 @@ PLANTS = {
     "mackey-glass": "luxloop.physics.plants.mackey_glass:MackeyGlass",
     "laser": "luxloop.physics.plants.laser:Laser",
     "flawed-modulator": "luxloop.physics.plants.filtered.flawed:FlawedModulator",
+}
+# Only `calibrate` makes these.
+MEASURED_PLANTS = {
     "measured": "luxloop.physics.plants.measured:Measured",
     "undescribed": "luxloop.physics.plants.measured:Undescribed",
 }
@@ -148,9 +151,9 @@ def _plant_model(given: object) -> PlantModel:
     name = values.pop("name", None)
     if values.pop("own", False):
         return resolve_name(_OWN_PLANT)(name)  # type: ignore[no-any-return]
-    if name not in PLANTS:
+    if name not in (known := PLANTS | MEASURED_PLANTS):
         raise InputError(f"there is no plant named {name!r}: choose {', '.join(PLANTS)}")
-    return _made(resolve_name(PLANTS[name]), values)  # type: ignore[no-any-return]
+    return _made(resolve_name(known[name]), values)  # type: ignore[no-any-return]
 
 
 def _names(kind: Any) -> list[str]:

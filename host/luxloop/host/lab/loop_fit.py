@@ -117,7 +117,7 @@ class LoopFit:
         return fit
 
     def thinned(self, share: float) -> Self:
-        """Without the taps that the others can stand in for, at the cost of ``share`` of the answer.
+        """Without the taps that others can stand in for, at the cost of ``share`` of the answer.
 
         Each step drops the tap whose loss adds least to the squared error, and moves the rest.
         """

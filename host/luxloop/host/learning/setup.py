@@ -9,9 +9,8 @@ from luxloop.boards.opening import Board, board_name, capabilities, find_kind, k
 from luxloop.driver.board import Capabilities
 from luxloop.driver.calibration import Calibration
 from luxloop.host.learning.reservoirs import Reservoir
-from luxloop.physics.bench import PLANTS, Bench
+from luxloop.physics.bench import MEASURED_PLANTS, PLANTS, Bench
 from luxloop.physics.plant import PlantModel
-from luxloop.physics.plants.measured import Measured, Undescribed
 from luxloop.spec.errors import InputError
 
 
@@ -73,7 +72,7 @@ class Setup:
                 "whose states differ: train it again there"
             )
         # A measured plant has no name of its own, so the outputs must decide.
-        is_named = not self.plant.is_measured and plant not in (Measured.name, Undescribed.name)
+        is_named = not self.plant.is_measured and plant not in MEASURED_PLANTS
         if is_named and plant not in (None, self.plant.name):
             how = "choose it in the bench"
             if plant not in PLANTS:
