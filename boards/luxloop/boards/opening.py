@@ -26,6 +26,9 @@ KINDS = {
     "rtl:ulx3s": "luxloop.boards.ulx3s.board:Ulx3sRtlKind",
     "xdma": "luxloop.boards.xdma:XdmaKind",
     "serial": "luxloop.boards.serial:SerialKind",
+    "awg": "luxloop.boards.instruments.kinds:AwgKind",
+    "files": "luxloop.boards.instruments.kinds:FilesKind",
+    "visa": "luxloop.boards.instruments.kinds:VisaKind",
 }
 _ENTRY_POINTS = "luxloop.boards"
 _registered: dict[str, BoardKind] = {}
@@ -83,7 +86,8 @@ def open_board(
     dac_limit : the most of its full scale that the DAC may give. A real board needs it from here,
         from ``bench`` or from ``calibration``.
     options : those of one kind of board. ``twin`` and ``rtl`` take ``plant``, an object of your own
-        to close the gateware around; ``bench`` is then what you know of it.
+        to close the gateware around; ``bench`` is then what you know of it. ``awg`` takes
+        ``instruments``, a generator and an oscilloscope of your own.
     """
     check_types(bench, calibration)
     kind = kind_of(name)

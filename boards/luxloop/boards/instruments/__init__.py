@@ -1,0 +1,1 @@
+"""A board made of a waveform generator and an oscilloscope. See `docs/instruments.md`."""

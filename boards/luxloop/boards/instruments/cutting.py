@@ -1,0 +1,149 @@
+"""Cuts a trace into the results of its passes, and checks what it can of the bench."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from luxloop.boards.instruments import markers
+from luxloop.boards.instruments.alignment import Alignment, TraceError, align
+from luxloop.boards.instruments.rails import at_rails
+from luxloop.boards.instruments.resampling import averaging, resample
+from luxloop.boards.instruments.shot import Setting, Shot
+from luxloop.physics.bench import Bench
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import AdcClippingError, InputError
+
+_MOST_CLIPPED = 0.01  # of the slots, as in the gateware
+_MOST_GAIN_CHANGE = 0.05
+# How far the answer to a marker may turn from the expected one, between linear and square. On a
+# modulator, the bias has then moved by about 0.2 rad.
+_MOST_TURN = 0.035
+_QUIET_SLOTS, _QUIET_SLOT = 24, 8
+_LEAST_LEAK = 0.01  # of the answer to a marker
+
+
+class ClippedTraceError(TraceError, AdcClippingError):
+    """The signal left the oscilloscope's range too often for the states to mean anything."""
+
+
+class Result(NamedTuple):
+    """The values of a pass, and what the user should know of the shot that it was in.
+
+    ``gain * (values - level)`` are in state units, but for their sign.
+    """
+
+    values: Floats
+    gain: float
+    level: float
+    notes: tuple[str, ...]
+
+
+class Expected(NamedTuple):
+    """The answer to a marker, in state units and generator samples, and whether it was measured."""
+
+    answer: markers.Answer
+    is_calibrated: bool
+
+
+def expected_answer(bench: Bench, setting: Setting, *, is_calibrated: bool) -> Expected:
+    """What the twin of ``bench`` gives. A bench that has no twin is taken to pass its drive on."""
+    codes = np.pad(setting.marker(""), (setting.gap, 0), constant_values=setting.rest)
+    try:
+        plant = bench.plant.open(bench)
+    except InputError:
+        states, is_calibrated = (codes - float(setting.rest)) / bench.dac_codes_per_radian, False
+    else:
+        plant.attenuate(setting.decibels)  # type: ignore[attr-defined]
+        plant.restart(0)
+        states = plant.step(codes) / bench.adc_codes_per_unit
+    seen = markers.sightings(np.pad(states, (0, 256), "edge"), 1.0, setting.gap - 128, len(states))
+    place = max(seen, key=lambda each: each.strength, default=None)
+    answer = markers.measure(states, 1.0, setting.gap if place is None else place.place, 1.0)
+    answer = markers.measure(states, 1.0, answer.edge, 1.0)
+    return Expected(answer._replace(edge=answer.edge - setting.gap), is_calibrated)
+
+
+def cut(
+    shot: Shot, trace: Floats, rate: float, expected: Expected, *, is_raw: bool = False
+) -> dict[str, Result]:
+    """The result of each pass, by its key. ``rate`` is the trace's, as stated.
+
+    Timing, gain, polarity and offset are those that make the markers look as ``expected``. Raw
+    recordings are there to measure the bench, so their timing rests on no model of it.
+    """
+    aligned = align(shot, trace, rate)
+    notes = _check_clipping(aligned, trace)
+    answers, wanted = aligned.answers, expected.answer
+    shares = np.mean([each.shares for each in answers], axis=0)
+    size = float(np.mean([each.size for each in answers]))
+    gain = math.copysign(wanted.size / size, shares @ wanted.shares)
+    level = float(np.mean([each.level for each in answers])) - wanted.level / gain
+    if not is_raw:
+        notes += _check_answers(answers, shares, expected) + _check_gaps(aligned, trace, size)
+    results = {}
+    for each, start in shot.passes.items():
+        middle = start + each.first + (each.kept - 1) / 2
+        place = aligned.place(middle) if is_raw else aligned.place(middle, wanted.edge)
+        taps, step = averaging(aligned.ratio, each.kept), each.slot * aligned.step(middle)
+        values = resample(trace, taps, place, step, each.count)
+        results[each.key] = Result(values, gain, level, tuple(notes))
+    return results
+
+
+def _check_clipping(aligned: Alignment, trace: Floats) -> list[str]:
+    shot = aligned.shot
+    first = int(aligned.place(shot.markers[0] - 16))
+    last = int(aligned.place(shot.markers[-1] + markers.LENGTH))
+    noise = float(trace[first - int(128 * aligned.ratio) : first].std())
+    sure, likely = (each + first for each in at_rails(trace[first:last], noise))
+    places, clipped = np.sort(np.concatenate([sure, likely])), 0
+    for each, start in shot.passes.items() if len(places) else ():
+        low, high = aligned.place(start), aligned.place(start + len(each))
+        inside = places[slice(*np.searchsorted(places, [low, high]))]
+        clipped += len(np.unique((inside - low) // (each.slot * aligned.ratio)))
+    slots = sum(len(each.codes) for each in shot.passes)
+    remedy = "widen the oscilloscope's vertical range, or centre the signal in it"
+    if clipped > _MOST_CLIPPED * slots + 1:
+        raise ClippedTraceError(f"the trace is clipped in {clipped:,} of {slots:,} slots: {remedy}")
+    if np.count_nonzero(sure < first + aligned.ratio * markers.LENGTH) > 50 * aligned.ratio:
+        raise ClippedTraceError(f"the trace is clipped in its markers: {remedy}")
+    return [f"a trace was clipped in {clipped:,} of {slots:,} slots: {remedy}"] * bool(clipped)
+
+
+def _check_answers(answers: list[markers.Answer], shares: Floats, expected: Expected) -> list[str]:
+    sizes, wanted, notes = [each.size for each in answers], expected.answer.shares, []
+    if max(sizes) > (1 + _MOST_GAIN_CHANGE) * min(sizes):
+        notes.append(
+            f"the loop's answer to the markers changed by over {_MOST_GAIN_CHANGE:.0%} within a "
+            "shot: the light or the bias drifts, or the loop does not empty in the gaps"
+        )
+    if expected.is_calibrated and abs(np.linalg.det([shares, wanted])) > _MOST_TURN:
+        notes.append(
+            "the loop answers the markers otherwise than when it was calibrated, so its bias has "
+            "probably moved: calibrate again"
+        )
+    elif abs(shares[1]) > abs(shares[0]) and abs(wanted[1]) < abs(wanted[0]):
+        notes.append(
+            "the loop rests near a turning point of its curve, where it hardly answers small "
+            "drives: calibrate it, or move the bias"
+        )
+    return notes
+
+
+def _check_gaps(aligned: Alignment, trace: Floats, size: float) -> list[str]:
+    """The end of each gap must be as quiet as the loop was before the first marker."""
+    taps, span = averaging(aligned.ratio, _QUIET_SLOT), _QUIET_SLOT * (_QUIET_SLOTS + 2)
+
+    def variance(end: int) -> float:
+        step = _QUIET_SLOT * aligned.ratio
+        return float(resample(trace, taps, aligned.place(end - span), step, _QUIET_SLOTS).var())
+
+    shot = aligned.shot
+    left = np.mean([variance(end) for end in (*shot.passes.values(), *shot.markers[1:])])
+    if left <= 4 * variance(shot.markers[0]) + (_LEAST_LEAK * size) ** 2:
+        return []
+    return [
+        f"the loop had not emptied after a gap of {shot.setting.gap:,} samples, so each sequence "
+        "leaks into the next: calibrate it, or state its delay and loop gain in the bench"
+    ]

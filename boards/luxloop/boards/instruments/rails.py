@@ -1,0 +1,34 @@
+"""Finds the samples at which an oscilloscope clipped, with no knowledge of its range."""
+
+import numpy as np
+
+from luxloop.spec.arrays import Floats, Indices
+
+_FEWEST = 20
+_NEAR = 0.1  # of the trace's span
+_LEVELS = 8
+# Noise of this many steps of the converter spreads even a flat top over several codes.
+_DITHER = 0.25
+
+
+def at_rails(trace: Floats, noise: float) -> tuple[Indices, Indices]:
+    """The samples that surely clipped; and those that did, unless the drive was flat there.
+
+    Clipping piles samples up on the highest or the lowest value. So does a flat top of the loop's
+    own signal, if ``noise``, the rms at rest, is too weak to spread it.
+    """
+    low, high = trace.min(), trace.max()
+    sure, likely = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
+    for rail, inward in ((low, 1), (high, -1)):
+        if len(piled := np.flatnonzero(trace == rail)) < _FEWEST:
+            continue
+        bound = rail + inward * _NEAR * (high - low)
+        near = trace[trace < bound] if inward > 0 else trace[trace > bound]
+        levels, counts = (each[::inward] for each in np.unique(near, return_counts=True))
+        inner = np.pad(counts[1:], (0, _LEVELS))[:_LEVELS]
+        if len(levels) > 1 and noise > _DITHER * np.abs(np.diff(levels)).min():
+            sure += [piled] * bool(len(piled) > 1.5 * inner[:2].max() + _FEWEST)
+        # On the way to a flat top, each level holds more samples than the one before.
+        elif len(piled) > 4 * inner[:2].max() and inner[:2].sum() < 2 * inner[-2:].sum() + _FEWEST:
+            likely.append(piled)
+    return np.concatenate(sure), np.concatenate(likely)

@@ -1,0 +1,134 @@
+"""A shot: one waveform for the generator, with markers and as many passes as its memory holds.
+
+::
+
+    0, gap, marker, gap, pass, gap, pass, ... gap, marker, 0
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from luxloop.boards.instruments import markers
+from luxloop.spec.arrays import Codes, Floats
+from luxloop.spec.formats import DAC_BITS
+
+FULL_SCALE = 1 << (DAC_BITS - 1)
+SHORTEST_GAP = 256
+# Samples of 0 at each end. They let a trigger be late, and the loop's last answer arrive.
+_LEAD, _TAIL = 256, 1280
+# Many generators take only lengths that are a multiple of some power of two.
+_GRANULE = 256
+# Markers this far apart follow clocks that wander.
+_MARKER_SPACING = 1 << 19
+
+
+class Setting(NamedTuple):
+    """What all the passes of a shot share.
+
+    Attributes
+    ----------
+    rate : of the generator, in hertz.
+    decibels : of the attenuator; infinity means shut.
+    rest, gap : the DAC code between passes, and the samples for which it lasts.
+    swing, limit : in DAC codes: a marker's step from ``rest``, and the most that may be played.
+    """
+
+    rate: float
+    decibels: float
+    rest: int
+    gap: int
+    swing: int
+    limit: int
+
+    def marker(self, name: str) -> Codes:
+        codes = self.rest + self.swing * markers.marker(name)
+        return np.array(codes.clip(-self.limit, self.limit), np.int16)
+
+    def room(self, memory: int) -> int:
+        """The most samples in a pass."""
+        return memory - memory % _GRANULE - _LEAD - _TAIL - 2 * markers.LENGTH - 3 * self.gap
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """Codes that are played without a break, and which of the answer is wanted.
+
+    Attributes
+    ----------
+    key : a hash of all that its result depends on.
+    codes, slot : each code is held for ``slot`` samples.
+    first, kept, count : result ``n`` of ``count`` is the mean of ``kept`` samples, from sample
+        ``first + n * slot`` on.
+    """
+
+    key: str
+    codes: Codes
+    slot: int
+    first: int
+    kept: int
+    count: int
+
+    def __len__(self) -> int:
+        return len(self.codes) * self.slot
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    """``passes`` and ``markers`` hold the samples at which they start."""
+
+    setting: Setting
+    passes: dict[Pass, int]
+    markers: list[int]
+
+    def __len__(self) -> int:
+        return -(-(self.markers[-1] + markers.LENGTH + _TAIL) // _GRANULE) * _GRANULE
+
+    @property
+    def seconds(self) -> float:
+        return len(self) / self.setting.rate
+
+    @cached_property
+    def name(self) -> str:
+        content = repr([(each.key, start) for each, start in self.passes.items()])
+        return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+    def marker_name(self, index: int) -> str:
+        return f"{self.name} {'later' if index else 'first'}"
+
+    def codes(self) -> Codes:
+        codes = np.zeros(len(self), np.int16)
+        codes[_LEAD : self.markers[-1]] = self.setting.rest
+        for index, start in enumerate(self.markers):
+            codes[start : start + markers.LENGTH] = self.setting.marker(self.marker_name(index))
+        for each, start in self.passes.items():
+            codes[start : start + len(each)].reshape(-1, each.slot)[:] = each.codes[:, None]
+        return codes
+
+    def waveform(self) -> Floats:
+        """Shares of the generator's full scale."""
+        return self.codes() / FULL_SCALE
+
+
+def pack(setting: Setting, passes: Iterable[Pass], memory: int) -> Iterator[Shot]:
+    """Fill one shot after another. Each pass must be within the setting's `room`.
+
+    They go in order of their hash. So drift cannot line up with data that is sorted by class, and
+    what is left after any shot is packed in the same way by a later run.
+    """
+    waiting, spaced = sorted(passes, key=lambda each: each.key), markers.LENGTH + setting.gap
+    while waiting:
+        placed, starts = {}, [_LEAD + setting.gap]
+        first = end = starts[0] + spaced
+        for each in waiting:
+            marks = end - starts[-1] > _MARKER_SPACING
+            if end + marks * spaced + len(each) - first <= setting.room(memory):
+                starts += [end] * marks
+                placed[each] = end + marks * spaced
+                end = placed[each] + len(each) + setting.gap
+        yield Shot(setting, placed, [*starts, end])
+        waiting = [each for each in waiting if each not in placed]

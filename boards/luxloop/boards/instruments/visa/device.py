@@ -1,0 +1,95 @@
+"""A connection to one instrument, with PyMeasure's driver for it."""
+
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from luxloop.spec.errors import BoardError, InputError
+
+_POLL = 0.01  # seconds
+
+
+@dataclass(frozen=True)
+class Port:
+    """A table of the TOML file. `docs/instruments.md` explains the settings."""
+
+    model: str
+    address: str
+    channel: int = 1
+    volts: float = 0.0
+    trigger: int | str = "external"
+    trigger_level: float = 1.0
+    command: str = ""
+    shut: str = ""
+    timeout: float = 20.0
+
+
+class Device:
+    """By itself, an instrument that takes SCPI.
+
+    Attributes
+    ----------
+    driver_name : the class in ``pymeasure.instruments``.
+    identity : a pattern that its answer to ``*IDN?`` holds.
+    ending : of each message.
+    """
+
+    driver_name: ClassVar[str] = "Instrument"
+    identity: ClassVar[str] = ""
+    ending: ClassVar[str] = "\n"
+
+    def __init__(self, port: Port, library: str, shared: "Device | None" = None) -> None:
+        """``shared`` is another part of the same instrument, whose connection it then uses."""
+        self.port = port
+        self.adapter: Any = shared.adapter if shared else self._connect(library)
+        try:
+            self.name = self.ask("*IDN?")
+            if not re.search(self.identity, self.name, re.IGNORECASE):
+                raise InputError(f"{port.address} is no {port.model}: it says {self.name!r}")
+        except BaseException:
+            self.adapter.close()
+            raise
+        driver = resolve_name(f"pymeasure.instruments.{self.driver_name}")
+        self.driver = driver(self.adapter, name=port.model)
+
+    def _connect(self, library: str) -> Any:
+        from pymeasure.adapters import VISAAdapter
+
+        endings = dict.fromkeys(("read_termination", "write_termination"), self.ending)
+        timeout = 1000 * self.port.timeout
+        return VISAAdapter(self.port.address, library, timeout=timeout, **endings)
+
+    def write(self, *commands: str) -> None:
+        for command in commands:
+            self.adapter.write(command)
+
+    def ask(self, query: str) -> str:
+        """Some instruments end a block with two line feeds, of which one is then still unread."""
+        self.write(query)
+        return str(self.adapter.read().strip() or self.adapter.read().strip())
+
+    def ask_block(self, query: str, datatype: str) -> NDArray[Any]:
+        connection = self.adapter.connection
+        return np.asarray(connection.query_binary_values(query, datatype, container=np.array))
+
+    def write_block(self, command: str, values: NDArray[Any], datatype: str) -> None:
+        """With the high byte first."""
+        self.adapter.connection.write_binary_values(command, values, datatype, is_big_endian=True)
+
+    def check_errors(self) -> None:
+        """A setting that is out of range is clamped, and only the error queue says so."""
+        if int((error := self.ask("SYST:ERR?")).partition(",")[0]):
+            raise BoardError(f"the {self.port.model} at {self.port.address} reports {error}")
+
+    def wait_until(self, is_done: Callable[[], object], seconds: float, failure: str) -> None:
+        deadline = time.monotonic() + seconds + self.port.timeout
+        while not is_done():
+            if time.monotonic() > deadline:
+                raise BoardError(f"the {self.port.model} at {self.port.address} {failure}")
+            time.sleep(_POLL)

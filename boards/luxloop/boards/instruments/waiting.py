@@ -1,0 +1,22 @@
+"""How a run stops when it needs a trace. The command line imports this, so it stays light."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from luxloop.spec.errors import LuxloopError
+
+
+class TraceNeededError(LuxloopError):
+    """A shot is waiting to be recorded. The same call goes on once its trace has been saved.
+
+    Attributes
+    ----------
+    shot : what its ``shot.json`` holds: the files, the rates and where to save the trace.
+    """
+
+    def __init__(self, instructions: str, shot: Mapping[str, Any]) -> None:
+        super().__init__(instructions, shot)
+        self.shot = shot
+
+    def __str__(self) -> str:
+        return str(self.args[0])

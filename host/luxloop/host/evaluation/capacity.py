@@ -1,0 +1,250 @@
+"""Information processing capacity, after Dambre and others (2012). See `docs/capacity.md`."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice, product
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+from scipy.signal import correlate
+from scipy.stats import beta
+
+from luxloop.host.evaluation.capacity_plots import capacity_figure
+from luxloop.host.evaluation.capacity_terms import Targets, Term, terms_ending_at
+from luxloop.host.learning.regressor import ReservoirRegressor
+from luxloop.host.workers import one_thread
+from luxloop.spec.arrays import Floats
+from luxloop.spec.checks import whole_number
+from luxloop.spec.errors import DataWarning, InputError, LimitError
+from luxloop.support.progress import track
+
+STEPS, DEGREE = 20_000, 5
+_MOST_DEGREE, _MOST_CHANNELS, _MOST_VALUES = 9, 8, 100_000_000
+_FEWEST_LAGS, _STEPS_A_STATE, _FEWEST_STEPS = 100, 10, 200
+# Of the largest singular value. A table that was saved with six digits has noise just under this.
+_RANK_TOLERANCE = 2e-6
+# Terms of one degree: so many are always tried, and at most so many, while they still add to it.
+_USUAL_TERMS, _MOST_TERMS = 4000, 60_000
+_PATIENCE = 3  # lags
+_FALSE_ALARMS = 1e-8  # for each term
+_SHUFFLES = 200
+_VALUES_AT_ONCE = 1 << 22
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Capacity:
+    """What a linear readout of some states can compute from their past inputs.
+
+    Attributes
+    ----------
+    table : ``(degrees, lags)``: the capacity of degree ``row + 1`` whose oldest input is that far
+        back. Lag 0 is the input of the same step.
+    states, rank : how many states there are, and how many of them are linearly independent.
+    singular_values : of the standardised states, as shares of the largest.
+    steps : those that were used.
+    threshold : the least capacity of a linear term that counts.
+    """
+
+    table: Floats
+    states: int
+    rank: int
+    singular_values: Floats
+    steps: int
+    threshold: float
+
+    @property
+    def linear(self) -> float:
+        return float(self.table[0].sum())
+
+    @property
+    def nonlinear(self) -> float:
+        return float(self.table[1:].sum())
+
+    @property
+    def total(self) -> float:
+        return self.linear + self.nonlinear
+
+    def __repr__(self) -> str:
+        return (
+            f"<Capacity: {self.linear:.2f} linear and {self.nonlinear:.2f} nonlinear, "
+            f"of {self.states} states of rank {self.rank}>"
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """Its figures, by their names in JSON."""
+        names = ("linear", "nonlinear", "total", "states", "rank", "steps", "threshold")
+        return {name: getattr(self, name) for name in names} | {
+            "by_degree": {str(n): float(row.sum()) for n, row in enumerate(self.table, 1)},
+            "by_lag": {str(n): row.tolist() for n, row in enumerate(self.table, 1)},
+            "singular_values": self.singular_values.tolist(),
+        }
+
+    def plot(self, title: str = "Capacity") -> Figure:
+        """Capacity by degree and by lag, and the singular values of the states."""
+        return capacity_figure(self.table, self.singular_values, self.rank, title)
+
+
+def measure_capacity(
+    model: ReservoirRegressor, *, steps: int = STEPS, degree: int = DEGREE, lags: int | None = None
+) -> Capacity:
+    """Drive an untrained model's reservoir with uniform noise on its board; see `capacity`."""
+    drive = np.random.default_rng(model.seed).uniform(-1, 1, (_checked_steps(steps), 1))
+    if not (jobs := model.jobs(drive, drive)):
+        raise InputError("with no reservoir there is no capacity to measure")
+    experiment, inputs = jobs[0]
+    _plan(steps, experiment.layers * experiment.nodes, degree, lags)
+    with model.opened_board() as board:
+        (states,) = board.run(experiment, inputs, seed=model.seed)
+    return capacity(drive, states, degree=degree, lags=lags)
+
+
+def capacity(
+    drive: ArrayLike, states: ArrayLike, *, degree: int = DEGREE, lags: int | None = None
+) -> Capacity:
+    """Sum, over polynomials of past inputs, the share of each that a linear readout explains.
+
+    Parameters
+    ----------
+    drive : ``(steps,)`` or ``(steps, channels)``: independent random values, of any distribution.
+    states : ``(steps, states)``.
+    degree : the highest that is tried.
+    lags : how far back inputs are tried. By default twice the states and at least 100, but at most
+        a tenth of the steps. So many steps at the start are left out.
+    """
+    inputs, values = _table(drive, "drive"), _table(states, "states")
+    if len(inputs) != len(values):
+        raise InputError(
+            f"the drive has {len(inputs):,} steps, but the states have {len(values):,}"
+        )
+    lags = _plan(len(values), values.shape[1], degree, lags)
+    if inputs.shape[1] > _MOST_CHANNELS:
+        raise LimitError(f"the drive has at most {_MOST_CHANNELS} channels, not {inputs.shape[1]}")
+    _check_independent(inputs)
+    with one_thread():
+        basis, singular_values = _basis(values[lags:])
+        search = _Search(Targets(inputs, degree, lags), basis, inputs.shape[1], lags)
+        for order in track(range(1, degree + 1), "Capacity", degree):
+            search.add_degree(order)
+    table, rank = np.array(search.rows), basis.shape[1]
+    # Each term has an error of its own, so their sum may pass the bound that the true one keeps.
+    table *= min(rank * (1 - 1e-12) / (table.sum() or 1), 1)
+    if table[0, -_PATIENCE:].any():
+        message = f"the states still recall inputs {lags:,} steps back: try more lags"
+        warnings.warn(message, DataWarning, stacklevel=2)
+    return Capacity(table, values.shape[1], rank, singular_values, len(basis), search.threshold)
+
+
+class _Search:
+    """Tries terms in order of their oldest input, and keeps a row of capacities for each degree."""
+
+    def __init__(self, targets: Targets, basis: Floats, channels: int, lags: int) -> None:
+        self._targets, self._basis, self._channels, self._lags = targets, basis, channels, lags
+        steps, self._rank = basis.shape
+        # A target that has nothing to do with the states gets this share by chance.
+        self._chance = self._rank / (steps - 1)
+        self.threshold = float(beta.isf(_FALSE_ALARMS, max(self._rank, 1) / 2, steps / 2))
+        self.rows: list[Floats] = []
+
+    def add_degree(self, degree: int) -> None:
+        row, tried, last_found = np.zeros(self._lags + 1), 0, 0
+        room = self._rank - sum(each.sum() for each in self.rows)
+        threshold = self._shuffled_threshold(degree)
+        for variable in range(self._channels * len(row)):
+            lag = variable // self._channels
+            if row.sum() >= room - 1e-3:
+                break
+            is_spent = tried > _MOST_TERMS or (
+                tried > _USUAL_TERMS and lag > last_found + _PATIENCE
+            )
+            # The powers of one input are few, so they are tried at every lag.
+            terms = terms_ending_at(variable, degree, variable if is_spent else 0)
+            for shares in self._shares(filter(self._targets.exists, terms)):
+                counted = shares[shares > threshold]
+                row[lag] += ((counted - self._chance) / (1 - self._chance)).sum()
+                tried += len(shares)
+                last_found = lag if len(counted) and not is_spent else last_found
+        self.rows.append(row)
+
+    def _shares(self, terms: Iterator[Term]) -> Iterator[Floats]:
+        while batch := list(islice(terms, max(_VALUES_AT_ONCE // len(self._basis), 1))):
+            yield self._explained(self._targets.values(batch))
+
+    def _explained(self, targets: Floats) -> Floats:
+        return np.minimum(((targets @ self._basis) ** 2).sum(axis=1, dtype=np.float64), 1)
+
+    def _shuffled_threshold(self, degree: int) -> float:
+        """Spiky targets meet spiky states by chance more often than normal ones would."""
+        term = tuple((variable, 1) for variable in range(degree))
+        if degree > self._channels * (self._lags + 1):
+            return self.threshold
+        (target,), random = self._targets.values([term]), np.random.default_rng(degree)
+        shifts = random.integers(len(target) // 3, 2 * len(target) // 3, _SHUFFLES)
+        by_chance = max(float(self._explained(np.roll(target, n)[None])[0]) for n in shifts)
+        return max(self.threshold, self._chance + 3 * (by_chance - self._chance))
+
+
+def _checked_steps(steps: int) -> int:
+    if whole_number("steps", steps, least=_FEWEST_STEPS) > _MOST_VALUES // 100:
+        raise LimitError(f"steps must be at most {_MOST_VALUES // 100:,}, not {steps:,}")
+    return steps
+
+
+def _plan(steps: int, states: int, degree: int, lags: int | None) -> int:
+    """The lags, once the sizes are known to make sense."""
+    if whole_number("degree", degree, least=1) > _MOST_DEGREE:
+        raise LimitError(f"degree must be at most {_MOST_DEGREE}, not {degree}")
+    if steps * states > _MOST_VALUES:
+        raise LimitError(
+            f"{states:,} states take at most {_MOST_VALUES // states:,} steps, not {steps:,}"
+        )
+    if steps < (fewest := max(_STEPS_A_STATE * states, _FEWEST_STEPS)):
+        raise InputError(
+            f"{states:,} states need at least {fewest:,} steps, not {steps:,}: with fewer, a "
+            "readout explains much of anything by chance"
+        )
+    if lags is None:
+        return min(max(2 * states, _FEWEST_LAGS), steps // 10)
+    if whole_number("lags", lags, least=1) > steps // 4:
+        raise InputError(f"lags must be at most a quarter of the {steps:,} steps, not {lags:,}")
+    return lags
+
+
+def _table(given: ArrayLike, name: str) -> Floats:
+    values = np.asarray(given)
+    if values.dtype.kind not in "fiub" or values.ndim not in (1, 2) or not values.size:
+        raise InputError(f"the {name} must be real numbers, with a row for each step")
+    if not np.isfinite(values).all():
+        raise InputError(
+            f"the {name} must be finite, and step {np.argwhere(~np.isfinite(values))[0, 0]} is not"
+        )
+    return np.asarray(values, np.float64).reshape(len(values), -1)
+
+
+def _check_independent(drive: Floats) -> None:
+    """If inputs are alike, so are the targets, and the same capacity is counted again and again."""
+    if not np.ptp(drive, axis=0).all():
+        raise InputError("the drive is constant, and must be random")
+    steps, channels = drive.shape
+    scaled = (drive - drive.mean(axis=0)) / drive.std(axis=0)
+    for first, second in product(range(channels), repeat=2):
+        likeness = np.abs(correlate(scaled[:, first], scaled[:, second], method="fft")[steps - 1 :])
+        likeness[0] *= first != second
+        if (worst := likeness.max() / steps) > 0.02 + 6 / math.sqrt(steps):
+            which = "it has" if first == second else "two of its channels have"
+            raise InputError(
+                "the drive must be independent random values, one a step and never repeated, but "
+                f"{which} a correlation of {worst:.2f} at a lag of {likeness.argmax():,}"
+            )
+
+
+def _basis(states: Floats) -> tuple[Floats, Floats]:
+    """Orthonormal columns that span the states, and their singular values."""
+    varies = np.ptp(states, axis=0) > 1e-12 * np.abs(states).max(axis=0)
+    centred = (states - states.mean(axis=0)) * varies
+    vectors, values, _ = np.linalg.svd(centred / (centred.std(axis=0) + ~varies), False)
+    shares = values / (values[0] or 1)
+    return np.array(vectors[:, shares > _RANK_TOLERANCE], np.float32), shares
