@@ -138,3 +138,13 @@ def test_units_are_converted_however_they_are_spelled(tmp_path, header, step, pe
 def test_an_unknown_unit_of_time_is_not_taken_for_seconds(tmp_path):
     with pytest.raises(InputError, match="'div' is no known unit of time"):
         read_trace(written(tmp_path, "Time (div),U", np.arange(300) / 30, VOLTS[:, 0]))
+
+
+@pytest.mark.parametrize(
+    ("setting", "rate"),
+    [("Sample Rate,5e5", 5e5), ("# sample_rate = 500000.0", 5e5), ("Sample Rate,2.5 GSa/s", None)],
+)
+def test_a_stated_rate_is_taken_only_in_hertz(write, setting, rate):
+    rows = "".join(f"{a},{b}\n" for a, b in VOLTS)
+    trace = read_trace(write("scope.csv", f"Model,X1\n{setting}\nCH1,CH2\n{rows}"))
+    assert trace.sample_rate == pytest.approx(rate)

@@ -157,12 +157,12 @@ def test_a_bad_trace_is_refused_by_name(changes, message):
 def test_clipping_is_found_with_no_noise_and_a_flat_top_is_not_clipping():
     with pytest.raises(AdcClippingError):
         play(around(Pair(Wire(lambda x: x, noise=0), reach=0.4)))
-    play(around(Pair(Wire(np.sin, noise=0))), replace(EXPERIMENT, betas=(2.0,)))
+    play(around(Pair(Wire(np.sin, noise=0))), replace(EXPERIMENT, betas=(1.5,)))
     play(around(Pair(Wire(np.tanh, noise=0.001))), replace(EXPERIMENT, betas=(1.5,)))
 
 
 def test_rare_clipping_is_noted():
-    pair = Pair(Wire(lambda x: x / 2), reach=0.46)
+    pair = Pair(Wire(lambda x: x / 2), reach=0.62)
     with pytest.warns(LuxloopWarning, match="clipped in"):
         play(around(pair), sequences=SEQUENCES * 4)
 

@@ -1,5 +1,6 @@
 """Any file with a row for each step, as a table."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,9 @@ def _read_arrays(path: Path, dialect: Dialect) -> Table:
             columns |= zip(names, values.reshape(steps, -1).T, strict=True)
     rest = [n for n, a in arrays.items() if not a.dtype.names and len(series.get(n, ())) != steps]
     notes = (f"{path}: left out the arrays {abridge(rest)}",) if rest else ()
-    return _table(path, columns, dialect, notes)
+    scalars = (n for n in rest if not arrays[n].ndim and arrays[n].dtype.kind in "fiu")
+    settings = "".join(f"{name}={arrays[name]}\n" for name in scalars)
+    return replace(_table(path, columns, dialect, notes), settings=settings)
 
 
 def _read_scope(path: Path, dialect: Dialect) -> Table:

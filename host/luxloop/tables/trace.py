@@ -20,7 +20,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SETTING = r"(?im)\b(?:{})\b[ \t]*[,;=:\t][ \t]*(?:CH\d:)?([-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?)"
-_INTERVAL = re.compile(_SETTING.format("sample interval|increment|tinc|hresolution"))
+_INTERVAL = re.compile(_SETTING.format("sample[ _]interval|increment|tinc|hresolution|dt"))
+# A rate such as "2.5 GSa/s" is not taken for 2.5.
+_RATE = re.compile(_SETTING.format("(?:sampl(?:e|ing)|scope)[ _]?rate|fs") + r"[ \t]*(?:[,;]|\r?$)")
+_FEWEST_RISES = 100
 _START = re.compile(_SETTING.format("start|t0"))
 
 
@@ -71,7 +74,7 @@ def read_trace(
     """
     table = read_table(Path(path), Dialect(decimal=decimal, sheet=sheet))
     columns = table.columns([channel] if channel else [])
-    timeline = find_time(table, taken=columns)
+    timeline = _with_rounded_times(table, find_time(table, taken=columns), columns)
     columns = columns or [n for n in table.numeric_columns if _is_channel(table, timeline, n)]
     if not columns:
         raise InputError(f"{table.header_place}: no column holds a channel's samples")
@@ -85,10 +88,21 @@ def read_trace(
 
 def stated_time_base(table: Table, timeline: Timeline) -> tuple[float, float] | None:
     """The sample interval and the start in a file's settings, where it has no times of its own."""
-    interval, start = _INTERVAL.search(table.settings), _START.search(table.settings)
-    if not interval or (timeline.columns and not _is_counter(table, timeline)):
+    interval, rate, start = (each.search(table.settings) for each in (_INTERVAL, _RATE, _START))
+    step = float(interval[1]) if interval else rate and float(rate[1]) and 1 / float(rate[1])
+    if not step or (timeline.columns and not _is_counter(table, timeline)):
         return None
-    return float(interval[1]), float(start[1]) if start else 0.0
+    return step, float(start[1]) if start else 0.0
+
+
+def _with_rounded_times(table: Table, timeline: Timeline, taken: list[int]) -> Timeline:
+    """Times with few digits repeat, so a first column that has no name only never falls."""
+    if timeline.columns or len(numeric := table.numeric_columns) < 2 or numeric[0] in taken:
+        return timeline
+    steps = np.diff(times := table.numbers(numeric[0]))
+    if (steps < 0).any() or np.count_nonzero(steps) < _FEWEST_RISES:
+        return timeline
+    return Timeline(numeric[:1], times, timeline.clocks | {numeric[0]}, ())
 
 
 def _is_counter(table: Table, timeline: Timeline) -> bool:

@@ -107,7 +107,7 @@ def _first_marker(shot: Shot, trace: Floats, ratio: float) -> markers.Sighting:
             return each
         others += [each] * bool(each.match > _SURE_MATCH)
     if any(each.is_named(shot.marker_name(index)) for each in others for index in (0, 1)):
-        raise _starts_late(shot)
+        raise _cut_short(shot, "it starts after the waveform does")
     if others:
         raise TraceError(
             "the trace is of another shot: load this shot's waveform, and record it again"
@@ -135,11 +135,7 @@ def _check_not_an_echo(shot: Shot, trace: Floats, ratio: float, last: markers.Si
         each.strength > last.strength and each.place < last.place - ratio * _SLACK
         for each in earlier
     ):
-        raise _starts_late(shot)
-
-
-def _starts_late(shot: Shot) -> TraceError:
-    return _cut_short(shot, "it starts after the waveform does")
+        raise _cut_short(shot, "it starts after the waveform does, or samples were lost")
 
 
 def _cut_short(shot: Shot, how: str) -> TraceError:

@@ -56,7 +56,7 @@ class AwgKind(InstrumentKind):
         source = OwnInstruments(instruments, request.attenuator)
         bench = request.true_bench or Bench()
         if not bench.is_stated("sample_rate") and request.calibration is None:
-            request = replace(request, bench=replace(bench, sample_rate=source.rate))
+            request = replace(request, bench=_assumed(bench, source.rate))
         elif abs(source.rate / bench.sample_rate - 1) > _SAME_RATE:
             whose = "the calibration was made" if request.calibration else "the bench runs"
             raise InputError(
@@ -94,13 +94,14 @@ def _path(request: Request, wanted: str) -> Path:
     return Path(address).expanduser().absolute()
 
 
-def _assumed(wanted: Bench | None) -> Bench:
+def _assumed(wanted: Bench | None, rate: float | None = None) -> Bench:
     """Times that are not stated are the nominal ones in samples, which suits any sample rate."""
     bench, nominal = wanted or Bench(), Bench()
-    speed = bench.sample_rate / nominal.sample_rate
+    rate = rate or bench.sample_rate
+    speed = rate / nominal.sample_rate
     scales = {"delay": 1 / speed, "bandwidth": speed, "coupling": speed}
-    unstated = [name for name in scales if not bench.is_stated(name)]
-    return replace(bench, **{name: getattr(bench, name) * scales[name] for name in unstated})
+    times = {n: getattr(bench, n) * scale for n, scale in scales.items() if not bench.is_stated(n)}
+    return replace(bench, sample_rate=rate, **times)
 
 
 def _real_board(request: Request, source: Source) -> InstrumentBoard:

@@ -2,6 +2,7 @@
 
 import re
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pkgutil import resolve_name
@@ -56,7 +57,9 @@ class Device:
             self.adapter.close()
             raise
         driver = resolve_name(f"pymeasure.instruments.{self.driver_name}")
-        self.driver = driver(self.adapter, name=port.model)
+        # Some drivers warn PyMeasure's maintainers, on every use, that they have yet to be updated.
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            self.driver = driver(self.adapter, name=port.model)
 
     def _connect(self, library: str) -> Any:
         from pymeasure.adapters import VISAAdapter
