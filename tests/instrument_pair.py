@@ -1,6 +1,7 @@
-"""A generator and an oscilloscope around any plant, in plain SciPy. Nothing here is luxloop's."""
+"""A generator and an oscilloscope around any plant. Nothing here is luxloop's."""
 
 import numpy as np
+import soxr
 from scipy import ndimage, signal
 
 UPSAMPLING = 3
@@ -57,14 +58,20 @@ class Pair:
         assert len(waveform) <= self.max_samples
         assert np.abs(waveform).max() <= 1
         self.waveforms.append((len(waveform), np.abs(waveform).max()))
-        self.early, late = self.random.uniform(0, 3000, 2)
+        early, late = self.random.uniform(0, 3000, 2)
         self.plant.restart(int(self.random.integers(1 << 32)))
-        answer = self.plant.step(np.pad(np.rint(32767 * waveform), 4096).astype(np.int16))
-        count = int(self.ratio * (self.early + len(waveform) + late))
-        trace = sampled(answer, 4096 + self.time_of(np.arange(count))) / (8192 * self.reach)
-        half = 2 ** (self.bits - 1)
-        trace = np.clip(np.rint(trace * half), -half, half - 1) / half
-        return self.spoil(self.offset + self.gain * self.reach * trace)
+        answer = self.plant.step(np.pad(np.rint(32767 * waveform).astype(np.int16), 4096))
+        ratio, half = self.ratio * (1 + 1e-6 * self.ppm), 2 ** (self.bits - 1)
+        first, count = int(ratio * (4096 - early)), int(ratio * (early + len(waveform) + late))
+        self.early, codes = 4096 - first / ratio, np.float32(half / 8192 / self.reach) * answer
+        if self.wander:
+            codes = sampled(codes, 4096 + self.time_of(np.arange(count)))
+        else:
+            codes = soxr.resample(codes, 1.0, ratio)[first : first + count]
+        np.clip(np.rint(codes, out=codes), -half, half - 1, out=codes)
+        trace = np.multiply(codes, self.gain * self.reach / half, dtype=float)
+        trace += self.offset
+        return self.spoil(trace)
 
 
 class Wire:
@@ -81,3 +88,9 @@ class Wire:
 
     def step(self, dac):
         return 4096 * (self.curve(dac / 3476.8) + self.noise * self.random.normal(size=len(dac)))
+
+
+def timing_errors(pair, aligned):
+    """In generator samples, all along the pair's latest shot."""
+    samples = np.linspace(0, len(aligned.shot), 50)
+    return pair.time_of(np.array([aligned.place(each) for each in samples])) - samples

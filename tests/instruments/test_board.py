@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from adversary import Adversary
-from instrument_pair import Pair, Wire
+from instrument_pair import Pair, Wire, timing_errors
 from luxloop.boards.instruments import cutting
 from luxloop.boards.instruments.alignment import TraceError, align
 from luxloop.host import (
@@ -51,11 +51,6 @@ def alignments(monkeypatch):
     found = []
     monkeypatch.setattr(cutting, "align", lambda *given: found.append(align(*given)) or found[-1])
     return found
-
-
-def timing_errors(pair, aligned):
-    samples = np.linspace(0, len(aligned.shot), 50)
-    return pair.time_of(np.array([aligned.place(each) for each in samples])) - samples
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,10 @@ class NoMarkerError(TraceError):
     """A trace that shows no sign of any shot."""
 
 
+class LostMarkerError(TraceError):
+    """A trace that holds a shot's first marker, but not a later one."""
+
+
 @dataclass(frozen=True, eq=False)
 class Alignment:
     """``answers`` are those to the shot's markers, and ``ratio`` is that of the stated rates."""
@@ -77,7 +81,7 @@ def align(shot: Shot, trace: Floats, rate: float) -> Alignment:
             early -= (len(trace) - found[0].place) / rate
             raise _cut_short(shot, f"it ends {early:.3g} s before the waveform does")
         else:
-            raise TraceError(
+            raise LostMarkerError(
                 f"marker {index + 1} of {len(shot.markers)} is missing from the trace: the "
                 "waveform was cut short, samples were lost, a sample rate is over 0.1 % off, or "
                 "the loop oscillates"
@@ -98,6 +102,15 @@ def align(shot: Shot, trace: Floats, rate: float) -> Alignment:
             "generator's samples between two markers"
         )
     return Alignment(shot, ratio, answers)
+
+
+def align_roughly(shot: Shot, trace: Floats, rate: float, *, by_marker: bool) -> Alignment:
+    """For a loop that drowns the markers: at the stated rates, from the first marker or sample."""
+    ratio = rate / shot.setting.rate
+    place = _first_marker(shot, trace, ratio).place if by_marker else ratio * shot.markers[0]
+    first = markers.measure(trace, ratio, place, ratio)
+    edges = first.edge + ratio * (np.array(shot.markers) - shot.markers[0])
+    return Alignment(shot, ratio, [first._replace(edge=edge) for edge in edges])
 
 
 def _first_marker(shot: Shot, trace: Floats, ratio: float) -> markers.Sighting:

@@ -25,9 +25,7 @@ from luxloop.spec.arrays import Codes, Floats
 from luxloop.spec.errors import InputError, LimitError, LuxloopWarning, SequenceError
 from luxloop.support.progress import track
 
-# Raw recordings are given this latency, so that an answer which begins early is still causal.
-_LATENCY = 48
-# Their markers and gaps owe nothing to the bench, which they are there to measure.
+# The markers and gaps of raw recordings owe nothing to the bench, which they are there to measure.
 _RAW_SWING, _RAW_GAP = 3072, 1 << 14
 
 # Estimators open a board anew for each use.
@@ -111,19 +109,8 @@ class InstrumentBoard(Board):
 
     def record(self, stimuli: Sequence[Stimulus], *, seed: int) -> list[Floats]:
         self.require_dac_limit()
-        wanted: Wanted = []
         seen: Counter[str] = Counter()
-        for each in stimuli:
-            setting = self._raw_setting(each.decibels)
-            codes = np.pad(each.codes, (each.warm_up, 0), constant_values=each.rest)
-            if len(codes) > (room := setting.room(self.source.memory)):
-                raise LimitError(
-                    f"a shot has room for {max(room, 0):,} samples, and this recording takes "
-                    f"{len(codes):,} with its warm-up of {each.warm_up:,}"
-                )
-            codes = codes.clip(-setting.limit, setting.limit).astype(np.int16)
-            cutting = 1, each.warm_up + each.latency - _LATENCY, 1, len(each.codes)
-            wanted.append((setting, [Pass(_key(seen, codes, setting, cutting), codes, *cutting)]))
+        wanted = [self._raw_pass(each, seen) for each in stimuli]
         found: dict[str, Result] = {}
         self._obtain(wanted, found, is_raw=True)
         results = [found[each.key] for _, (each,) in wanted]
@@ -134,7 +121,7 @@ class InstrumentBoard(Board):
 
     def to_codes(self, answer: Floats) -> Floats:
         """By the calibration, or else by the markers of the latest recording."""
-        if self.calibration is not None and hasattr(self.calibration, "to_codes"):
+        if self.calibration is not None:
             return self.calibration.to_codes(answer)
         return (answer - self._level) * (self._gain * self.bench.adc_codes_per_unit)
 
@@ -142,6 +129,20 @@ class InstrumentBoard(Board):
         gap = max(min(_RAW_GAP, self.source.memory // 32), SHORTEST_GAP)
         rate, limit = float(self.bench.sample_rate), self.bench.dac_limit_code
         return Setting(rate, float(decibels), 0, gap, min(_RAW_SWING, limit), limit)
+
+    def _raw_pass(self, stimulus: Stimulus, seen: Counter[str]) -> tuple[Setting, list[Pass]]:
+        setting, count = self._raw_setting(stimulus.decibels), len(stimulus.codes)
+        if count > (room := setting.room(self.source.memory)):
+            raise LimitError(f"a shot has room for {max(room, 0):,} samples, not {count:,}")
+        if (warm_up := min(stimulus.warm_up, room - count)) < stimulus.warm_up:
+            message = "the generator's memory cut a warm-up short: the loop may not have settled"
+            warnings.warn(message, LuxloopWarning, stacklevel=4)
+        codes = np.pad(stimulus.codes, (warm_up, 0), constant_values=stimulus.rest)
+        codes = codes.clip(-setting.limit, setting.limit).astype(np.int16)
+        # Alignment takes out the real latency. The bench's is put in, as if it had converters.
+        latency = self.bench.latency + round(self.bench.plant.arrival(self.bench))
+        cutting = 1, warm_up + stimulus.latency - latency, 1, count
+        return setting, [Pass(_key(seen, codes, setting, cutting), codes, *cutting)]
 
     def _layers(
         self, experiment: Experiment, sequences: Sequence[Floats], first_layer: int

@@ -1,15 +1,22 @@
 """Cuts a trace into the results of its passes, and checks what it can of the bench."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from luxloop.boards.instruments import markers
-from luxloop.boards.instruments.alignment import Alignment, TraceError, align
+from luxloop.boards.instruments.alignment import (
+    Alignment,
+    LostMarkerError,
+    NoMarkerError,
+    TraceError,
+    align,
+    align_roughly,
+)
 from luxloop.boards.instruments.rails import at_rails
 from luxloop.boards.instruments.resampling import averaging, resample
-from luxloop.boards.instruments.shot import Setting, Shot
+from luxloop.boards.instruments.shot import SHORTEST_GAP, Setting, Shot
 from luxloop.physics.bench import Bench
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import AdcClippingError, InputError
@@ -43,25 +50,33 @@ class Expected(NamedTuple):
     """The answer to a marker, in state units and generator samples, and whether it was measured."""
 
     answer: markers.Answer
-    is_calibrated: bool
+    is_measured: bool
 
 
 def expected_answer(bench: Bench, setting: Setting, *, is_calibrated: bool) -> Expected:
     """What the twin of ``bench`` gives. A bench that has no twin is taken to pass its drive on."""
     codes = np.pad(setting.marker(""), (setting.gap, 0), constant_values=setting.rest)
     try:
-        plant = bench.plant.open(bench)
+        plant: Any = bench.plant.open(bench)
     except InputError:
-        states, is_calibrated = (codes - float(setting.rest)) / bench.dac_codes_per_radian, False
-    else:
-        plant.attenuate(setting.decibels)  # type: ignore[attr-defined]
-        plant.restart(0)
-        states = plant.step(codes) / bench.adc_codes_per_unit
-    seen = markers.sightings(np.pad(states, (0, 256), "edge"), 1.0, setting.gap - 128, len(states))
-    place = max(seen, key=lambda each: each.strength, default=None)
-    answer = markers.measure(states, 1.0, setting.gap if place is None else place.place, 1.0)
-    answer = markers.measure(states, 1.0, answer.edge, 1.0)
-    return Expected(answer._replace(edge=answer.edge - setting.gap), is_calibrated)
+        slope = bench.plant.operating_point(bench, 0.0, 0.0)[0] / bench.dac_codes_per_radian
+        answer = _fitted(slope * (codes - float(setting.rest)), setting.gap)
+        return Expected(answer._replace(edge=bench.plant.arrival(bench) - 0.5), is_measured=False)
+    plant.attenuate(setting.decibels)
+    plant.restart(0)
+    # A plant whose filters look ahead answers late, and leaves the board less latency to add.
+    states = plant.step(codes)[bench.latency - plant.latency :] / bench.adc_codes_per_unit
+    return Expected(_fitted(states, setting.gap), is_calibrated)
+
+
+def _fitted(states: Floats, start: int) -> markers.Answer:
+    """The answer to the marker at ``start``, with its edge counted from there."""
+    padded = np.pad(states, (0, SHORTEST_GAP), "edge")
+    seen = markers.sightings(padded, 1.0, start - SHORTEST_GAP / 2, len(padded))
+    strongest = max(seen, key=lambda each: each.strength, default=None)
+    answer = markers.measure(padded, 1.0, start if strongest is None else strongest.place, 1.0)
+    answer = markers.measure(padded, 1.0, answer.edge, 1.0)
+    return answer._replace(edge=answer.edge - start)
 
 
 def cut(
@@ -72,8 +87,8 @@ def cut(
     Timing, gain, polarity and offset are those that make the markers look as ``expected``. Raw
     recordings are there to measure the bench, so their timing rests on no model of it.
     """
-    aligned = align(shot, trace, rate)
-    notes = _check_clipping(aligned, trace)
+    aligned, notes = _align_raw(shot, trace, rate) if is_raw else (align(shot, trace, rate), [])
+    notes += _check_clipping(aligned, trace)
     answers, wanted = aligned.answers, expected.answer
     shares = np.mean([each.shares for each in answers], axis=0)
     size = float(np.mean([each.size for each in answers]))
@@ -89,6 +104,22 @@ def cut(
         values = resample(trace, taps, place, step, each.count)
         results[each.key] = Result(values, gain, level, tuple(notes))
     return results
+
+
+def _align_raw(shot: Shot, trace: Floats, rate: float) -> tuple[Alignment, list[str]]:
+    """A loop that is driven to oscillate may drown the markers. A steady drive needs none."""
+    try:
+        return align(shot, trace, rate), []
+    except (LostMarkerError, NoMarkerError) as error:
+        by_marker = isinstance(error, LostMarkerError)
+        is_steady = not any(np.ptp(each.codes) for each in shot.passes)
+        if math.isinf(shot.setting.decibels) or not (by_marker or (is_steady and np.ptp(trace))):
+            raise
+    note = (
+        "markers were lost in a raw recording, as they are when the loop oscillates, so that "
+        "recording is only roughly aligned"
+    )
+    return align_roughly(shot, trace, rate, by_marker=by_marker), [note]
 
 
 def _check_clipping(aligned: Alignment, trace: Floats) -> list[str]:
@@ -118,7 +149,7 @@ def _check_answers(answers: list[markers.Answer], shares: Floats, expected: Expe
             f"the loop's answer to the markers changed by over {_MOST_GAIN_CHANGE:.0%} within a "
             "shot: the light or the bias drifts, or the loop does not empty in the gaps"
         )
-    if expected.is_calibrated and abs(np.linalg.det([shares, wanted])) > _MOST_TURN:
+    if expected.is_measured and abs(np.linalg.det([shares, wanted])) > _MOST_TURN:
         notes.append(
             "the loop answers the markers otherwise than when it was calibrated, so its bias has "
             "probably moved: calibrate again"

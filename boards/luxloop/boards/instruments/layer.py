@@ -12,7 +12,7 @@ from luxloop.driver.clipping import Clipping
 from luxloop.driver.passes import Plan
 from luxloop.driver.program import compile_program
 from luxloop.physics.bench import Bench
-from luxloop.sim.twin.arithmetic import drive, multiply
+from luxloop.sim.twin.arithmetic import drive, multiply, narrowed
 from luxloop.spec.arrays import Codes, Floats
 from luxloop.spec.build import Build
 from luxloop.spec.errors import LimitError, TooLongError
@@ -47,7 +47,7 @@ class Layer:
         self.cutting = slot, settle, slot - settle
         self.setting = Setting(
             float(bench.sample_rate),
-            float(bench.attenuation(alone.alpha)),
+            float(self.program.decibels or 0),
             registers["offset"],
             max(registers["gap"], SHORTEST_GAP),
             round(_MARKER_RADIANS * bench.dac_codes_per_radian),
@@ -73,7 +73,7 @@ class Layer:
         gain, shift = (program.settings[f"{name}{self.index}"] for name in ("gain", "shift"))
         for frames in self._plan.cut(inputs):
             operands, clipped = program.encode(frames, self.index)
-            totals = multiply(operands, program.masks[self.index]).ravel()
+            totals = narrowed(multiply(operands, program.masks[self.index]))
             codes, saturated = drive(totals, gain, shift, setting.rest)
             limited = codes.clip(-setting.limit, setting.limit)
             held = self.cutting[0] * int(np.count_nonzero(limited != codes))

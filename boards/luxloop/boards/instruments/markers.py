@@ -27,8 +27,8 @@ _EARLY, _LATE = 2, 6  # chips by which an answer may lead or follow
 _TAILS = (6, 24, 96)  # time constants, in chips, that stand for the answer after that
 _BLOCK = 16  # chips that share a weight
 _SEARCHED = 1 << 15  # samples at a time
-# The least share of a trace's variance that a marker explains, and the least correlation of a name.
-_LEAST_MATCH, _LEAST_NAME = 0.12, 0.3
+# The least share of a trace's variance that each part of a marker explains.
+_LEAST_MATCH = 0.12
 
 
 def _chips(text: str, count: int) -> Floats:
@@ -51,19 +51,17 @@ class Sighting(NamedTuple):
     ----------
     place : of its start in the trace, within a few generator samples.
     strength, match : the variance that it explains, and that as a share of the trace's.
-    shares : the parts of the answer that follow the chips, and their squares.
     name : the steps of the trace from chip to chip, where the name is.
     """
 
     place: float
     strength: float
     match: float
-    shares: Floats
     name: Floats
 
     def is_named(self, name: str) -> bool:
-        expected = self.shares @ _steps(_chips(name, _NAME_CHIPS))
-        return bool(expected @ self.name > _LEAST_NAME * np.linalg.norm(self.name))
+        explained = _steps(_chips(name, _NAME_CHIPS)) @ self.name
+        return bool(explained @ explained > _LEAST_MATCH * (self.name @ self.name))
 
 
 class Answer(NamedTuple):
@@ -101,19 +99,16 @@ def sightings(trace: Floats, ratio: float, first: float, last: float) -> Iterato
         smooth = resample(trace, smoothing(ratio), start, ratio, CHIP * chips)
         steps = np.diff(smooth.reshape(chips, CHIP), axis=0)
         synced = steps[: starts + _SYNC_CHIPS - 2]
-        shares = fftconvolve(synced[None], templates[:1], "valid", axes=1)[0].ravel()
-        squares = fftconvolve(synced[None], templates[1:], "valid", axes=1)[0].ravel()
+        strength = (fftconvolve(synced[None], templates, "valid", axes=1) ** 2).sum(axis=0).ravel()
         running = np.cumsum(np.pad(synced**2, ((1, 0), (0, 0))), axis=0)
         energy = (running[_SYNC_CHIPS - 1 :] - running[:starts]).ravel()
-        strength = shares**2 + squares**2
         # The floor keeps rounding errors in a silent stretch from counting.
         match = strength / (energy + 1e-6 * energy.max() + np.finfo(float).tiny)
         for peak in find_peaks(strength * (match > _LEAST_MATCH), distance=_SYNC_CHIPS)[0]:
             row, phase = divmod(peak, CHIP)
             name = steps[row + _SYNC_CHIPS :, phase][: _NAME_CHIPS - 1]
-            unit = np.array([shares[peak], squares[peak]]) / np.sqrt(strength[peak])
             place = start + ratio * (peak - CHIP // 2)
-            yield Sighting(place, strength[peak], match[peak], unit, name)
+            yield Sighting(place, strength[peak], match[peak], name)
 
 
 @cache
