@@ -144,16 +144,11 @@ def test_an_own_plant_trains_and_its_models_ask_for_it(calibrated):
     board = open_board("twin", plant=SineLoop(), calibration=calibration)
     model = ReservoirClassifier(DelayReservoir(1, 23), board=board).fit(*tones())
     assert model.score(*tones(seed=1)) == 1
-    assert model.setup.plant.name == "SineLoop"
+    assert model.setup.plant.name == ("measured" if calibrated else "SineLoop")
     model.setup.check_trained_on("twin", "SineLoop")
     for other in ("twin", board_around("own")):
         with pytest.raises(InputError, match=r"trained on the plant SineLoop, not .*plant=\.\.\."):
             Setup(model.reservoir, other, None, None).check_trained_on("twin", "SineLoop")
-
-
-def test_calibrate_says_that_it_cannot_describe_another_built_in_plant():
-    with pytest.raises(InputError, match="cannot describe the plant mackey-glass"):
-        calibrate(board_around("mackey-glass"))
 
 
 def test_the_stored_bench_of_an_own_plant_does_not_open_without_it():

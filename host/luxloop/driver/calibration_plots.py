@@ -24,7 +24,7 @@ def draw_model(axes: Sequence[Axes], bench: Bench, gains: Pairs) -> None:
     assert responses is not None
     scale, limit = bench.dac_codes_per_radian, bench.dac_limit_code
     reach = (np.array([responses.curve.first, responses.curve.last]) - bench.phase) * scale
-    codes = np.linspace(*np.clip(reach, -limit, limit), 1000)
+    codes = np.linspace(max(reach[0], -limit), min(reach[1], limit), 1000)
     curve.plot(codes, responses.curve(bench.phase + codes / scale) * bench.adc_codes_per_unit)
     curve.axvline(bench.plant.operating_point(bench, 0.0, 0.0)[1] * scale, color="C1", ls=":")
     curve.locator_params("x", nbins=5)

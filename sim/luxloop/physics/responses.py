@@ -156,7 +156,8 @@ class Responses:
         try:
             values = dict(stored or {})
             values |= {name: Response(**values[name]) for name in ("drive", "feedback", "detector")}
-            return cls(**values | {"curve": Curve(**values["curve"])})
+            values["curve"] = Curve(**values["curve"])
+            return cls(**values)
         except (KeyError, TypeError) as error:
             raise InputError(f"the responses are incomplete or damaged ({error})") from None
 

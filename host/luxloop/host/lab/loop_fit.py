@@ -161,12 +161,12 @@ class LoopFit:
         drive, feedback, detector = map(_changed, self._paths, paths)
         pairs = zip(self.runs, own.reshape(-1, 2).tolist(), strict=True)
         runs = tuple(replace(run, shift=shift, gain=gain) for run, (shift, gain) in pairs)
-        curve = replace(self.curve, levels=levels)
+        curve = replace(self.curve, levels=tuple(levels))
         return type(self)(drive, feedback, detector, curve, self.delay, runs)
 
     def _free(self, names: Collection[str], holds_first: bool) -> np.ndarray:
         """Which of `_values` may move. A path that is DC coupled stays so."""
-        free = self._values() != 0
+        free: np.ndarray = self._values() != 0
         *paths, levels, own = self._split(free)
         for name, path, mask in zip(PATHS, self._paths, paths, strict=True):
             mask[-1] = path.high_pass < 1

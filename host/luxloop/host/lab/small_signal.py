@@ -48,11 +48,11 @@ def direct_response(recording: Recording, lag: int, after: int) -> Response:
         source = shape.through_poles(drive[: _FITTED + 2 * BEFORE])
         design = np.hstack([lagged(source, shape.start, len(shape.taps))[: len(answer)], trend])
         weights = np.linalg.lstsq(design.T @ design, design.T @ answer)[0]
-        return float(np.var(answer - design @ weights)), replace(shape, taps=weights[:-3])
+        return float(np.var(answer - design @ weights)), replace(shape, taps=tuple(weights[:-3]))
 
     def best(shape: Response, pole: str, choices: list[float]) -> tuple[float, Response]:
         """The first choice, unless another is clearly better."""
-        first, *others = (fit(replace(shape, **{pole: each})) for each in choices)
+        first, *others = (fit(Response(**vars(shape) | {pole: each})) for each in choices)
         better = min(others, key=lambda each: each[0])
         return better if better[0] < 0.95 * first[0] else first
 

@@ -56,7 +56,6 @@ class FilteredLoop:
         record["noise"] = loop.noise * per_sample * codes
         record["feedback_noise"] = is_noisy * responses.feedback_noise * per_sample
         record["longest_block"] = shortest
-        self._weights = np.zeros((3, width), np.float32)
         self.attenuate(math.inf)
         self.restart(0)
 
@@ -64,10 +63,18 @@ class FilteredLoop:
         loop = self.loop
         self._record["gain"] = gain = loop.alpha_at(decibels) * self._steps
         scales = self._steps / loop.dac_codes_per_radian, gain, loop.adc_codes_per_unit
-        self._weights[:] = self._taps * np.array(scales)[:, None]
+        self._weights = (self._taps * np.array(scales)[:, None]).astype(np.float32)
 
     def restart(self, seed: int) -> None:
-        """Settle the filters on what a muted DAC lets through, with the loop open."""
+        self._record["noise_key"] = noise_key(seed)
+        self.skip_to(0)
+
+    def skip_to(self, sample: int) -> None:
+        """Settle the filters on what a muted DAC lets through, with the loop open.
+
+        Noise and drift go on from ``sample``. No state is shared with an earlier copy of this loop.
+        """
+        self._record, self._paths = self._record.copy(), self._paths.copy()
         level = self.loop.light * float(self.responses.curve(self.loop.phase))
         rests, length = np.array([0, level, level]), REACH + kernel.SEGMENT
         passed = rests * ~self._paths["has_high_pass"]
@@ -80,7 +87,7 @@ class FilteredLoop:
             np.zeros((3, length), np.float32),
         )
         self._paths["position"] = self._paths["history"]
-        self._record["noise_key"], self._record["clock"] = noise_key(seed), 0
+        self._record["clock"] = sample
 
     def step(self, dac: Codes) -> Codes:
         adc = np.empty(len(dac), np.int16)
