@@ -1,8 +1,8 @@
-"""The board of instruments: `python benchmarks/instruments.py [PAIRS]`.
+"""The board of instruments: `python benchmarks/instruments.py [PAIRS [FIRST]]`.
 
 It times the cutting of a trace beside `scipy.signal.resample_poly`. Or, for each of PAIRS random
 pairs of instruments around a random flawed bench, it calibrates and trains through the pair, and
-on the twin of that calibration. That takes about 20 s of one core for each.
+through the twin around the same bench. That takes about 25 s of one core for each.
 """
 
 import sys
@@ -69,7 +69,8 @@ def errors(board) -> tuple[float, float]:
 
 
 def compare(seed: int) -> tuple[float, float, float]:
-    pair = Pair(Adversary(seed), seed)
+    pair = Pair(Adversary(seed), seed, reach=None)
+    on_twin = partial(open_board, "twin", plant=Adversary(seed))
     calibration = calibrate(open_board("awg", instruments=pair, dac_limit=1.0))
     slips = []
 
@@ -82,7 +83,7 @@ def compare(seed: int) -> tuple[float, float, float]:
     unwatched, board = cutting.align, open_board("awg", instruments=pair, calibration=calibration)
     with patch.object(cutting, "align", align):
         ours = errors(board)
-    twins = errors(open_board("twin", calibration=calibration))
+    twins = errors(on_twin(calibration=calibrate(on_twin())))
     # The loop's own filters add a constant lag, which is part of its answer.
     slip = np.ptp(slips)
     print(
@@ -101,7 +102,8 @@ def main() -> None:
         return
     print("pair  ratio   ppm    slip   vowels    twin  narma10    twin")
     with threadpool_limits(1):
-        slip, wrong, nmse = np.max([compare(seed) for seed in range(int(sys.argv[1]))], axis=0)
+        count, first = map(int, [*sys.argv[1:], 0][:2])
+        slip, wrong, nmse = np.max([compare(first + n) for n in range(count)], axis=0)
     print(f"At most {slip:.3f} samples, {100 * wrong:.2f} points and {nmse:.3f} apart")
 
 

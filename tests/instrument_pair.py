@@ -28,7 +28,8 @@ class Pair:
     ----------
     ppm, wander : by which the oscilloscope's clock is fast, and by which that changes in a shot.
     gain, offset : volts for the plant's highest code, with the polarity; and at code 0.
-    reach : the share of the plant's range of codes that the screen shows, either way from 0.
+    reach : the share of the plant's range of codes that the screen shows, either way from 0; or
+        None if it is set to suit each shot.
     early : the generator's samples that the latest trace holds before the waveform.
     spoil : changes each trace before it is returned.
     """
@@ -63,13 +64,14 @@ class Pair:
         answer = self.plant.step(np.pad(np.rint(32767 * waveform).astype(np.int16), 4096))
         ratio, half = self.ratio * (1 + 1e-6 * self.ppm), 2 ** (self.bits - 1)
         first, count = int(ratio * (4096 - early)), int(ratio * (early + len(waveform) + late))
-        self.early, codes = 4096 - first / ratio, np.float32(half / 8192 / self.reach) * answer
+        reach = self.reach or 1.25 * np.abs(answer).max() / 8192
+        self.early, codes = 4096 - first / ratio, np.float32(half / 8192 / reach) * answer
         if self.wander:
             codes = sampled(codes, 4096 + self.time_of(np.arange(count)))
         else:
             codes = soxr.resample(codes, 1.0, ratio)[first : first + count]
         np.clip(np.rint(codes, out=codes), -half, half - 1, out=codes)
-        trace = np.multiply(codes, self.gain * self.reach / half, dtype=float)
+        trace = np.multiply(codes, self.gain * reach / half, dtype=float)
         trace += self.offset
         return self.spoil(trace)
 

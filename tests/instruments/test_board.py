@@ -162,6 +162,11 @@ def test_rare_clipping_is_noted():
         play(around(pair), sequences=SEQUENCES * 4)
 
 
+def test_a_range_that_is_too_wide_is_noted():
+    with pytest.warns(LuxloopWarning, match="narrow its vertical range"):
+        play(around(quick_pair(reach=4.0)))
+
+
 def test_the_trace_of_another_shot_is_refused():
     pair, traces = quick_pair(), []
     pair.spoil = lambda trace: traces.append(trace) or traces[0]

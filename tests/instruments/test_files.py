@@ -17,6 +17,7 @@ import pytest
 import soundfile
 from scipy.io import savemat
 
+from adversary import Adversary
 from instrument_pair import Pair, Wire
 from luxloop.boards.instruments.waiting import TraceNeededError
 from luxloop.host import DelayReservoir, open_board
@@ -149,6 +150,19 @@ def test_two_layers_in_three_makers_layouts_with_a_kill_between_shots(lab):
     assert len(waveforms) == len(shots()) == len(list(Path("shots").glob("*/trace.csv"))) >= 4
 
 
+@pytest.mark.slow
+def test_the_guide_from_calibration_to_a_first_result(lab):
+    flawed = {"plant": Adversary(11), "load": lambda csv: np.load(Path(csv).with_suffix(".npy"))}
+    on_files = ("--board", "files:shots")
+    until_done("calibrate", *on_files, "--dac-limit", 0.8, "--out", "lab.json", **flawed)
+    asked = [json.loads((folder / "shot.json").read_text()) for folder in shots()]
+    assert len(asked) <= 12
+    assert max(each["peak"] for each in asked) <= 0.8
+    assert until_done(*TRAIN, *on_files, "--calibration", "lab.json", **flawed)["error"] == 0
+    assert len(shots()) == len(asked) + 1
+
+
+@pytest.mark.slow
 def test_a_search_goes_on_from_shot_to_shot(lab):
     result = until_done("tune", *TRAIN[1:], *ON_FILES, "--method", "random", "--budget", 2)
     assert (result["error"], result["evaluations"]) == (0, 2)

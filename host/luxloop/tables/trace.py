@@ -117,7 +117,8 @@ def _is_channel(table: Table, timeline: Timeline, column: int) -> bool:
     if column in [*timeline.columns, *named(table, TIME_NAMES)] or sounds_like_time(table, column):
         return False
     values = table.numbers(column)
-    return np.ptp(values) != len(values) - 1 and not np.array_equal(values, timeline.values)
+    is_time = timeline.values is not None and np.array_equal(values, timeline.values)
+    return np.ptp(values) != len(values) - 1 and not is_time
 
 
 def _time_base(table: Table, timeline: Timeline) -> tuple[float | None, float]:

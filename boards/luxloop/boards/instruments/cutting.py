@@ -26,6 +26,7 @@ _MOST_GAIN_CHANGE = 0.05
 # How far the answer to a marker may turn from the expected one, between linear and square. On a
 # modulator, the bias has then moved by about 0.2 rad.
 _MOST_TURN = 0.035
+_FEWEST_LEVELS = 64
 _QUIET_SLOTS, _QUIET_SLOT = 24, 8
 _LEAST_LEAK = 0.01  # of the answer to a marker
 
@@ -96,6 +97,7 @@ def cut(
     level = float(np.mean([each.level for each in answers])) - wanted.level / gain
     if not is_raw:
         notes += _check_answers(answers, shares, expected) + _check_gaps(aligned, trace, size)
+        notes += _check_range(aligned, trace)
     results = {}
     for each, start in shot.passes.items():
         middle = start + each.first + (each.kept - 1) / 2
@@ -140,6 +142,18 @@ def _check_clipping(aligned: Alignment, trace: Floats) -> list[str]:
     if np.count_nonzero(sure < first + aligned.ratio * markers.LENGTH) > 50 * aligned.ratio:
         raise ClippedTraceError(f"the trace is clipped in its markers: {remedy}")
     return [f"a trace was clipped in {clipped:,} of {slots:,} slots: {remedy}"] * bool(clipped)
+
+
+def _check_range(aligned: Alignment, trace: Floats) -> list[str]:
+    first = int(aligned.place(aligned.shot.markers[0]))
+    levels = np.unique(trace[first : first + int(aligned.ratio * markers.LENGTH)])
+    # With no filter and no noise, a marker has just its own three levels.
+    if len(levels) <= 3 or np.ptp(trace) >= _FEWEST_LEVELS * np.diff(levels).min():
+        return []
+    return [
+        f"a trace spans fewer than {_FEWEST_LEVELS} of the oscilloscope's levels, so rounding adds "
+        "noise to the states: narrow its vertical range"
+    ]
 
 
 def _check_answers(answers: list[markers.Answer], shares: Floats, expected: Expected) -> list[str]:

@@ -25,7 +25,7 @@ LENGTH = CHIP * (_SYNC_CHIPS + _NAME_CHIPS)
 _FINE = 4  # points of a pulse response in a sample
 _EARLY, _LATE = 2, 6  # chips by which an answer may lead or follow
 _TAILS = (6, 24, 96)  # time constants, in chips, that stand for the answer after that
-_BLOCK = 16  # chips that share a weight
+_BLOCK = 16  # chips to each side whose misfit sets a chip's weight
 _SEARCHED = 1 << 15  # samples at a time
 # The least share of a trace's variance that each part of a marker explains.
 _LEAST_MATCH = 0.12
@@ -132,8 +132,8 @@ def measure(trace: Floats, ratio: float, place: float, step: float) -> Answer:
     for _ in range(3):
         fitted = np.linalg.lstsq(design * weights, smooth * weights)[0]
         errors = ((design @ fitted - smooth) ** 2).mean(axis=1) + 1e-3 * smooth.var()
-        weights = np.convolve(np.pad(errors, _BLOCK, "edge"), np.ones(2 * _BLOCK + 1), "valid")
-        weights = weights[:, None] ** -0.5
+        nearby = np.convolve(np.pad(errors, _BLOCK, "edge"), np.ones(2 * _BLOCK + 1), "valid")
+        weights[:, 0] = nearby**-0.5
     responses = fitted[: 2 * lags].reshape(2, -1)
     peak = int((responses**2).sum(axis=0).argmax())
     shares = responses[:, peak] / np.linalg.norm(responses[:, peak])

@@ -174,7 +174,7 @@ class _Search:
             yield self._explained(self._targets.values(batch))
 
     def _explained(self, targets: Floats) -> Floats:
-        return np.minimum(((targets @ self._basis) ** 2).sum(axis=1, dtype=np.float64), 1)
+        return np.array(((targets @ self._basis) ** 2).sum(axis=1), np.float64).clip(max=1)
 
     def _shuffled_threshold(self, degree: int) -> float:
         """Spiky targets meet spiky states by chance more often than normal ones would."""

@@ -41,7 +41,7 @@ class Targets:
     def __init__(self, drive: Floats, degree: int, skipped: int) -> None:
         rows = [orthogonal_polynomials(channel, degree) for channel in drive.T]
         self._polynomials, self._skipped = np.array(rows, np.float32), skipped
-        self._exists = self._polynomials.any(axis=2).tolist()
+        self._exists = [[row.any() for row in channel] for channel in rows]
 
     def exists(self, term: Term) -> bool:
         channels = len(self._exists)
