@@ -15,18 +15,29 @@ FOR_LABELS = {
     "bias": BIAS,
     "samples_per_node": SAMPLES_PER_NODE,
 }
+# By leave-one-out loss on the training parts of eight UCR and UEA sets.
+FOR_FEW_CHANNELS = {
+    "layers": 1,
+    "nodes": 600,
+    "masks": "kernels",
+    "alpha": 0.1,
+    "beta": 2.0,
+    "bias": 0.0,
+}
+NODE_BIAS_PER_BETA = 0.75
 
-# Alpha, beta and bias for a series, and for each built-in one. `docs/series.md` says how they were
+# Alpha, beta, bias and node bias for a series, and for each built-in one. `docs/series.md` says how they were
 # chosen. NARMA10 needs all of a small reservoir for memory; a large one has nodes to spare.
 SERIES_LAYERS = 1
-SERIES = (0.8, 0.25, 0.3)
+SERIES = (0.8, 0.25, 0.3, 0.0)
 TASKS = {
-    "narma10": (0.93, 0.12, 0.12),
-    "mackey-glass": (0.8, 0.5, 0.2),
-    "channel-equalisation": (0.7, 0.4, 0.6),
-    "memory-capacity": (0.95, 0.1, 0.0),
+    "narma10": (0.93, 0.12, 0.12, 0.0),
+    "mackey-glass": (0.8, 0.5, 0.2, 0.0),
+    "santa-fe": (0.8, 0.25, 0.3, 0.0),
+    "channel-equalisation": (0.7, 0.4, 0.6, 0.0),
+    "memory-capacity": (0.95, 0.1, 0.0, 0.0),
 }
-LARGE, LARGE_NARMA10 = 120, (0.87, 0.22, 0.4)
+LARGE, LARGE_NARMA10 = 120, (0.87, 0.22, 0.4, 0.0)
 
 WINDOW_SIDE = 8
 INPUT_WEIGHT = 0.1
@@ -35,7 +46,8 @@ TEMPLATE = (0.0, 0.25, 0.0)
 ARRAYS = ("chip", "fabric")
 SPECTRAL_RADIUS = 0.9
 
+MASKS = ("random", "binary", "kernels")
 RESERVOIRS = ("delay", "cellular", "esn", "none")
 # Past these, a search or an evaluation would fill the memory before it did anything.
 MOST_BUDGET, MOST_BATCH, MOST_REPEATS = 100_000, 1000, 1000
-METHODS = ("bayes", "random", "csa", "sweep", "cma", "gradient")
+METHODS = ("staged", "bayes", "random", "csa", "sweep", "cma", "gradient", "in-situ")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
+from luxloop.host import defaults
 from luxloop.host.cli.hardware import Options, hardware
 from luxloop.spec.errors import InputError
 
@@ -19,11 +20,11 @@ if TYPE_CHECKING:
 
 def reservoir(options: Options, usual: Callable[[Reservoir], Any]) -> Reservoir:
     """Settings that were left out stay unset, for ``usual`` to fill in as the estimator will."""
-    from luxloop.host.learning.mask_file import read_masks
+    from luxloop.host.learning.mask_file import by_layer, read_masks
     from luxloop.host.learning.model_file import MODEL_FILE
     from luxloop.host.learning.reservoirs import KINDS
 
-    kind = KINDS[options["reservoir"]]
+    kind: Any = KINDS[options["reservoir"]]
     every = {name for each in KINDS.values() for name in (*each.options, *each.hardware_options)}
     taken = {*kind.options, *kind.hardware_options}
     if kind().board_for(None) == options.get("board"):
@@ -36,15 +37,38 @@ def reservoir(options: Options, usual: Callable[[Reservoir], Any]) -> Reservoir:
         n: options[n] for n in kind.options if options[n] is not None and n != "match_clock"
     }
     settings = kind.parameters(settings)
-    if (masks := settings.get("masks", "random")) in ("random", "binary"):
-        return kind(**settings)
-    if MODEL_FILE.holds(Path(masks)):
-        settings = _saved_settings(load_model(Path(masks)).reservoir, kind, settings) | settings
+    if (masks := settings.get("masks", "random")) in defaults.MASKS:
+        return kind(**settings)  # type: ignore[no-any-return]
+    path = Path(masks)
+    found = read_masks(path)
+    if MODEL_FILE.holds(path):
+        saved: Any = load_model(path)
+        settings = _saved_settings(saved.reservoir, kind, settings) | settings
+        if saved.draw_.taps.constant:
+            found["mask0"] = found["mask0"][:, :-1]
+            found["node_bias"] = saved.reservoir.node_biases(saved.seed)
+    if (node_bias := found.pop("node_bias", None)) is not None and options["node_bias"] is None:
+        if "node_bias" not in kind.options:
+            raise InputError(f"{path}: node_bias has no effect with --reservoir {kind.kind}")
+        settings["node_bias"] = node_bias
     chosen: Any = kind(**settings)
-    chosen.masks = read_masks(
-        Path(masks), layers=usual(chosen).size()[0], otherwise=kind().get_params()["masks"]
-    )
+    chosen.masks = by_layer(path, found, usual(chosen).size()[0], kind().mask_sources()[0])
     return chosen  # type: ignore[no-any-return]
+
+
+def as_options(reservoir: Reservoir, given: Reservoir | None) -> str:
+    """The settings of ``reservoir`` that ``given`` left unset, as `luxloop train` takes them."""
+    own = given.get_params() if given else {}
+    settings = reservoir.get_params().items()
+    return flags({name: v for name, v in settings if v is not None and own.get(name) is None})
+
+
+def flags(settings: Options) -> str:
+    def text(value: Any) -> str:
+        values = value if isinstance(value, list) else [value]
+        return value if isinstance(value, str) else ",".join(f"{each:.12g}" for each in values)
+
+    return " ".join(f"--{name.replace('_', '-')} {text(v)}" for name, v in settings.items())
 
 
 def _saved_settings(saved: Any, kind: type[Reservoir], settings: Options) -> Options:

@@ -32,6 +32,10 @@ def _numbers(context: click.Context, parameter: click.Parameter, text: str | Non
     return numbers[0] if len(numbers) == 1 else numbers
 
 
+def _steps(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+    return text and [click.INT(part, parameter, context) for part in text.split(",")]
+
+
 def _window(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
     if text is None:
         return None
@@ -61,8 +65,8 @@ def _defaulting(flag: str, kind: Any, text: str, default: object, **more: Any) -
 
 
 reservoir_options = _group(
-    _defaulting("--layers", int, "Layers.", f"{defaults.LAYERS}; others, and for a series, 1"),
-    _defaulting("--nodes", int, "Nodes a layer.", f"{defaults.NODES}; others 64"),
+    _defaulting("--layers", int, "Layers.", f"{defaults.LAYERS}, or by data; others 1"),
+    _defaulting("--nodes", int, "Nodes a layer.", f"{defaults.NODES}, or by data; others 64"),
     _defaulting(
         "--alpha",
         str,
@@ -84,6 +88,18 @@ reservoir_options = _group(
         float,
         "Radians from quadrature; of cells, a constant input.",
         f"{defaults.BIAS}; cells 0; for a series, by task",
+    ),
+    _defaulting(
+        "--node-bias", float, "Draw a bias for each node, up to so many radians.", "by data"
+    ),
+    _defaulting("--taps", int, "Steps of input that the mask sees.", "by data"),
+    _defaulting(
+        "--tap-spacing",
+        str,
+        "Steps between taps; each of several gives a set of taps.",
+        "1; for kernels, by data",
+        callback=_steps,
+        metavar="S[,S...]",
     ),
     _defaulting("--samples-per-node", int, "Slot length.", defaults.SAMPLES_PER_NODE),
     click.option(
@@ -117,9 +133,9 @@ reservoir_options = _group(
     _defaulting(
         "--masks",
         str,
-        "A FILE is an .npz with mask0, mask1, ...; layers that it lacks are drawn.",
-        "random; others binary",
-        metavar="random|binary|FILE",
+        "A FILE is an .npz with mask0, mask1, ... and node_bias; what it lacks is drawn.",
+        "random, or for few channels kernels; others binary",
+        metavar="random|binary|kernels|FILE",
     ),
     click.option("--seed", default=0, type=click.IntRange(0), help="Of masks and noise."),
 )

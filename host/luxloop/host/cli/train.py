@@ -34,8 +34,8 @@ def train(data: str | None, as_json: bool, **options: Any) -> None:
     DATA is vowels, digits, digits-500, digits-200, waveform, a file or a folder. Data with no
     split of its own, and no --test, is cross-validated; the saved model then learns from all of it.
 
-    DATA may also be a series, whose end is tested: narma10, mackey-glass, channel-equalisation,
-    memory-capacity, or a file with --target or --horizon.
+    DATA may also be a series, whose end is tested: narma10, santa-fe, mackey-glass,
+    channel-equalisation, memory-capacity, or a file with --target or --horizon.
     """
     from luxloop.host.evaluation.result import run_task, seeded, workers_for
     from luxloop.support.progress import show_progress
@@ -64,6 +64,7 @@ def train(data: str | None, as_json: bool, **options: Any) -> None:
                 for name, figure in result.plots(trained).items():
                     files.append(save_figure(options["plot"] / f"{stem}-{name}.{suffix}", figure))
     summary["ridge"] = trained.readout_.fit.strength
+    summary["chosen"] = training.chosen(model, trained)
     training.report(
         data, trained, summary, {"": result.errors}, files, as_json=as_json, started=started
     )

@@ -104,6 +104,13 @@ def task_name(data: str, task: Task) -> str:
     return f"{stem}-{task.fingerprint(*parts)[:6]}"
 
 
+def chosen(model: Any, trained: Any) -> str | None:
+    """The options that give the same reservoir, if the data chose its taps."""
+    if trained.draw_.taps == model.setup.reservoir.input_taps():
+        return None
+    return choices.as_options(trained.reservoir_, model.reservoir)
+
+
 def report(
     data: str,
     model: Any,
@@ -120,7 +127,7 @@ def report(
 
     setup, metric = model.setup, METRICS[summary["metric"]]
     name, bench, slot = (
-        setup.reservoir.describe(),
+        model.reservoir_.describe(),
         setup.known_bench,
         getattr(setup.reservoir, "samples_per_node", None),
     )
@@ -165,6 +172,8 @@ def report(
             f"Memory capacity, of {summary['lags']} lags: {summary['capacity']:.1f}; "
             f"with no reservoir {summary['baseline_capacity']:.1f}"
         )
+    if summary.get("chosen"):
+        click.echo(f"Chosen for this data: {summary['chosen']}")
     status(*(f"Wrote {path}" for path in files))
 
 

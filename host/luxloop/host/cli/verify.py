@@ -53,7 +53,7 @@ def verify(data: str, wanted: int | None, as_json: bool, **options: Any) -> None
     model = choices.estimator(options | {"board": fpga.twin}, of_series=is_series)
     if is_series:
         model.set_params(reservoir=model.reservoir_for(data))
-    model = choices.with_clock(model, options).pinned()
+    model = choices.with_clock(model, options)
     with show_progress():
         training, test = (
             (Dataset([load_series(data)[0].x], None, [data]), None)
@@ -66,9 +66,12 @@ def verify(data: str, wanted: int | None, as_json: bool, **options: Any) -> None
             pool = test
         count = min(wanted or len(pool), len(pool))
         chosen = pool.take(np.arange(count) * len(pool) // count)
+        model, scaler = model.pinned(training.x), Scaler.fit(training.x)
+        size, taps = model.reservoir.describe(), model.reservoir.input_taps()
+        model.reservoir = model.reservoir.fitted_to(scaler.apply(training.x), model.seed)
         with naming(chosen):
             experiment = model.check(chosen.x)
-        inputs = Scaler.fit(training.x).apply(chosen.x)
+        inputs = list(map(taps.apply, scaler.apply(chosen.x)))
         twin, rtl = (
             open_board(name, model.bench, model.calibration) for name in (fpga.twin, fpga.rtl)
         )
@@ -83,7 +86,6 @@ def verify(data: str, wanted: int | None, as_json: bool, **options: Any) -> None
         timing = {"utterances": result.sequences, "cycles": cycles, "node_cycles": node_cycles}
         print_json(asdict(result) | timing | {"seconds": time.perf_counter() - started})
     else:
-        size = model.reservoir.describe()
         click.echo(f"{data}: {size}, {fpga.simulation}, twin against the Verilog under Verilator")
         counts = (result.sequences, result.words, result.mismatches, cycles, node_cycles)
         header = ("Sequences", "State words", "Mismatches", "Cycles", "Node cycles")

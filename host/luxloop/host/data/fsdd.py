@@ -4,7 +4,6 @@ It is the work of Zohar Jackson and contributors, under CC BY-SA 4.0.
 """
 
 import hashlib
-import os
 import re
 import zipfile
 import zlib
@@ -12,15 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import pooch
-
+from luxloop.host.data.download import data_folder, download
 from luxloop.spec.errors import InputError
-from luxloop.support.files import cache_folder
-from luxloop.support.progress import track
 
 _NAME = re.compile(r"[0-9]_[a-z]+_[0-9]+\.wav")
 _MOST_UNPACKED_BYTES = 200_000_000
-_TIMEOUT_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -41,7 +36,7 @@ RELEASE = Release(
 
 def fsdd_location() -> Path:
     """The folder ``fsdd`` in ``$LUXLOOP_DATA`` or the cache, whether or not it is there yet."""
-    return Path(os.environ.get("LUXLOOP_DATA") or cache_folder() / "data").expanduser() / "fsdd"
+    return data_folder() / "fsdd"
 
 
 def fsdd_folder(release: Release = RELEASE) -> Path:
@@ -81,11 +76,8 @@ def _install(release: Release, folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".fsdd-", dir=folder.parent) as scratch:
         archive, unpacked = Path(scratch, "fsdd.zip"), Path(scratch, "fsdd")
-        try:
-            for url in track([release.url], "Downloading the spoken digits", 1):
-                pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)(url, str(archive), None)
-        except OSError as error:
-            raise _not_installed(release, folder, _download_failure(error)) from error
+        if failure := download(release.url, archive, "the spoken digits"):
+            raise _not_installed(release, folder, failure)
         try:
             _unpack(archive, unpacked)
         except (zipfile.BadZipFile, zlib.error, EOFError) as error:
@@ -110,13 +102,6 @@ def _unpack(archive: Path, folder: Path) -> None:
             name = member.filename.partition("/recordings/")[2]
             if _NAME.fullmatch(name):
                 (folder / name).write_bytes(zipped.read(member))
-
-
-def _download_failure(error: OSError) -> str:
-    response = getattr(error, "response", None)
-    if response is not None:
-        return f"the server answered {response.status_code}"
-    return f"the download failed ({error.strerror or type(error).__name__})"
 
 
 def _not_installed(release: Release, folder: Path, cause: str) -> InputError:

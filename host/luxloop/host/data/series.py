@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from luxloop.host.data import tasks
 from luxloop.host.data.formats.export import exported_split
+from luxloop.host.data.santa_fe import santa_fe_intensities
 from luxloop.host.data.series_file import SeriesFile, read_series_file
 from luxloop.host.data.wording import abridge, warn_of
 from luxloop.host.defaults import TASKS
@@ -27,12 +28,14 @@ _TAKES: dict[str | None, dict[str, Any]] = {
     # Rare peaks make much of its error, so a short test would measure luck.
     "narma10": {"steps": 25_000, "test_share": 0.8},
     "mackey-glass": _USUAL | {"horizon": 1},
+    "santa-fe": {"test_share": 0.2, "horizon": 1},
     "channel-equalisation": {"steps": 100_000, "test_share": 0.95, "snr": 20.0},
     "memory-capacity": _USUAL | {"lags": 100},
     None: {"target": (), "inputs": (), "time": None, "horizon": 0, "test_share": 0.2},
 }
 _FEWEST_STEPS, _MOST_STEPS, _MOST_LAGS, _MOST_TARGET_VALUES = 20, 2_000_000, 2000, 5 * 10**7
 _MOST_DECIBELS = 300
+_FORECASTS = ("mackey-glass", "santa-fe")
 _DIALECT = ("decimal", "date_order", "sheet")
 
 
@@ -102,12 +105,13 @@ def load_series(
 
     Parameters
     ----------
-    source : ``narma10``, ``mackey-glass``, ``channel-equalisation``, ``memory-capacity``, or a
-        file with a row for each step. Exported states keep their targets and their split.
+    source : ``narma10``, ``santa-fe``, ``mackey-glass``, ``channel-equalisation``,
+        ``memory-capacity``, or a file with a row for each step. Exported states keep their
+        targets and their split.
     test : a second file to test on, in place of the end of the first.
     seed, steps : of a built-in series.
     test_share : the share of steps, at the end, that is tested.
-    horizon : how many steps ahead the targets are; for files and ``mackey-glass``.
+    horizon : how many steps ahead the targets are; for files, ``mackey-glass`` and ``santa-fe``.
     target, inputs, time : a file's columns, by name. With a horizon, the targets are by default all
         columns of numbers, and are inputs too.
     decimal, date_order, sheet : settle a table that can be read in two ways, as for `load_dataset`.
@@ -122,7 +126,7 @@ def load_series(
     if test is not None and "test_share" in given:
         raise InputError("give a test file or a test share, not both")
     recipe = _TAKES[task] | given
-    horizon = whole_number("horizon", recipe.get("horizon", 0), least=int(task == "mackey-glass"))
+    horizon = whole_number("horizon", recipe.get("horizon", 0), least=int(task in _FORECASTS))
     if task:
         whole = _generate(task, recipe | {"seed": whole_number("seed", seed, least=0)})
         if os.path.lexists(task):
@@ -173,6 +177,10 @@ def load_series_inputs(
 
 
 def _generate(task: str, recipe: dict[str, Any]) -> Series:
+    if task == "santa-fe":
+        values, horizon = santa_fe_intensities(), recipe["horizon"]
+        x, y = values[:-horizon, None], values[horizon:]
+        return Series(x, y, None, ("u",), ("y",), {"task": task} | recipe)
     steps = whole_number("steps", recipe["steps"], least=_FEWEST_STEPS)
     if steps + recipe.get("horizon", 0) > _MOST_STEPS:
         raise InputError(f"a built-in series has at most {_MOST_STEPS:,} steps, with its horizon")

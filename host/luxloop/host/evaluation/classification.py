@@ -86,9 +86,11 @@ class Classification(Task):
     def prepare(self, model: ReservoirClassifier) -> ReservoirClassifier:
         if not isinstance(model, ReservoirClassifier):
             raise InputError(f"labels need a ReservoirClassifier, not a {type(model).__name__}")
+        with naming(self.train):
+            designed = model.pinned(self.train.x)
         for part in filter(None, (self.train, self.test)):
             with naming(part):
-                model.check(part.x)
+                designed.check(part.x)
         return model
 
     def fit(self, model: ReservoirClassifier) -> ReservoirClassifier:
@@ -105,8 +107,9 @@ class Classification(Task):
 
     def rivals(self, model: ReservoirClassifier) -> dict[str, Control]:
         readout = as_readout(model.readout).without_reservoir()
-        ridge = model.ridge if isinstance(model.reservoir, NoReservoir) else None
-        plain = clone(model).set_params(reservoir=NoReservoir(), readout=readout, ridge=ridge)
+        plain = clone(model).set_params(readout=readout)
+        if not isinstance(model.reservoir, NoReservoir):
+            plain.set_params(reservoir=NoReservoir(), ridge=None)
         predictions, trained = self.held_out(plain)
         return {"no_reservoir": Control(trained.readout_.kind, [predictions])}
 

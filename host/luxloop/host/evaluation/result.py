@@ -208,7 +208,7 @@ def run_task(
     task: Task, models: Sequence[Any], workers: Workers, *, controls: bool = False
 ) -> Evaluation:
     """``models`` are untrained, one for each seed."""
-    opened = [_open_loop(model) for model in models] if controls else []
+    opened = [model.open_loop() for model in models] if controls else []
     if models[0].setup.capabilities.plays_in_shots:
         with models[0].opened_board() as board:
             board.expect([job for model in (*models, *opened) for job in task.jobs(model)])
@@ -218,7 +218,8 @@ def run_task(
     predictions, fitted = zip(*islice(shown, len(models)), strict=True)
     without = [given for given, _ in shown]
     open_loop = Control("open loop", without) if without else None
-    return Evaluation(task, list(predictions), task.rivals(models[0]), open_loop, fitted[0])
+    rivals = task.rivals(models[0]) | task.tapped_rival(fitted[0])
+    return Evaluation(task, list(predictions), rivals, open_loop, fitted[0])
 
 
 def seeded(model: Any, count: int) -> list[Any]:
@@ -230,9 +231,3 @@ def seeded(model: Any, count: int) -> list[Any]:
 
 def workers_for(model: ReservoirEstimator, count: int | None, scheduler: str | None) -> Any:
     return open_workers(count, scheduler, shareable=is_shareable(model.setup.board))
-
-
-def _open_loop(model: ReservoirEstimator) -> ReservoirEstimator:
-    if (reservoir := model.setup.reservoir.open_loop()) is None:
-        raise InputError("with no reservoir there is no loop to open: leave the controls out")
-    return clone(model).set_params(reservoir=reservoir)  # type: ignore[no-any-return]

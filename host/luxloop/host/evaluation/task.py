@@ -9,9 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from sklearn.base import clone
+
 from luxloop.host.evaluation.metrics import Metric
 from luxloop.host.learning.estimator import ReservoirEstimator
 from luxloop.host.learning.input_range import RangeError
+from luxloop.host.learning.reservoirs import NoReservoir
 from luxloop.spec.errors import DataWarning, SequenceError
 
 if TYPE_CHECKING:
@@ -78,6 +81,15 @@ class Task(ABC):
     @abstractmethod
     def rivals(self, model: Any) -> dict[str, Control]:
         """The simple methods with no reservoir, each tuned on training data."""
+
+    def tapped_rival(self, trained: Any) -> dict[str, Control]:
+        """If a model has input taps, the readout on just those: it sees the same history."""
+        taps = trained.draw_.taps
+        if taps.count == 1 or trained.experiment_ is None:
+            return {}
+        reservoir = NoReservoir(taps=taps.count, tap_spacing=list(taps.spacings))
+        plain = clone(trained).set_params(reservoir=reservoir, ridge=None)
+        return {"input_taps": Control(f"the same {taps}", [self.held_out(plain)[0]])}
 
     @abstractmethod
     def details(self, predictions: Sequence[Any], rival: Any, model: Any) -> dict[str, Any]:

@@ -41,7 +41,7 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
     Parameters
     ----------
     reservoir : DelayReservoir, CellularReservoir, EchoStateReservoir or NoReservoir
-        By default a delay reservoir of 6 x 50.
+        By default a delay reservoir that suits the data: 6 x 50, or for few channels 1 x 600.
     readout : str or Readout
         "pooled", "mean", "vote", on the chip board "diffusion", or one of your own.
     ridge : float, optional
@@ -59,6 +59,8 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
     ----------
     classes_, scaler_, readout_, n_features_in_, feature_names_in_
         What training found.
+    reservoir_
+        The reservoir, with the settings that were chosen for it.
     experiment_
         The masks and settings that run on the board; None with no reservoir.
     bench_, front_end_, provenance_
@@ -100,11 +102,11 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
         front_end = _front_end(sequences, getattr(sequences[0], "front_end", None))
         classes, numbers = encode_labels(check_labels(y, sequences), len(sequences))
         readout, targets = self.encode(sequences, (), y, FOLDS, len(sequences))
-        experiment, scaler, inputs = self._start_training(sequences)
-        self.readout_ = self._train(readout, experiment, inputs, targets)
+        draw, scaler, inputs = self._start_training(sequences)
+        self.readout_ = self._train(readout, draw, inputs, targets)
         self.classes_, self.front_end_ = classes, front_end
         self.trained_on_ = np.unique(sequence_keys(sequences))
-        self._record(experiment, scaler, columns, inputs, [*sequences, decisions(numbers)])
+        self._record(draw, scaler, columns, inputs, [*sequences, decisions(numbers)])
         return self
 
     def encode(

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from luxloop.boards.opening import Board, open_board
 from luxloop.host.learning import model_file
 from luxloop.host.learning.copies import Keys
+from luxloop.host.learning.draw import Draw
 from luxloop.host.learning.layouts import Columns
 from luxloop.host.learning.model import ReservoirModel
 from luxloop.host.learning.readouts import Readout
@@ -26,6 +27,7 @@ from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import positive_number
 from luxloop.spec.errors import InputError, LuxloopWarning
+from luxloop.support.progress import track
 
 # The frames that are played on two benches to compare them.
 _SAMPLE_FRAMES = 5000
@@ -53,11 +55,14 @@ class ReservoirEstimator(ReservoirModel):
         """Read a saved model. It runs on the board that it was trained on, unless given another."""
         return model_file.read_model(Path(path), [cls], board)  # type: ignore[no-any-return]
 
-    def pinned(self) -> Self:
-        """An untrained copy with no setting left unset, so that a search can change any one."""
+    def pinned(self, X: Any = None) -> Self:
+        """An untrained copy with no setting left unset, so that a search can change any one.
+
+        With training data ``X``, it has the `design` for that.
+        """
         setup = self.setup
         values = {
-            "reservoir": setup.reservoir,
+            "reservoir": setup.reservoir if X is None else self.design(X),
             "bench": setup.bench,
             "calibration": setup.calibration,
         }
@@ -85,16 +90,12 @@ class ReservoirEstimator(ReservoirModel):
         return usual if self.ridge is None else np.array([positive_number("ridge", self.ridge)])
 
     def _train(
-        self,
-        readout: Readout,
-        experiment: Experiment | None,
-        inputs: Sequence[Floats],
-        targets: Targets,
+        self, readout: Readout, draw: Draw, inputs: Sequence[Floats], targets: Targets
     ) -> Readout:
         # On matrices this small, more threads gain little, and on a busy machine lose tenfold.
-        with one_thread(), self._opened(experiment) as board:
-            states = self._run(board, experiment, inputs, "Training")
-            return readout.train(readout.rows(experiment, states, inputs), targets)
+        with one_thread(), self._opened(draw.experiment) as board:
+            states = self._run(board, draw, inputs, "Training")
+            return readout.train(readout.rows(draw.experiment, states, inputs), targets)
 
     def _named(self, columns: Columns, channels: Sequence[str]) -> Columns:
         if not len(channels) or columns.are_frames:
@@ -107,15 +108,18 @@ class ReservoirEstimator(ReservoirModel):
         """The readout's scores for each sequence of scaled input."""
         readout, experiment, inputs = self.readout_, self.experiment_, self._clipped(inputs)
         with one_thread(), self._opened(experiment) as board:
-            scores = None
-            if experiment is not None:
-                self._check_bench(board, experiment, inputs)
-                seed = self._noise_seed(inputs)
-                scores = None if on_host else readout.scores_on(board, experiment, inputs, seed)
-            if scores is None:
-                states = self._run(board, experiment, inputs, "Running")
-                scores = list(map(readout.scores, readout.rows(experiment, states, inputs)))
-            if experiment is not None:
+            if experiment is None:
+                states = self._run(board, self.draw_, inputs, "Running")
+                return list(map(readout.scores, readout.rows(None, states, inputs)))
+            self._check_bench(board, experiment, inputs)
+            scores: list[Floats] = []
+            for seed, job in enumerate(self.draw_.taps.jobs(inputs), self._noise_seed(inputs)):
+                given = None if on_host else readout.scores_on(board, experiment, job, seed)
+                if given is None:
+                    title, untapped = f"Running on {board.name}", inputs[len(scores) :][: len(job)]
+                    states = track(board.run(experiment, job, seed=seed), title, len(job))
+                    given = list(map(readout.scores, readout.rows(experiment, states, untapped)))
+                scores += given
                 self._check_limit(board)
         return scores
 
@@ -135,7 +139,7 @@ class ReservoirEstimator(ReservoirModel):
 
         def outputs(bench: Bench | None, seed: int) -> Floats:
             with closing(open_board(board.twin, bench)) as twin:
-                states = twin.run(experiment, sample, seed=seed)
+                states = self.draw_.play(twin, sample, seed)
                 rows = self.readout_.rows(experiment, states, sample)
                 return np.concatenate([self.readout_.fit.outputs(each[:]) for each in rows])
 

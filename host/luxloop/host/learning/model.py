@@ -4,16 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from luxloop.boards.opening import Board, board_name, using_board
 from luxloop.driver.calibration import Calibration
 from luxloop.host import defaults
 from luxloop.host.data.inputs import fingerprint
+from luxloop.host.learning.designs import has_few_channels, kernel_design
+from luxloop.host.learning.draw import Draw
 from luxloop.host.learning.input_range import InputRange
 from luxloop.host.learning.layouts import Columns, read_sequences
 from luxloop.host.learning.readouts import Readout
@@ -55,9 +57,20 @@ class ReservoirModel(BaseEstimator, ABC):
             raise InputError(f"reservoir must be one of {names}, not {reservoir!r}")
         return Setup(reservoir, reservoir.board_for(self.board), self.bench, self.calibration)
 
+    def design(self, X: Any) -> Reservoir:
+        """The reservoir that training on ``X`` would use: `setup`'s, unless the data chooses."""
+        return self._design(self._read(X, None)[0])
+
+    def open_loop(self) -> Self:
+        """An untrained copy whose reservoir has no feedback."""
+        if (reservoir := self._given_setup().reservoir.open_loop()) is None:
+            raise InputError("with no reservoir there is no loop to open: leave the controls out")
+        return clone(self).set_params(reservoir=reservoir)  # type: ignore[no-any-return]
+
     def check(self, X: Any) -> Experiment | None:
         """Raise `InputError` unless the board could run ``X``; return what it would run."""
-        return self._draw(self._read(X, None)[0])
+        sequences = self._read(X, None)[0]
+        return self._draw(self._design(sequences), sequences)
 
     def stream_states(self, X: Any) -> Iterator[Floats]:
         """A ``(frames, layers * nodes)`` array for each sequence in turn, the first layer first."""
@@ -65,7 +78,7 @@ class ReservoirModel(BaseEstimator, ABC):
 
         def play() -> Iterator[Floats]:
             with self._opened(self.experiment_) as board:
-                yield from self._run(board, self.experiment_, self._clipped(inputs), "Running")
+                yield from self._run(board, self.draw_, self._clipped(inputs), "Running")
 
         return play()
 
@@ -75,10 +88,12 @@ class ReservoirModel(BaseEstimator, ABC):
 
     def jobs(self, X: Any, tested: Any) -> list[tuple[Any, list[Floats]]]:
         """What the board will be given to train on ``X``, and then to predict ``tested``."""
-        experiment, scaler, inputs = self._start_training(self._read(X, None)[0])
+        draw, scaler, inputs = self._start_training(self._read(X, None)[0])
+        if draw.experiment is None:
+            return []
         trusted = InputRange.of(inputs).widened(self._margin)
-        later = map(trusted.clip, scaler.apply(self._read(tested, None)[0]))
-        return [] if experiment is None else [(experiment, inputs), (experiment, list(later))]
+        later = list(map(trusted.clip, scaler.apply(self._read(tested, None)[0])))
+        return [(draw.experiment, job) for part in (inputs, later) for job in draw.taps.jobs(part)]
 
     def opened_board(self) -> AbstractContextManager[Board]:
         setup = self.setup
@@ -101,9 +116,24 @@ class ReservoirModel(BaseEstimator, ABC):
     def _read(self, X: Any, trained: Columns | None) -> tuple[list[Floats], Columns]:
         return read_sequences(X, trained, type(self).__name__)
 
-    def _draw(self, sequences: Sequence[Floats]) -> Experiment | None:
+    def _design(self, sequences: Sequence[Floats]) -> Reservoir:
+        setup = self._given_setup()
+        if setup.reservoir.leaves_design_open():
+            usual = self._usual_for(sequences, setup)
+            setup = replace(setup, reservoir=setup.reservoir.suited_to(usual))
+        return self._suited(setup).reservoir
+
+    def _usual_for(self, sequences: Sequence[Floats], setup: Setup) -> dict[str, Any]:
+        """The settings that this data asks for, of a reservoir that leaves its design open."""
+        given = setup.reservoir.get_params()
+        if given["masks"] is None and not has_few_channels(sequences):
+            return {}
+        with self.opened_board() as board:
+            return kernel_design(sequences, setup, board, given["taps"])
+
+    def _draw(self, reservoir: Reservoir, sequences: Sequence[Floats]) -> Experiment | None:
         """The experiment, once the board and the readout are known to take it."""
-        seed, reservoir = whole_number("seed", self.seed, least=0), self.setup.reservoir
+        seed, taps = whole_number("seed", self.seed, least=0), reservoir.input_taps()
         readout, inputs = self.untrained_readout(), sequences[0].shape[1]
         if not isinstance(reservoir, DrivenReservoir):
             readout.check(None, None)
@@ -111,6 +141,12 @@ class ReservoirModel(BaseEstimator, ABC):
         with self.opened_board() as board:
             layers, nodes = reservoir.size()
             board.check_size(inputs=inputs, layers=layers, nodes=nodes)
+            width = taps.channels(inputs)
+            try:
+                board.check_size(inputs=width, layers=layers, nodes=nodes)
+            except LimitError as error:
+                bias = ", and one for the nodes' biases" * taps.constant
+                raise LimitError(f"{error}: {inputs} for each of {taps}{bias}") from None
             few_rows = readout.one_row and len(sequences) <= _FEW_ROWS
             if layers * nodes > (reservoir.most_nodes if few_rows else MOST_NODES):
                 raise LimitError(
@@ -118,29 +154,32 @@ class ReservoirModel(BaseEstimator, ABC):
                     f"more cells need the pooled one, and at most {_FEW_ROWS:,} sequences"
                 )
             experiment = reservoir.draw(inputs, seed)
-            board.check(experiment, sequences)
+            board.check(experiment, [np.broadcast_to(0.0, (len(x), width)) for x in sequences])
             readout.check(board, experiment)
         return experiment
 
-    def _start_training(
-        self, sequences: Sequence[Floats]
-    ) -> tuple[Experiment | None, Scaler, list[Floats]]:
-        """The experiment, the scaling and the scaled input."""
-        experiment, setup = self._draw(sequences), self.setup
-        setup.reservoir.warn_of(experiment, setup.known_bench)
+    def _start_training(self, sequences: Sequence[Floats]) -> tuple[Draw, Scaler, list[Floats]]:
+        """What will be played, the scaling and the scaled input."""
+        reservoir = self._design(sequences)
+        experiment = self._draw(reservoir, sequences)
+        reservoir.warn_of(experiment, self.setup.known_bench)
         scaler = Scaler.fit(sequences)
-        return experiment, scaler, scaler.apply(sequences)
+        inputs = scaler.apply(sequences)
+        if (fitted := reservoir.fitted_to(inputs, self.seed)) is not reservoir:
+            experiment = self._draw(fitted, sequences)
+        return Draw(reservoir, experiment), scaler, inputs
 
     def _record(
         self,
-        experiment: Experiment | None,
+        draw: Draw,
         scaler: Scaler,
         columns: Columns,
         inputs: Sequence[Floats],
         data: Sequence[Any],
     ) -> None:
         """Keep what training found. ``data`` is all that it was given, for its hash."""
-        self.experiment_, self.scaler_, self.columns_ = experiment, scaler, columns
+        self.reservoir_, self.experiment_ = draw
+        self.scaler_, self.columns_, experiment = scaler, columns, draw.experiment
         self.bench_ = self.setup.known_bench
         self.plant_ = self.setup.plant.name if experiment and experiment.uses_loop else None
         # With no reservoir, nothing folds back.
@@ -152,6 +191,10 @@ class ReservoirModel(BaseEstimator, ABC):
             "utterances": len(inputs),
             "data_sha256": fingerprint(data),
         }
+
+    @property
+    def draw_(self) -> Draw:
+        return Draw(self.reservoir_, self.experiment_)
 
     @property
     def n_features_in_(self) -> int:
@@ -191,11 +234,11 @@ class ReservoirModel(BaseEstimator, ABC):
         return nullcontext() if experiment is None else self.opened_board()
 
     def _run(
-        self, board: Board, experiment: Experiment | None, inputs: Sequence[Floats], title: str
+        self, board: Board, draw: Draw, inputs: Sequence[Floats], title: str
     ) -> Iterator[Floats]:
-        if experiment is None:
-            return iter(inputs)
-        states = board.run(experiment, inputs, seed=self._noise_seed(inputs))
+        if draw.experiment is None:
+            return map(draw.taps.apply, inputs)
+        states = draw.play(board, inputs, self._noise_seed(inputs))
         return track(states, f"{title} on {board.name}", len(inputs))
 
     def _noise_seed(self, inputs: Sequence[Floats]) -> int:

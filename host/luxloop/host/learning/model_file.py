@@ -43,6 +43,7 @@ class Stored:
 def write_model(path: Path, model: Any, own: Mapping[str, Any], arrays: dict[str, Any]) -> None:
     """``own`` and ``arrays`` are the entries that only this kind of estimator has."""
     fit, experiment, setup = model.readout_.fit, model.experiment_, model.setup
+    reservoir = model.reservoir_
     # The nominal bench is spelled out, so that the model keeps it if the defaults ever change.
     bench = setup.bench if setup.calibration else model.bench_
     arrays = arrays | {
@@ -69,18 +70,26 @@ def write_model(path: Path, model: Any, own: Mapping[str, Any], arrays: dict[str
             "ridge_was_given": model.ridge is not None,
             "loss": fit.loss,
         },
-        "reservoir": {"kind": "none"},
+        "reservoir": {"kind": reservoir.kind, "inputs": _input_settings(reservoir)},
         "provenance": model.provenance_,
     }
     if experiment is not None:
         settings = dict(vars(experiment))
         for field, entry in _MATRICES.items():
             arrays |= {f"{entry}{n}": matrix for n, matrix in enumerate(settings.pop(field, ()))}
-        masks = setup.reservoir.masks if isinstance(setup.reservoir.masks, str) else "given"
-        header["reservoir"] = {"kind": setup.reservoir.kind, "masks": masks, "settings": settings}
+        masks = "random" if reservoir.masks is None else reservoir.masks
+        drawn = masks if isinstance(masks, str) else "given"
+        header["reservoir"] |= {"masks": drawn, "settings": settings}
     text = json.dumps(header, default=lambda number: number.item())
     with MODEL_FILE.writing(path) as file:
         np.savez(file, allow_pickle=False, header=text, entries=sorted(arrays), **arrays)
+
+
+def _input_settings(reservoir: Any) -> dict[str, Any]:
+    """Those that an experiment does not tell: it sees taps and the constant as plain channels."""
+    given = reservoir.get_params()
+    names = (name for name in ("taps", "tap_spacing", "node_bias") if given.get(name) is not None)
+    return {name: np.asarray(given[name]).tolist() for name in names}
 
 
 def read_model(path: Path, estimators: Sequence[Any], board: Any = None) -> Any:
@@ -118,8 +127,9 @@ def read_model(path: Path, estimators: Sequence[Any], board: Any = None) -> Any:
 def _restore(model: Any, header: dict[str, Any], arrays: Mapping[str, Any]) -> None:
     readout, reservoir = header["readout"], header["reservoir"]
     kind: Any = KINDS[reservoir["kind"]]
+    inputs = reservoir.get("inputs", {})
     model.set_params(
-        reservoir=kind(),
+        reservoir=kind(**inputs),
         ridge=readout["ridge"] if readout["ridge_was_given"] else None,
         board=header["provenance"]["board"],
         bench=header["bench"] and Bench.from_fields(header["bench"]),
@@ -134,7 +144,8 @@ def _restore(model: Any, header: dict[str, Any], arrays: Mapping[str, Any]) -> N
                 settings[field] = tuple(arrays[f"{entry}{n}"] for n in range(len(stored["betas"])))
         model.experiment_ = kind.experiment_type(**settings)
         drawn = None if reservoir["masks"] == "given" else reservoir["masks"]
-        model.reservoir = kind.restore(model.experiment_, drawn)
+        model.reservoir = kind.restore(model.experiment_, drawn, **inputs)
+    model.reservoir_ = model.reservoir
     has_loop = model.experiment_ is not None and model.experiment_.uses_loop
     model.plant_ = header.get("plant", "modulator" if has_loop else None)
     channels, table = len(arrays["mean"]), header.get("table")

@@ -66,7 +66,7 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
     ----------
     scaler_, readout_, direct_, n_features_in_, feature_names_in_
         What training found.
-    experiment_, bench_, provenance_
+    reservoir_, experiment_, bench_, provenance_
         As for `ReservoirClassifier`. They hold the matched clock.
     recipe_
         How `load_series` made the training data, if that was given to `fit`.
@@ -114,16 +114,16 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
         wanted, target_columns = self._read_targets(y, series, None, several=is_several(X))
         known = SeriesTargets.of(series, wanted, self._washouts(series))
         self._strengths(STRENGTHS)
-        experiment, scaler, inputs = self._start_training(series)
+        draw, scaler, inputs = self._start_training(series)
         clock.warn_of(self.setup)
         readout, targets, direct = self._after_direct_path(known, inputs, recipe.get("task"))
-        fit = self._train(readout, experiment, inputs, targets).fit
+        fit = self._train(readout, draw, inputs, targets).fit
         self.readout_ = readout.with_fit(fit.rescaled(known.spread, 0.0 if direct else known.mean))
         self.direct_ = direct and known.in_real_units(direct)
         self.target_columns_, self.target_spread_ = target_columns, known.spread
         self.flat_ = np.ndim(y[0] if is_several(X) else np.asarray(y)) == 1
         self.recipe_, self.trained_on_ = recipe, np.unique(known.stretches.keys)
-        self._record(experiment, scaler, columns, inputs, [*series, *wanted])
+        self._record(draw, scaler, columns, inputs, [*series, *wanted])
         return self
 
     def encode(
@@ -195,6 +195,9 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
         setup = replace(setup, reservoir=_with_gains(setup, None))
         return clock.matched(setup) if self.match_clock else setup
 
+    def _usual_for(self, sequences: Sequence[Floats], setup: Setup) -> dict[str, Any]:
+        return {}
+
     def untrained_readout(self) -> Readout:
         return StepReadout()
 
@@ -222,9 +225,9 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
         names = ["X"] if len(series) == 1 else [f"X[{n}]" for n in range(len(series))]
         return [self.washout_of(len(each), name) for each, name in zip(series, names, strict=True)]
 
-    def _draw(self, sequences: Sequence[Floats]) -> Experiment | None:
+    def _draw(self, reservoir: Reservoir, sequences: Sequence[Floats]) -> Experiment | None:
         try:
-            experiment = super()._draw(sequences)
+            experiment = super()._draw(reservoir, sequences)
         except TooLongError as error:
             raise LimitError(f"the series {error.problem}") from None
         _check_length(experiment, sequences)

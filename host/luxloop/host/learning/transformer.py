@@ -56,9 +56,10 @@ class ReservoirTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Re
 
     def fit(self, X: Any, y: Any = None) -> Self:
         sequences, columns = self._read(X, None)
-        experiment, scaler, inputs = self._start_training(sequences)
-        self._record(experiment, scaler, columns, inputs, sequences)
-        width = experiment.layers * experiment.nodes if experiment else columns.channels
+        draw, scaler, inputs = self._start_training(sequences)
+        self._record(draw, scaler, columns, inputs, sequences)
+        played = draw.experiment
+        width = played.layers * played.nodes if played else draw.taps.channels(columns.channels)
         self._n_features_out = len(self._pooled([np.zeros((len(inputs[0]), width))], inputs[:1])[0])
         return self
 
@@ -66,7 +67,7 @@ class ReservoirTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Re
         """A ``(sequences, features)`` array. Input far outside the training range is refused."""
         inputs = self._inputs(X, strict=True)
         with one_thread(), self._opened(self.experiment_) as board:
-            return self._pooled(self._run(board, self.experiment_, inputs, "Running"), inputs)
+            return self._pooled(self._run(board, self.draw_, inputs, "Running"), inputs)
 
     def untrained_readout(self) -> Readout:
         return as_readout(self.pooling)

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from luxloop.host.learning.reservoirs.axes import Searchable, one_or_each
+from luxloop.host.learning.taps import InputTaps
 from luxloop.host.learning.targets import FOLDS
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import Experiment
@@ -47,6 +48,18 @@ class Reservoir(BaseEstimator, ABC):
         """A copy with ``usual`` values for the settings that were left unset."""
         return self
 
+    def leaves_design_open(self) -> bool:
+        """Whether the data may choose its shape, taps and masks."""
+        return False
+
+    def fitted_to(self, inputs: Sequence[Floats], seed: int) -> Self:
+        """A copy that holds any masks which depend on the scaled training ``inputs``."""
+        return self
+
+    def input_taps(self) -> InputTaps:
+        """What the host makes of the input before the masks see it."""
+        return InputTaps()
+
     def board_for(self, board: Any) -> Any:
         """Where it runs, if the estimator is given ``board``."""
         return board
@@ -71,9 +84,19 @@ class Reservoir(BaseEstimator, ABC):
 
 
 class NoReservoir(Reservoir):
-    """The readout sees the scaled input itself: the baseline, or states recorded elsewhere."""
+    """The readout sees the scaled input itself: the baseline, or states recorded elsewhere.
 
-    kind = "none"
+    ``taps`` and ``tap_spacing`` are as for `DelayReservoir`.
+    """
+
+    kind, options = "none", ("taps", "tap_spacing")
+
+    def __init__(self, *, taps: int = 1, tap_spacing: int | Sequence[int] = 1) -> None:
+        self.taps = taps
+        self.tap_spacing = tap_spacing
+
+    def input_taps(self) -> InputTaps:
+        return InputTaps.of(self.taps, self.tap_spacing)
 
     def draw(self, inputs: int, seed: int) -> None:
         return None
@@ -100,7 +123,7 @@ class DrivenReservoir(Reservoir):
     def draw(self, inputs: int, seed: int) -> Experiment: ...
 
     @classmethod
-    def restore(cls, experiment: Experiment, masks: str | None) -> Self:
+    def restore(cls, experiment: Experiment, masks: str | None, **settings: Any) -> Self:
         """The settings behind a saved ``experiment``, whose masks were drawn or else given."""
         known = {field.name: getattr(experiment, field.name) for field in fields(experiment)} | {
             "layers": experiment.layers,
@@ -108,16 +131,33 @@ class DrivenReservoir(Reservoir):
             "beta": one_or_each(experiment.betas),
             "masks": masks or list(experiment.masks),
         }
-        return cls(**{name: known[name] for name in cls().get_params()})
+        return cls(
+            **{name: known[name] for name in cls().get_params() if name in known}, **settings
+        )
+
+    def mask_sources(self) -> list[Any]:
+        """For each layer, its mask or the word that says how to draw it."""
+        return for_each_layer(
+            "masks", "random" if self.masks is None else self.masks, self.size()[0]
+        )
 
     def _drive(self, inputs: int, seed: int) -> dict[str, Any]:
         layers, nodes = self.size()
-        sources = enumerate(for_each_layer("masks", self.masks, layers))
+        sources = enumerate(self.mask_sources())
         betas = for_each_layer("beta", self.beta, layers)
         return {
-            "masks": tuple(_mask(s, (nodes, nodes if n else inputs), seed, n) for n, s in sources),
+            "masks": tuple(
+                draw_mask(source, (nodes, nodes), seed, n)
+                if n
+                else self._first(source, inputs, seed)
+                for n, source in sources
+            ),
             "betas": tuple(finite_number("beta", beta) for beta in betas),
         }
+
+    def _first(self, source: object, inputs: int, seed: int) -> Floats:
+        """The input mask."""
+        return draw_mask(source, (self.size()[1], inputs), seed, 0)
 
 
 def for_each_layer(name: str, value: object, layers: int) -> list[object]:
@@ -128,14 +168,17 @@ def for_each_layer(name: str, value: object, layers: int) -> list[object]:
     return list(value)
 
 
-def _mask(source: object, shape: tuple[int, int], seed: int, layer: int) -> Floats:
+def draw_mask(source: object, shape: tuple[int, int], seed: int, layer: int) -> Floats:
     if isinstance(source, str):
         random = np.random.default_rng([seed, layer])
         if source == "random":
             return random.uniform(-1, 1, shape)
         if source == "binary":
             return random.choice([-1.0, 1.0], shape)
-        raise InputError(f"a mask is 'random', 'binary' or an array, not {source!r}")
+        raise InputError(
+            f"a mask is 'random', 'binary' or an array, not {source!r}; "
+            "a delay reservoir's first may also be 'kernels'"
+        )
     name = f"mask{layer}"
     try:
         mask = np.asarray(source).astype(np.float64, casting="same_kind")

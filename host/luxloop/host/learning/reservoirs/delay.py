@@ -3,17 +3,22 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from luxloop.host import defaults
 from luxloop.host.lab.resonance import ResonanceWarning, advice
 from luxloop.host.learning.reservoirs.axes import ALPHA, BETA, Axis, Searchable, one_or_each
-from luxloop.host.learning.reservoirs.base import DrivenReservoir, for_each_layer
+from luxloop.host.learning.reservoirs.base import DrivenReservoir, draw_mask, for_each_layer
+from luxloop.host.learning.reservoirs.kernels import draw_kernels, scale_kernels
+from luxloop.host.learning.taps import InputTaps
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import DelayExperiment
+from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError
 
@@ -22,15 +27,24 @@ class DelayReservoir(DrivenReservoir):
     """``layers`` layers of ``nodes`` nodes, which take turns in one delay loop.
 
     Settings that are left unset suit the estimator and the plant. On the optoelectronic loop, a
-    classifier gets 6 x 50 with a short memory, and a regressor 1 x 50 with a long one.
+    classifier gets 6 x 50 with a short memory, and a regressor 1 x 50 with a long one. If
+    ``layers``, ``nodes`` and ``masks`` are all unset, sequences with few channels get one layer of
+    ``"kernels"``, with taps that suit their length.
 
     Parameters
     ----------
     alpha : the feedback gain, below 1 in size; one number, or one for each layer.
     beta : radians of phase for a unit of masked input; one number, or one for each layer.
     bias : the modulator's operating point, in radians from quadrature.
-    masks : ``"random"`` (uniform on [-1, 1]), ``"binary"`` (-1 or 1), or a list with one of these
-        words or an array for each layer: ``(nodes, channels)`` first, then ``(nodes, nodes)``.
+    node_bias : radians more for each node of the first layer: an array, or one number ``b`` to draw
+        them from ``[-b, b]``. It takes one of the board's input channels.
+    taps, tap_spacing : the input mask sees the inputs of ``taps`` steps, ``tap_spacing`` apart, from
+        the present one back; with a list of spacings, those of each. Each takes the data's number of
+        the board's input channels.
+    masks : ``"random"`` (uniform on [-1, 1]; the default), ``"binary"`` (-1 or 1), ``"kernels"``
+        (short filters over the taps), or a list with a word or an array for each layer:
+        ``(nodes, taps * channels)`` first, then ``(nodes, nodes)``. A random or binary input mask is
+        divided by the square root of the number of taps.
     samples_per_node : how long the DAC holds each node.
     settle : samples dropped at the start of each node; by default a quarter of them.
     gap : seconds between passes; by default as long as the loop takes to empty. A shorter gap
@@ -44,6 +58,7 @@ class DelayReservoir(DrivenReservoir):
     options = (
         *DrivenReservoir.options,
         *("alpha", "bias", "samples_per_node", "match_clock", "cancel", "optical_alpha"),
+        *("node_bias", "taps", "tap_spacing"),
     )
     hardware_options = (
         "board",
@@ -62,7 +77,10 @@ class DelayReservoir(DrivenReservoir):
         alpha: float | Sequence[float] | None = None,
         beta: float | Sequence[float] | None = None,
         bias: float | None = None,
-        masks: str | Sequence[str | ArrayLike] = "random",
+        node_bias: float | ArrayLike | None = None,
+        taps: int | None = None,
+        tap_spacing: int | Sequence[int] | None = None,
+        masks: str | Sequence[str | ArrayLike] | None = None,
         samples_per_node: int | None = None,
         settle: int | None = None,
         gap: float | None = None,
@@ -74,6 +92,9 @@ class DelayReservoir(DrivenReservoir):
         self.alpha = alpha
         self.beta = beta
         self.bias = bias
+        self.node_bias = node_bias
+        self.taps = taps
+        self.tap_spacing = tap_spacing
         self.masks = masks
         self.samples_per_node = samples_per_node
         self.settle = settle
@@ -95,15 +116,44 @@ class DelayReservoir(DrivenReservoir):
         nodes = whole_number("nodes", settings.get("nodes", defaults.NODES), least=1)
         if task == "narma10" and nodes >= defaults.LARGE:
             suited = defaults.LARGE_NARMA10
-        alpha, beta, bias = suited
+        alpha, beta, bias, node_bias = suited
         if dc_coupled and isinstance(fed_back := settings.get("alpha", alpha), Real):
             bias -= float(fed_back) * math.sin(bias)
-        gains = {"alpha": alpha, "beta": beta, "bias": bias}
-        return cls(**{"layers": defaults.SERIES_LAYERS, **gains, **settings})
+        gains = {"alpha": alpha, "beta": beta, "bias": bias, "node_bias": node_bias or None}
+        return cls(**settings).suited_to({"layers": defaults.SERIES_LAYERS, **gains})
 
     def suited_to(self, usual: Mapping[str, Any]) -> Self:
         given = {name: value for name, value in self.get_params().items() if value is not None}
+        if not isinstance(self.masks, str | None):  # they were made for the input as it was given
+            given = dict.fromkeys(("node_bias", "taps", "tap_spacing")) | given
         return type(self)(**{**usual, **given})
+
+    def leaves_design_open(self) -> bool:
+        return self._has_kernels or all(v is None for v in (self.layers, self.nodes, self.masks))
+
+    def fitted_to(self, inputs: Sequence[Floats], seed: int) -> Self:
+        if not self._has_kernels:
+            return self
+        first, *later = self.mask_sources()
+        mask = self._first(first, inputs[0].shape[1], seed)
+        scaled = scale_kernels(mask, self.input_taps(), inputs, seed)
+        return type(self)(**self.get_params() | {"masks": [scaled, *later]})
+
+    def input_taps(self) -> InputTaps:
+        spread = self.node_bias
+        constant = spread is not None and not (isinstance(spread, Real) and spread == 0)
+        return InputTaps.of(self.taps, self.tap_spacing, constant=constant)
+
+    def describe(self) -> str:
+        taps = self.input_taps()
+        return super().describe() + f", {taps}" * (taps.count > 1)
+
+    @classmethod
+    def restore(cls, experiment: Any, masks: str | None, **settings: Any) -> Self:
+        reservoir = super().restore(experiment, masks, **settings)
+        if reservoir.input_taps().constant and masks is None:
+            reservoir.masks = [experiment.masks[0][:, :-1], *experiment.masks[1:]]
+        return reservoir
 
     def size(self) -> tuple[int, int]:
         return DrivenReservoir.size(self.suited_to(defaults.FOR_LABELS))
@@ -113,7 +163,7 @@ class DelayReservoir(DrivenReservoir):
 
     def searchable(self, experiment: DelayExperiment, bench: Bench) -> Searchable:
         rate, layers = bench.sample_rate, experiment.layers
-        start = {
+        start: dict[str, Any] = {
             "alpha": one_or_each(experiment.alphas),
             "beta": one_or_each(experiment.betas),
             "bias": experiment.bias,
@@ -121,8 +171,14 @@ class DelayReservoir(DrivenReservoir):
             "sample_rate": rate,
         }
         slot = Axis("samples_per_node", 4, 64, logarithmic=True, whole=True)
-        axes = [ALPHA, BETA, Axis("bias", 0.0, 1.5), slot, Axis("sample_rate", rate / 2, rate)]
-        groups = {"betas": BETA.for_each_layer(layers), "alphas": ALPHA.for_each_layer(layers)}
+        # Kernels are driven hard, and a search must be able to stay near them.
+        peak = max(map(abs, experiment.betas))
+        beta = replace(BETA, low=peak / 8, high=1.25 * peak) if peak > BETA.high else BETA
+        axes = [ALPHA, beta, Axis("bias", 0.0, 1.5), slot, Axis("sample_rate", rate / 2, rate)]
+        if self.node_bias is None or isinstance(self.node_bias, Real):
+            start["node_bias"] = self.node_bias or 0.0
+            axes.append(Axis("node_bias", 0.0, 2.0))
+        groups = {"betas": beta.for_each_layer(layers), "alphas": ALPHA.for_each_layer(layers)}
         return Searchable(start, axes, groups)
 
     def warn_of(self, experiment: DelayExperiment, bench: Bench | None) -> None:
@@ -142,8 +198,14 @@ class DelayReservoir(DrivenReservoir):
         settle = slot // 4 if self.settle is None else whole_number("settle", self.settle, least=0)
         if settle >= slot:
             raise InputError(f"settle = {settle} would drop all {slot} samples of a node")
+        drive = self._drive(inputs, seed)
+        if self.input_taps().constant:
+            (first, *later), beta = drive["masks"], drive["betas"][0]
+            if not beta:
+                raise InputError("node biases pass through beta, which is 0: set node_bias to 0")
+            drive["masks"] = np.column_stack([first, self.node_biases(seed) / beta]), *later
         return DelayExperiment(
-            **self._drive(inputs, seed),
+            **drive,
             alpha=alphas[0] if len(set(alphas)) == 1 else alphas,
             cancel=bool(self.cancel),
             optical_alpha=optical,
@@ -152,6 +214,34 @@ class DelayReservoir(DrivenReservoir):
             settle=settle,
             gap=None if self.gap is None else finite_number("gap", self.gap, least=0),
         )
+
+    def node_biases(self, seed: int) -> Floats:
+        """In radians, for each node of the first layer."""
+        nodes, given = self.size()[1], 0.0 if self.node_bias is None else self.node_bias
+        if isinstance(given, str) or not np.iterable(given):
+            spread = finite_number("node_bias", given, least=0)
+            return np.random.default_rng([seed, 0, 1]).uniform(-spread, spread, nodes)
+        values = [finite_number("node_bias", each) for each in given]
+        if len(values) != nodes:
+            raise InputError(f"node_bias must be one number, or {nodes}: one for each node")
+        return np.array(values)
+
+    @property
+    def _has_kernels(self) -> bool:
+        first = self.masks[0] if isinstance(self.masks, list | tuple) and self.masks else self.masks
+        return isinstance(first, str) and first == "kernels"
+
+    def mask_sources(self) -> list[Any]:
+        if isinstance(self.masks, str) and self._has_kernels:
+            return ["kernels", *["random"] * (self.size()[0] - 1)]
+        return super().mask_sources()
+
+    def _first(self, source: object, inputs: int, seed: int) -> Floats:
+        taps, nodes = self.input_taps(), self.size()[1]
+        if self._has_kernels:
+            return draw_kernels(taps, nodes, inputs, seed)
+        mask = draw_mask(source, (nodes, len(taps.lags) * inputs), seed, 0)
+        return mask / math.sqrt(len(taps.lags)) if isinstance(source, str) else mask
 
 
 def _gain(name: str, value: object) -> float:

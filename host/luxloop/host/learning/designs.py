@@ -1,0 +1,78 @@
+"""The delay reservoir that suits sequences with few channels. See `docs/trained-masks.md`."""
+
+import math
+from collections.abc import Sequence
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from luxloop.driver.board import Board
+from luxloop.host import defaults
+from luxloop.host.learning.setup import Setup
+from luxloop.host.learning.taps import InputTaps
+from luxloop.physics.bench import Bench
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import LimitError
+
+_MOST_CHANNELS = 30
+_NODES = (600, 400, 300, 200, 128, 100, 64, 50, 32, 16)
+_INPUTS = (128, 64, 32, 16, 8)
+_TAPS = (9, 7, 5, 3, 2)
+# Fewer taps are better than fewer spacings than this.
+_ENOUGH_SPACINGS = 4
+_SPAN = 0.5  # of the median length: how far back the widest filter reaches
+
+
+def has_few_channels(sequences: Sequence[Floats]) -> bool:
+    """Whether a sequence's class must lie in its course, and not in its frames one by one."""
+    channels = sequences[0].shape[1]
+    return channels <= _MOST_CHANNELS and median(map(len, sequences)) >= 2 * channels
+
+
+def kernel_design(
+    sequences: Sequence[Floats], setup: Setup, board: Board, taps: int | None
+) -> dict[str, Any]:
+    """Settings for one layer of filters, as large as the board takes and within the DAC's limit."""
+    usual: dict[str, Any] = {**defaults.FOR_FEW_CHANNELS, **setup.plant.label_defaults}
+    if "beta" not in setup.plant.label_defaults:
+        room = _dac_room(setup.known_bench or Bench()) / _dac_room(Bench())
+        usual["beta"] = float(f"{usual['beta'] * min(room, 1):.2g}")
+    nodes = next((n for n in _NODES if n <= usual["nodes"] and _takes(board, 1, n)), 1)
+    inputs = next((n for n in _INPUTS if _takes(board, n, 1)), 1)
+    lags = (inputs - 1) // sequences[0].shape[1]
+    chosen = _taps(median(map(len, sequences)), lags, _TAPS if taps is None else [taps])
+    return usual | {
+        "nodes": nodes,
+        "node_bias": round(defaults.NODE_BIAS_PER_BETA * usual["beta"], 4),
+        "taps": chosen.count,
+        "tap_spacing": list(chosen.spacings),
+    }
+
+
+def _taps(frames: float, most_lags: int, counts: Sequence[int]) -> InputTaps:
+    """The first of ``counts`` that leaves room for enough spacings, in a geometric series."""
+    chosen = InputTaps.of(counts[0] if len(counts) == 1 else 1, 1)
+    for count in (each for each in counts if 1 < each <= min(most_lags, frames)):
+        widest = max(_SPAN * frames / (count - 1), 1)
+        most = math.ceil(2 * math.log2(widest)) + 1
+        for steps in range(most, 0, -1):
+            spacings = np.unique(np.geomspace(widest, 1, steps).round().astype(int))
+            chosen = InputTaps(count, tuple(spacings.tolist()))
+            if len(chosen.lags) <= most_lags:
+                break
+        if steps >= min(most, _ENOUGH_SPACINGS):
+            break
+    return chosen
+
+
+def _dac_room(bench: Bench) -> float:
+    return bench.dac_limit_code / bench.dac_codes_per_radian
+
+
+def _takes(board: Board, inputs: int, nodes: int) -> bool:
+    try:
+        board.check_size(inputs=inputs, layers=1, nodes=nodes)
+    except LimitError:
+        return False
+    return True

@@ -1,0 +1,78 @@
+"""Input taps: past inputs, and a constant for the nodes' biases, as further input channels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from luxloop.spec.arrays import Floats, Indices
+from luxloop.spec.checks import whole_number
+from luxloop.spec.errors import InputError, LimitError
+
+_MOST_TAPS, _LONGEST_SPACING = 2000, 1_000_000
+# Taps can multiply the input a hundredfold, so a job holds only about this many values of it.
+_JOB_VALUES = 1 << 24
+
+
+@dataclass(frozen=True)
+class InputTaps:
+    """For each of ``spacings``, the inputs of ``count`` steps that far apart, from the present one.
+
+    A row holds all channels at each of `lags` in turn, and then a 1 if it is ``constant``. Before
+    the start of a sequence, its first input stands in.
+
+    Examples
+    --------
+    >>> InputTaps(3, (1, 2)).lags.tolist()
+    [0, 1, 2, 4]
+    """
+
+    count: int = 1
+    spacings: tuple[int, ...] = (1,)
+    constant: bool = False
+
+    @classmethod
+    def of(cls, taps: object, spacing: object, *, constant: bool = False) -> "InputTaps":
+        """From a reservoir's settings, which may be unset."""
+        count = whole_number("taps", 1 if taps is None else taps, least=1)
+        given = np.ravel(np.array(1 if spacing is None else spacing, object))
+        spacings = tuple(whole_number("tap_spacing", each, least=1) for each in given)
+        if not spacings:
+            raise InputError("tap_spacing must be a number of steps, or a list of them")
+        if count * len(spacings) > _MOST_TAPS or max(spacings) > _LONGEST_SPACING:
+            raise LimitError(
+                f"there can be at most {_MOST_TAPS:,} taps, at most {_LONGEST_SPACING:,} steps apart"
+            )
+        return cls(count, spacings, constant)
+
+    @cached_property
+    def lags(self) -> Indices:
+        """How many steps ago each tap is, in rising order."""
+        return np.unique(np.outer(self.spacings, np.arange(self.count)))
+
+    def channels(self, inputs: int) -> int:
+        """How many the board gets, for data of so many."""
+        return len(self.lags) * inputs + self.constant
+
+    def apply(self, frames: Floats) -> Floats:
+        if self.count > 1:
+            steps = np.maximum(np.arange(len(frames))[:, None] - self.lags, 0)
+            frames = frames.take(steps, axis=0).reshape(len(frames), -1)
+        if self.constant:
+            frames = np.hstack([frames, np.ones((len(frames), 1), frames.dtype)])
+        return frames
+
+    def jobs(self, sequences: Sequence[Floats]) -> Iterator[list[Floats]]:
+        """The tapped sequences, in as few lists as keep the memory bounded."""
+        job, values = [], 0
+        for frames in sequences:
+            if values > _JOB_VALUES and self.count > 1:
+                yield job
+                job, values = [], 0
+            job.append(self.apply(frames))
+            values += job[-1].size
+        yield job
+
+    def __str__(self) -> str:
+        return f"{len(self.lags)} taps"
