@@ -15,29 +15,29 @@ FOR_LABELS = {
     "bias": BIAS,
     "samples_per_node": SAMPLES_PER_NODE,
 }
-# By leave-one-out loss on the training parts of eight UCR and UEA sets.
+# By cross-validated loss on the training parts of eight UCR and UEA sets.
 FOR_FEW_CHANNELS = {
     "layers": 1,
     "nodes": 600,
     "masks": "kernels",
-    "alpha": 0.1,
+    "alpha": 0.7,
     "beta": 2.0,
     "bias": 0.0,
 }
 NODE_BIAS_PER_BETA = 0.75
 
-# Alpha, beta, bias and node bias for a series, and for each built-in one. `docs/series.md` says how they were
-# chosen. NARMA10 needs all of a small reservoir for memory; a large one has nodes to spare.
+# For a series, and for each built-in one. `docs/series.md` says how they were chosen.
 SERIES_LAYERS = 1
-SERIES = (0.8, 0.25, 0.3, 0.0)
-TASKS = {
-    "narma10": (0.93, 0.12, 0.12, 0.0),
-    "mackey-glass": (0.8, 0.5, 0.2, 0.0),
-    "santa-fe": (0.8, 0.25, 0.3, 0.0),
-    "channel-equalisation": (0.7, 0.4, 0.6, 0.0),
-    "memory-capacity": (0.95, 0.1, 0.0, 0.0),
+SERIES = {"alpha": 0.8, "beta": 0.4, "bias": 0.3, "node_bias": 0.5}
+TASKS: dict[str, dict[str, float]] = {
+    "narma10": {"alpha": 0.93, "beta": 0.12, "bias": 0.12},
+    "santa-fe": {"alpha": 0.8, "beta": 0.25, "bias": 0.3},
+    "mackey-glass": {"alpha": 0.8, "beta": 0.5, "bias": 0.2},
+    "channel-equalisation": {"alpha": 0.5, "beta": 0.5, "bias": 0.3, "node_bias": 1.0, "taps": 3},
+    "memory-capacity": {"alpha": 0.95, "beta": 0.1, "bias": 0.0},
 }
-LARGE, LARGE_NARMA10 = 120, (0.87, 0.22, 0.4, 0.0)
+# NARMA10 needs all of a small reservoir for memory; a large one has nodes to spare.
+LARGE, LARGE_NARMA10 = 120, {"alpha": 0.87, "beta": 0.22, "bias": 0.4}
 
 WINDOW_SIDE = 8
 INPUT_WEIGHT = 0.1

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from luxloop.host import defaults
+from luxloop.host.cli import choices, training
 from luxloop.host.cli import options as shared
-from luxloop.host.cli import training
 from luxloop.host.cli.data_options import data_options, series_options
 from luxloop.host.cli.output import status
 
@@ -18,22 +18,22 @@ from luxloop.host.cli.output import status
 @click.option(
     "--method",
     type=click.Choice(defaults.METHODS),
-    default="bayes",
-    help="cma and gradient search masks; the others search settings.",
+    help="cma, gradient and in-situ search masks; staged does settings and then masks; the others "
+    "search settings.  [default: staged; with --over, bayes or gradient]",
 )
 @click.option(
     "--over",
     metavar="NAME[=LOW:HIGH],...",
-    help="Settings: alpha, beta, alphas and betas (one a layer), bias, "
+    help="Settings: alpha, beta, alphas and betas (one a layer), bias, node-bias, "
     "samples-per-node, sample-rate; "
     "of cells: template, diagonal, lateral, self, and a limit on gain. "
-    "Masks: input, interlayer, masks (all), mask0, mask1, ...  "
-    "[default: alpha,beta; template; or interlayer]",
+    "Masks: input, interlayer, masks (all), mask0, mask1, ...; gradient also takes node-bias, "
+    "alpha and beta.  [default: by method]",
 )
 @click.option(
     "--budget",
     type=click.IntRange(1, defaults.MOST_BUDGET),
-    help="Most runs of the board.  [default: by method]",
+    help="Most evaluations. A larger one continues a finished search.  [default: by method]",
 )
 @click.option(
     "--batch",
@@ -56,7 +56,7 @@ def tune(data: str, as_json: bool, **options: Any) -> None:
     After an interruption, the same command resumes.
     """
     from luxloop.host.data.load import load_tuning_set
-    from luxloop.host.search.tuning import tune_task
+    from luxloop.host.search.tuning import model_name, tune_task
     from luxloop.support.progress import show_progress
 
     started = time.perf_counter()
@@ -69,10 +69,7 @@ def tune(data: str, as_json: bool, **options: Any) -> None:
         result = tune_task(model, task, set_apart, **how)
         files = [path for path in [result.run_dir / "model.npz"] if path.exists()]
         files += training.write_outputs(task, result.model, options)
-    summary: dict[str, Any] = result.summary | {
-        "method": options["method"],
-        "run_dir": str(result.run_dir),
-    }
+    summary: dict[str, Any] = result.summary | {"run_dir": str(result.run_dir)}
     stages = {", start": summary["start_errors"], ", tuned": summary["errors"]}
     if not as_json:
         click.echo(f"{data}: {summary['evaluations']} evaluations on {summary['searched_on']}")
@@ -82,9 +79,13 @@ def tune(data: str, as_json: bool, **options: Any) -> None:
     losses = summary["start_loss"], summary["loss"]
     verdict = "" if losses[1] < losses[0] else ": nothing beat the start"
     click.echo(f"Loss on training data {losses[0]:.5g} to {losses[1]:.5g}{verdict}")
+    with_masks = summary.get("masks_were_trained", ())
     for repeat, settings in enumerate(summary["settings"]):
-        if settings:
-            click.echo(f"--seed {options['seed'] + repeat} {_flags(settings, model, result.model)}")
+        seed, flags = options["seed"] + repeat, _flags(settings, model, result.model)
+        if any(with_masks[repeat : repeat + 1]):
+            flags = f"--masks {result.run_dir / model_name(repeat, seed)}"
+        if flags:
+            click.echo(f"--seed {seed} {flags}")
     status(f"The record and its plots are in {result.run_dir}")
 
 
@@ -95,8 +96,4 @@ def _flags(settings: dict[str, Any], start: Any, tuned: Any) -> str:
     if unmatched:
         slot, rate = tuned.reservoir.samples_per_node, tuned.bench_.sample_rate
         settings = {"sample_rate": rate, "samples_per_node": slot} | settings
-    listed = {name: v if isinstance(v, list) else [v] for name, v in settings.items()}
-    return "--no-match-clock " * unmatched + " ".join(
-        f"--{name.replace('_', '-')} {','.join(f'{value:.12g}' for value in values)}"
-        for name, values in listed.items()
-    )
+    return "--no-match-clock " * unmatched + choices.flags(settings)

@@ -32,7 +32,7 @@ from luxloop.host.evaluation.folds import (
     one_in,
     without_copies,
 )
-from luxloop.host.evaluation.task import Control, SearchData, Task
+from luxloop.host.evaluation.task import Control, DescentRecipe, SearchData, Task
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.input_range import RangeError
 from luxloop.host.learning.readouts import as_readout
@@ -56,7 +56,7 @@ class Classification(Task):
     """
 
     metric = metrics.ERROR_RATE
-    input_noise = 0.3
+    descent = DescentRecipe(rate=0.1, steps_a_check=10, input_noise=0.3, fitted_share=0.7)
 
     def __init__(
         self,

@@ -15,7 +15,7 @@ from luxloop.host.data.formats.export import export_series_states
 from luxloop.host.data.inputs import fingerprint
 from luxloop.host.data.series import Series
 from luxloop.host.evaluation import metrics
-from luxloop.host.evaluation.task import Control, SearchData, Task
+from luxloop.host.evaluation.task import Control, DescentRecipe, SearchData, Task
 from luxloop.host.learning.copies import Flags, Keys, Stretches
 from luxloop.host.learning.input_range import RangeError
 from luxloop.host.learning.layouts import read_series
@@ -40,7 +40,7 @@ _MEMORY = "memory-capacity"
 class Regression(Task):
     """A test part with a ``lead`` is scored whole, and any other after the washout of ``model``."""
 
-    input_noise = 0.0
+    descent = DescentRecipe(rate=0.3, steps_a_check=25, warm_up=10, halving=200)
 
     def __init__(self, train: Series, test: Series | None, model: ReservoirRegressor) -> None:
         if not isinstance(train, Series) or not isinstance(test, Series):

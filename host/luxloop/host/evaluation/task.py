@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -38,6 +39,29 @@ class SearchData:
     searched: int
 
 
+@dataclass(frozen=True)
+class DescentRecipe:
+    """How gradient descent goes on one kind of data.
+
+    Attributes
+    ----------
+    rate : Adam's, in units of a mask's rms weight. It rises over ``warm_up`` steps, and has fallen
+        to half after ``halving`` of them.
+    input_noise : in standard deviations: what keeps masks from learning the data by heart.
+    fitted_share : of a batch, what fits the readout that the rest scores; or 1, to score the fit.
+    """
+
+    rate: float
+    steps_a_check: int
+    input_noise: float = 0.0
+    fitted_share: float = 1.0
+    warm_up: int = 1
+    halving: float = math.inf
+
+    def rate_at(self, step: int) -> float:
+        return self.rate * min(step / self.warm_up, 1) / (1 + (step / self.halving) ** 2)
+
+
 class Task(ABC):
     """Training data, and what is held out from it.
 
@@ -47,7 +71,7 @@ class Task(ABC):
     targets : the right answers to what is scored.
     protocol : how that was held out, in words.
     metric : what the error is.
-    input_noise : in standard deviations: what keeps trained masks from learning the data by heart.
+    descent : how masks are trained for it.
     """
 
     train: Any
@@ -56,7 +80,7 @@ class Task(ABC):
     targets: Any
     protocol: str
     metric: Metric
-    input_noise: ClassVar[float]
+    descent: ClassVar[DescentRecipe]
 
     def suit(self, model: Any) -> Any:
         """``model``, with this task's own values for what it leaves unset."""

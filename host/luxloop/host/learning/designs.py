@@ -21,7 +21,7 @@ _INPUTS = (128, 64, 32, 16, 8)
 _TAPS = (9, 7, 5, 3, 2)
 # Fewer taps are better than fewer spacings than this.
 _ENOUGH_SPACINGS = 4
-_SPAN = 0.5  # of the median length: how far back the widest filter reaches
+_SPAN = 0.75  # of the median length: how far back the widest filter reaches
 
 
 def has_few_channels(sequences: Sequence[Floats]) -> bool:
@@ -38,8 +38,8 @@ def kernel_design(
     if "beta" not in setup.plant.label_defaults:
         room = _dac_room(setup.known_bench or Bench()) / _dac_room(Bench())
         usual["beta"] = float(f"{usual['beta'] * min(room, 1):.2g}")
-    nodes = next((n for n in _NODES if n <= usual["nodes"] and _takes(board, 1, n)), 1)
-    inputs = next((n for n in _INPUTS if _takes(board, n, 1)), 1)
+    nodes = next((n for n in _NODES if n <= usual["nodes"] and takes(board, 1, n)), 1)
+    inputs = next((n for n in _INPUTS if takes(board, n, 1)), 1)
     lags = (inputs - 1) // sequences[0].shape[1]
     chosen = _taps(median(map(len, sequences)), lags, _TAPS if taps is None else [taps])
     return usual | {
@@ -70,7 +70,8 @@ def _dac_room(bench: Bench) -> float:
     return bench.dac_limit_code / bench.dac_codes_per_radian
 
 
-def _takes(board: Board, inputs: int, nodes: int) -> bool:
+def takes(board: Board, inputs: int, nodes: int) -> bool:
+    """Whether it holds one layer of this size."""
     try:
         board.check_size(inputs=inputs, layers=1, nodes=nodes)
     except LimitError:

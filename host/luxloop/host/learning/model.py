@@ -118,18 +118,12 @@ class ReservoirModel(BaseEstimator, ABC):
 
     def _design(self, sequences: Sequence[Floats]) -> Reservoir:
         setup = self._given_setup()
-        if setup.reservoir.leaves_design_open():
-            usual = self._usual_for(sequences, setup)
+        given = setup.reservoir.get_params()
+        if setup.reservoir.leaves_design_open() and (given["masks"] or has_few_channels(sequences)):
+            with self.opened_board() as board:
+                usual = kernel_design(sequences, setup, board, given["taps"])
             setup = replace(setup, reservoir=setup.reservoir.suited_to(usual))
         return self._suited(setup).reservoir
-
-    def _usual_for(self, sequences: Sequence[Floats], setup: Setup) -> dict[str, Any]:
-        """The settings that this data asks for, of a reservoir that leaves its design open."""
-        given = setup.reservoir.get_params()
-        if given["masks"] is None and not has_few_channels(sequences):
-            return {}
-        with self.opened_board() as board:
-            return kernel_design(sequences, setup, board, given["taps"])
 
     def _draw(self, reservoir: Reservoir, sequences: Sequence[Floats]) -> Experiment | None:
         """The experiment, once the board and the readout are known to take it."""

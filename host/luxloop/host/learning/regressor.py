@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
+from sklearn.base import RegressorMixin, clone
 from sklearn.metrics import r2_score
 
 from luxloop.boards.opening import Board
 from luxloop.driver.calibration import Calibration
 from luxloop.host import defaults
 from luxloop.host.learning import clock
+from luxloop.host.learning.designs import takes
 from luxloop.host.learning.estimator import ReservoirEstimator
 from luxloop.host.learning.layouts import Columns, is_several, read_series
 from luxloop.host.learning.model_file import REGRESSOR, Stored
@@ -195,8 +196,15 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
         setup = replace(setup, reservoir=_with_gains(setup, None))
         return clock.matched(setup) if self.match_clock else setup
 
-    def _usual_for(self, sequences: Sequence[Floats], setup: Setup) -> dict[str, Any]:
-        return {}
+    def _design(self, sequences: Sequence[Floats]) -> Reservoir:
+        """Node biases that were not asked for give way to data that needs every channel."""
+        reservoir, given = self.setup.reservoir, self._given_setup().reservoir
+        taps = reservoir.input_taps()
+        if not taps.constant or given.input_taps().constant:
+            return reservoir
+        with self.opened_board() as board:
+            fits = takes(board, taps.channels(sequences[0].shape[1]), 1)
+        return reservoir if fits else clone(reservoir).set_params(node_bias=0.0)
 
     def untrained_readout(self) -> Readout:
         return StepReadout()
@@ -300,12 +308,12 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
 
 
 def _with_gains(setup: Setup, task: str | None) -> Reservoir:
-    given = setup.reservoir.get_params()
-    known = {name: given[name] for name in ("nodes", "alpha") if given.get(name) is not None}
+    given, plants = setup.reservoir.get_params(), dict(setup.plant.series_defaults)
+    known = {n: given[n] for n in ("nodes", "alpha", "beta", "bias") if given.get(n) is not None}
+    # A plant's own bias counts as given, since its gains were chosen with that one for all nodes.
+    known = {name: plants[name] for name in plants.keys() & {"bias"}} | known
     usual = DelayReservoir.for_series(task, dc_coupled=setup.is_dc_coupled, **known)
-    return setup.reservoir.suited_to(
-        usual.suited_to(defaults.FOR_LABELS).get_params() | dict(setup.plant.series_defaults)
-    )
+    return setup.reservoir.suited_to(usual.suited_to(defaults.FOR_LABELS).get_params() | plants)
 
 
 def _check_length(experiment: Experiment | None, series: Sequence[Floats]) -> None:

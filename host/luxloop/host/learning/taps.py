@@ -42,7 +42,7 @@ class InputTaps:
             raise InputError("tap_spacing must be a number of steps, or a list of them")
         if count * len(spacings) > _MOST_TAPS or max(spacings) > _LONGEST_SPACING:
             raise LimitError(
-                f"there can be at most {_MOST_TAPS:,} taps, at most {_LONGEST_SPACING:,} steps apart"
+                f"there can be up to {_MOST_TAPS:,} taps, up to {_LONGEST_SPACING:,} steps apart"
             )
         return cls(count, spacings, constant)
 

@@ -53,7 +53,7 @@ class Study:
     workers: Workers
 
     def plan(self, method: str, start: ReservoirClassifier, **options: Any) -> Plan:
-        return plan_search(method, start.pinned(), self.benchmark.splits, **options)
+        return plan_search(method, start, self.benchmark.splits, **options)
 
     def search(self, title: str, plans: Mapping[str, Plan]) -> dict[str, Found]:
         with ExitStack() as held:

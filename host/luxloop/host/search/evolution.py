@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 
 from luxloop.host.learning.estimator import ReservoirEstimator
-from luxloop.host.search.masks import EarlyStop, MaskSearch
+from luxloop.host.learning.reservoirs.axes import Axis
+from luxloop.host.search.masks import EarlyStop, MaskSpace
 from luxloop.host.search.objective import Candidate
+from luxloop.host.search.space import mask_layers
 from luxloop.host.search.trials import Steps, Trials, check_budget
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.errors import InputError
@@ -18,8 +20,12 @@ _MOST_WEIGHTS_FOR_FULL_COVARIANCE = 100
 _SMALLEST_POPULATION = 4
 
 
-class EvolutionSearch(MaskSearch):
+class EvolutionSearch:
     """Each generation costs a run for each member, and one to check its mean on held-out data."""
+
+    holds_out, is_grid = True, False
+    axes: Sequence[Axis] = ()
+    extremes: Sequence[Candidate] = ()
 
     def __init__(
         self,
@@ -30,7 +36,9 @@ class EvolutionSearch(MaskSearch):
         budget: int | None,
         batch: int | None,
     ) -> None:
-        super().__init__(start, experiment, over)
+        self.layers = mask_layers(over, experiment.layers)
+        self.over, self.first_layer = [f"mask{layer}" for layer in self.layers], self.layers[0]
+        self.weights = sum(experiment.masks[layer].size for layer in self.layers)
         if self.weights < 2:
             raise InputError("CMA-ES needs at least two weights to search")
         usual = 4 + int(3 * math.log(self.weights))
@@ -44,7 +52,7 @@ class EvolutionSearch(MaskSearch):
         from cma import CMAEvolutionStrategy
         from cma.sigma_adaptation import CMAAdaptSigmaCSA
 
-        space, random = self.space(trials), trials.random()
+        space, random = MaskSpace(trials.start, self.layers), trials.random()
         options = {
             "popsize": self.batch,
             "CMA_diagonal": self.weights > _MOST_WEIGHTS_FOR_FULL_COVARIANCE,

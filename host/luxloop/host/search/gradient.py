@@ -1,32 +1,42 @@
-"""Gradient descent on masks, through a model of the loop. The board only checks the progress."""
+"""Gradient descent on masks, biases and gains. The board's score decides what is kept."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from luxloop.host.learning.estimator import ReservoirEstimator
-from luxloop.host.learning.readouts import Readout
+from luxloop.host.learning.reservoirs import DelayReservoir
+from luxloop.host.learning.reservoirs.axes import Axis
 from luxloop.host.learning.targets import UNUSED, Targets
-from luxloop.host.search.masks import EarlyStop, MaskSearch, MaskSpace
-from luxloop.host.search.objective import Candidate, Problem
+from luxloop.host.search.backpropagation import Batch
+from luxloop.host.search.masks import EarlyStop
+from luxloop.host.search.objective import Candidate, Problem, noting_clipping
+from luxloop.host.search.parameters import ALPHA, GAINS, NODE_BIAS, Parameters
 from luxloop.host.search.smooth_loop import SmoothLoop
+from luxloop.host.search.space import mask_layers
 from luxloop.host.search.trials import Steps, Trials, check_budget
 from luxloop.physics.experiment import DelayExperiment, Experiment
-from luxloop.spec.arrays import Floats, Indices
-from luxloop.spec.errors import InputError
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import InputError, LimitError
 
-_BUDGET = 21
-_PATIENCE = 5
-_STEPS_A_CHECK = 10
-_LEARNING_RATE = 0.1  # Adam's, in units of a mask's rms weight
-_SEQUENCES_A_STEP = 600
-_FITTED_SHARE = 0.7
+BUDGET = 21
+_FEWEST_CHECKS_TO_WAIT = 5
+SEQUENCES_A_STEP = 600
+STEPS_OF_A_SERIES, _WASHOUT = 10_000, 200
+# Measured states cost a run of the board each, and are for masks that are nearly right.
+_MEASURED_STEPS_A_CHECK, _MEASURED_RATE = 10, 0.1
 
 
-class GradientSearch(MaskSearch):
+class GradientSearch:
+    """Both passes go through a model of the loop, and the board only checks the progress."""
+
+    holds_out, is_grid, is_measured = True, False, False
+    axes: Sequence[Axis] = ()
+    extremes: Sequence[Candidate] = ()
+
     def __init__(
         self,
         start: ReservoirEstimator,
@@ -36,138 +46,152 @@ class GradientSearch(MaskSearch):
         budget: int | None,
         batch: int | None,
     ) -> None:
-        super().__init__(start, experiment, over)
         if not isinstance(experiment, DelayExperiment):
             raise InputError("gradient descent needs a delay reservoir: use cma for other masks")
         if batch is not None:
             raise InputError("gradient descent checks one candidate at a time: it takes no batch")
-        self.budget, self.batch = budget or _BUDGET, 1
+        if not (readout := start.untrained_readout()).has_gradient:
+            raise InputError(f"the {readout.kind} readout has no gradient: search masks with cma")
+        _loop(start, experiment)
+        names = [name.strip().replace("_", "-") for name in over or self._usual(start, experiment)]
+        masks = [name for name in names if name not in GAINS]
+        self.layers = mask_layers(masks, experiment.layers, others=GAINS)
+        self.gains = [name for name in GAINS if name in names]
+        if NODE_BIAS in self.gains:
+            _check_room_for_biases(start, experiment)
+        if self.is_measured and ALPHA in self.gains:
+            raise InputError("in-situ training holds the attenuator: train alpha with gradient")
+        if not all(experiment.betas):
+            raise InputError("at a beta of 0 the masks have no effect, and so no gradient")
+        self.over = [f"mask{layer}" for layer in self.layers] + self.gains
+        self.first_layer = 0 if self.gains else self.layers[0]
+        self.budget, self.batch = budget or BUDGET, 1
         check_budget(self.budget, 2, "the start, and one check")
 
     def search(self, trials: Trials) -> Steps[Candidate]:
-        space, stop, candidate = self.space(trials), EarlyStop(_PATIENCE), Candidate()
-        zeros = np.zeros_like(space.start)
-        adam: dict[str, Any] = {"weights": space.start, "mean": zeros, "square": zeros, "steps": 0}
-        while True:
-            (check,) = yield from trials.evaluate([], checked=[candidate])
-            if stop.should_stop(candidate, check["held_out_loss"]) or trials.count == self.budget:
-                return stop.best
-            leg = _Leg(space, adam, check["ridge"], trials.random(trials.count))
-            adam = yield from trials.compute(_descend, leg)
-            candidate = space.candidate(adam["weights"])
+        start = Candidate()
+        descent = Descent(self, trials, start)
+        yield from descent.check(start)
+        patience = max(_FEWEST_CHECKS_TO_WAIT, self.budget // 4)
+        yield from descent.run(self.budget, patience, is_measured=self.is_measured)
+        return descent.best
+
+    def _usual(self, start: ReservoirEstimator, experiment: DelayExperiment) -> list[str]:
+        """All that can be trained here. Beta would only repeat what the masks do."""
+        names = ["masks"]
+        if not self.is_measured and any(experiment.alphas) and experiment.optical_alpha is None:
+            names.append(ALPHA)
+        try:
+            _check_room_for_biases(start, experiment)
+        except LimitError:
+            return names
+        return [*names, NODE_BIAS]
+
+
+class InSituSearch(GradientSearch):
+    """The board plays the forward pass of every step, and the model gives only the backward one."""
+
+    is_measured = True
+
+
+class Descent:
+    """One seed's steps of Adam from the candidate ``base``, with a check after every few."""
+
+    def __init__(self, method: GradientSearch, trials: Trials, base: Candidate) -> None:
+        start, channels = base.applied_to(trials.problem.start), trials.problem.inputs[0].shape[1]
+        assert isinstance(start.reservoir, DelayReservoir)
+        self._space = Parameters(start.reservoir, channels, start.seed, method.layers, method.gains)
+        self._trials, self._base, self._stop, self._ridge = trials, base, EarlyStop(0), 0.0
+        zeros = np.zeros_like(self._space.start)
+        self._adam = {"weights": self._space.start, "mean": zeros, "square": zeros, "steps": 0}
+        self._best_adam, self.best = self._adam, base
+
+    def check(self, candidate: Candidate) -> Steps[bool]:
+        """Score ``candidate`` on the board. Returns whether it is time to stop."""
+        (record,) = yield from self._trials.evaluate([], checked=[candidate])
+        should_stop = self._stop.should_stop(candidate, record["held_out_loss"])
+        self._ridge, self.best = record["ridge"], self._stop.best
+        if self.best is candidate:
+            self._best_adam = self._adam
+        return should_stop
+
+    def run(self, budget: int, patience: int, *, is_measured: bool) -> Steps[None]:
+        """Go on from the best so far, until ``budget`` is spent or ``patience`` checks fail."""
+        trials, self._adam = self._trials, self._best_adam
+        self._stop.wait_for(patience)
+        while trials.count < budget:
+            random = trials.random(trials.count)
+            leg = _Leg(self._space, self._base, self._adam, self._ridge, random, is_measured)
+            self._adam = yield from trials.compute(_descend, leg)
+            found = self._space.candidate(np.asarray(self._adam["weights"]))
+            settings = {**self._base.settings, **found.settings}
+            if (yield from self.check(replace(found, settings=settings))):
+                return
 
 
 @dataclass(frozen=True, eq=False)
 class _Leg:
     """The steps from one check to the next."""
 
-    space: MaskSpace
+    space: Parameters
+    base: Candidate
     adam: dict[str, Any]
     ridge: float
     random: np.random.Generator
+    is_measured: bool
 
 
 def _descend(problem: Problem, leg: _Leg) -> dict[str, Any]:
-    start, random = problem.start, leg.random
-    experiment = problem.experiment(start)
-    assert isinstance(experiment, DelayExperiment)
-    loop = SmoothLoop.of(
-        experiment, start.setup.known_bench, ideal=start.setup.capabilities.is_ideal
-    )
-    whole = problem.targets
+    start, space, random = leg.base.applied_to(problem.start), leg.space, leg.random
     weights, mean, square, steps = (leg.adam[k] for k in ("weights", "mean", "square", "steps"))
-    for _ in range(_STEPS_A_CHECK):
-        chosen = random.permutation(problem.searched)[:_SEQUENCES_A_STEP]
-        inputs = [problem.inputs[n] for n in chosen]
-        inputs = [x + problem.input_noise * random.standard_normal(x.shape) for x in inputs]
-        changed = leg.space.masks(weights)
-        masks = [changed.get(layer, mask) for layer, mask in enumerate(experiment.masks)]
-        targets = replace(
-            whole, rows=[whole.rows[n] for n in chosen], folds=[whole.folds[n] for n in chosen]
-        )
-        batch = Batch(inputs, targets, problem.readout, leg.ridge, int(steps))
-        gradient = leg.space.gradient(batch.differentiate(loop, masks, experiment.betas)[1])
-        steps = int(steps) + 1
-        mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
-        size = np.sqrt(square / (1 - 0.99**steps)) + 1e-12
-        weights = weights - _LEARNING_RATE * mean / (1 - 0.9**steps) / size
-    return {"weights": weights, "mean": mean, "square": square, "steps": steps}
+    loop, recipe = _loop(start, space.experiment(weights)), problem.recipe
+    count = _MEASURED_STEPS_A_CHECK if leg.is_measured else recipe.steps_a_check
+    with start.opened_board() if leg.is_measured else nullcontext() as board, noting_clipping():
+        for step in range(int(steps) + 1, int(steps) + count + 1):
+            experiment, (inputs, targets) = space.experiment(weights), _sample(problem, random)
+            batch = Batch(
+                inputs, space.taps, targets, problem.readout, leg.ridge, recipe.fitted_share
+            )
+            if board is None:
+                found, rate = batch.differentiate(loop, experiment, random), recipe.rate_at(step)
+            else:
+                played = board.run(experiment, batch.played, seed=int(random.integers(1 << 32)))
+                found = batch.differentiate(loop, experiment, None, np.concatenate(list(played)))
+                rate = min(recipe.rate_at(step), _MEASURED_RATE * recipe.rate) * space.held(ALPHA)
+            # That of the loss's logarithm, which keeps its size as the loss falls.
+            gradient = space.gradient(experiment, found) / (found.loss + 1e-300)
+            mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2
+            size = np.sqrt(square / (1 - 0.99**step)) + 1e-12
+            weights = weights - rate * mean / (1 - 0.9**step) / size
+            weights = space.within_limits(weights, found.operands, loop.room)
+    return {"weights": weights, "mean": mean, "square": square, "steps": step}
 
 
-class Batch:
-    """Sequences, of which the first fit a readout and the rest score it, as in cross-validation.
+def _sample(problem: Problem, random: np.random.Generator) -> tuple[list[Floats], Targets]:
+    """Some of the searched sequences, with noise; of a long series, a stretch."""
+    whole, noise, inputs, rows, folds = problem.targets, problem.recipe.input_noise, [], [], []
+    for n in random.permutation(problem.searched)[:SEQUENCES_A_STEP]:
+        x, wanted, used = problem.inputs[n], whole.rows[n], whole.folds[n]
+        if np.ndim(used) and len(x) > STEPS_OF_A_SERIES:
+            # Around a step that is trained on, since copies of earlier stretches are not.
+            centre = random.choice(np.flatnonzero(used != UNUSED))
+            first = np.clip(centre - STEPS_OF_A_SERIES // 2, 0, len(x) - STEPS_OF_A_SERIES)
+            x, wanted, used = (
+                each[first:][:STEPS_OF_A_SERIES].copy() for each in (x, wanted, used)
+            )
+            used[:_WASHOUT] = UNUSED
+        inputs.append(x + noise * random.standard_normal(x.shape) if noise else x)
+        rows.append(wanted)
+        folds.append(used)
+    return inputs, Targets(rows, folds, whole.strengths)
 
-    The gradient passes through that fit as well. Of a single series, a stretch that moves with
-    ``turn`` is scored.
-    """
 
-    def __init__(
-        self,
-        inputs: Sequence[Floats],
-        targets: Targets,
-        readout: Readout,
-        ridge: float,
-        turn: int = 0,
-    ) -> None:
-        self._inputs, self._readout, self._ridge = inputs, readout, ridge
-        self._starts: Indices = np.cumsum([0, *map(len, inputs)])
-        counts = [1 if readout.one_row else len(frames) for frames in inputs]
-        self._row_starts = np.cumsum([0, *counts])
-        rows = zip(targets.rows, targets.folds, counts, strict=True)
-        wanted, folds = zip(
-            *((np.broadcast_to(t, (n, t.shape[-1])), np.broadcast_to(f, n)) for t, f, n in rows),
-            strict=True,
-        )
-        used = np.flatnonzero(np.concatenate(folds) != UNUSED)
-        fitted = min(max(round(_FITTED_SHARE * len(inputs)), 1), len(inputs) - 1)
-        self._fitted_rows = self._row_starts[fitted]
-        if len(inputs) == 1:
-            self._fitted_rows = round(_FITTED_SHARE * len(used))
-            used = np.roll(used, turn * (len(used) - self._fitted_rows))
-        self._used, self._targets = used, np.vstack(wanted)[used]
+def _loop(start: ReservoirEstimator, experiment: DelayExperiment) -> SmoothLoop:
+    setup = start.setup
+    return SmoothLoop.of(experiment, setup.known_bench, ideal=setup.capabilities.is_ideal)
 
-    def differentiate(
-        self, loop: SmoothLoop, masks: Sequence[Floats], betas: Sequence[float]
-    ) -> tuple[float, dict[int, Floats]]:
-        """The mean squared error, and its gradient with respect to each layer's mask."""
-        operands, slopes = [np.concatenate(self._inputs)], []
-        for layer, (mask, beta) in enumerate(zip(masks, betas, strict=True)):
-            states, slope = loop.forward(layer, operands[-1] @ (beta * mask.T), self._starts)
-            operands.append(states)
-            slopes.append(slope)
-        loss, by_states = self._through_readout(np.hstack(operands[1:]))
 
-        gradients, from_above = {}, np.zeros(())
-        for layer, direct in reversed(list(enumerate(np.hsplit(by_states, len(masks))))):
-            by_drive = loop.backward(layer, direct + from_above, slopes[layer], self._starts)
-            gradients[layer] = betas[layer] * by_drive.T @ operands[layer]
-            from_above = by_drive @ (betas[layer] * masks[layer])
-        return loss, gradients
-
-    def _through_readout(self, states: Floats) -> tuple[float, Floats]:
-        readout, parts = self._readout, np.split(states, self._starts[1:-1])
-        rows = np.concatenate([each[:] for each in readout.rows(None, parts, self._inputs)])
-        by_rows = np.zeros_like(rows)
-        loss, by_rows[self._used] = self._through_ridge(rows[self._used])
-        by_parts = np.split(by_rows, self._row_starts[1:-1])
-        return loss, np.concatenate(list(map(readout.features_gradient, by_parts, parts)))
-
-    def _through_ridge(self, rows: Floats) -> tuple[float, Floats]:
-        fitted = self._fitted_rows
-        x, y = (
-            rows - rows[:fitted].mean(axis=0),
-            self._targets - self._targets[:fitted].mean(axis=0),
-        )
-        x_fit, x_score = x[:fitted], x[fitted:]
-        gram = x_fit.T @ x_fit
-        gram[np.diag_indices_from(gram)] += self._ridge * fitted
-        factor = cho_factor(gram, overwrite_a=True, check_finite=False)
-        weights = cho_solve(factor, x_fit.T @ y[:fitted], check_finite=False)
-        errors = x @ weights - y
-        by_outputs = 2 * errors[fitted:] / errors[fitted:].size
-        adjoint = cho_solve(factor, x_score.T @ by_outputs, check_finite=False)
-        by_rows = np.vstack(
-            [-errors[:fitted] @ adjoint.T - x_fit @ adjoint @ weights.T, by_outputs @ weights.T]
-        )
-        by_rows[:fitted] -= by_rows.sum(axis=0) / fitted  # through the mean that was removed
-        return float(np.mean(errors[fitted:] ** 2)), by_rows
+def _check_room_for_biases(start: ReservoirEstimator, experiment: DelayExperiment) -> None:
+    inputs = experiment.inputs + (not start.setup.reservoir.input_taps().constant)
+    with start.opened_board() as board:
+        board.check_size(inputs=inputs, layers=experiment.layers, nodes=experiment.nodes)

@@ -1,16 +1,12 @@
 """What the searches over masks share: quantised candidates, and stopping on held-out data."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from luxloop.driver.program import quantise_mask
-from luxloop.host.learning.estimator import ReservoirEstimator
-from luxloop.host.learning.reservoirs.axes import Axis
 from luxloop.host.search.objective import Candidate
-from luxloop.host.search.space import mask_layers
-from luxloop.host.search.trials import Trials
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
 
@@ -21,10 +17,12 @@ class MaskSpace:
     def __init__(self, experiment: Experiment, layers: Sequence[int]) -> None:
         self._masks = {layer: experiment.masks[layer] for layer in layers}
         self._units = {n: float(np.sqrt(np.mean(m**2))) or 1.0 for n, m in self._masks.items()}
-        self.start = np.concatenate([m.ravel() / self._units[n] for n, m in self._masks.items()])
+        self.start = _joined(m.ravel() / self._units[n] for n, m in self._masks.items())
 
     def masks(self, vector: Floats) -> dict[int, Floats]:
-        parts = np.split(vector, np.cumsum([mask.size for mask in self._masks.values()])[:-1])
+        parts = np.split(
+            vector, np.cumsum([mask.size for mask in self._masks.values()], dtype=int)
+        )[:-1]
         return {
             layer: part.reshape(mask.shape) * self._units[layer]
             for (layer, mask), part in zip(self._masks.items(), parts, strict=True)
@@ -32,7 +30,7 @@ class MaskSpace:
 
     def gradient(self, by_layer: dict[int, Floats]) -> Floats:
         """A gradient for each mask, as the gradient for the vector."""
-        return np.concatenate([by_layer[n].ravel() * unit for n, unit in self._units.items()])
+        return _joined(by_layer[n].ravel() * unit for n, unit in self._units.items())
 
     def candidate(self, vector: Floats) -> Candidate:
         """The masks just as the FPGA would hold them."""
@@ -40,20 +38,8 @@ class MaskSpace:
         return Candidate(masks={layer: codes * step for layer, (codes, step) in held.items()})
 
 
-class MaskSearch:
-    holds_out, is_grid = True, False
-    axes: Sequence[Axis] = ()
-    extremes: Sequence[Candidate] = ()
-
-    def __init__(
-        self, start: ReservoirEstimator, experiment: Experiment, over: Sequence[str] | None
-    ) -> None:
-        self.layers = mask_layers(over, experiment.layers)
-        self.over, self.first_layer = [f"mask{layer}" for layer in self.layers], self.layers[0]
-        self.weights = sum(experiment.masks[layer].size for layer in self.layers)
-
-    def space(self, trials: Trials) -> MaskSpace:
-        return MaskSpace(trials.start, self.layers)
+def _joined(parts: Iterable[Floats]) -> Floats:
+    return np.concatenate([np.empty(0), *parts])
 
 
 class EarlyStop:
@@ -65,6 +51,9 @@ class EarlyStop:
     def __init__(self, patience: int) -> None:
         self.best = Candidate()
         self._lowest = math.inf
+        self.wait_for(patience)
+
+    def wait_for(self, patience: int) -> None:
         self._patience = self._left = patience
 
     def should_stop(self, candidate: Candidate, held_out_loss: float) -> bool:

@@ -8,9 +8,10 @@ from luxloop.host.learning.estimator import ReservoirEstimator
 from luxloop.host.learning.reservoirs.axes import Axis
 from luxloop.host.search.annealing import AnnealingSearch
 from luxloop.host.search.evolution import EvolutionSearch
-from luxloop.host.search.gradient import GradientSearch
+from luxloop.host.search.gradient import GradientSearch, InSituSearch
 from luxloop.host.search.objective import Candidate
 from luxloop.host.search.settings import BayesianSearch, RandomSearch, Sweep
+from luxloop.host.search.staged import StagedSearch
 from luxloop.host.search.trials import Steps, Trials
 from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import whole_number
@@ -54,6 +55,7 @@ _METHODS: dict[str, Callable[..., Method]] = {
     "sweep": Sweep,
     "cma": EvolutionSearch,
     "gradient": GradientSearch,
+    "in-situ": InSituSearch,
 }
 
 
@@ -66,18 +68,24 @@ def choose_method(
     budget: int | None,
     batch: int | None,
 ) -> Method:
-    if name not in _METHODS:
-        raise InputError(f"there is no method {name!r}: choose {', '.join(_METHODS)}")
+    if name not in defaults.METHODS:
+        raise InputError(f"there is no method {name!r}: choose {', '.join(defaults.METHODS)}")
     names = over.split(",") if isinstance(over, str) else over
     if names is not None and (not isinstance(names, list | tuple) or not names):
         raise InputError(f"over must be text such as 'alpha,beta=0.1:1', not {over!r}")
-    method = _METHODS[name](
-        start,
-        start.check(sequences),
-        over=names and [str(each) for each in names],
-        budget=_bounded("budget", budget, defaults.MOST_BUDGET),
-        batch=_bounded("batch", batch, defaults.MOST_BATCH),
-    )
+    experiment = start.check(sequences)
+    assert experiment is not None
+    sizes = {
+        "budget": _bounded("budget", budget, defaults.MOST_BUDGET),
+        "batch": _bounded("batch", batch, defaults.MOST_BATCH),
+    }
+    method: Method
+    if name in _METHODS:
+        method = _METHODS[name](start, experiment, over=names and list(map(str, names)), **sizes)
+    elif names:
+        raise InputError("the staged search chooses what to search: with over, name another method")
+    else:
+        method = StagedSearch(start, experiment, sequences, **sizes)
     _bounded("budget times repeats", method.budget * repeats, 10 * defaults.MOST_BUDGET)
     for extreme in method.extremes:
         try:

@@ -11,6 +11,8 @@ import numpy as np
 from sklearn.base import clone
 
 from luxloop.driver.clipping import ClippingWarning
+from luxloop.host.evaluation.task import DescentRecipe
+from luxloop.host.learning.draw import Draw
 from luxloop.host.learning.estimator import ReservoirEstimator
 from luxloop.host.learning.readouts import Readout
 from luxloop.host.learning.targets import Rows, Targets
@@ -22,10 +24,11 @@ from luxloop.support.provenance import versions
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """How a model differs from the start: in ``settings``, and in the ``masks`` of some layers."""
+    """How a model differs from the start: in ``settings``, some layers' ``masks``, or biases."""
 
     settings: Mapping[str, Any] = field(default_factory=dict)
     masks: Mapping[int, Floats] = field(default_factory=dict)
+    node_bias: Floats | None = None
 
     def applied_to(self, start: ReservoirEstimator) -> ReservoirEstimator:
         """An untrained copy of ``start``, with these changes."""
@@ -37,9 +40,10 @@ class Candidate:
                 model.setup.known_bench or Bench(), sample_rate=settings.pop("sample_rate")
             )
         if self.masks:
-            given = reservoir.masks
-            sources = [given] * reservoir.size()[0] if isinstance(given, str) else given
-            settings["masks"] = [self.masks.get(n, source) for n, source in enumerate(sources)]
+            sources = enumerate(reservoir.mask_sources())
+            settings["masks"] = [self.masks.get(layer, source) for layer, source in sources]
+        if self.node_bias is not None:
+            settings["node_bias"] = self.node_bias
         reservoir.set_params(**settings)
         return model
 
@@ -53,7 +57,7 @@ class Problem:
     start : the untrained model that candidates change.
     inputs, readout, targets : scaled sequences, and what is trained on their states.
     searched : how many of them steer the search. The rest are held out, to tell when to stop.
-    input_noise : in standard deviations, for gradient descent.
+    recipe : for gradient descent.
     first_layer : the first layer that candidates change.
     counts_errors : whether to record the cross-validated share of wrong labels too.
     fixed : the states of the layers before that one.
@@ -64,7 +68,7 @@ class Problem:
     readout: Readout
     targets: Targets
     searched: int
-    input_noise: float
+    recipe: DescentRecipe
     first_layer: int
     counts_errors: bool
     fixed: list[Floats] | None = None
@@ -116,7 +120,8 @@ def run_fixed_layers(problem: Problem, noise_seed: int) -> list[Floats]:
     """The states of the layers that no candidate changes."""
     part = problem.experiment(problem.start).up_to(problem.first_layer)
     with problem.start.opened_board() as board:
-        return [s.astype(np.float32) for s in board.run(part, problem.inputs, seed=noise_seed)]
+        states = Draw(problem.start.setup.reservoir, part).play(board, problem.inputs, noise_seed)
+        return [each.astype(np.float32) for each in states]
 
 
 def _states(
@@ -128,7 +133,8 @@ def _states(
 ) -> Iterator[Floats]:
     with model.opened_board() as board:
         if problem.fixed is None:
-            yield from board.run(experiment, problem.inputs[:count], seed=noise_seed)
+            draw = Draw(model.setup.reservoir, experiment)
+            yield from draw.play(board, problem.inputs[:count], noise_seed)
             return
         fixed = problem.fixed[:count]
         operands = [states[:, -experiment.nodes :] for states in fixed]

@@ -33,10 +33,11 @@ class Plan:
     def starts(self) -> list[ReservoirEstimator]:
         return [problem.start for problem in self.problems]
 
-    @property
-    def judged_by(self) -> tuple[str, str]:
-        """The key of the loss that picks the winner, and its name in words."""
-        return ("held_out_loss", "held-out loss") if self.method.holds_out else ("loss", "loss")
+
+def judged_losses(records: Sequence[Record]) -> tuple[list[float], str]:
+    """The losses that pick one seed's winner, and their name: the held-out ones, if it has any."""
+    held_out = [record["held_out_loss"] for record in records if "held_out_loss" in record]
+    return (held_out, "held-out loss") if held_out else ([r["loss"] for r in records], "loss")
 
 
 def plan_search(
@@ -49,8 +50,10 @@ def plan_search(
     batch: int | None = None,
     repeats: int = 1,
 ) -> Plan:
-    task, starts = splits.tested, seeded(start, repeats)
+    task = splits.tested
     whole = task.search_data(splits.tuning, start, holds_out=False)
+    start = start.pinned(whole.sequences)
+    starts = seeded(start, repeats)
     method = choose_method(name, start, whole.sequences, repeats, over, budget, batch)
     data = task.search_data(splits.tuning, start, holds_out=True) if method.holds_out else whole
     inputs = list(
@@ -59,7 +62,9 @@ def plan_search(
     folds = start.setup.reservoir.search_folds
     readout, targets = start.encode(data.sequences, inputs, data.y, folds, data.searched)
     counts_errors = method.is_grid and task.metric.in_percent
-    shared = data.searched, task.input_noise, method.first_layer, counts_errors
+    shared = data.searched, task.descent, method.first_layer, counts_errors
+    for each in starts:
+        each.reservoir = each.reservoir.fitted_to(inputs[: data.searched], each.seed)
     problems = [Problem(each, inputs, readout, targets, *shared) for each in starts]
     return Plan(method, problems, _description(name, method, problems, splits))
 
@@ -76,7 +81,7 @@ def run_plans(
                     problem,
                     folder,
                     plan.description["search_data_sha256"],
-                    (lambda _: advance(title)) if title else _showing_losses(plan, advance),
+                    (lambda _: advance(title)) if title else _showing_losses(advance),
                 )
             )
             for plan, folder in runs
@@ -86,13 +91,12 @@ def run_plans(
     return [list(islice(best, len(plan.problems))) for plan, _ in runs]
 
 
-def _showing_losses(plan: Plan, advance: Callable[[str], None]) -> Callable[[Record], None]:
-    key, words = plan.judged_by
-    seen: list[float] = []
+def _showing_losses(advance: Callable[[str], None]) -> Callable[[Record], None]:
+    records: list[Record] = []
 
     def report(record: Record) -> None:
-        if key in record:
-            seen.append(record[key])
+        records.append(record)
+        seen, words = judged_losses(records)
         advance(f"Seed {record['seed']}: best {words} {min(seen):.5f}, from {seen[0]:.5f}")
 
     return report
@@ -111,6 +115,7 @@ def _description(name: str, method: Method, problems: list[Problem], splits: Spl
         "seeds": [problem.start.seed for problem in problems],
         "kind": setup.reservoir.kind,
         "reservoir": reservoir,
+        "taps": setup.reservoir.input_taps().lags.tolist(),
         "over": method.over,
         "budget": method.budget,
         "batch": method.batch,

@@ -21,6 +21,8 @@ def search_figures(
     """By name, with the most telling first. All but the convergence are of the first seed."""
     seeds = [list(group) for _, group in groupby(records, key=lambda record: record["seed"])]
     first, figures = seeds[0], {}
+    if settings:  # any later stage went on with the masks
+        first = [record for record in first if "held_out_loss" not in record]
     if len(settings) == 2:
         figures["map"] = setting_map(first[is_grid:], *settings, is_grid=is_grid)
     figures["convergence"] = _convergence(seeds, board)

@@ -17,7 +17,7 @@ from luxloop.support.files import naming_failure, write_atomically, write_json
 Record = dict[str, Any]
 
 _KIND = FolderKind("search", "luxloop-run", version=1)
-_LOG, _RESULT = "evaluations.jsonl", "result.json"
+_HEADER, _LOG, _RESULT = "search.json", "evaluations.jsonl", "result.json"
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,6 +56,11 @@ def read_run(path: str | os.PathLike[str]) -> Run:
         ],
         parse_record(result.read_bytes(), result, "error") if result.exists() else None,
     )
+
+
+def begun_in(path: Path) -> Record:
+    """The description of the search in a folder; empty if none was begun there."""
+    return _KIND.read_header(path).get("search", {}) if (path / _HEADER).is_file() else {}
 
 
 class RunFolder:
@@ -102,9 +107,19 @@ class RunFolder:
 
 
 @contextmanager
-def open_run(path: Path, search: Record) -> Iterator[RunFolder]:
-    """Hold the folder for ``search``: a new one, or one in which that same search was begun."""
-    with _KIND.hold(path, search):
+def open_run(path: Path, search: Record, *, extensible: bool = False) -> Iterator[RunFolder]:
+    """Hold the folder for ``search``: a new one, or one in which that same search was begun.
+
+    If it is ``extensible``, it may have been begun with a smaller budget, and then goes on.
+    """
+    budget = begun_in(path).get("budget")
+    grows = extensible and isinstance(budget, int) and budget < search["budget"]
+    with _KIND.hold(path, search | {"budget": budget} if grows else search) as header:
+        if grows:
+            with naming_failure(path):
+                (path / _RESULT).unlink(missing_ok=True)
+            header["search"]["budget"] = search["budget"]
+            write_json(path / _HEADER, header)
         run = read_run(path)
         if (path / _LOG).exists():
             os.truncate(path / _LOG, len(_whole_lines(path / _LOG)))

@@ -63,7 +63,9 @@ class _BatchSearch(SettingSearch, ABC):
         history: History = []
         while trials.count < self.budget:
             count = min(self._batch_size(trials.count), self.budget - trials.count)
-            candidates = trials.recorded(count) or self._propose(trials, history, count)
+            known = trials.recorded(count)
+            proposed = known if all(known) else self._propose(trials, history, count)
+            candidates: list[Any] = [old or new for old, new in zip(known, proposed, strict=True)]
             records = yield from trials.evaluate(candidates)
             history += self._within_space(candidates, records)
         return lowest_of(history)

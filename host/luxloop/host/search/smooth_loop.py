@@ -1,40 +1,75 @@
 """A model of the loop with one value a node, which can be differentiated.
 
-It keeps the fractional delay, and the plant's curve and filter. It leaves out noise, converters and
-all that happens within a slot, so what it finds must be checked on a board.
+It keeps the fractional delay, the plant's curve and filters, and the noise. It leaves out the
+converters' rounding and what happens within a slot, so what it finds must be checked on a board.
 """
 
+import math
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from luxloop.host.search.slot_filters import (
+    Filter,
+    Spline,
+    level_and_slope,
+    run_loop,
+    run_loop_backward,
+)
 from luxloop.physics.bench import Bench
-from luxloop.physics.compiled import cached_closure
 from luxloop.physics.experiment import DelayExperiment
-from luxloop.physics.node_equation import Curve, Fold, NodeEquation, SlotFilter
+from luxloop.physics.loop import NOISE_SAMPLES
+from luxloop.physics.responses import Response, Responses
 from luxloop.spec.arrays import Floats, Indices
 
+_REACH = 16.0  # of the curve's table, in units of drive; or further, if the DAC goes there
+_PULSE_SAMPLES = 1024
+_SETTLING_TRIPS = 500
 
-@dataclass(frozen=True)
+
+class Pass(NamedTuple):
+    """One layer's run: its ``(frames, nodes)`` states, and what their gradient needs."""
+
+    states: Floats
+    slopes: Floats
+    echoes: Floats
+    gain: float
+    bounds: Indices
+
+
+@dataclass(frozen=True, eq=False)
 class SmoothLoop:
-    """The plant's `NodeEquation`, whose echo mixes the states ``delay`` and one more slots before.
+    """With ``gain = polarity * alpha``::
 
-    The ``ideal`` loop has no loss of scale, and its rest level is taken off.
+        level = curve(phase + drive(input) + gain * (echo_offset + echo(level) + noise))
+        state = state_offset + detector(level) + noise
+
+    Attributes
+    ----------
+    noise, echo_noise : the rms of a state's and of an echo's; None if it is one and the same.
+    room : how far the DAC can go from its rest, in units of drive.
+    ideal : whether the rest level is taken off.
     """
 
-    equation: NodeEquation
-    response: SlotFilter
-    alphas: tuple[float, ...]
-    bias: float
-    delay: int
-    older_share: float
-    ideal: bool
+    curve: Spline
+    phase: float
+    drive: Filter
+    echo: Filter
+    detector: Filter
+    noise: float
+    room: float
+    polarity: float = 1.0
+    echo_offset: float = 0.0
+    state_offset: float = 0.0
+    echo_noise: float | None = None
+    ideal: bool = False
 
     @classmethod
     def of(cls, experiment: DelayExperiment, bench: Bench | None, *, ideal: bool) -> "SmoothLoop":
+        """From the bench's measured responses if it has any, and else from its plant's equation."""
+        if bench and not ideal and (responses := bench.plant.responses(bench)):
+            return cls._measured(experiment, bench, responses)
         slot, loop, ideal = experiment.samples_per_node, bench or Bench(), ideal or bench is None
         samples = round(bench.delay_samples, 9) if bench else (experiment.nodes + 1) * slot
         delay, late = divmod(samples, slot)
@@ -42,71 +77,113 @@ class SmoothLoop:
         dropped = 0 if ideal else experiment.settle
         older = max(late - dropped, 0) / (slot - dropped)
         equation = loop.plant.node_equation(loop)
-        response = equation.slot_filter(slot, experiment.settle, ideal=ideal)
-        gains = experiment.alphas, float(experiment.bias)
-        return cls(equation, response, *gains, max(int(delay), 1), older, ideal)
-
-    def forward(self, layer: int, drive: Floats, starts: Indices) -> tuple[Floats, Floats]:
-        """The states, and the curve's slope at each, for a ``(frames, nodes)`` drive.
-
-        Sequence ``u`` is frames ``starts[u]`` to ``starts[u + 1]``, and begins at rest.
-        """
-        equation = self.equation
-        curve = self.bias, equation.parameter, 1.0 if self.ideal else equation.scale, self.ideal
-        states, slopes = _forward(equation.curve, equation.fold, equation.slope)(
-            drive.ravel(), starts * drive.shape[1], curve, self._echo(layer), tuple(self.response)
+        direct, lagged, pole = equation.slot_filter(slot, experiment.settle, ideal=ideal)
+        weights = np.array([direct, lagged * (1 - pole) - direct * pole])
+        scale = equation.scale if ideal else 1.0
+        return cls(
+            Spline.of(lambda drives: equation.levels(drives) / scale, _reach(loop)),
+            float(experiment.bias),
+            Filter(np.ones(1)),
+            Filter(np.convolve(weights, [1 - older, older]), max(int(delay), 1), pole),
+            Filter(weights, 0, pole),
+            0.0 if ideal else loop.noise * _averaging(experiment),
+            math.inf if ideal else _room(experiment, loop),
+            ideal=ideal,
         )
-        return states.reshape(drive.shape), slopes.reshape(drive.shape)
 
-    def backward(self, layer: int, by_state: Floats, slopes: Floats, starts: Indices) -> Floats:
-        """From a loss's gradient with respect to the states, that with respect to the drive."""
-        arrays = by_state.ravel(), slopes.ravel(), starts * slopes.shape[1]
-        return _backward(*arrays, self._echo(layer), tuple(self.response)).reshape(slopes.shape)
+    @classmethod
+    def _measured(cls, experiment: DelayExperiment, bench: Bench, given: Responses) -> "SmoothLoop":
+        slot, settle = experiment.samples_per_node, experiment.settle
+        sign, rest = bench.plant.operating_point(
+            bench, experiment.attenuator_alpha, experiment.bias
+        )
+        # A node's level holds for the slot as it reaches the curve, which is this much later.
+        lag = given.drive.start + int(np.argmax(np.abs(given.drive.taps)))
+        trip = math.floor(bench.delay_samples)
+        detector = _by_slot(given.detector, lag, slot, settle)
+        return cls(
+            Spline.of(lambda drives: bench.light * given.curve(drives), _reach(bench)),
+            bench.phase + rest,
+            _by_slot(given.drive, -lag, slot, settle),
+            _by_slot(given.feedback, trip, slot, settle),
+            detector._replace(weights=sign * detector.weights),
+            bench.noise * _averaging(experiment),
+            _room(experiment, bench),
+            polarity=math.copysign(1, bench.loop_gain * experiment.attenuator_alpha),
+            echo_offset=given.echo_offset,
+            state_offset=sign * given.adc_offset,
+            echo_noise=given.feedback_noise * _averaging(experiment),
+        )
 
-    def _echo(self, layer: int) -> tuple[int, float, float]:
-        older = self.alphas[layer] * self.older_share
-        return self.delay, self.alphas[layer] - older, older
+    def forward(
+        self, alpha: float, drive: Floats, starts: Indices, random: np.random.Generator | None
+    ) -> Pass:
+        """Sequence ``n`` is frames ``starts[n]`` to ``starts[n + 1]``, and begins at rest.
+
+        With no ``random``, there is no noise.
+        """
+        bounds, gain = starts * drive.shape[1], self.polarity * alpha
+        rest, level, resting_echo = self._rest(gain)
+        noise, echo_noise = self._noises(drive.size, random)
+        total = self.drive.apply(drive.ravel(), bounds) + gain * echo_noise
+        levels, slopes, echoes = run_loop(
+            total, bounds, tuple(self.curve), rest, gain, tuple(self.echo)
+        )
+        states = self.detector.apply(levels, bounds)
+        states += noise + (self.state_offset + self.detector.dc_gain * level)
+        echoes += echo_noise + resting_echo
+        return Pass(states.reshape(drive.shape), slopes, echoes, gain, bounds)
+
+    def backward(self, run: Pass, by_states: Floats) -> tuple[Floats, float]:
+        """From a loss's gradient with respect to the states, those for the drive and for alpha."""
+        by_levels = self.detector.transposed(by_states.ravel(), run.bounds).copy()
+        by_total = run_loop_backward(by_levels, run.slopes, run.bounds, run.gain, tuple(self.echo))
+        by_drive = self.drive.transposed(by_total, run.bounds).reshape(by_states.shape)
+        return np.ascontiguousarray(by_drive), self.polarity * float(by_total @ run.echoes)
+
+    def _rest(self, gain: float) -> tuple[float, float, float]:
+        """The drive, the level and the echo of the loop when it is left alone."""
+        drive, level, echo, passed = self.phase, 0.0, 0.0, self.echo.dc_gain
+        for _ in range(0 if self.ideal else _SETTLING_TRIPS):
+            level = level_and_slope(tuple(self.curve), drive)[0]
+            echo = self.echo_offset + passed * level
+            drive, before = self.phase + gain * echo, drive
+            if abs(drive - before) < 1e-9:
+                break
+        return drive, level, echo
+
+    def _noises(self, count: int, random: np.random.Generator | None) -> tuple[Floats, Floats]:
+        if random is None or not (self.noise or self.echo_noise):
+            return np.zeros(()), np.zeros(())
+        draws = random.standard_normal(count, np.float32)
+        if self.echo_noise is None:
+            return self.noise * draws, self.noise * np.roll(draws, self.echo.start)
+        # Backwards, they are as good as new ones.
+        return self.noise * draws, self.echo_noise * draws[::-1]
 
 
-@cache
-def _forward(curve: Curve, fold: Fold, slope: Curve) -> Any:
-    def forward(drive: Floats, bounds: Indices, shape: Any, echo: Any, response: Any) -> Any:
-        bias, parameter, scale, ideal = shape
-        (delay, newer, older), (direct, lagged, kept) = echo, response
-        rest = scale * curve(fold(bias), parameter)
-        removed = rest if ideal else 0.0
-        states, slopes = np.empty_like(drive), np.empty_like(drive)
-        for sequence in range(len(bounds) - 1):
-            first, memory = bounds[sequence], rest - removed
-            for t in range(first, bounds[sequence + 1]):
-                total = bias + drive[t]
-                if t - delay >= first:
-                    total += newer * states[t - delay]
-                if t - delay > first:
-                    total += older * states[t - delay - 1]
-                level = scale * curve(fold(total), parameter) - removed
-                slopes[t] = scale * slope(total, parameter)
-                states[t] = direct * level + lagged * memory
-                memory = level + kept * (memory - level)
-        return states, slopes
-
-    return cached_closure(forward, curve)
+def _by_slot(response: Response, delay: int, slot: int, settle: int) -> Filter:
+    """What the kept samples of each slot see of one that is held, ``delay`` samples later."""
+    whole, late = divmod(delay, slot)
+    before, count = max(-response.start, 0) // slot + 1, _PULSE_SAMPLES // slot
+    pulse = np.zeros((before + count) * slot)
+    pulse[before * slot + late :][:slot] = 1
+    means = response.apply(pulse).reshape(-1, slot)[:-before, settle:].mean(axis=1)
+    slowest = response.high_pass if response.high_pass < 1 else response.low_pass
+    return Filter.of(means, whole - before, slowest**slot)
 
 
-@njit(cache=True, nogil=True)
-def _backward(
-    by_state: Floats, slopes: Floats, bounds: Indices, echo: Any, response: Any
-) -> Floats:
-    (delay, newer, older), (direct, lagged, kept) = echo, response
-    by_drive = np.empty_like(slopes)
-    for sequence in range(len(bounds) - 1):
-        end, by_memory = bounds[sequence + 1], 0.0
-        for t in range(end - 1, bounds[sequence] - 1, -1):
-            total = by_state[t]
-            if t + delay < end:
-                total += newer * by_drive[t + delay]
-            if t + delay + 1 < end:
-                total += older * by_drive[t + delay + 1]
-            by_drive[t] = slopes[t] * (direct * total + (1 - kept) * by_memory)
-            by_memory = kept * by_memory + lagged * total
-    return by_drive
+def _averaging(experiment: DelayExperiment) -> float:
+    return math.sqrt(NOISE_SAMPLES / (experiment.samples_per_node - experiment.settle))
+
+
+def _room(experiment: DelayExperiment, bench: Bench) -> float:
+    rest = bench.plant.operating_point(bench, experiment.attenuator_alpha, experiment.bias)[1]
+    # The FPGA's own echoes go through the DAC too, and one that is cancelled is as large.
+    echo = abs(experiment.attenuator_alpha)
+    room = bench.dac_limit_code / bench.dac_codes_per_radian - abs(rest)
+    return room / (1 + echo) if room < 1 + echo else room - echo
+
+
+def _reach(bench: Bench) -> float:
+    return max(_REACH, 2 * math.pi + bench.dac_limit_code / bench.dac_codes_per_radian)

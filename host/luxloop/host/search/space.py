@@ -112,8 +112,15 @@ def _limited(axis: Axis, limits: str) -> Axis:
     return replace(axis, low=low, high=high, logarithmic=axis.logarithmic and low > 0)
 
 
-def mask_layers(over: Sequence[str] | None, layers: int) -> list[int]:
-    """The layers whose masks ``over`` names: by default the interlayer ones, or the only one."""
+def names_masks(over: str | Sequence[str]) -> bool:
+    return bool(re.search(r"mask|input|interlayer", str(over)))
+
+
+def mask_layers(over: Sequence[str] | None, layers: int, others: Sequence[str] = ()) -> list[int]:
+    """The layers whose masks ``over`` names: by default the interlayer ones, or the only one.
+
+    ``others`` are further names that the method takes.
+    """
     groups = {"masks": range(layers), "input": range(1), "interlayer": range(1, layers)}
     if over is None:
         return list(groups["interlayer"] or groups["input"])
@@ -123,6 +130,7 @@ def mask_layers(over: Sequence[str] | None, layers: int) -> list[int]:
         found = [int(numbered[1])] if numbered else groups.get(name)
         if not found or max(found) >= layers:
             choices = [f"mask{layer}" for layer in range(layers)] + [g for g in groups if groups[g]]
-            raise InputError(f"this method cannot search {name!r}: choose {', '.join(choices)}")
+            offered = ", ".join([*choices, *others])
+            raise InputError(f"this method cannot search {name!r}: choose {offered}")
         chosen.update(found)
     return sorted(chosen)

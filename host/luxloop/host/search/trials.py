@@ -43,17 +43,20 @@ class Trials:
 
     @cached_property
     def start(self) -> Experiment:
-        return self.problem.experiment(self.problem.start)
+        """What the search starts from, less the input mask's column for the nodes' biases."""
+        drawn = self.problem.experiment(self.problem.start)
+        if not self.problem.start.setup.reservoir.input_taps().constant:
+            return drawn
+        return replace(drawn, masks=(drawn.masks[0][:, :-1], *drawn.masks[1:]))
 
     def random(self, *key: int) -> np.random.Generator:
         """A generator for ``key``, apart from those of the masks, the noise and other keys."""
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(0, *key)))
 
-    def recorded(self, count: int) -> list[Candidate] | None:
-        """The settings of the next ``count`` evaluations, if the folder holds them all."""
+    def recorded(self, count: int) -> list[Candidate | None]:
+        """The settings of those of the next ``count`` evaluations that the folder holds."""
         records = [self._folder.find(self.seed, self.count + n) for n in range(count)]
-        found = [Candidate(record["settings"]) for record in records if record]
-        return found if len(found) == count else None
+        return [Candidate(record["settings"]) if record else None for record in records]
 
     def evaluate(
         self, candidates: Sequence[Candidate], *, checked: Sequence[Candidate] = ()

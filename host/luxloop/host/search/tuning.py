@@ -22,8 +22,9 @@ from luxloop.host.learning.estimator import ReservoirEstimator
 from luxloop.host.learning.reservoirs import DrivenReservoir
 from luxloop.host.learning.reservoirs.axes import Axis
 from luxloop.host.search.objective import Candidate
-from luxloop.host.search.plan import Plan, plan_search, run_plans
-from luxloop.host.search.run_folder import Record, open_run
+from luxloop.host.search.plan import Plan, judged_losses, plan_search, run_plans
+from luxloop.host.search.run_folder import Record, begun_in, open_run
+from luxloop.host.search.space import names_masks
 from luxloop.host.search.splits import Splits
 from luxloop.host.workers import Workers, one_thread
 from luxloop.spec.errors import InputError
@@ -90,7 +91,7 @@ def tune(
     train: Any,
     test: Any = None,
     *,
-    method: str = "bayes",
+    method: str | None = None,
     over: str | Sequence[str] | None = None,
     budget: int | None = None,
     batch: int | None = None,
@@ -110,8 +111,10 @@ def tune(
     model : ReservoirClassifier or ReservoirRegressor
         Where the search starts. It is left as it is.
     train, test : Dataset or Series
-    method : str
-        "bayes", "random", "csa" or "sweep" for settings; "cma" or "gradient" for masks.
+    method : str, optional
+        "bayes", "random", "csa" or "sweep" for settings; "cma", "gradient" or "in-situ" for masks.
+        By default "staged", which does settings and then masks; or, with ``over``, "bayes" for
+        settings and "gradient" for masks.
     over : str, optional
         What to search, such as "alpha,beta=0.1:1,bias" or "mask0".
     budget, batch : int, optional
@@ -121,7 +124,8 @@ def tune(
     folds, repeats, controls, workers, scheduler
         As for `evaluate`. Each seed gets a search of its own.
     run_dir : path, optional
-        Where the search is recorded; by default under ``runs/``. The same call resumes it.
+        Where the search is recorded; by default under ``runs/``. The same call resumes it, and
+        one with a larger ``budget`` goes on from where it ended.
     figure_format : str
         Of the plots in that folder: "png", "pdf" or "svg".
     """
@@ -144,7 +148,7 @@ def tune_task(
     task: Task,
     tuning: Any,
     *,
-    method: str,
+    method: str | None,
     controls: bool,
     run_dir: str | os.PathLike[str] | None,
     figure_format: str,
@@ -155,23 +159,26 @@ def tune_task(
     """Whatever would fail after the search fails before it."""
     from luxloop.host.figures import save_figure
 
-    start = task.prepare(model).pinned()
-    if not isinstance(start.reservoir, DrivenReservoir):
+    start = task.prepare(model)
+    if not isinstance(start.setup.reservoir, DrivenReservoir):
         raise InputError("with no reservoir there is nothing to search: train chooses the ridge")
     if figure_format not in ("png", "pdf", "svg"):
         raise InputError(f"figure_format must be png, pdf or svg, not {figure_format!r}")
     splits = Splits.of(task, tuning)
+    begun = {} if run_dir is None else begun_in(Path(run_dir))
+    method = method or begun.get("method") or _usual_method(search["over"])
+    if method == begun.get("method") == "gradient" and search["over"] is None:
+        search["over"] = begun["over"]
     plan = plan_search(method, start, splits, **search)
-    digest = hashlib.sha256(json.dumps(plan.description).encode()).hexdigest()[:10]
-    path = Path("runs", f"{method}-{digest}") if run_dir is None else Path(run_dir)
+    path = _usual_folder(plan) if run_dir is None else Path(run_dir)
     with (
         workers_for(start, workers, scheduler) as pool,
-        open_run(path, plan.description) as folder,
+        open_run(path, plan.description, extensible=not plan.method.is_grid) as folder,
         one_thread(),
     ):
         summary = folder.result
         lacks_controls = controls and "open_loop" not in (summary or {}).get("controls", ())
-        if summary is None or lacks_controls or not (path / "model.npz").exists():
+        if is_new := summary is None or lacks_controls or not (path / "model.npz").exists():
             try:
                 (best,) = run_plans([(plan, folder)], pool)
                 trained, summary = _conclude(plan, best, splits, folder.evaluations, pool, controls)
@@ -180,24 +187,47 @@ def tune_task(
                 raise
             with keeping_results():
                 for repeat, each in enumerate(trained):
-                    each.save(path / (f"model-seed{each.seed}.npz" if repeat else "model.npz"))
+                    each.save(path / model_name(repeat, each.seed))
                 folder.finish(summary)
         else:
             trained = [type(start).load(path / "model.npz", board=start.board)]
+        assert summary is not None
         # Before a series could be searched, a result named neither its metric nor its one rival.
         plain = {"no_reservoir": summary["readout"]}
         usual = {
+            "method": method,
             "metric": "error_rate",
             "rivals": plain,
             "controls": dict.fromkeys(plain, summary["baseline_error"]),
         }
         axes, is_grid = plan.method.axes, plan.method.is_grid
         result = Tuning(trained[0], usual | summary, folder.evaluations, path, axes, is_grid)
-        if not (path / f"convergence.{figure_format}").exists():
+        if is_new or not (path / f"convergence.{figure_format}").exists():
             with keeping_results():
                 for name, figure in result.plots().items():
                     save_figure(path / f"{name}.{figure_format}", figure)
         return result
+
+
+def model_name(repeat: int, seed: int) -> str:
+    """Of the file in a run folder that holds one seed's result."""
+    return f"model-seed{seed}.npz" if repeat else "model.npz"
+
+
+def _usual_method(over: str | Sequence[str] | None) -> str:
+    if over is None:
+        return "staged"
+    return "gradient" if names_masks(over) else "bayes"
+
+
+def _usual_folder(plan: Plan) -> Path:
+    """One for all budgets, unless it already holds a larger one or the budget shapes a grid."""
+    search = dict(plan.description)
+    budget = search.pop("budget")
+    digest = hashlib.sha256(json.dumps(search).encode()).hexdigest()[:10]
+    path = Path("runs", f"{search['method']}-{digest}")
+    is_apart = plan.method.is_grid or begun_in(path).get("budget", 0) > budget
+    return path.with_name(f"{path.name}-{budget}") if is_apart else path
 
 
 def _conclude(
@@ -217,8 +247,7 @@ def _conclude(
     outcomes = list(track(workers(calls), "Testing", len(calls)))
     start_errors = [task.metric.of(task.targets, given) for given, _ in outcomes[: len(starts)]]
     trained = [tested.model] * (task.test is not None) + outcomes[len(starts) :]
-    key, _ = plan.judged_by
-    losses = [[r[key] for r in evaluations if key in r and r["seed"] == s.seed] for s in starts]
+    losses = [judged_losses([r for r in evaluations if r["seed"] == s.seed])[0] for s in starts]
     return trained, tested.summary() | {
         "start_error": fmean(start_errors),
         "start_errors": start_errors,
@@ -227,5 +256,6 @@ def _conclude(
         "searched_on": splits.description,
         "evaluations": len(evaluations),
         "settings": [dict(candidate.settings) for candidate in best],
+        "masks_were_trained": [bool(c.masks) or c.node_bias is not None for c in best],
         "ridge": trained[0].readout_.fit.strength,
     }

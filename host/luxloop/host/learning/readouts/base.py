@@ -55,9 +55,13 @@ class Readout:
 
     def features_gradient(self, by_features: Floats, states: Floats) -> Floats:
         """From a loss's gradient with respect to the features, that with respect to the states."""
-        if type(self).features is not Readout.features:
-            raise InputError(f"the {self.kind} readout has no gradient: search masks with cma")
         return by_features
+
+    @property
+    def has_gradient(self) -> bool:
+        """Features of its own need a `features_gradient` of its own."""
+        own = type(self).features_gradient is not Readout.features_gradient
+        return own or type(self).features is Readout.features
 
     def decide(self, outputs: Floats) -> Floats:
         """A score for each class, from the outputs for a sequence's rows."""

@@ -38,13 +38,13 @@ class DelayReservoir(DrivenReservoir):
     bias : the modulator's operating point, in radians from quadrature.
     node_bias : radians more for each node of the first layer: an array, or one number ``b`` to draw
         them from ``[-b, b]``. It takes one of the board's input channels.
-    taps, tap_spacing : the input mask sees the inputs of ``taps`` steps, ``tap_spacing`` apart, from
-        the present one back; with a list of spacings, those of each. Each takes the data's number of
-        the board's input channels.
+    taps, tap_spacing : the input mask sees the inputs of ``taps`` steps, ``tap_spacing`` apart,
+        from the present one back; with a list of spacings, those of each. Every tap takes as many
+        of the board's input channels as the data has.
     masks : ``"random"`` (uniform on [-1, 1]; the default), ``"binary"`` (-1 or 1), ``"kernels"``
         (short filters over the taps), or a list with a word or an array for each layer:
-        ``(nodes, taps * channels)`` first, then ``(nodes, nodes)``. A random or binary input mask is
-        divided by the square root of the number of taps.
+        ``(nodes, taps * channels)`` first, then ``(nodes, nodes)``. A random or binary input mask
+        is divided by the square root of the number of taps.
     samples_per_node : how long the DAC holds each node.
     settle : samples dropped at the start of each node; by default a quarter of them.
     gap : seconds between passes; by default as long as the loop takes to empty. A shorter gap
@@ -109,6 +109,7 @@ class DelayReservoir(DrivenReservoir):
         """One layer with the gains that suit a built-in series, or any other; then ``settings``.
 
         A ``dc_coupled`` loop feeds its resting light back too, so the bias makes room for that.
+        With a ``bias`` given, the nodes get no biases or taps that ``settings`` do not ask for.
         """
         if task is not None and task not in defaults.TASKS:
             raise InputError(f"there is no task {task!r}: choose {', '.join(defaults.TASKS)}")
@@ -116,11 +117,12 @@ class DelayReservoir(DrivenReservoir):
         nodes = whole_number("nodes", settings.get("nodes", defaults.NODES), least=1)
         if task == "narma10" and nodes >= defaults.LARGE:
             suited = defaults.LARGE_NARMA10
-        alpha, beta, bias, node_bias = suited
-        if dc_coupled and isinstance(fed_back := settings.get("alpha", alpha), Real):
-            bias -= float(fed_back) * math.sin(bias)
-        gains = {"alpha": alpha, "beta": beta, "bias": bias, "node_bias": node_bias or None}
-        return cls(**settings).suited_to({"layers": defaults.SERIES_LAYERS, **gains})
+        usual: dict[str, Any] = {"layers": defaults.SERIES_LAYERS, **suited}
+        if dc_coupled and isinstance(fed_back := settings.get("alpha", usual["alpha"]), Real):
+            usual["bias"] -= float(fed_back) * math.sin(usual["bias"])
+        if settings.get("bias") is not None or not np.all(settings.get("beta", 1)):
+            usual |= {"node_bias": None, "taps": None}
+        return cls(**settings).suited_to(usual)
 
     def suited_to(self, usual: Mapping[str, Any]) -> Self:
         given = {name: value for name, value in self.get_params().items() if value is not None}

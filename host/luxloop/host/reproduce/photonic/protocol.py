@@ -99,7 +99,9 @@ class Protocol:
     def _tune_masks(self, study: Study, start: ReservoirClassifier, seeds: int) -> dict[str, Found]:
         budget = 1 + self.generations * (self.population + 1)
         cma = study.plan("cma", start, budget=budget, batch=self.population, repeats=seeds)
-        gradient = study.plan("gradient", start, budget=self.gradient_budget, repeats=seeds)
+        gradient = study.plan(
+            "gradient", start, over="interlayer", budget=self.gradient_budget, repeats=seeds
+        )
         return study.search("CMA-ES", {"cma": cma}) | study.search(
             "gradient descent", {"gradient": gradient}
         )
