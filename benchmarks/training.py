@@ -2,14 +2,16 @@
 
 Each run starts from the loaded data: it scales, draws weights, fits the pooled readout and labels
 the test set. ReservoirPy does not choose a ridge strength, so both are given the same one.
+Its JAX back end takes part if `jax` is installed.
 """
 
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
 import reservoirpy
+from reservoirpy import nodes
 from reservoirpy.mat_gen import uniform
-from reservoirpy.nodes import Reservoir, Ridge
 from timing import race
 
 from luxloop.host import Dataset, DelayReservoir, ReservoirClassifier, load_dataset
@@ -20,11 +22,11 @@ LAYERS, NODES = 6, 50
 RIDGE = 3e-3  # what luxloop's cross-validation finds on the training data
 
 
-def with_reservoirpy(train: Dataset, test: Dataset) -> float:
+def with_reservoirpy(train: Dataset, test: Dataset, kind=nodes.Reservoir) -> float:
     """Dense weights, and a layer at a time: both are faster than its sparse, chained defaults."""
     gains = {"sr": ALPHA, "input_scaling": BETA, "bias": BIAS}
     dense = {"Win": uniform, "input_connectivity": 1.0, "rc_connectivity": 1.0}
-    layers = [Reservoir(NODES, **gains, **dense, seed=seed) for seed in range(LAYERS)]
+    layers = [kind(NODES, **gains, **dense, seed=seed) for seed in range(LAYERS)]
     frames = np.concatenate(train.x)
     mean, spread = frames.mean(axis=0), frames.std(axis=0)
 
@@ -38,7 +40,9 @@ def with_reservoirpy(train: Dataset, test: Dataset) -> float:
         )
 
     classes, targets = np.unique(train.y, return_inverse=True)
-    readout = Ridge(RIDGE * len(train)).fit(pooled(train.x), 2 * np.eye(len(classes))[targets] - 1)
+    readout = nodes.Ridge(RIDGE * len(train)).fit(
+        pooled(train.x), 2 * np.eye(len(classes))[targets] - 1
+    )
     return float(np.mean(classes[readout.run(pooled(test.x)).argmax(axis=1)] != test.y))
 
 
@@ -50,6 +54,10 @@ def with_luxloop(train: Dataset, test: Dataset, **options) -> float:
 def main() -> None:
     data, peer = load_dataset("vowels"), f"ReservoirPy {reservoirpy.__version__}"
     rivals = {peer: partial(with_reservoirpy, *data)}
+    if find_spec("jax"):
+        from reservoirpy.jax.nodes import Reservoir
+
+        rivals[f"{peer}, JAX"] = partial(with_reservoirpy, *data, Reservoir)
     for board in ("twin", "ideal"):
         rivals[board] = partial(with_luxloop, *data, board=board, ridge=RIDGE)
         rivals[f"{board}, also choosing the ridge"] = partial(with_luxloop, *data, board=board)

@@ -7,6 +7,7 @@ import pytest
 
 from luxloop.host import load_dataset
 from luxloop.host.data.fsdd import fsdd_location
+from luxloop.host.data.santa_fe import santa_fe_location
 
 
 @pytest.fixture
@@ -23,6 +24,12 @@ def fsdd():
             "them, or set LUXLOOP_DATA"
         )
     return folder
+
+
+@pytest.fixture(scope="session")
+def santa_fe():
+    if not (path := santa_fe_location()).exists():
+        pytest.skip(f"{path} is missing: run `luxloop train santa-fe` once, or set LUXLOOP_DATA")
 
 
 @pytest.fixture(scope="session")

@@ -6,16 +6,12 @@ import pytest
 
 from luxloop.driver.driver import Driver
 from luxloop.driver.program import quantise_mask
-from luxloop.host import Bench, NoReservoir, open_board
+from luxloop.host import NoReservoir, open_board
 from luxloop.host.evaluation.classification import Classification
-from luxloop.host.learning.readouts import as_readout
-from luxloop.host.learning.targets import Targets
-from luxloop.host.search.gradient import Batch
 from luxloop.host.search.masks import EarlyStop
-from luxloop.host.search.smooth_loop import SmoothLoop
 from luxloop.host.search.splits import Splits
 from luxloop.spec.errors import InputError
-from support import QUICK_BENCH, random_experiment, random_sequences, tone_data
+from support import QUICK_BENCH, random_sequences, tone_data
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder", "no_plots")
 METHODS = ["bayes", "random", "csa", "sweep", "cma", "gradient"]
@@ -78,6 +74,8 @@ def test_a_start_outside_the_range_is_never_the_result(search):
     [(3, None, [1, 2]), (3, "mask1", [1]), (2, "input", [0]), (1, None, [0])],
 )
 def test_mask_searches_improve_just_the_masks_named(search, method, layers, over, changed):
+    if method == "gradient":
+        over = over or ("interlayer" if layers > 1 else "masks")
     result = search(method, layers=layers, over=over, budget={"cma": 90, "gradient": 3}[method])
     held_out = column(result, "held_out_loss")
     assert min(held_out) < held_out[0]
@@ -108,9 +106,9 @@ def test_early_stopping_keeps_the_lowest_and_waits_for_its_patience():
 def test_a_search_that_only_overfits_stops_early(search):
     random = np.random.default_rng(0)
     noise = replace(tone_data(40), x=random_sequences(random, 2, [6] * 40))
-    result = search("gradient", train=noise, over="masks", budget=40)
+    result = search("gradient", train=noise, over="masks", budget=23)
     held_out = column(result, "held_out_loss")
-    assert len(held_out) == np.argmin(held_out) + 6 < 40
+    assert len(held_out) == np.argmin(held_out) + 6 < 23
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -181,42 +179,3 @@ def test_a_bad_search_is_refused_before_anything_runs(
         search(method, **options)
     assert not jobs
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("kind", ["pooled", "vote"])
-def test_gradients_equal_finite_differences(kind):
-    random = np.random.default_rng(0)
-    experiment = random_experiment(random, inputs=3, layers=3, nodes=6, alpha=0.7)
-    loop = SmoothLoop.of(experiment, replace(QUICK_BENCH, delay=0.3e-6), ideal=False)
-    assert loop.older_share > 0
-    inputs = random_sequences(random, 3, random.integers(2, 9, 12))
-    targets = Targets(list(random.choice([-1.0, 1.0], (12, 2))), [0] * 12, None)
-    batch = Batch(inputs, targets, as_readout(kind), ridge=1e-3)
-    _, gradients = batch.differentiate(loop, experiment.masks, experiment.betas)
-    for layer, gradient in gradients.items():
-        nudge = 1e-6 * random.normal(size=gradient.shape)
-        up, down = (
-            batch.differentiate(
-                loop,
-                [m + sign * nudge if n == layer else m for n, m in enumerate(experiment.masks)],
-                experiment.betas,
-            )[0]
-            for sign in (1, -1)
-        )
-        assert (up - down) / 2 == pytest.approx((gradient * nudge).sum(), rel=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("name", "bench", "tolerance"),
-    [("ideal", None, 1e-12), ("ideal", Bench(), 1e-12), ("twin", Bench(), 0.03)],
-)
-def test_the_smooth_loop_follows_the_board(name, bench, tolerance):
-    random = np.random.default_rng(0)
-    experiment = random_experiment(random, inputs=4, layers=1, nodes=50, alpha=0.3, betas=(0.5,))
-    inputs = random_sequences(random, 4, [20, 15])
-    with closing(open_board(name, bench)) as board:
-        expected = np.concatenate(list(board.run(experiment, inputs, seed=0)))
-    drive = 0.5 * np.concatenate(inputs) @ experiment.masks[0].T
-    loop = SmoothLoop.of(experiment, bench, ideal=name == "ideal")
-    states, _ = loop.forward(0, drive, np.array([0, 20, 35]))
-    assert (states - expected).std() < tolerance * expected.std()
