@@ -22,7 +22,7 @@ LAYERS, NODES = 6, 50
 RIDGE = 3e-3  # what luxloop's cross-validation finds on the training data
 
 
-def with_reservoirpy(train: Dataset, test: Dataset, kind=nodes.Reservoir) -> float:
+def with_reservoirpy(train: Dataset, test: Dataset, kind=nodes.Reservoir, pack=list) -> float:
     """Dense weights, and a layer at a time: both are faster than its sparse, chained defaults."""
     gains = {"sr": ALPHA, "input_scaling": BETA, "bias": BIAS}
     dense = {"Win": uniform, "input_connectivity": 1.0, "rc_connectivity": 1.0}
@@ -30,20 +30,28 @@ def with_reservoirpy(train: Dataset, test: Dataset, kind=nodes.Reservoir) -> flo
     frames = np.concatenate(train.x)
     mean, spread = frames.mean(axis=0), frames.std(axis=0)
 
-    def pooled(sequences):
-        states = [[(each - mean) / spread for each in sequences]]
-        for layer in layers:
-            states.append(layer.run(states[-1]))
-            layer.reset()
-        return np.vstack(
-            [PooledReadout().features(np.hstack(s)) for s in zip(*states[1:], strict=True)]
-        )
-
-    classes, targets = np.unique(train.y, return_inverse=True)
-    readout = nodes.Ridge(RIDGE * len(train)).fit(
-        pooled(train.x), 2 * np.eye(len(classes))[targets] - 1
+    # Both parts at once, so that JAX compiles each layer for just one shape.
+    sequences = [*train.x, *test.x]
+    states = [pack([(each - mean) / spread for each in sequences])]
+    for layer in layers:
+        states.append(layer.run(states[-1]))
+    by_layer = [each if isinstance(each, list) else np.asarray(each) for each in states[1:]]
+    pooled = np.vstack(
+        [
+            PooledReadout().features(np.hstack(own)[: len(x)])
+            for x, *own in zip(sequences, *by_layer, strict=True)
+        ]
     )
-    return float(np.mean(classes[readout.run(pooled(test.x)).argmax(axis=1)] != test.y))
+    classes, targets = np.unique(train.y, return_inverse=True)
+    wanted = 2 * np.eye(len(classes))[targets] - 1
+    readout = nodes.Ridge(RIDGE * len(train)).fit(pooled[: len(train)], wanted)
+    return float(np.mean(classes[readout.run(pooled[len(train) :]).argmax(axis=1)] != test.y))
+
+
+def padded(sequences):
+    """One array: given a list, the JAX back end compiles anew for every sequence."""
+    longest = max(map(len, sequences))
+    return np.array([np.pad(each, [(0, longest - len(each)), (0, 0)]) for each in sequences])
 
 
 def with_luxloop(train: Dataset, test: Dataset, **options) -> float:
@@ -57,7 +65,7 @@ def main() -> None:
     if find_spec("jax"):
         from reservoirpy.jax.nodes import Reservoir
 
-        rivals[f"{peer}, JAX"] = partial(with_reservoirpy, *data, Reservoir)
+        rivals[f"{peer}, JAX"] = partial(with_reservoirpy, *data, Reservoir, padded)
     for board in ("twin", "ideal"):
         rivals[board] = partial(with_luxloop, *data, board=board, ridge=RIDGE)
         rivals[f"{board}, also choosing the ridge"] = partial(with_luxloop, *data, board=board)

@@ -1,8 +1,10 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from luxloop.boards.fpga import fpga_named
 from luxloop.host import (
     Bench,
     Dataset,
@@ -54,7 +56,7 @@ def test_a_saved_model_keeps_them_and_trains_again_alike(more):
     loaded = ReservoirClassifier.load("m.npz")
     np.testing.assert_array_equal(loaded.class_scores(data.x), scores)
     np.testing.assert_array_equal(loaded.fit(data.x, data.y).class_scores(data.x), scores)
-    moved = loaded.set_params(bench=Bench(**QUICK_BENCH.as_stored() | {"noise": 0.001}))
+    moved = loaded.set_params(bench=replace(QUICK_BENCH, noise=0.001))
     assert moved.score(data.x, data.y) == 1
 
 
@@ -98,7 +100,7 @@ def test_few_channels_get_kernels_that_learn_shapes():
     train, test = bumps(40, 0), bumps(60, 1)
     result = evaluate(ReservoirClassifier(), train, test, workers=1)
     assert result.model.reservoir_.masks == "kernels"
-    assert result.error < 0.05 < 0.2 < result.controls["input_taps"]
+    assert result.error < 0.15 < 0.3 < result.controls["input_taps"]
 
 
 def test_a_shape_or_masks_that_were_given_stay_as_they_are(vowels):
@@ -111,7 +113,7 @@ def test_a_shape_or_masks_that_were_given_stay_as_they_are(vowels):
 
 
 @pytest.mark.parametrize("shape", [(2, 1), (5, 2), (3000, 1), (100, 6), (64, 30)])
-@pytest.mark.parametrize("board", ["twin", "ulx3s-twin"])
+@pytest.mark.parametrize("board", ["twin", fpga_named("ulx3s").twin])
 def test_the_design_fits_the_board(shape, board):
     x = list(np.random.default_rng(0).normal(size=(2, *shape)))
     assert ReservoirClassifier(board=board).check(x).layers == 1

@@ -22,6 +22,7 @@ from luxloop.host.search.parameters import GAINS, Parameters
 from luxloop.host.search.slot_filters import Filter
 from luxloop.host.search.smooth_loop import SmoothLoop
 from luxloop.physics.experiment import DelayExperiment
+from luxloop.spec.errors import InputError
 from support import QUICK_BENCH, luxloop_json, random_experiment, random_sequences, tone_data
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder", "no_plots")
@@ -49,8 +50,8 @@ def test_gradients_equal_finite_differences(kind, share):
 
     gradient = space.gradient(space.experiment(space.start), at(space.start))
     for index in (0, 40, 80, *range(-10, 0)):  # each layer's mask, and every bias and gain
-        nudge = 1e-5 * np.eye(len(gradient))[index]
-        slope = (at(space.start + nudge).loss - at(space.start - nudge).loss) / 2e-5
+        nudge = 3e-3 * np.eye(len(gradient))[index]
+        slope = (at(space.start + nudge).loss - at(space.start - nudge).loss) / 6e-3
         assert slope == pytest.approx(gradient[index], rel=1e-3)
 
 
@@ -112,9 +113,8 @@ def test_in_situ_training_learns_from_the_boards_own_states():
     assert result.error < 0.85 * result.start_error
 
 
-@pytest.mark.parametrize("plant", ["mackey-glass", "laser"])
-def test_masks_are_trained_through_other_plants(plant):
-    model = ReservoirRegressor(bench=Bench(plant=plant))
+def test_masks_are_trained_through_another_plant():
+    model = ReservoirRegressor(bench=Bench(plant="mackey-glass"))
     parts = load_series("narma10", steps=1300, test_share=0.3)
     result = tune(model, *parts, method="gradient", budget=3, workers=1)
     assert result.summary["loss"] < 0.9 * result.summary["start_loss"]
@@ -133,6 +133,13 @@ def test_more_budget_goes_on_as_if_it_had_been_given_at_first(search, method, le
     assert lines.startswith(log) and lines.count("\n") == more
     assert second.summary == whole.summary
     assert search(method, budget=less).summary == first.summary
+
+
+def test_a_plant_with_no_derivative_gets_its_settings_searched(search):
+    options = {"model": {"bench": Bench(plant="laser")}, "layers": 1, "train": tone_data(200)}
+    with pytest.raises(InputError, match="no equation"):
+        search("gradient", **options)
+    assert search(None, budget=2, **options).summary["masks_were_trained"] == [False]
 
 
 def test_the_stages_for_labels_are_settings_and_then_masks(search):

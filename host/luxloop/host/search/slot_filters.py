@@ -116,9 +116,9 @@ def _filter(x: Floats, bounds: Indices, weights: Floats, start: int, pole: float
     y = np.empty_like(x)
     for sequence in range(len(bounds) - 1):
         first, end, total = bounds[sequence], bounds[sequence + 1], 0.0
-        for t in range(first, end):
+        for t in range(first + min(start, 0), end):
             fresh = 0.0
             for k in range(max(t - start - end + 1, 0), min(len(weights), t - start - first + 1)):
                 fresh += weights[k] * x[np.uintp(t - start - k)]
-            y[t] = total = pole * total + fresh
+            y[max(t, first)] = total = pole * total + fresh
     return y

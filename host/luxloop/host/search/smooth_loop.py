@@ -25,7 +25,7 @@ from luxloop.spec.arrays import Floats, Indices
 
 _REACH = 16.0  # of the curve's table, in units of drive; or further, if the DAC goes there
 _PULSE_SAMPLES = 1024
-_SETTLING_TRIPS = 500
+_SETTLING_TRIPS, _NEGLIGIBLE = 500, 1e-9
 
 
 class Pass(NamedTuple):
@@ -49,6 +49,7 @@ class SmoothLoop:
     ----------
     noise, echo_noise : the rms of a state's and of an echo's; None if it is one and the same.
     room : how far the DAC can go from its rest, in units of drive.
+    cancels : whether the FPGA cancels the echo of the resting loop, until a sequence's own comes.
     ideal : whether the rest level is taken off.
     """
 
@@ -63,6 +64,7 @@ class SmoothLoop:
     echo_offset: float = 0.0
     state_offset: float = 0.0
     echo_noise: float | None = None
+    cancels: bool = False
     ideal: bool = False
 
     @classmethod
@@ -88,6 +90,7 @@ class SmoothLoop:
             Filter(weights, 0, pole),
             0.0 if ideal else loop.noise * _averaging(experiment),
             math.inf if ideal else _room(experiment, loop),
+            cancels=experiment.cancel and loop.plant.sums_feedback,
             ideal=ideal,
         )
 
@@ -113,6 +116,7 @@ class SmoothLoop:
             echo_offset=given.echo_offset,
             state_offset=sign * given.adc_offset,
             echo_noise=given.feedback_noise * _averaging(experiment),
+            cancels=experiment.cancel,
         )
 
     def forward(
@@ -123,15 +127,19 @@ class SmoothLoop:
         With no ``random``, there is no noise.
         """
         bounds, gain = starts * drive.shape[1], self.polarity * alpha
-        rest, level, resting_echo = self._rest(gain)
+        rest, level, resting_echo = self._rest(0.0 if self.cancels else gain)
         noise, echo_noise = self._noises(drive.size, random)
-        total = self.drive.apply(drive.ravel(), bounds) + gain * echo_noise
+        added = echo_noise
+        if self.cancels and abs(resting_echo) > _NEGLIGIBLE:
+            returning = Filter(np.array([resting_echo]), self.echo.start)
+            added, resting_echo = added + returning.apply(np.ones(drive.size), bounds), 0.0
+        total = self.drive.apply(drive.ravel(), bounds) + gain * added
         levels, slopes, echoes = run_loop(
             total, bounds, tuple(self.curve), rest, gain, tuple(self.echo)
         )
         states = self.detector.apply(levels, bounds)
         states += noise + (self.state_offset + self.detector.dc_gain * level)
-        echoes += echo_noise + resting_echo
+        echoes += added + resting_echo
         return Pass(states.reshape(drive.shape), slopes, echoes, gain, bounds)
 
     def backward(self, run: Pass, by_states: Floats) -> tuple[Floats, float]:
@@ -148,7 +156,7 @@ class SmoothLoop:
             level = level_and_slope(tuple(self.curve), drive)[0]
             echo = self.echo_offset + passed * level
             drive, before = self.phase + gain * echo, drive
-            if abs(drive - before) < 1e-9:
+            if abs(drive - before) < _NEGLIGIBLE:
                 break
         return drive, level, echo
 
