@@ -36,7 +36,7 @@ def short_narma():
 def test_gradients_equal_finite_differences(kind, share):
     random = np.random.default_rng(0)
     reservoir = DelayReservoir(3, 6, alpha=0.7, beta=[0.5, 0.9, 0.7], taps=2, node_bias=0.5)
-    space = Parameters(reservoir, 3, 0, [0, 1, 2], GAINS)
+    space = Parameters(reservoir, 3, 0, [0, 1, 2], GAINS, 0.97)
     loop = SmoothLoop.of(
         space.experiment(space.start), replace(QUICK_BENCH, delay=3e-7), ideal=False
     )
@@ -102,6 +102,12 @@ def test_the_drive_stays_within_a_low_dac_limit():
     result = tune(model, *short_narma(), method="gradient", budget=4, workers=1)
     assert not any(record["clipped"] for record in result.evaluations)
     assert result.error < 0.6 * result.start_error
+
+
+def test_alpha_stays_where_the_bench_can_reach():
+    model = ReservoirRegressor(DelayReservoir(alpha=0.78), bench=Bench(loop_gain=0.81))
+    result = tune(model, *short_narma(), method="gradient", budget=2, workers=1)
+    assert result.summary["settings"] == [{"alpha": 0.8}]
 
 
 def test_in_situ_training_learns_from_the_boards_own_states():

@@ -127,7 +127,7 @@ def test_the_small_digit_sets_are_searched_on_takes_set_apart(fsdd):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ({"budget": 3}, "budget was 2"),
+        ({"budget": 2}, "budget was 3"),
         ({"over": "bias"}, "over was"),
         ({"model": {"seed": 1}}, "seeds was"),
         ({"model": {"reservoir__masks": "binary"}}, "other masks"),
@@ -137,10 +137,10 @@ def test_the_small_digit_sets_are_searched_on_takes_set_apart(fsdd):
     ],
 )
 def test_a_folder_with_a_different_search_is_refused(search, change, named):
-    search(budget=2, run_dir="run")
+    search(budget=3, run_dir="run")
     before = {path: path.read_bytes() for path in Path("run").iterdir()}
     with pytest.raises(InputError, match=f"different search .{named}"):
-        search(**{"budget": 2, "run_dir": "run"} | change)
+        search(**{"budget": 3, "run_dir": "run"} | change)
     assert {path: path.read_bytes() for path in Path("run").iterdir()} == before
 
 

@@ -96,4 +96,7 @@ def _flags(settings: dict[str, Any], start: Any, tuned: Any) -> str:
     if unmatched:
         slot, rate = tuned.reservoir.samples_per_node, tuned.bench_.sample_rate
         settings = {"sample_rate": rate, "samples_per_node": slot} | settings
+    if "bias" in settings:  # a series whose bias is given gets neither of these by default
+        own = {name: tuned.reservoir.get_params().get(name) for name in ("node_bias", "taps")}
+        settings = {n: v for n, v in own.items() if isinstance(v, int | float)} | settings
     return "--no-match-clock " * unmatched + choices.flags(settings)

@@ -1,7 +1,7 @@
 """Gradient descent on masks, biases and gains. The board's score decides what is kept."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,11 +18,13 @@ from luxloop.host.search.parameters import ALPHA, GAINS, NODE_BIAS, Parameters
 from luxloop.host.search.smooth_loop import SmoothLoop
 from luxloop.host.search.space import mask_layers
 from luxloop.host.search.trials import Steps, Trials, check_budget
+from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import DelayExperiment, Experiment
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError, LimitError
 
 BUDGET = 21
+_MOST_ALPHAS = (0.97, 0.95, 0.9, 0.8, 0.6, 0.4)
 _FEWEST_CHECKS_TO_WAIT = 5
 SEQUENCES_A_STEP = 600
 STEPS_OF_A_SERIES, _WASHOUT = 10_000, 200
@@ -79,7 +81,9 @@ class GradientSearch:
     def _usual(self, start: ReservoirEstimator, experiment: DelayExperiment) -> list[str]:
         """All that can be trained here. Beta would only repeat what the masks do."""
         names = ["masks"]
-        if not self.is_measured and any(experiment.alphas) and experiment.optical_alpha is None:
+        is_held = self.is_measured or experiment.optical_alpha is not None
+        is_held |= (start.setup.known_bench or Bench()).plant.attenuator().is_fixed
+        if any(experiment.alphas) and not is_held:
             names.append(ALPHA)
         try:
             _check_room_for_biases(start, experiment)
@@ -100,7 +104,9 @@ class Descent:
     def __init__(self, method: GradientSearch, trials: Trials, base: Candidate) -> None:
         start, channels = base.applied_to(trials.problem.start), trials.problem.inputs[0].shape[1]
         assert isinstance(start.reservoir, DelayReservoir)
-        self._space = Parameters(start.reservoir, channels, start.seed, method.layers, method.gains)
+        most = _most_alpha(start, trials.problem) if ALPHA in method.gains else 0.0
+        trained = method.layers, method.gains
+        self._space = Parameters(start.reservoir, channels, start.seed, *trained, most)
         self._trials, self._base, self._stop, self._ridge = trials, base, EarlyStop(0), 0.0
         zeros = np.zeros_like(self._space.start)
         self._adam = {"weights": self._space.start, "mean": zeros, "square": zeros, "steps": 0}
@@ -189,6 +195,16 @@ def _sample(problem: Problem, random: np.random.Generator) -> tuple[list[Floats]
 def _loop(start: ReservoirEstimator, experiment: DelayExperiment) -> SmoothLoop:
     setup = start.setup
     return SmoothLoop.of(experiment, setup.known_bench, ideal=setup.capabilities.is_ideal)
+
+
+def _most_alpha(start: ReservoirEstimator, problem: Problem) -> float:
+    """The strongest feedback that the bench reaches, and at which passes can still be joined."""
+    longest = max(problem.inputs, key=len)
+    for alpha in _MOST_ALPHAS:
+        with suppress(InputError):
+            Candidate({"alpha": alpha}).applied_to(start).check([longest])
+            return alpha
+    return 0.0
 
 
 def _check_room_for_biases(start: ReservoirEstimator, experiment: DelayExperiment) -> None:

@@ -18,7 +18,6 @@ NODE_BIAS, ALPHA, BETA = GAINS = ("node-bias", "alpha", "beta")
 # What one unit of the vector stands for, as a mask's rms weight does for a mask: radians, alpha,
 # and the logarithm of beta.
 _UNITS = {NODE_BIAS: 0.3, ALPHA: 0.02, BETA: 0.1}
-_MOST_ALPHA = 0.97
 # Of the DAC's room: what the training data may use, so that other data has some to spare.
 _HEADROOM = 0.8
 
@@ -36,6 +35,7 @@ class Parameters:
         seed: int,
         layers: Sequence[int],
         gains: Collection[str],
+        most_alpha: float,
     ) -> None:
         taps, drawn = reservoir.input_taps(), reservoir.draw(channels, seed)
         self.taps = replace(taps, constant=taps.constant or NODE_BIAS in gains)
@@ -50,7 +50,7 @@ class Parameters:
         self.start = np.pad(self._masks.start, (0, end - len(self._masks.start)))
         # The loop keeps its sign, and stays weak enough to forget.
         self._sign, sizes_now = -1 if drawn.attenuator_alpha < 0 else 1, np.abs(drawn.alphas)
-        self._alpha_range = -sizes_now.min(), max(_MOST_ALPHA - sizes_now.max(), 0)
+        self._alpha_range = -sizes_now.min(), max(most_alpha - sizes_now.max(), 0)
 
     def experiment(self, vector: Floats) -> DelayExperiment:
         changed = self._masks.masks(vector[: len(self._masks.start)])

@@ -1,7 +1,7 @@
-"""A model of the loop with one value a node, which can be differentiated.
+"""A model of the loop with one value a node, or a few, which can be differentiated.
 
 It keeps the fractional delay, the plant's curve and filters, and the noise. It leaves out the
-converters' rounding and what happens within a slot, so what it finds must be checked on a board.
+converters' rounding and the finest detail within a slot, so what it finds must be checked on a board.
 """
 
 import math
@@ -25,6 +25,9 @@ from luxloop.spec.arrays import Floats, Indices
 
 _REACH = 16.0  # of the curve's table, in units of drive; or further, if the DAC goes there
 _PULSE_SAMPLES = 1024
+# A real fibre is seldom a whole number of slots long, and its echoes then straddle two nodes. One
+# value a slot would blur them at every round trip.
+_CELLS = 4
 _SETTLING_TRIPS, _NEGLIGIBLE = 500, 1e-9
 
 
@@ -40,7 +43,7 @@ class Pass(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SmoothLoop:
-    """With ``gain = polarity * alpha``::
+    """With ``gain = gain_per_alpha * alpha``::
 
         level = curve(phase + drive(input) + gain * (echo_offset + echo(level) + noise))
         state = state_offset + detector(level) + noise
@@ -49,6 +52,7 @@ class SmoothLoop:
     ----------
     noise, echo_noise : the rms of a state's and of an echo's; None if it is one and the same.
     room : how far the DAC can go from its rest, in units of drive.
+    kept : the weight of each of a slot's cells in its state. The filters work on cells.
     cancels : whether the FPGA cancels the echo of the resting loop, until a sequence's own comes.
     ideal : whether the rest level is taken off.
     """
@@ -60,10 +64,11 @@ class SmoothLoop:
     detector: Filter
     noise: float
     room: float
-    polarity: float = 1.0
+    gain_per_alpha: float = 1.0
     echo_offset: float = 0.0
     state_offset: float = 0.0
     echo_noise: float | None = None
+    kept: tuple[float, ...] = (1.0,)
     cancels: bool = False
     ideal: bool = False
 
@@ -103,19 +108,22 @@ class SmoothLoop:
         # A node's level holds for the slot as it reaches the curve, which is this much later.
         lag = given.drive.start + int(np.argmax(np.abs(given.drive.taps)))
         trip = math.floor(bench.delay_samples)
-        detector = _by_slot(given.detector, lag, slot, settle)
+        cell, alpha = slot / _CELLS, experiment.attenuator_alpha
+        detector = _by_cell(given.detector, lag, cell)
+        kept = np.diff(np.maximum(np.linspace(0, slot, _CELLS + 1), settle)) / (slot - settle)
         return cls(
             Spline.of(lambda drives: bench.light * given.curve(drives), _reach(bench)),
             bench.phase + rest,
-            _by_slot(given.drive, -lag, slot, settle),
-            _by_slot(given.feedback, trip, slot, settle),
+            _by_cell(given.drive, -lag, cell),
+            _by_cell(given.feedback, trip, cell),
             detector._replace(weights=sign * detector.weights),
             bench.noise * _averaging(experiment),
             _room(experiment, bench),
-            polarity=math.copysign(1, bench.loop_gain * experiment.attenuator_alpha),
+            gain_per_alpha=bench.alpha_at(bench.attenuation(alpha)) / alpha if alpha else 1.0,
             echo_offset=given.echo_offset,
             state_offset=sign * given.adc_offset,
-            echo_noise=given.feedback_noise * _averaging(experiment),
+            echo_noise=given.feedback_noise * math.sqrt(NOISE_SAMPLES / cell),
+            kept=tuple(kept),
             cancels=experiment.cancel,
         )
 
@@ -126,28 +134,30 @@ class SmoothLoop:
 
         With no ``random``, there is no noise.
         """
-        bounds, gain = starts * drive.shape[1], self.polarity * alpha
+        cells = len(self.kept)
+        bounds, gain = starts * drive.shape[1] * cells, self.gain_per_alpha * alpha
         rest, level, resting_echo = self._rest(0.0 if self.cancels else gain)
         noise, echo_noise = self._noises(drive.size, random)
         added = echo_noise
         if self.cancels and abs(resting_echo) > _NEGLIGIBLE:
             returning = Filter(np.array([resting_echo]), self.echo.start)
-            added, resting_echo = added + returning.apply(np.ones(drive.size), bounds), 0.0
-        total = self.drive.apply(drive.ravel(), bounds) + gain * added
+            added, resting_echo = added + returning.apply(np.ones(drive.size * cells), bounds), 0.0
+        total = self.drive.apply(np.repeat(drive, cells), bounds) + gain * added
         levels, slopes, echoes = run_loop(
             total, bounds, tuple(self.curve), rest, gain, tuple(self.echo)
         )
-        states = self.detector.apply(levels, bounds)
+        states = self.detector.apply(levels, bounds).reshape(-1, cells) @ np.array(self.kept)
         states += noise + (self.state_offset + self.detector.dc_gain * level)
         echoes += added + resting_echo
         return Pass(states.reshape(drive.shape), slopes, echoes, gain, bounds)
 
     def backward(self, run: Pass, by_states: Floats) -> tuple[Floats, float]:
         """From a loss's gradient with respect to the states, those for the drive and for alpha."""
-        by_levels = self.detector.transposed(by_states.ravel(), run.bounds).copy()
+        by_cells = np.outer(by_states, self.kept).ravel()
+        by_levels = self.detector.transposed(by_cells, run.bounds).copy()
         by_total = run_loop_backward(by_levels, run.slopes, run.bounds, run.gain, tuple(self.echo))
-        by_drive = self.drive.transposed(by_total, run.bounds).reshape(by_states.shape)
-        return np.ascontiguousarray(by_drive), self.polarity * float(by_total @ run.echoes)
+        by_drive = self.drive.transposed(by_total, run.bounds).reshape(*by_states.shape, -1)
+        return sum(np.moveaxis(by_drive, -1, 0), np.zeros(())), self.gain_per_alpha * float(by_total @ run.echoes)
 
     def _rest(self, gain: float) -> tuple[float, float, float]:
         """The drive, the level and the echo of the loop when it is left alone."""
@@ -166,19 +176,21 @@ class SmoothLoop:
         draws = random.standard_normal(count, np.float32)
         if self.echo_noise is None:
             return self.noise * draws, self.noise * np.roll(draws, self.echo.start)
-        # Backwards, they are as good as new ones.
-        return self.noise * draws, self.echo_noise * draws[::-1]
+        own = random.standard_normal(count * len(self.kept), np.float32)
+        return self.noise * draws, self.echo_noise * own
 
 
-def _by_slot(response: Response, delay: int, slot: int, settle: int) -> Filter:
-    """What the kept samples of each slot see of one that is held, ``delay`` samples later."""
-    whole, late = divmod(delay, slot)
-    before, count = max(-response.start, 0) // slot + 1, _PULSE_SAMPLES // slot
-    pulse = np.zeros((before + count) * slot)
-    pulse[before * slot + late :][:slot] = 1
-    means = response.apply(pulse).reshape(-1, slot)[:-before, settle:].mean(axis=1)
+def _by_cell(response: Response, delay: int, cell: float) -> Filter:
+    """``response`` and a further ``delay``, for signals with one value in ``cell`` samples."""
+    before = max(-response.start, 0)
+    impulse = response.apply(np.eye(1, before + _PULSE_SAMPLES, before)[0])
+    times = (np.arange(len(impulse)) + delay - before) / cell
+    places = np.arange(math.floor(times[0]) - 1, math.floor(times[-1]) - 1)
+    # Keys's cubic shares each sample among four cells, and unlike a straight line adds no blur.
+    x = np.minimum(np.abs(places[:, None] - times), 2)
+    shares = np.where(x < 1, (1.5 * x - 2.5) * x**2 + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2)
     slowest = response.high_pass if response.high_pass < 1 else response.low_pass
-    return Filter.of(means, whole - before, slowest**slot)
+    return Filter.of(shares @ impulse, int(places[0]), slowest**cell)
 
 
 def _averaging(experiment: DelayExperiment) -> float:
