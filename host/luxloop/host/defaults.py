@@ -28,7 +28,7 @@ NODE_BIAS_PER_BETA = 0.75
 
 # For a series, and for each built-in one. `docs/series.md` says how they were chosen.
 SERIES_LAYERS = 1
-SERIES = {"alpha": 0.8, "beta": 0.4, "bias": 0.3, "node_bias": 0.5}
+SERIES = {"alpha": 0.8, "beta": 0.3, "bias": 0.3, "node_bias": 0.5}
 TASKS: dict[str, dict[str, float]] = {
     "narma10": {"alpha": 0.93, "beta": 0.12, "bias": 0.12},
     "santa-fe": {"alpha": 0.8, "beta": 0.25, "bias": 0.3},

@@ -157,7 +157,9 @@ class SmoothLoop:
         by_levels = self.detector.transposed(by_cells, run.bounds).copy()
         by_total = run_loop_backward(by_levels, run.slopes, run.bounds, run.gain, tuple(self.echo))
         by_drive = self.drive.transposed(by_total, run.bounds).reshape(*by_states.shape, -1)
-        return sum(np.moveaxis(by_drive, -1, 0), np.zeros(())), self.gain_per_alpha * float(by_total @ run.echoes)
+        return sum(np.moveaxis(by_drive, -1, 0), np.zeros(())), self.gain_per_alpha * float(
+            by_total @ run.echoes
+        )
 
     def _rest(self, gain: float) -> tuple[float, float, float]:
         """The drive, the level and the echo of the loop when it is left alone."""
