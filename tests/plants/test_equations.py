@@ -102,10 +102,12 @@ def test_the_circuits_node_equation_is_near_the_twin_and_has_the_right_derivativ
     drive = frames @ experiment.weights[0]
     for name, tolerance in (("ideal", 1e-9), ("twin", 0.05)):
         loop = SmoothLoop.of(experiment, bench, ideal=name == "ideal")
-        states, slopes = loop.forward(0, drive, starts)
+        run = loop.forward(0.6, drive, starts, None)
         (played,) = open_board(name, bench).run(experiment, [frames], seed=0)
-        assert np.sqrt(np.mean((states - played) ** 2)) < tolerance * played.std()
+        assert np.sqrt(np.mean((run.states - played) ** 2)) < tolerance * played.std()
     weights, nudge = random.normal(size=drive.shape), 1e-6 * random.normal(size=drive.shape)
-    up, down = (np.sum(weights * loop.forward(0, drive + d, starts)[0]) for d in (nudge, -nudge))
-    gradient = loop.backward(0, weights, slopes, starts)
+    up, down = (
+        np.sum(weights * loop.forward(0.6, drive + d, starts, None).states) for d in (nudge, -nudge)
+    )
+    gradient, _ = loop.backward(run, weights)
     assert np.sum(gradient * nudge) == pytest.approx((up - down) / 2, rel=1e-4)

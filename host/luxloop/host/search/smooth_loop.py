@@ -1,7 +1,7 @@
 """A model of the loop with one value a node, or a few, which can be differentiated.
 
 It keeps the fractional delay, the plant's curve and filters, and the noise. It leaves out the
-converters' rounding and the finest detail within a slot, so what it finds must be checked on a board.
+converters' rounding and a slot's finest detail, so what it finds must be checked on a board.
 """
 
 import math
