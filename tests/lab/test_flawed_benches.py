@@ -79,6 +79,11 @@ class SlowTanh:
         return np.rint(3000 * np.concatenate(levels) + self.random.normal(1000, 8, len(dac)))
 
 
+class AmplitudeDial(SlowTanh):
+    def attenuate(self, decibels):
+        super().attenuate(decibels / 2)
+
+
 class NoAttenuator:
     def __init__(self, seed, **changes):
         bench = Adversary(seed, **changes)
@@ -126,6 +131,7 @@ def test_the_twin_follows_the_bench_and_sequences_stay_apart(seed, inputs):
     ("make", "limit"),
     [
         pytest.param(SlowTanh, None, id="tanh"),
+        pytest.param(AmplitudeDial, None, id="a dial of amplitude", marks=SLOW),
         pytest.param(lambda: NoAttenuator(8, delay=40.5), None, id="no attenuator", marks=SLOW),
         *(
             pytest.param(lambda c=c: Adversary(2, **c), limit, id=f"{c} {limit}", marks=SLOW)

@@ -9,6 +9,7 @@ import pytest
 from adversary import Adversary
 from far_end import serving
 from luxloop.driver import attenuator
+from luxloop.driver.transports.uart import Uart
 from luxloop.physics.plants.own import GuardedPlant
 from luxloop.sim.rtl.board import Rtl
 from luxloop.spec.build import Build
@@ -29,6 +30,8 @@ def test_the_guide_from_doctor_to_predict(vowels, monkeypatch):
 
     monkeypatch.setattr(attenuator, "print", lambda text, **_: asked.append(text), raising=False)
     monkeypatch.setattr("builtins.input", turn_the_knob)
+    # Simulated time passes thousands of times more slowly than the port's time-out expects.
+    monkeypatch.setitem(Uart.__init__.__kwdefaults__, "time_out", 120.0)
     # A UART is slow, so a few sequences of three speakers stand in for the vowels.
     train = vowels[0]
     chosen = [n for n in range(90) if n % 3 == 0]
@@ -44,6 +47,7 @@ def test_the_guide_from_doctor_to_predict(vowels, monkeypatch):
         for command in commands:
             words = command.replace("xdma:0", name).split()
             words = ["few.npz" if word == "vowels" else word for word in words]
+            print(command, flush=True)
             results.append(luxloop_json(*words, *("--layers", 2) * (words[0] == "train")))
     doctor, measured, on_twin, on_bench, predicted = results
     assert doctor["ok"] and list(doctor["checks"])[-1] == "light"

@@ -32,6 +32,7 @@ WORST_MISFIT = 0.05
 # The feedback is first fitted at one alpha. Then the dial is measured at several, and the last of
 # those refines the fit and judges it.
 _FIRST_ALPHA, _ALPHAS = 0.35, (0.1, 0.3, 0.55, 0.9, 0.8)
+_NEAR_ENOUGH, _MOST_TRIES = 0.1, 3
 _PROBED_ALPHAS = (0.8, 0.3)
 _LONGEST_WARM_UP = 1 << 20
 
@@ -109,14 +110,11 @@ class _Fitting:
             (first,) = self._runs(fit.with_runs(*fit.runs, rough), [_FIRST_ALPHA])
             fit = fit_stages.closed(fit, first)
             self._require(fit, fit.runs[-1], "its echo does not add to the drive: that misses {}")
-        *weaker, last, held_out = self._runs(fit_stages.plain(fit), _ALPHAS, held_out=True)
-        fit = fit.with_runs(*fit.runs, fit.placed(last, "gain")).refined(EVERYTHING, 4)
+        weaker, last, held_out = self._dialled(fit)
+        fit = fit.with_runs(*fit.runs, last).refined(EVERYTHING, 4)
         fit = fit_stages.pruned(fit).refined(EVERYTHING, 2)
         *earlier, last = fit.runs
-        placed = [fit.placed(run, "gain") for run in weaker]
-        # A dial that is far off may have made the loop unstable at the strongest setting.
-        placed = [run for run in placed if misfit(fit, run, self.noise) < 2 * WORST_MISFIT]
-        fit = fit.with_runs(*earlier, *placed, last)
+        fit = fit.with_runs(*earlier, *self._placed(fit, weaker), last)
         bench = self._judged(fit, fit.placed(replace(held_out, gain=last.gain, shift=last.shift)))
         return self._with_own_answers(fit, bench) if self.recorder.board.gateware else bench
 
@@ -130,6 +128,25 @@ class _Fitting:
         self._require(fit, fit.runs[0], how + "filters around one curve miss {} of its answer")
         # Far from the slope, the curve matters less, and an amplifier is less linear.
         return fit_stages.widened(fit, self.scales.run(look.wide, 0.25, fit.runs[0].gain))
+
+    def _dialled(self, fit: LoopFit) -> tuple[list[Run], Run, Run]:
+        """Runs at `_ALPHAS`, the last one placed, and one to hold out.
+
+        They are made again if the attenuator is far from the law that it was set by.
+        """
+        known = fit
+        for tries_left in reversed(range(_MOST_TRIES)):
+            *weaker, aimed, held_out = self._runs(fit_stages.plain(known), _ALPHAS, held_out=True)
+            last = fit.placed(aimed, "gain")
+            if not (tries_left and weaker) or abs(last.gain / aimed.gain - 1) < _NEAR_ENOUGH:
+                break
+            known = fit.with_runs(*known.runs, *self._placed(fit, [*weaker, last]))
+        return weaker, last, held_out
+
+    def _placed(self, fit: LoopFit, runs: Sequence[Run]) -> list[Run]:
+        """With their gains fitted; but for any that a dial which is far off made unstable."""
+        placed = (fit.placed(run, "gain") for run in runs)
+        return [run for run in placed if misfit(fit, run, self.noise) < 2 * WORST_MISFIT]
 
     def _require(self, fit: LoopFit, run: Run, reason: str) -> None:
         if not (share := misfit(fit, run, 1.5 * self.noise)) <= 2 * WORST_MISFIT:

@@ -29,6 +29,9 @@ _SINE, _TRUE_SINE = 0.02, 0.004
 # Radians: the least span that shows a V-pi, the most that is fitted, and room for a drive.
 _LEAST_SPAN, _MOST_SPAN, _ROOM = 1.6, 4.8, 0.8
 _LEAST_CANCEL_ERROR = 0.01
+# A dial that gains this excess with each decibel follows another law, such as one of amplitude.
+# That is then carried on to 0 dB, and for so many decibels past the weakest setting.
+_OTHER_LAW, _BEYOND = 0.15, 40.0
 
 
 class Units(NamedTuple):
@@ -70,6 +73,13 @@ def dial_of(alphas: Mapping[float, float]) -> tuple[float, Pairs]:
         if 0 < abs(alpha) < 0.999 * min(map(abs, kept.values()), default=math.inf):
             kept[decibels] = alpha
     gains = {at: alpha * 10 ** (at / 10) for at, alpha in kept.items()}
+    if len(kept) > 2:
+        slope = float(np.polyfit(list(gains), np.log10(np.abs(list(gains.values()))), 1)[0])
+        if abs(10 * slope) > _OTHER_LAW:
+            first, last = min(gains), max(gains)
+            ends = {0.0: (first, -first), last + _BEYOND: (last, _BEYOND)}
+            gains |= {at: gains[end] * 10 ** (slope * far) for at, (end, far) in ends.items()}
+            gains = dict(sorted(gains.items()))
     loop_gain = next(iter(gains.values()), 0.0)
     return loop_gain, tuple((at, 10 * math.log10(abs(loop_gain / g))) for at, g in gains.items())
 

@@ -89,8 +89,13 @@ class FilteredLoop:
         self._paths["position"] = self._paths["history"]
         self._record["clock"] = sample
 
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """What `kernel.propagate` takes after the codes."""
+        filters = self._record, self._paths, self._weights, self._lags
+        return *filters, *self._state, self._table, noise_table()
+
     def step(self, dac: Codes) -> Codes:
         adc = np.empty(len(dac), np.int16)
-        filters = self._record, self._paths, self._weights, self._lags
-        kernel.propagate(dac, adc, *filters, *self._state, self._table, noise_table())
+        kernel.propagate(dac, adc, *self.arrays)
         return adc
