@@ -89,6 +89,14 @@ def test_scope_shows_the_drive_where_it_was_played_and_the_right_way_up():
     np.testing.assert_allclose(scope(board, drive).detector[0], np.sin(drive), atol=0.05)
 
 
+def test_a_change_of_gain_between_raw_recordings_is_noted():
+    board = open_board("awg", instruments=(pair := Pair(Wire())), dac_limit=1.0)
+    scope(board, np.zeros(10))
+    pair.gain *= -1
+    with pytest.warns(LuxloopWarning, match="gain and polarity"):
+        scope(board, np.zeros(10))
+
+
 def test_scope_records_a_loop_that_drowns_the_markers():
     with pytest.warns(LuxloopWarning, match="roughly aligned"):
         trace = scope(open_board("awg", QUICK_BENCH), np.zeros(500), alpha=[0.5, 4], warm_up=50)

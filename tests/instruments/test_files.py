@@ -92,9 +92,9 @@ def lab():
 def until_done(*arguments, **options):
     for number in range(40):
         result = luxloop(*arguments, "--json")
+        assert result.exit_code in (0, 3), result.stderr
         answer = json.loads(result.stdout)
-        if result.exit_code != 3:
-            assert result.exit_code == 0, result.stderr
+        if result.exit_code == 0:
             return answer
         record(answer, MAKERS[number % 3], seed=number, **options)
     raise AssertionError("it never finished")
@@ -153,6 +153,7 @@ def test_two_layers_in_three_makers_layouts_with_a_kill_between_shots(lab):
 @pytest.mark.slow
 def test_the_guide_from_calibration_to_a_first_result(lab):
     flawed = {"plant": Adversary(11), "load": lambda csv: np.load(Path(csv).with_suffix(".npy"))}
+    flawed |= {"gain": -0.4, "offset": 0.1}
     on_files = ("--board", "files:shots")
     until_done("calibrate", *on_files, "--dac-limit", 0.8, "--out", "lab.json", **flawed)
     asked = [json.loads((folder / "shot.json").read_text()) for folder in shots()]

@@ -27,6 +27,7 @@ from luxloop.support.progress import track
 
 # The markers and gaps of raw recordings owe nothing to the bench, which they are there to measure.
 _RAW_SWING, _RAW_GAP = 3072, 1 << 14
+_NEARLY_SHUT = 20.0  # decibels
 
 # Estimators open a board anew for each use.
 _ask_once = cache(ask_dac_limit)
@@ -67,7 +68,7 @@ class InstrumentBoard(Board):
         self.has_attenuator = source.has_attenuator
         self.clipping = Clipping()
         self._needs_dac_limit, self._caveat = needs_dac_limit, caveat
-        self._gain, self._level = 1.0, 0.0
+        self._scale, self._open_loop_gain = Result(np.empty(0), 1.0, 0.0, ()), 0.0
 
     @property
     def limit_cut_in(self) -> bool:
@@ -115,15 +116,28 @@ class InstrumentBoard(Board):
         self._obtain(wanted, found, is_raw=True)
         results = [found[each.key] for _, (each,) in wanted]
         if results:  # the weakest feedback disturbs the markers least
-            weakest = results[int(np.argmax([each.decibels for each in stimuli]))]
-            self._gain, self._level = weakest.gain, weakest.level
+            weakest = int(np.argmax([each.decibels for each in stimuli]))
+            self._scale = results[weakest]
+        for stimulus, result in zip(stimuli, results, strict=True):
+            if stimulus.decibels >= _NEARLY_SHUT:
+                self._check_same_gain(result.gain)
         return [each.values for each in results]
 
     def to_codes(self, answer: Floats) -> Floats:
         """By the calibration, or else by the markers of the latest recording."""
         if self.calibration is not None:
             return self.calibration.to_codes(answer)
-        return (answer - self._level) * (self._gain * self.bench.adc_codes_per_unit)
+        return (answer - self._scale.level) * (self._scale.gain * self.bench.adc_codes_per_unit)
+
+    def _check_same_gain(self, gain: float) -> None:
+        """Raw recordings are not scaled by their markers, which a closed loop would change."""
+        if self._open_loop_gain and not 0.8 < gain / self._open_loop_gain < 1.25:
+            message = (
+                "the size or the sign of the markers changed between two raw recordings: keep the "
+                "oscilloscope's gain and polarity, the light and the bias steady while calibrating"
+            )
+            warnings.warn(message, LuxloopWarning, stacklevel=4)
+        self._open_loop_gain = gain
 
     def _raw_setting(self, decibels: float) -> Setting:
         gap = max(min(_RAW_GAP, self.source.memory // 32), SHORTEST_GAP)
