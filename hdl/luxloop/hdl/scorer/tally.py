@@ -54,9 +54,11 @@ class Tally(wiring.Component):
             with m.If(last_class):
                 m.next = after_the_last
 
+        # A register, since it reaches the enable of every memory that the scorer reads.
+        m.d.sync += self.i.ready.eq(0)
         with m.FSM():
             with m.State("TAKE"), m.If(self.i.valid):
-                m.d.comb += self.i.ready.eq(last_class | number[:LANE_BITS].all())
+                m.d.sync += self.i.ready.eq(last_class | number[:LANE_BITS].all())
                 m.d.sync += [output.eq(outputs[number[:LANE_BITS]]), share.eq(self.i.payload.share)]
                 m.next = "WEIGH"
             with m.State("WEIGH"):
