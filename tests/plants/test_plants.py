@@ -151,6 +151,27 @@ def test_an_own_plant_trains_and_its_models_ask_for_it(calibrated):
             Setup(model.reservoir, other, None, None).check_trained_on("twin", "SineLoop")
 
 
+def test_a_saved_model_notices_that_its_own_plant_has_changed(tmp_path):
+    class Inverted(TanhLoop):
+        name = "TanhLoop"
+
+        def step(self, dac):
+            return -super().step(dac)
+
+    class Unseeded(TanhLoop):
+        name = "TanhLoop"
+
+        def restart(self, seed):
+            super().restart(seed + 1)
+
+    (x, y), path = tones(), tmp_path / "own.npz"
+    ReservoirClassifier(DelayReservoir(1, 23), board=board_around("own")).fit(x, y).save(path)
+    for same in (TanhLoop(), Unseeded()):
+        assert ReservoirClassifier.load(path, board=open_board("twin", plant=same)).score(x, y) == 1
+    with pytest.raises(InputError, match="would spoil the model"):
+        ReservoirClassifier.load(path, board=open_board("twin", plant=Inverted())).predict(x)
+
+
 def test_the_stored_bench_of_an_own_plant_does_not_open_without_it():
     stored = json.dumps(board_around("own").bench.as_stored())
     with pytest.raises(InputError, match="needs the plant TanhLoop"):

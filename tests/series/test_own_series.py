@@ -11,6 +11,7 @@ from sklearn.preprocessing import PolynomialFeatures
 
 from luxloop.host import (
     DelayReservoir,
+    ReservoirClassifier,
     ReservoirRegressor,
     Series,
     evaluate,
@@ -189,3 +190,40 @@ def test_a_sweep_of_a_series_draws_its_map_and_prints_options_that_give_its_erro
     *_, flags = lines.stdout.splitlines()
     assert f"{luxloop_json('train', *data, *flags.split())['error']:#.4g}" in lines.stdout
     assert Path("r/map.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_predict_gives_a_short_file_the_washout_of_training():
+    table = pd.DataFrame({"u": U, "y": np.convolve(U, np.ones(40))[:1000]})
+    table[:850].to_csv("past.csv", index=False)
+    luxloop_json("train", "past.csv", "--target", "y", "--nodes", "10", "--out", "model.npz")
+    table[-120:].to_csv("today.csv", index=False)
+    report = luxloop_json("predict", "model.npz", "today.csv")
+    assert (report["washout"], report["test_count"]) == (68, 52) and report["error"] < 1e-4
+    table[-24:].to_csv("today.csv", index=False)
+    for command in ("predict model.npz", "train past.csv --target y --test"):
+        refused = luxloop(*command.split(), "today.csv")
+        assert refused.exit_code == 2 and "has 24 steps, and the model takes" in refused.stderr
+
+
+def test_a_data_frame_with_a_sentinel_or_dates_is_refused_by_place():
+    clean = pd.DataFrame({"u": U, "v": NOISE})
+    marked = clean.copy()
+    marked.loc[100, "v"] = -9999
+    for x, y, place in (
+        (marked, U, "X, row 100, column 'v'"),
+        (clean, marked["v"], "y, row 100"),
+        ([clean, marked], [U, U], r"X\[1\], row 100"),
+    ):
+        with pytest.raises(InputError, match=f"{place}.* code for a missing value"):
+            ReservoirRegressor().fit(x, y)
+    with pytest.raises(InputError, match=r"X\[1\], row 100"):
+        ReservoirClassifier().fit([clean, marked], ["a", "b"])
+    with pytest.raises(InputError, match="column of dates"):
+        ReservoirRegressor().fit(clean.assign(day=pd.date_range("2024", periods=1000)), U)
+
+
+def test_train_does_not_replace_the_model_of_a_search():
+    task = ("narma10", "--steps", "600", "--nodes", "10")
+    luxloop_json("tune", *task, "--method", "random", "--budget", "2", "--run-dir", "run")
+    refused = luxloop("train", *task, "--out", "run/model.npz")
+    assert refused.exit_code == 2 and "belongs to the search" in refused.stderr

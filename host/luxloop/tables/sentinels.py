@@ -4,6 +4,7 @@ import numpy as np
 
 from luxloop.spec.arrays import Floats
 
+SMALLEST_CODE = 99
 _NINES = [float("9" * n + tail) for n in range(2, 11) for tail in ("", ".9", ".99", ".999", ".25")]
 _POSITIVE = [code for code in _NINES if code >= 999] + [6999, 7777, 7999, 8888]
 _CODES = np.array([*_POSITIVE, *np.negative(_POSITIVE + _NINES)])
@@ -21,7 +22,7 @@ def find_sentinel(values: Floats) -> tuple[int, int, str] | None:
     large value that lies absurdly far. Real spikes are neither.
     """
     ends = np.stack([values.min(axis=0), values.max(axis=0)]).astype(float)
-    for channel in np.flatnonzero(np.abs(ends).max(axis=0) >= 99):
+    for channel in np.flatnonzero(np.abs(ends).max(axis=0) >= SMALLEST_CODE):
         column = values[:, channel].astype(float)
         codes = np.isin(column, _CODES.astype(values.dtype)) | (np.abs(column) >= _HUGE)
         peak = np.abs(column).argmax()

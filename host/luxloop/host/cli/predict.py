@@ -133,14 +133,14 @@ def _forecast(
     note(*series.notes)
     if not recipe.get("inputs") and len(series.channels) > 1:
         note(f"The model names no inputs; they are taken as {', '.join(series.channels)}.")
-    if first := regression.unsettled_steps(model, series, sources[0]):
+    if first := regression.unsettled_steps(model, series, model.washout_, sources[0]):
         note(f"The first {first} rows are the washout, in which the reservoir warms up.")
     try:
         given = model.predict(regression.with_lead(model, series))[-len(series) :]
     except SequenceError as error:
         raise InputError(regression.place_in_series(model, series, error)) from None
     table, metric = given.reshape(len(given), -1), regression.metric_of(series)
-    scored = np.flatnonzero(regression.scored_steps(model, series, model.trained_on_))
+    scored = np.flatnonzero(regression.scored_steps(series, first, model.trained_on_))
     known, error_found, lines = series.y.reshape(len(series.y), table.shape[1])[scored], None, []
     if len(known) > 1 and np.ptp(known, axis=0).all():
         error_found = metric.of(known, table[scored])

@@ -43,6 +43,7 @@ def check_outputs(data: str, options: Options) -> None:
     """Refuse, before any work, an output that would replace an input or a file of the user's."""
     from luxloop.host.data.formats.export import check_export_path
     from luxloop.host.learning.model_file import MODEL_FILE
+    from luxloop.host.search.run_folder import begun_in
 
     out, states = options["out"], options["export_states"]
     reading = [data, *map(options.get, ("test", "noise", "bench", "calibration", "masks"))]
@@ -50,6 +51,10 @@ def check_outputs(data: str, options: Options) -> None:
         raise InputError("--out and --export-states name the same file")
     if out:
         MODEL_FILE.check(out, reading=reading)
+        if out.name.startswith("model") and begun_in(out.parent):
+            raise InputError(
+                f"{out}: that name belongs to the search in {out.parent}: choose another"
+            )
     if states:
         check_export_path(states, reading=reading)
 

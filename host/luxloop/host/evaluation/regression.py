@@ -54,7 +54,9 @@ class Regression(Task):
         self.metric = metric_of(train)
         part = "test file" if test.lead is None else "the end of the series"
         self.protocol = f"{part}, after training on {len(train)}"
-        self._scored = scored_steps(self.suit(model), test, Stretches.of(*_arrays(train)).keys)
+        suited = self.suit(model)
+        first = unsettled_steps(suited, test, suited.washout_of(len(train)), "the test part")
+        self._scored = scored_steps(test, first, Stretches.of(*_arrays(train)).keys)
         if self._scored.sum() < 2:
             raise InputError(
                 "the test part only repeats the training part, so nothing is left to score"
@@ -121,6 +123,9 @@ class Regression(Task):
             model.states(with_lead(model, part))[-len(part) :].astype("f4")
             for part in (self.train, self.test)
         )
+        if model.direct_ is not None:
+            message = f"{path} holds the states alone, and the model also has a linear path."
+            warnings.warn(message, DataWarning, stacklevel=1)
         targets, continued = (self.train.y, self.test.y), self.test.lead is not None
         export_series_states(path, (train, test), targets, continued=continued)
 
@@ -163,8 +168,8 @@ def metric_of(series: Series) -> metrics.Metric:
     return _METRICS.get(series.task or "", metrics.NMSE)
 
 
-def scored_steps(model: ReservoirRegressor, series: Series, trained_on: Keys) -> Flags:
-    """For each step with a target: whether it is past any washout, and was not trained on."""
+def scored_steps(series: Series, washout: int, trained_on: Keys) -> Flags:
+    """For each step with a target: whether it is past the washout, and was not trained on."""
     steps = len(series.y)
     if not steps:
         return np.zeros(0, bool)
@@ -172,12 +177,19 @@ def scored_steps(model: ReservoirRegressor, series: Series, trained_on: Keys) ->
     if is_copy.any():
         message = f"{is_copy.sum():,} steps were also trained on, and are left out of the score."
         warnings.warn(message, DataWarning, stacklevel=1)
-    return ~is_copy & (np.arange(steps) >= unsettled_steps(model, series))
+    return ~is_copy & (np.arange(steps) >= washout)
 
 
-def unsettled_steps(model: ReservoirRegressor, series: Series, name: str = "the test part") -> int:
-    """The first steps of ``series`` that meet a reservoir which has not warmed up."""
-    return model.washout_of(len(series), name) if series.lead is None else 0
+def unsettled_steps(model: ReservoirRegressor, series: Series, needed: int, name: str) -> int:
+    """The first steps of ``series``, in which a model warms up; in training it had ``needed``."""
+    if series.lead is not None:
+        return 0
+    if len(series) <= needed:
+        raise InputError(
+            f"{name} has {len(series):,} steps, and the model takes {needed:,} to warm up: put "
+            "earlier rows before them, or train with a shorter --washout"
+        )
+    return max(model.washout_of(len(series), name), needed)
 
 
 def with_lead(model: ReservoirRegressor, series: Series) -> Floats:

@@ -16,7 +16,7 @@ from luxloop.host.data.inputs import check_labels, decisions, encode_labels, is_
 from luxloop.host.data.labels import meaning
 from luxloop.host.learning.copies import originals, sequence_keys
 from luxloop.host.learning.estimator import ReservoirEstimator
-from luxloop.host.learning.layouts import Columns
+from luxloop.host.learning.layouts import Columns, check_no_sentinel
 from luxloop.host.learning.model_file import CLASSIFIER, Stored
 from luxloop.host.learning.readouts import Readout, as_readout
 from luxloop.host.learning.readouts.framewise import StepReadout
@@ -99,6 +99,7 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
         """Train. Any names of ``channels`` are kept, to match files and data frames by."""
         sequences, columns = self._read(X, None)
         columns = self._named(columns, channels)
+        check_no_sentinel(sequences, columns, "X")
         front_end = _front_end(sequences, getattr(sequences[0], "front_end", None))
         classes, numbers = encode_labels(check_labels(y, sequences), len(sequences))
         readout, targets = self.encode(sequences, (), y, FOLDS, len(sequences))

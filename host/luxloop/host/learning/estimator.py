@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -21,9 +22,10 @@ from luxloop.host.learning.layouts import Columns
 from luxloop.host.learning.model import ReservoirModel
 from luxloop.host.learning.readouts import Readout
 from luxloop.host.learning.targets import Targets
+from luxloop.host.learning.witness import Witness
 from luxloop.host.workers import one_thread
 from luxloop.physics.bench import Bench
-from luxloop.physics.experiment import Experiment
+from luxloop.physics.plants.own import OwnPlant
 from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import positive_number
 from luxloop.spec.errors import InputError, LuxloopWarning
@@ -111,7 +113,7 @@ class ReservoirEstimator(ReservoirModel):
             if experiment is None:
                 states = self._run(board, self.draw_, inputs, "Running")
                 return list(map(readout.scores, readout.rows(None, states, inputs)))
-            self._check_bench(board, experiment, inputs)
+            self._check_bench(board, inputs)
             scores: list[Floats] = []
             for seed, job in enumerate(self.draw_.taps.jobs(inputs), self._noise_seed(inputs)):
                 given = None if on_host else readout.scores_on(board, experiment, job, seed)
@@ -123,15 +125,33 @@ class ReservoirEstimator(ReservoirModel):
                 self._check_limit(board)
         return scores
 
+    def _record(self, *found: Any) -> None:  # type: ignore[override]
+        super()._record(*found)
+        self.witness_ = None
+        if self.plant_ and self.bench_ and isinstance(self.bench_.plant, OwnPlant):
+            with self.opened_board() as board:
+                self.witness_ = Witness.take(partial(self._outputs_on, board), self.range_)
+
+    def _outputs_on(self, board: Board, inputs: Sequence[Floats], seed: int) -> Floats:
+        with warnings.catch_warnings(action="ignore", category=LuxloopWarning):
+            rows = self.readout_.rows(
+                self.experiment_, self.draw_.play(board, inputs, seed), inputs
+            )
+            return np.concatenate([self.readout_.fit.outputs(each[:]) for each in rows])
+
     def _output_variance(self, outputs: Floats) -> Floats | float:
         """What the readout's loss is a share of."""
         return 1.0
 
-    def _check_bench(self, board: Board, experiment: Experiment, inputs: Sequence[Floats]) -> None:
+    def _check_bench(self, board: Board, inputs: Sequence[Floats]) -> None:
         """Refuse a bench on which the outputs move by more than the readout's own error excuses.
 
         Some of the input is played on twins of both benches, so that a twin's own flaws cancel.
         """
+        if self.witness_ is not None:
+            moved = self.witness_.moved(partial(self._outputs_on, board))
+            self._check_move(moved, self.witness_.outputs)
+            return
         if self.bench_ == board.bench:
             return
         step = -(-sum(map(len, inputs)) // _SAMPLE_FRAMES)
@@ -139,17 +159,13 @@ class ReservoirEstimator(ReservoirModel):
 
         def outputs(bench: Bench | None, seed: int) -> Floats:
             with closing(open_board(board.twin, bench)) as twin:
-                states = self.draw_.play(twin, sample, seed)
-                rows = self.readout_.rows(experiment, states, sample)
-                return np.concatenate([self.readout_.fit.outputs(each[:]) for each in rows])
+                return self._outputs_on(twin, sample, seed)
 
-        with warnings.catch_warnings(action="ignore", category=LuxloopWarning):
-            usual, again, there = (
-                outputs(self.bench_, 0),
-                outputs(self.bench_, 1),
-                outputs(board.bench, 1),
-            )
-        moved = ((there - usual) ** 2 - (again - usual) ** 2) / self._output_variance(usual)
+        usual, again = outputs(self.bench_, 0), outputs(self.bench_, 1)
+        self._check_move((outputs(board.bench, 1) - usual) ** 2 - (again - usual) ** 2, usual)
+
+    def _check_move(self, squares: Floats, usual: Floats) -> None:
+        moved = squares / self._output_variance(usual)
         loss, added = self.readout_.fit.loss, float(moved.mean())
         if added > max(_TOLERATED_GROWTH * loss, self._harmless):
             raise InputError(

@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 from luxloop.host.data.inputs import check_sequences
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError, SequenceError
+from luxloop.tables.sentinels import SMALLEST_CODE, find_sentinel
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,20 @@ def read_series(
     except SequenceError as error:
         raise InputError(f"{places[error.index]} {error.problem}") from None
     return series, Columns(series[0].shape[1], names)
+
+
+def check_no_sentinel(sequences: Sequence[Floats], columns: Columns, name: str) -> None:
+    """Refuse a code such as -9999, which would wreck the scaling of training data."""
+    peaks = np.max([np.abs(each).max(axis=0) for each in sequences], axis=0)
+    starts = np.cumsum([0, *map(len, sequences)])
+    for channel in np.flatnonzero(peaks >= SMALLEST_CODE):
+        if found := find_sentinel(np.concatenate([each[:, [channel]] for each in sequences])):
+            index = int(np.searchsorted(starts, found[0], "right")) - 1
+            column = repr(columns.channel_names[channel]) if columns.channel_names else channel
+            place = f"{name}[{index}]" if len(sequences) > 1 else name
+            raise InputError(
+                f"{place}, row {found[0] - starts[index]}, column {column}: {found[2]}"
+            )
 
 
 def is_several(X: Any) -> bool:
@@ -126,6 +141,8 @@ def _table(
         given = np.ma.filled(given.astype(np.float64), np.nan)
     try:
         table = check_array(given, ensure_2d=not flat, ensure_all_finite=False, input_name=name)
+    except np.exceptions.DTypePromotionError:
+        raise InputError(f"{name} has a column of dates: make it the index, or drop it") from None
     except ValueError as error:
         raise InputError(f"{name}: {error}") from None
     table = table.reshape(len(table), -1)

@@ -16,6 +16,7 @@ from luxloop.host.learning.layouts import Columns
 from luxloop.host.learning.reservoirs import KINDS
 from luxloop.host.learning.ridge import RidgeFit
 from luxloop.host.learning.scaling import Scaler
+from luxloop.host.learning.witness import Witness
 from luxloop.physics.bench import Bench
 from luxloop.spec.errors import InputError
 from luxloop.support.outputs import OutputKind, npz_with
@@ -53,6 +54,7 @@ def write_model(path: Path, model: Any, own: Mapping[str, Any], arrays: dict[str
         "weights": fit.weights,
         "bias": fit.bias,
         "trained_on": model.trained_on_,
+        **(model.witness_.as_stored() if model.witness_ else {}),
     }
     header: dict[str, Any] = {
         "format": model.file_format,
@@ -157,7 +159,7 @@ def _restore(model: Any, header: dict[str, Any], arrays: Mapping[str, Any]) -> N
         InputRange(*arrays["range"]) if "range" in arrays else InputRange.unbounded(channels)
     )
     model.trained_on_ = arrays.get("trained_on", np.empty(0, np.uint64))
-    model.provenance_ = header["provenance"]
+    model.provenance_, model.witness_ = header["provenance"], Witness.from_stored(arrays)
     fit = RidgeFit(arrays["weights"], arrays["bias"], readout["ridge"], readout["loss"])
     model._restore(Stored(fit, header, arrays))
     model.bench_ = model.setup.known_bench

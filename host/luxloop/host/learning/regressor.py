@@ -1,5 +1,6 @@
 """The scikit-learn regressor: scaling, a reservoir on a board, and a readout of every step."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -14,7 +15,7 @@ from luxloop.host import defaults
 from luxloop.host.learning import clock
 from luxloop.host.learning.designs import takes
 from luxloop.host.learning.estimator import ReservoirEstimator
-from luxloop.host.learning.layouts import Columns, is_several, read_series
+from luxloop.host.learning.layouts import Columns, check_no_sentinel, is_several, read_series
 from luxloop.host.learning.model_file import REGRESSOR, Stored
 from luxloop.host.learning.past_inputs import PastInputs
 from luxloop.host.learning.readouts import Readout
@@ -29,7 +30,7 @@ from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import whole_number
-from luxloop.spec.errors import InputError, LimitError, TooLongError
+from luxloop.spec.errors import DataWarning, InputError, LimitError, TooLongError
 
 _LONGEST_WASHOUT = 100
 # A series' states are held whole, and this many take 2 GB.
@@ -69,6 +70,8 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
         What training found.
     reservoir_, experiment_, bench_, provenance_
         As for `ReservoirClassifier`. They hold the matched clock.
+    washout_
+        The steps that it was given to warm up in training, and so needs on any series.
     recipe_
         How `load_series` made the training data, if that was given to `fit`.
 
@@ -113,7 +116,10 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
         series, columns = self._read(X, None)
         columns, recipe = self._named(columns, channels), dict(recipe or {})
         wanted, target_columns = self._read_targets(y, series, None, several=is_several(X))
-        known = SeriesTargets.of(series, wanted, self._washouts(series))
+        check_no_sentinel(series, columns, "X")
+        check_no_sentinel(wanted, target_columns, "y")
+        washouts = self._washouts(series)
+        known = SeriesTargets.of(series, wanted, washouts)
         self._strengths(STRENGTHS)
         draw, scaler, inputs = self._start_training(series)
         clock.warn_of(self.setup)
@@ -122,6 +128,7 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
         self.readout_ = readout.with_fit(fit.rescaled(known.spread, 0.0 if direct else known.mean))
         self.direct_ = direct and known.in_real_units(direct)
         self.target_columns_, self.target_spread_ = target_columns, known.spread
+        self.washout_ = min(washouts)
         self.flat_ = np.ndim(y[0] if is_several(X) else np.asarray(y)) == 1
         self.recipe_, self.trained_on_ = recipe, np.unique(known.stretches.keys)
         self._record(draw, scaler, columns, inputs, [*series, *wanted])
@@ -166,7 +173,9 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
         """R squared after the washout, which is 1 - NMSE; the mean of it, for several targets."""
         inputs, several = self._inputs(X, strict=False), is_several(X)
         targets, _ = self._read_targets(y, inputs, self.target_columns_, several=several)
-        washouts = self._washouts(inputs)
+        # A short fold of a cross-validation keeps at least half of its steps.
+        least = (min(self.washout_, len(each) // 2) for each in inputs)
+        washouts = list(map(max, self._washouts(inputs), least))
 
         def scored(series: Sequence[Floats]) -> Floats:
             return np.concatenate([each[n:] for each, n in zip(series, washouts, strict=True)])
@@ -264,8 +273,13 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
         outputs = self._scores(inputs)
         if self.direct_ is not None:
             for rows, steps in zip(outputs, inputs, strict=True):
-                if self._is_linear:
-                    rows[self.range_.outside(steps).any(axis=1)] = 0
+                if self._is_linear and (outside := self.range_.outside(steps).any(axis=1)).any():
+                    rows[outside] = 0
+                    message = (
+                        f"{outside.sum():,} steps lie outside the training range, and are "
+                        "answered by the linear path alone."
+                    )
+                    warnings.warn(message, DataWarning, stacklevel=1)
                 rows += self.direct_.predict(steps)
         return outputs
 
@@ -278,6 +292,7 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
         matches = bool(self.match_clock) and isinstance(self.board, str) and not self.calibration
         header: dict[str, Any] = {
             "washout": self.washout,
+            "warm_up": self.washout_,
             "match_clock": matches,
             "flat": self.flat_,
         }
@@ -296,6 +311,7 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
         header, arrays = stored.header, stored.arrays
         self.washout, self.match_clock = header["washout"], header["match_clock"]
         self.flat_, self.recipe_ = header["flat"], header["recipe"]
+        self.washout_ = header.get("warm_up", 0)
         self.target_columns_ = Columns(len(stored.fit.bias), tuple(header.get("targets", ())))
         self.target_spread_, self.direct_ = arrays.get("target_spread"), None
         if path := header.get("direct"):
