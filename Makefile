@@ -40,6 +40,7 @@ bench: $(READY)
 	$(BIN)/python benchmarks/ear.py
 	$(BIN)/python benchmarks/inference.py
 	$(BIN)/python benchmarks/searches.py
+	$(BIN)/python benchmarks/reading.py
 
 setup: $(READY)
 

@@ -253,6 +253,14 @@ def test_nothing_is_written_without_a_dac_limit_or_by_doctor(lab):
     assert not Path("shots").exists()
 
 
+def test_a_model_of_the_twin_does_not_bring_the_twins_full_scale_as_a_limit(lab):
+    luxloop_json(*TRAIN, "--out", "model.npz")
+    released = Path(__file__).parents[1] / "released/0.2.0/model.npz"
+    for model, data in (("model.npz", "test.npz"), (released, "vowels")):
+        result = luxloop("predict", model, data, "--board", "files:shots")
+        assert (result.exit_code, "no default DAC limit" in result.stderr) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

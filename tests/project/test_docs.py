@@ -33,6 +33,7 @@ def scratch(tmp_path, monkeypatch):
         "docs/cellular.md",
         "docs/bench.md",
         "docs/ulx3s.md",
+        "docs/trained-masks.md",
     ],
 )
 def test_the_python_on_a_page_runs(page, capsys):

@@ -7,6 +7,9 @@ from .data.load import load_inputs as load_inputs
 from .data.load import load_tuning_set as load_tuning_set
 from .data.series import Series as Series
 from .data.series import load_series as load_series
+from .evaluation.capacity import Capacity as Capacity
+from .evaluation.capacity import capacity as capacity
+from .evaluation.capacity import measure_capacity as measure_capacity
 from .evaluation.result import evaluate as evaluate
 from .evaluation.result import evaluate_series as evaluate_series
 from .lab.calibration import calibrate as calibrate
@@ -29,6 +32,8 @@ from .lower_layers import Laser as Laser
 from .lower_layers import MackeyGlass as MackeyGlass
 from .lower_layers import PlantModel as PlantModel
 from .lower_layers import Request as Request
+from .lower_layers import TraceError as TraceError
+from .lower_layers import TraceNeededError as TraceNeededError
 from .lower_layers import check_plant as check_plant
 from .lower_layers import open_board as open_board
 from .lower_layers import read_trace as read_trace

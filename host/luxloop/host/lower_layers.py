@@ -1,5 +1,7 @@
 """The names that `luxloop.host` passes on from the packages below it."""
 
+from luxloop.boards.instruments.alignment import TraceError as TraceError
+from luxloop.boards.instruments.waiting import TraceNeededError as TraceNeededError
 from luxloop.boards.kind import BoardKind as BoardKind
 from luxloop.boards.kind import Request as Request
 from luxloop.boards.opening import open_board as open_board

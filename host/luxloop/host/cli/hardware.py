@@ -24,7 +24,8 @@ board_option = click.option(
     "--board",
     default="twin",
     metavar="BOARD",
-    help="What runs it: twin, rtl, ideal, chip, twin:ulx3s, rtl:ulx3s, xdma:N or serial:PORT.",
+    help="What runs it: twin, rtl, ideal, chip, twin:ulx3s, rtl:ulx3s, xdma:N, serial:PORT, awg, "
+    "files:FOLDER or visa:FILE.",
 )
 calibration_option = click.option("--calibration", type=FILE, help="From `luxloop calibrate`.")
 digital_delay_option = click.option(

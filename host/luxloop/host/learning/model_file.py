@@ -60,7 +60,7 @@ def write_model(path: Path, model: Any, own: Mapping[str, Any], arrays: dict[str
         "format": model.file_format,
         "version": VERSION,
         "seed": model.seed,
-        "bench": bench and bench.as_stored(),
+        "bench": bench and _without_default_limit(bench.as_stored(), bench.is_stated("dac_limit")),
         "calibration": setup.calibration and setup.calibration.as_stored(),
         "plant": model.plant_,
         **own,
@@ -85,6 +85,11 @@ def write_model(path: Path, model: Any, own: Mapping[str, Any], arrays: dict[str
     text = json.dumps(header, default=lambda number: number.item())
     with MODEL_FILE.writing(path) as file:
         np.savez(file, allow_pickle=False, header=text, entries=sorted(arrays), **arrays)
+
+
+def _without_default_limit(bench: Mapping[str, Any], is_stated: bool) -> dict[str, Any]:
+    """A simulation's default must not pass, on a real board, for a limit that the user gave."""
+    return {name: value for name, value in bench.items() if name != "dac_limit" or is_stated}
 
 
 def _input_settings(reservoir: Any) -> dict[str, Any]:
@@ -129,12 +134,14 @@ def read_model(path: Path, estimators: Sequence[Any], board: Any = None) -> Any:
 def _restore(model: Any, header: dict[str, Any], arrays: Mapping[str, Any]) -> None:
     readout, reservoir = header["readout"], header["reservoir"]
     kind: Any = KINDS[reservoir["kind"]]
-    inputs = reservoir.get("inputs", {})
+    inputs, bench = reservoir.get("inputs", {}), header["bench"]
+    if bench and header["version"] == 1:
+        bench = _without_default_limit(bench, bench.get("dac_limit") != 1)
     model.set_params(
         reservoir=kind(**inputs),
         ridge=readout["ridge"] if readout["ridge_was_given"] else None,
         board=header["provenance"]["board"],
-        bench=header["bench"] and Bench.from_fields(header["bench"]),
+        bench=bench and Bench.from_fields(bench),
         calibration=header.get("calibration") and Calibration.from_stored(header["calibration"]),
         seed=header["seed"],
     )
