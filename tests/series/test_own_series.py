@@ -192,13 +192,13 @@ def test_a_sweep_of_a_series_draws_its_map_and_prints_options_that_give_its_erro
     assert Path("r/map.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_predict_gives_a_short_file_the_washout_of_training():
+def test_predict_gives_a_short_file_the_washout_that_the_model_needs():
     table = pd.DataFrame({"u": U, "y": np.convolve(U, np.ones(40))[:1000]})
     table[:850].to_csv("past.csv", index=False)
     luxloop_json("train", "past.csv", "--target", "y", "--nodes", "10", "--out", "model.npz")
     table[-120:].to_csv("today.csv", index=False)
     report = luxloop_json("predict", "model.npz", "today.csv")
-    assert (report["washout"], report["test_count"]) == (68, 52) and report["error"] < 1e-4
+    assert (report["washout"], report["test_count"]) == (49, 71) and report["error"] < 1e-4
     table[-24:].to_csv("today.csv", index=False)
     for command in ("predict model.npz", "train past.csv --target y --test"):
         refused = luxloop(*command.split(), "today.csv")

@@ -113,7 +113,7 @@ def test_the_test_part_decides_nothing():
     np.testing.assert_array_equal(
         first.model.readout_.fit.weights, second.model.readout_.fit.weights
     )
-    assert len(first.targets) == 270
+    assert len(first.targets) == 240
     assert first.error < 1e-6 and first.baseline_error < 1e-6
 
 

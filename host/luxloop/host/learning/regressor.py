@@ -38,6 +38,8 @@ _MOST_STATES = 250_000_000
 # A model is linear if the reservoir explains less than this share of the targets' variance. Its
 # direct path then goes on alone outside the training range, for so many widths of that range.
 _LINEAR_SHARE, _LINEAR_MARGIN = 0.02, 3.0
+# A reservoir that lowers the direct path's loss by less than this share needs no warming up.
+_IDLE_SHARE = 0.05
 
 
 class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
@@ -71,7 +73,7 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
     reservoir_, experiment_, bench_, provenance_
         As for `ReservoirClassifier`. They hold the matched clock.
     washout_
-        The steps that it was given to warm up in training, and so needs on any series.
+        The steps that it needs to warm up: those that it remembers, up to the washout of training.
     recipe_
         How `load_series` made the training data, if that was given to `fit`.
 
@@ -128,10 +130,10 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
         self.readout_ = readout.with_fit(fit.rescaled(known.spread, 0.0 if direct else known.mean))
         self.direct_ = direct and known.in_real_units(direct)
         self.target_columns_, self.target_spread_ = target_columns, known.spread
-        self.washout_ = min(washouts)
         self.flat_ = np.ndim(y[0] if is_several(X) else np.asarray(y)) == 1
         self.recipe_, self.trained_on_ = recipe, np.unique(known.stretches.keys)
         self._record(draw, scaler, columns, inputs, [*series, *wanted])
+        self.washout_ = int(min(*washouts, self._memory()))
         return self
 
     def encode(
@@ -197,6 +199,15 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
     def _is_linear(self) -> bool:
         direct = self.direct_
         return direct is not None and direct.fit.loss - self.readout_.fit.loss < _LINEAR_SHARE
+
+    def _memory(self) -> float:
+        """The past steps that its answer depends on."""
+        direct, loss, experiment = self.direct_, self.readout_.fit.loss, self.experiment_
+        window = 0 if direct is None else direct.window - 1
+        if direct is not None and direct.fit.loss - loss < max(_IDLE_SHARE * loss, self._harmless):
+            return window
+        loop = experiment.washout(self.bench_ or Bench(), experiment.layers) if experiment else 0
+        return max(window, loop + int(self.draw_.taps.lags[-1]))
 
     def _trusted_margin(self) -> float:
         return _LINEAR_MARGIN if self._is_linear else self._margin
