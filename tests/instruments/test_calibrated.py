@@ -28,8 +28,8 @@ def calibrated(pair):
     return calibrate(open_board("awg", instruments=pair, dac_limit=1.0))
 
 
-def laser_pair():
-    return Pair(LASER.plant.open(LASER), 1, awg_rate=10e9, ratio=4.0, reach=1.0)
+def laser_pair(reach=1.0):
+    return Pair(LASER.plant.open(LASER), 1, awg_rate=10e9, ratio=4.0, reach=reach)
 
 
 def play(board, experiment):
@@ -43,6 +43,7 @@ def assert_like_its_twin(pair, calibration):
     assert layer_rms(states, twins, 2).max() < 0.03 * np.std(twins)
 
 
+@pytest.mark.filterwarnings("ignore:.*narrow its vertical range")
 def test_a_flawed_bench_is_calibrated_and_then_equals_its_twin():
     calibration = calibrated(Pair(Adversary(11), 11))
     assert calibration.bench.delay_samples == pytest.approx(Adversary(11).delay, abs=8)
@@ -58,12 +59,12 @@ def test_a_flawed_bench_is_calibrated_and_then_equals_its_twin():
 @pytest.mark.parametrize("changes", [{}, {"coupling": None, "feedback_coupling": None}])
 @pytest.mark.parametrize("seed", [0, 1, 4])
 def test_more_benches_equal_their_twins(seed, changes):
-    pair = Pair(Adversary(seed, swing=2500, **changes), seed)
+    pair = Pair(Adversary(seed, swing=2500, **changes), seed, reach=None)
     assert_like_its_twin(pair, calibrated(pair))
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*no twin|.*clipped in")
+@pytest.mark.filterwarnings("ignore:.*no twin|.*vertical range")
 @pytest.mark.parametrize("calibrates", [False, True])
 def test_the_laser_trains_on_vowels_at_ten_gigasamples(vowels, calibrates):
     pair = laser_pair()
@@ -75,9 +76,11 @@ def test_the_laser_trains_on_vowels_at_ten_gigasamples(vowels, calibrates):
     assert error < 0.025
 
 
+@pytest.mark.filterwarnings("ignore:.*narrow its vertical range")
 def test_the_lasers_states_are_the_twins():
     experiment = DelayReservoir().suited_to(LASER.plant.label_defaults).draw(3, 0)
-    states = play(open_board("awg", LASER, instruments=laser_pair(), dac_limit=1.0), experiment)
+    board = open_board("awg", LASER, instruments=laser_pair(reach=None), dac_limit=1.0)
+    states = play(board, experiment)
     twins = play(open_board("twin", LASER), experiment)
     # The laser answers up to half of the sample rate, where the oscilloscope has a filter.
     assert layer_rms(states, twins, 1) < 0.12 * np.std(twins)
