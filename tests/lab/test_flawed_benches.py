@@ -115,7 +115,7 @@ def twin_error(board, calibration, inputs):
     return np.sqrt(np.mean((twin - real) ** 2)) / real.std()
 
 
-@pytest.mark.parametrize("seed", [0, pytest.param(7, marks=SLOW)])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=SLOW) for n in (7, 20))])
 def test_the_twin_follows_the_bench_and_sequences_stay_apart(seed, inputs):
     found, truth = calibrated(seed).bench, Adversary(seed)
     assert 0 < found.latency - truth.latency < 16 and 0 < found.delay_samples - truth.delay < 6

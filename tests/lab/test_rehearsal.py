@@ -47,11 +47,10 @@ def test_the_guide_from_doctor_to_predict(vowels, monkeypatch):
         for command in commands:
             words = command.replace("xdma:0", name).split()
             words = ["few.npz" if word == "vowels" else word for word in words]
-            print(command, flush=True)
             results.append(luxloop_json(*words, *("--layers", 2) * (words[0] == "train")))
     doctor, measured, on_twin, on_bench, predicted = results
     assert doctor["ok"] and list(doctor["checks"])[-1] == "light"
     assert measured["has_twin"] and measured["misfit"] < 0.02
     assert 0 < measured["delay_samples"] - bench.delay < 6
-    assert max(on_twin["error"], on_bench["error"], predicted["error"]) <= 0.2
-    print(asked, [each.get("error") for each in results])
+    assert max(on_twin["error"], on_bench["error"]) <= 0.2
+    assert np.mean(np.array(predicted["predictions"]) == predicted["labels"]) >= 0.9

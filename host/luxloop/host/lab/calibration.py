@@ -31,7 +31,7 @@ from luxloop.support.provenance import provenance
 WORST_MISFIT = 0.05
 # The feedback is first fitted at one alpha. Then the dial is measured at several, and the last of
 # those refines the fit and judges it.
-_FIRST_ALPHA, _ALPHAS = 0.35, (0.1, 0.3, 0.55, 0.9, 0.8)
+_FIRST_ALPHAS, _ALPHAS = (0.35, 0.1), (0.1, 0.3, 0.55, 0.9, 0.8)
 _NEAR_ENOUGH, _MOST_TRIES = 0.1, 3
 _PROBED_ALPHAS = (0.8, 0.3)
 _LONGEST_WARM_UP = 1 << 20
@@ -105,11 +105,7 @@ class _Fitting:
     def bench(self) -> Bench:
         look, fit = self.look, self._open_fit()
         if look.echo and look.decibels is not None:
-            # Until a closed loop has been fitted, the small-signal echo stands in for one.
-            rough = replace(fit.runs[0], decibels=look.decibels, gain=look.sign * look.echo.gain)
-            (first,) = self._runs(fit.with_runs(*fit.runs, rough), [_FIRST_ALPHA])
-            fit = fit_stages.closed(fit, first)
-            self._require(fit, fit.runs[-1], "its echo does not add to the drive: that misses {}")
+            fit = self._closed_fit(fit, look.decibels, look.echo.gain)
         weaker, last, held_out = self._dialled(fit)
         fit = fit.with_runs(*fit.runs, last).refined(EVERYTHING, 4)
         fit = fit_stages.pruned(fit).refined(EVERYTHING, 2)
@@ -128,6 +124,20 @@ class _Fitting:
         self._require(fit, fit.runs[0], how + "filters around one curve miss {} of its answer")
         # Far from the slope, the curve matters less, and an amplifier is less linear.
         return fit_stages.widened(fit, self.scales.run(look.wide, 0.25, fit.runs[0].gain))
+
+    def _closed_fit(self, fit: LoopFit, decibels: float, alpha: float) -> LoopFit:
+        """The small-signal ``alpha`` at ``decibels`` sets the attenuator.
+
+        It may be several times too low, and the loop unstable, so a poor fit gets a weaker try.
+        """
+        rough = replace(fit.runs[0], decibels=decibels, gain=alpha / float(fit.curve.slope(0.0)))
+        for wanted in _FIRST_ALPHAS:
+            (run,) = self._runs(fit.with_runs(*fit.runs, rough), [wanted])
+            closed = fit_stages.closed(fit, run)
+            if misfit(closed, closed.runs[-1], 1.5 * self.noise) < WORST_MISFIT:
+                break
+        self._require(closed, closed.runs[-1], "its echo does not add to the drive: that misses {}")
+        return closed
 
     def _dialled(self, fit: LoopFit) -> tuple[list[Run], Run, Run]:
         """Runs at `_ALPHAS`, the last one placed, and one to hold out.
