@@ -12,6 +12,7 @@ from .evaluation.capacity import capacity as capacity
 from .evaluation.capacity import measure_capacity as measure_capacity
 from .evaluation.result import evaluate as evaluate
 from .evaluation.result import evaluate_series as evaluate_series
+from .lab.calibration import PoorFitWarning as PoorFitWarning
 from .lab.calibration import calibrate as calibrate
 from .lab.scope import scope as scope
 from .learning.classifier import ReservoirClassifier as ReservoirClassifier
@@ -28,12 +29,15 @@ from .lower_layers import Board as Board
 from .lower_layers import BoardKind as BoardKind
 from .lower_layers import Calibration as Calibration
 from .lower_layers import Chip as Chip
+from .lower_layers import FlawedModulator as FlawedModulator
 from .lower_layers import Laser as Laser
 from .lower_layers import MackeyGlass as MackeyGlass
 from .lower_layers import PlantModel as PlantModel
 from .lower_layers import Request as Request
+from .lower_layers import Stimulus as Stimulus
 from .lower_layers import TraceError as TraceError
 from .lower_layers import TraceNeededError as TraceNeededError
+from .lower_layers import TwinRefusedError as TwinRefusedError
 from .lower_layers import check_plant as check_plant
 from .lower_layers import open_board as open_board
 from .lower_layers import read_trace as read_trace

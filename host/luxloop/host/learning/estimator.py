@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from luxloop.boards.opening import Board, open_board
 from luxloop.host.learning import model_file
+from luxloop.host.learning.bench_check import check_without_twins
 from luxloop.host.learning.copies import Keys
 from luxloop.host.learning.draw import Draw
 from luxloop.host.learning.layouts import Columns
@@ -152,7 +153,7 @@ class ReservoirEstimator(ReservoirModel):
             moved = self.witness_.moved(partial(self._outputs_on, board))
             self._check_move(moved, self.witness_.outputs)
             return
-        if self.bench_ == board.bench:
+        if self.bench_ == board.bench or check_without_twins(self.bench_, board.bench):
             return
         step = -(-sum(map(len, inputs)) // _SAMPLE_FRAMES)
         sample = [frames[:_SAMPLE_FRAMES] for frames in inputs[::step]]

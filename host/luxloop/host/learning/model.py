@@ -111,7 +111,7 @@ class ReservoirModel(BaseEstimator, ABC):
     def _suited(self, setup: Setup) -> Setup:
         """``setup``, with this estimator's own values for the reservoir's unset settings."""
         usual = {**defaults.FOR_LABELS, **setup.plant.label_defaults}
-        return replace(setup, reservoir=setup.reservoir.suited_to(usual))
+        return replace(setup, reservoir=setup.reservoir.suited_to(usual)).with_settling()
 
     def _read(self, X: Any, trained: Columns | None) -> tuple[list[Floats], Columns]:
         return read_sequences(X, trained, type(self).__name__)
