@@ -162,7 +162,8 @@ def _on_twin(
     for (results, counts, _), (part, _) in zip(played, pieces, strict=True):
         for result, (dac, adc, limited), frames in zip(results, counts.tolist(), part, strict=True):
             if program.readout is not None:
-                result = program.readout.decode(*result, len(frames))
+                winner, data = result
+                result = program.readout.decode(winner, data, len(frames))
             yield result, Clipping(clipped.popleft(), dac, adc, per_frame * len(frames), limited)
 
 

@@ -52,7 +52,7 @@ def direct_response(recording: Recording, lag: int, after: int) -> Response:
 
     def best(shape: Response, pole: str, choices: list[float]) -> tuple[float, Response]:
         """The first choice, unless another is clearly better."""
-        first, *others = (fit(Response(**vars(shape) | {pole: each})) for each in choices)
+        first, *others = (fit(replace(shape, **{pole: each})) for each in choices)  # type: ignore[arg-type]
         better = min(others, key=lambda each: each[0])
         return better if better[0] < 0.95 * first[0] else first
 

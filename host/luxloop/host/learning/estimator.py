@@ -126,7 +126,7 @@ class ReservoirEstimator(ReservoirModel):
                 self._check_limit(board)
         return scores
 
-    def _record(self, *found: Any) -> None:  # type: ignore[override]
+    def _record(self, *found: Any) -> None:
         super()._record(*found)
         self.witness_ = None
         if self.plant_ and self.bench_ and isinstance(self.bench_.plant, OwnPlant):

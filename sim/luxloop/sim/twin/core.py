@@ -68,7 +68,7 @@ class LoopCore:
             (_cached_run, plant.arrays) if type(plant) is OpticalLoop else (_run.py_func, plant)
         )
         arguments = self._record, self._masks, *self._adc_history, operands, bounds, first_layer
-        return run(stepped, *arguments)  # type: ignore[no-any-return]
+        return run(stepped, *arguments)
 
     @property
     def samples(self) -> int:
