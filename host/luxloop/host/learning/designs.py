@@ -26,7 +26,7 @@ _SPAN = 0.75  # of the median length: how far back the widest filter reaches
 
 def has_few_channels(sequences: Sequence[Floats]) -> bool:
     """Whether a sequence's class must lie in its course, and not in its frames one by one."""
-    channels = sequences[0].shape[1]
+    channels = int(sequences[0].shape[1])
     return channels <= _MOST_CHANNELS and median(map(len, sequences)) >= 2 * channels
 
 

@@ -65,7 +65,8 @@ class InputTaps:
 
     def jobs(self, sequences: Sequence[Floats]) -> Iterator[list[Floats]]:
         """The tapped sequences, in as few lists as keep the memory bounded."""
-        job, values = [], 0
+        job: list[Floats] = []
+        values = 0
         for frames in sequences:
             if values > _JOB_VALUES and self.count > 1:
                 yield job

@@ -158,12 +158,13 @@ def _descend(problem: Problem, leg: _Leg) -> dict[str, Any]:
             batch = Batch(
                 inputs, space.taps, targets, problem.readout, leg.ridge, recipe.fitted_share
             )
+            rate: Any = recipe.rate_at(step)
             if board is None:
-                found, rate = batch.differentiate(loop, experiment, random), recipe.rate_at(step)
+                found = batch.differentiate(loop, experiment, random)
             else:
                 played = board.run(experiment, batch.played, seed=int(random.integers(1 << 32)))
                 found = batch.differentiate(loop, experiment, None, np.concatenate(list(played)))
-                rate = min(recipe.rate_at(step), _MEASURED_RATE * recipe.rate) * space.held(ALPHA)
+                rate = min(rate, _MEASURED_RATE * recipe.rate) * space.held(ALPHA)
             # That of the loss's logarithm, which keeps its size as the loss falls.
             gradient = space.gradient(experiment, found) / (found.loss + 1e-300)
             mean, square = 0.9 * mean + 0.1 * gradient, 0.99 * square + 0.01 * gradient**2

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -68,7 +69,7 @@ class Parameters:
         by_betas = [
             np.vdot(by, experiment.masks[n][:, : by.shape[1]]) for n, by in by_masks.items()
         ]
-        by_gains = {
+        by_gains: dict[str, Any] = {
             NODE_BIAS: given.weights[0][:, -1],
             ALPHA: [self._sign * sum(given.alphas)],
             BETA: by_betas,

@@ -46,7 +46,8 @@ def scale_kernels(mask: Floats, taps: InputTaps, inputs: Sequence[Floats], seed:
         drive = taps.apply(frames[:_SAMPLE_FRAMES])[:, : len(weights)] @ weights
         power, count = power + np.einsum("fn,fn->n", drive, drive), count + len(drive)
         peak = np.maximum(peak, np.abs(drive).max(axis=0))
-    wanted = np.exp(np.random.default_rng([seed, 0, 2]).uniform(*np.log(_RMS), len(mask)))
+    low, high = np.log(_RMS)
+    wanted = np.exp(np.random.default_rng([seed, 0, 2]).uniform(low, high, len(mask)))
     losses = np.maximum(np.sqrt(power / count) / wanted, peak / _PEAK)
     # Three digits, so that another processor's rounding draws the same mask.
     gains = np.array([float(f"{1 / max(each, 1 / _MOST_GAIN):.3g}") for each in losses])
