@@ -10,6 +10,7 @@ from adversary import Adversary
 from instrument_pair import Pair, Wire, timing_errors
 from luxloop.boards.instruments import cutting
 from luxloop.boards.instruments.alignment import TraceError, align
+from luxloop.boards.instruments.rails import at_rails
 from luxloop.host import (
     Bench,
     CellularReservoir,
@@ -154,6 +155,12 @@ def test_clipping_is_found_with_no_noise_and_a_flat_top_is_not_clipping():
         play(around(Pair(Wire(lambda x: x, noise=0), reach=0.4)))
     play(around(Pair(Wire(np.sin, noise=0))), replace(EXPERIMENT, betas=(1.5,)))
     play(around(Pair(Wire(np.tanh, noise=0.001))), replace(EXPERIMENT, betas=(1.5,)))
+
+
+def test_clipping_is_found_in_a_trace_of_few_levels():
+    smooth = np.random.default_rng(0).normal(0, 10, 100_000)
+    _, likely = at_rails(np.clip(smooth, -10, 10).round(), noise=0.0)
+    assert len(likely) == np.count_nonzero(np.abs(smooth) > 9.5)
 
 
 def test_rare_clipping_is_noted():

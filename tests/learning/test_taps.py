@@ -78,6 +78,7 @@ def test_large_input_is_played_in_several_jobs_with_the_same_result(monkeypatch)
         ({"taps": 0}, "taps"),
         ({"taps": 10**9}, "up to 2,000 taps"),
         ({"taps": 2, "tap_spacing": [1, 0.5]}, "tap_spacing"),
+        ({"tap_spacing": 3}, "give the number of taps"),
         ({"node_bias": [0.1, 0.2]}, "one for each node"),
         ({"node_bias": np.nan}, "node_bias"),
         ({"node_bias": 1, "beta": 0}, "through beta"),

@@ -227,3 +227,14 @@ def test_train_does_not_replace_the_model_of_a_search():
     luxloop_json("tune", *task, "--method", "random", "--budget", "2", "--run-dir", "run")
     refused = luxloop("train", *task, "--out", "run/model.npz")
     assert refused.exit_code == 2 and "belongs to the search" in refused.stderr
+
+
+def test_masks_from_the_nominal_twin_get_the_slot_of_a_calibrated_bench():
+    task = ("narma10", "--steps", "600", "--nodes", "20")
+    calibration = Path(__file__).parents[1] / "released/0.2.0/calibration.json"
+    designed = luxloop_json("train", *task, "--out", "model.npz")
+    usual, moved = (
+        luxloop_json("train", *task, "--calibration", calibration, *masks)
+        for masks in ((), ("--masks", "model.npz"))
+    )
+    assert moved["samples_per_node"] == usual["samples_per_node"] != designed["samples_per_node"]

@@ -45,7 +45,8 @@ class Clipping:
             (self.adc, f"the ADC clipped in {{:,}} {of_all}: there is too much light"),
             (
                 self.dac if program.drive else 0,
-                f"the {program.drive} clipped in {{:,}} {of_all}: beta is too high for this input",
+                f"the {program.drive} clipped in {{:,}} {of_all}: if that is many, lower beta "
+                "or any node biases",
             ),
             (
                 self.limited if program.settings.get("dac_limit", 0) < 32767 or not self.dac else 0,

@@ -165,8 +165,8 @@ def _check_answers(answers: list[markers.Answer], shares: Floats, expected: Expe
         )
     if expected.is_measured and abs(np.linalg.det([shares, wanted])) > _MOST_TURN:
         notes.append(
-            "the loop answers the markers otherwise than when it was calibrated, so its bias has "
-            "probably moved: calibrate again"
+            "the loop answers the markers otherwise than when it was calibrated: check that the "
+            "attenuator was set as asked. If it was, the bias has probably moved: calibrate again"
         )
     elif abs(shares[1]) > abs(shares[0]) and abs(wanted[1]) < abs(wanted[0]):
         notes.append(

@@ -22,9 +22,9 @@ def at_rails(trace: Floats, noise: float) -> tuple[Indices, Indices]:
     for rail, inward in ((low, 1), (high, -1)):
         if len(piled := np.flatnonzero(trace == rail)) < _FEWEST:
             continue
-        bound = rail + inward * _NEAR * (high - low)
-        near = trace[trace < bound] if inward > 0 else trace[trace > bound]
-        levels, counts = (each[::inward] for each in np.unique(near, return_counts=True))
+        levels, counts = _levels(trace, rail, inward * _NEAR * (high - low))
+        if 1 < len(levels) <= _LEVELS:  # a coarse trace
+            levels, counts = _levels(trace, rail, (_LEVELS + 0.5) * (levels[1] - rail))
         inner = np.pad(counts[1:], (0, _LEVELS))[:_LEVELS]
         if len(levels) > 1 and noise > _DITHER * np.abs(np.diff(levels)).min():
             sure += [piled] * bool(len(piled) > 1.5 * inner[:2].max() + _FEWEST)
@@ -32,3 +32,10 @@ def at_rails(trace: Floats, noise: float) -> tuple[Indices, Indices]:
         elif len(piled) > 4 * inner[:2].max() and inner[:2].sum() < 2 * inner[-2:].sum() + _FEWEST:
             likely.append(piled)
     return np.concatenate(sure), np.concatenate(likely)
+
+
+def _levels(trace: Floats, rail: float, reach: float) -> tuple[Floats, Indices]:
+    """The values from ``rail`` to ``rail + reach``, in that order, and how often each comes."""
+    near = trace[trace < rail + reach] if reach > 0 else trace[trace > rail + reach]
+    levels, counts = np.unique(near, return_counts=True)
+    return (levels, counts) if reach > 0 else (levels[::-1], counts[::-1])

@@ -43,7 +43,13 @@ def reservoir(options: Options, usual: Callable[[Reservoir], Any]) -> Reservoir:
     found = read_masks(path)
     if MODEL_FILE.holds(path):
         saved: Any = load_model(path)
-        settings = _saved_settings(saved.reservoir, kind, settings) | settings
+        kept = _saved_settings(saved.reservoir, kind, settings)
+        # A slot that was matched to a simulated fibre does not suit a measured one.
+        if options.get("calibration") and saved.calibration is None and hasattr(saved, "washout"):
+            kept = {
+                n: value for n, value in kept.items() if n not in ("samples_per_node", "settle")
+            }
+        settings = kept | settings
         if saved.draw_.taps.constant:
             found["mask0"] = found["mask0"][:, :-1]
             found["node_bias"] = saved.reservoir.node_biases(saved.seed)

@@ -35,6 +35,8 @@ class InputTaps:
     @classmethod
     def of(cls, taps: object, spacing: object, *, constant: bool = False) -> "InputTaps":
         """From a reservoir's settings, which may be unset."""
+        if taps is None and spacing is not None:
+            raise InputError("tap_spacing has no effect by itself: give the number of taps too")
         count = whole_number("taps", 1 if taps is None else taps, least=1)
         given = np.ravel(np.array(1 if spacing is None else spacing, object))
         spacings = tuple(whole_number("tap_spacing", each, least=1) for each in given)

@@ -185,7 +185,10 @@ def draw_mask(source: object, shape: tuple[int, int], seed: int, layer: int) -> 
     except (TypeError, ValueError):
         raise InputError(f"{name} is not a rectangular array of real numbers") from None
     if mask.shape != shape:
-        raise InputError(f"{name} must have shape {shape}, not {mask.shape}: rows are nodes")
+        raise InputError(
+            f"{name} must have shape {shape}, not {mask.shape}: rows are nodes, and the input mask "
+            "has a column for each channel of each tap"
+        )
     if not np.isfinite(mask).all():
         raise InputError(f"{name} holds NaN or infinity")
     return mask
