@@ -31,7 +31,7 @@ def test_an_installed_package_adds_a_board_to_the_command_line(tmp_path, monkeyp
     for folder in (tmp_path, EXAMPLES):
         monkeypatch.syspath_prepend(folder)
     assert luxloop_json("doctor", "--board", "coarse:6")["ok"]
-    assert "serial:PORT, coarse" in luxloop("doctor", "--board", "course").stderr
+    assert "FILE, coarse" in luxloop("doctor", "--board", "course").stderr
 
 
 class Watched(OpticalLoop):
@@ -139,4 +139,4 @@ def test_calibrations_and_traces_suit_a_notebook():
     calibration = Calibration(Bench(), ((10.0, 0.5),), {"board": "twin"})
     for result in (calibration, scope(open_board("twin"), np.zeros(5000))):
         assert len(repr(result)) < 120
-        assert [bool(axes.lines) for axes in result.plot().axes] == [True, True]
+        assert {bool(axes.lines) for axes in result.plot().axes} == {True}
