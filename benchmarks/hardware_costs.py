@@ -108,7 +108,7 @@ class Task:
         return self._error(clone(self.model).set_params(reservoir=NoReservoir()))
 
     def errors(self, hardware: Hardware, seeds: int) -> np.ndarray:
-        reservoir, errors = self.model.reservoir, []
+        reservoir, errors = self.model.setup.reservoir, []
         board = hardware.board(reservoir.bias)
         for seed in range(seeds):
             model = clone(self.model).set_params(board=board, seed=seed)
