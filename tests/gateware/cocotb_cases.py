@@ -11,7 +11,6 @@ from cocotb.triggers import ClockCycles, RisingEdge, Timer
 from cocotb_bench import BUILD, Rig, twin_driver
 
 from luxloop.driver import clipping as clipping_module
-from luxloop.driver import program as programs
 from luxloop.driver.clipping import ClippingWarning
 from luxloop.driver.program import compile_program
 from luxloop.sim.twin import arithmetic
@@ -233,7 +232,7 @@ async def a_broken_chip_is_named_and_the_next_job_is_right(dut, fault):
         "one short": lambda answers: answers[:-1],
         "one too many": lambda answers: answers + answers[:1],
     }.get(fault, sound)
-    with patch.object(programs, "CHIP_TIMEOUT", 1e-6):
+    with patch("luxloop.physics.experiment.cellular._CHIP_TIMEOUT", 1e-6):
         assert (await failure_of(rig, *cell_job(2))).fault == Fault.NO_CHIP
         assert not dut.chip_select.value
         rig.chip_pauses, rig.chip_answers = 0.5, sound
