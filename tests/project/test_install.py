@@ -27,7 +27,7 @@ def git_url(folder):
 
 
 @pytest.mark.skipif(UV is None, reason="uv is missing: run `make setup`")
-@pytest.mark.parametrize("source", [wheel, git_url])
+@pytest.mark.parametrize("source", [wheel, pytest.param(git_url, marks=pytest.mark.slow)])
 def test_it_trains_when_installed_and_verifies_with_the_fpga_extra(source, tmp_path):
     def run(*command):
         return subprocess.check_output(command, cwd=tmp_path, env=OUTSIDE)
