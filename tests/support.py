@@ -6,6 +6,7 @@ import numpy as np
 from click.testing import CliRunner
 
 from luxloop.driver.scores import LinearReadout
+from luxloop.driver.streams import FrameReadout, Learning, StreamJob
 from luxloop.host.cli import main
 from luxloop.host.data.dataset import Dataset
 from luxloop.physics.bench import Bench
@@ -60,6 +61,26 @@ def random_readout(random, experiment, kind, classes):
     features = (experiment.layers * experiment.nodes + inputs) * (3 if kind == "POOLED" else 1)
     weights, bias = random.normal(size=(features, classes)), random.normal(size=classes)
     return LinearReadout(ReadoutKind[kind], weights, bias)
+
+
+def random_stream(random, experiment, frames, mode, *, used=None, outputs=3):
+    """A job that only reads out, or that does "learning", "decisions" or "feedback" too."""
+    used = used or experiment.nodes
+    weights = random.normal(size=(used, outputs)) * 2 / np.sqrt(used)
+    readout = FrameReadout(weights, random.normal(size=outputs), 0.1 * random.normal(size=used))
+    inputs, learning = random.normal(size=(frames, experiment.inputs)), None
+    if mode in ("learning", "decisions"):
+        targets = inputs[:, :1] * random.normal(size=outputs)
+        targets[random.random(frames) < 0.4] = np.nan
+        symbols = np.arange(-3.0, 4.0, 2.0) if mode == "decisions" else None
+        learning = Learning(targets, random.uniform(0, 0.4 / used, frames), 0.3, symbols)
+    return StreamJob(inputs, readout, learning, (frames - 3) * (mode == "feedback"))
+
+
+def stream_words(streamed):
+    """All that a stream gave, in one array."""
+    readout = streamed.readout
+    return np.vstack([streamed.outputs, readout.weights, readout.bias])
 
 
 def random_sequences(random, channels, lengths):

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -13,7 +14,14 @@ from luxloop.driver.link import BoardFaultError
 from luxloop.spec import errors
 from luxloop.spec.messages import REPLY, Decoder, Fault, Kind
 from luxloop.spec.registers import MAP_HASH
-from support import QUICK_BENCH, random_experiment, random_readout, random_sequences
+from support import (
+    QUICK_BENCH,
+    random_experiment,
+    random_readout,
+    random_sequences,
+    random_stream,
+    stream_words,
+)
 
 INJECTIONS = int(os.environ.get("LUXLOOP_INJECTIONS", 90))
 DAMAGES = ("corrupt", "truncated", "repeated", "replayed", "lost")
@@ -28,6 +36,7 @@ NAMED = {
     "clipping ADC": errors.AdcClippingError,
     "cut cable": errors.LinkError,
 }
+STREAMS = ("readout", "learning", "decisions", "feedback")
 FAULTS = [*OF_THE_LINK, *NAMED]
 
 
@@ -108,7 +117,15 @@ def inject(seed, rtl):
     sequences = random_sequences(random, 9, random.integers(2, 7, 12))
     readout = random_readout(random, experiment, "POOLED", 3) if random.random() < 0.3 else None
 
+    # Every second round of the faults strikes a stream, in runs of 12 frames.
+    if streams := seed // len(FAULTS) % 2:
+        experiment = random_experiment(random, inputs=9, layers=1, nodes=30)
+        job = random_stream(random, experiment, 100, STREAMS[seed % len(STREAMS)], used=15)
+
     def play(board):
+        if streams:
+            with patch("luxloop.driver.stream_player.longest_run", return_value=12):
+                return stream_words(board.stream(experiment, job, seed=seed))
         if readout is None:
             return list(board.run_codes(experiment, sequences, seed=seed))
         return list(map(vars, board.classify(experiment, readout, sequences, seed=seed)))

@@ -13,11 +13,20 @@ from cocotb_bench import BUILD, Rig, twin_driver
 from luxloop.driver import clipping as clipping_module
 from luxloop.driver.clipping import ClippingWarning
 from luxloop.driver.program import compile_program
+from luxloop.driver.stream_player import LateHostWarning
 from luxloop.sim.twin import arithmetic
 from luxloop.spec.cells import Op
 from luxloop.spec.errors import BoardError, BoardResetError
 from luxloop.spec.messages import Fault
-from support import QUICK_BENCH, random_cells, random_experiment, random_readout, random_sequences
+from support import (
+    QUICK_BENCH,
+    random_cells,
+    random_experiment,
+    random_readout,
+    random_sequences,
+    random_stream,
+    stream_words,
+)
 
 BOUNDED = {"timeout_time": 5, "timeout_unit": "ms"}
 
@@ -274,3 +283,57 @@ async def scores_equal_the_twin(dut, kind, job):
         lambda: list(rig.driver.classify(experiment, readout, sequences, seed=0))
     )()
     np.testing.assert_equal(list(map(vars, found)), list(map(vars, expected)))
+
+
+STREAM_MODES = ["readout", "decisions", "feedback"]
+
+
+def small_stream(mode, frames):
+    """Eleven inputs take three rows, so that a run has 21 frames."""
+    random = np.random.default_rng(frames)
+    settings = {"alpha": 0.2, "betas": (0.2,), "samples_per_node": 4, "settle": 1}
+    nodes, used = (27, 6) if mode == "feedback" else (16, 16)
+    experiment = random_experiment(random, inputs=14, layers=1, nodes=nodes, **settings)
+    return experiment, random_stream(random, experiment, frames, mode, used=used)
+
+
+async def streamed(rig, experiment, job):
+    try:
+        return await bridge(rig.driver.stream)(experiment, job, seed=5)
+    except BoardError as error:
+        return error
+
+
+@cocotb.test(**BOUNDED)
+@cocotb.parametrize(mode=STREAM_MODES)
+async def a_stream_outlasts_stalls_and_a_reset(dut, mode):
+    rig, job = await Rig(dut, pauses=0.4).start(), small_stream(mode, 45)
+    doomed = cocotb.start_soon(streamed(rig, *job))
+    await until_a_node_plays(rig)
+    await ClockCycles(dut.sample_clk, 500)
+    cocotb.start_soon(rig.reset("link" if mode == "decisions" else "sample", cycles=3))
+    await assert_muted(rig, within=6)
+    error = await doomed
+    assert (
+        type(error) is BoardResetError if mode == "decisions" else error.fault == Fault.CORE_RESET
+    )
+
+    found, expected = await streamed(rig, *job), twin_driver().stream(*job, seed=5)
+    np.testing.assert_array_equal(stream_words(found), stream_words(expected))
+    assert len(rig.bursts) == 2, "the gap in which the bench settles, and then one unbroken pass"
+
+
+@cocotb.test(**BOUNDED)
+@cocotb.parametrize(mode=STREAM_MODES)
+async def a_stream_is_taken_up_again_after_a_long_stall(dut, mode):
+    warnings.simplefilter("ignore", LateHostWarning)
+    rig, job = await Rig(dut, bench=replace(QUICK_BENCH, noise=0)).start(), small_stream(mode, 44)
+    result = cocotb.start_soon(streamed(rig, *job))
+    await until_a_node_plays(rig)
+    rig.sink.clear_pause_generator()
+    rig.sink.pause = True
+    await Timer(26, "us")
+    rig.sink.pause = False
+    found, expected = await result, twin_driver(rig.bench).stream(*job, seed=5)
+    assert found.late == 1 == await rig.read_register("underruns")
+    np.testing.assert_allclose(stream_words(found), stream_words(expected), atol=4e-3)

@@ -13,6 +13,7 @@ from amaranth.lib.wiring import In
 
 from luxloop.hdl.cells.controller import FrameController
 from luxloop.hdl.controller import Controller
+from luxloop.hdl.core.core import Core
 from luxloop.hdl.core.dac_stage import DacStage
 from luxloop.hdl.gateware import Gateware
 from luxloop.hdl.link.receiver import Receiver
@@ -37,6 +38,9 @@ CUT = [
     *("top.block.core.cells*", "top.block.core.store*", "top.block.core.sampler.line*"),
     *("top.block.core.sampler.averager*", "*.scorer*", "*.dispatcher*", "*.sequencer*"),
     *("top.block.controller.receiver*", "top.block.controller.transmitter*", "top.block.states*"),
+    *("top.block.core.readout*", "top.block.masker*", "top.block.readout*", "top.block.store*"),
+    *("top.block.frames*", "top.block.cells*", "top.block.sampler.line*"),
+    "top.block.sampler.averager*",
 ]
 SCRIPT = """
 [tasks]
@@ -137,8 +141,20 @@ def dac_limit(m):
     return block
 
 
+def limit_in_a_stream(m):
+    """Whatever the readout feeds back, and whatever the masker makes of it."""
+    m.submodules.block = block = Core(build=SMALL)
+    m.domains += ClockDomain("link")
+    m.d.comb += [ClockSignal("link").eq(ClockSignal()), ResetSignal("link").eq(0)]
+    plan, dac, limit = block.i.payload, block.converters.dac, 1000
+    m.d.sync += [Assume(plan.dac_limit <= limit), Assert(abs(dac) <= limit)]
+    feeds = lasted(m, plan.stream & plan.output_feedback, 9) == 9
+    m.d.sync += Cover(feeds & (dac == limit))
+    return block
+
+
 def mute_on_error(m):
-    """In the assembled design, with one clock, from any fault on."""
+    """In the assembled design, with one clock, from any fault on, and in any mode."""
     m.submodules.block = block = Gateware(build=SMALL)
     for name in ("link", "sample"):
         m.domains += ClockDomain(name)
@@ -162,6 +178,7 @@ def mute_on_error(m):
         (frame_port, 10, "abc pdr"),
         (parser, 20, "abc pdr"),
         (dac_limit, 10, "smtbmc --unroll z3"),
+        (limit_in_a_stream, 12, "abc pdr"),
         (mute_on_error, 30, "abc pdr"),
     ],
     ids=lambda each: getattr(each, "__name__", ""),

@@ -37,6 +37,7 @@ class Controller(wiring.Component):
                 "link": In(LINK),
                 **members_of(self._dispatcher, _OF_DISPATCHER),
                 **members_of(self._sequencer, _OF_SEQUENCER),
+                **members_of(self._dispatcher, ["weights"]),
                 "states": Out(word_read(depth=2 * build.state_words)),
                 "scoring": Out(1),
                 "faulted": Out(1),
@@ -58,7 +59,7 @@ class Controller(wiring.Component):
         wiring.connect(m, wiring.flipped(link.requests), receiver.i)
         wiring.connect(m, receiver.o, dispatcher.i)
         wiring.connect(m, dispatcher.settings, sequencer.settings, scorer.settings)
-        wiring.connect(m, dispatcher.weights, scorer.weights)
+        wiring.connect(m, dispatcher.weights, scorer.weights, wiring.flipped(self.weights))
         wiring.connect(m, dispatcher.input_copy, scorer.inputs)
         wiring.connect(m, dispatcher.runs, sequencer.runs)
         wiring.connect(m, sequencer.replies, scorer.i.replies)

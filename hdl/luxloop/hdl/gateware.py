@@ -64,6 +64,7 @@ class Gateware(wiring.Component):
         wiring.connect(m, crossing.reports, controller.reports)
         wiring.connect(m, controller.masks, core.masks)
         wiring.connect(m, controller.inputs, core.inputs)
+        wiring.connect(m, controller.weights, core.weights)
         wiring.connect(m, core.states, states.write)
         wiring.connect(m, controller.states, states.read)
         expose(m, self, controller, _OF_CONTROLLER)

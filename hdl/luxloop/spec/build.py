@@ -37,11 +37,14 @@ class Build:
     feedback_depth: int = 4096
     max_classes: int = 32
     converters: int = Converters.SIMULATED
+    streams: int = 1
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
-            if value < 1:
+            if value < 1 and name != "streams":
                 raise ValueError(f"{name} must be at least 1, not {value}")
+        if self.streams not in (0, 1):
+            raise ValueError(f"streams must be 0 or 1, not {self.streams}")
         if self.lanes < VALUES_PER_WORD or self.lanes.bit_count() != 1:
             raise ValueError(f"lanes must be 8, 16, 32 and so on, not {self.lanes}")
         if self.feedback_depth <= SHORTEST_FEEDBACK or self.feedback_depth.bit_count() != 1:
@@ -101,6 +104,11 @@ class Build:
     @property
     def weight_words(self) -> int:
         return POOLS * ceil_div(self.max_classes, VALUES_PER_WORD) * self.max_features
+
+    @property
+    def last_readout(self) -> int:
+        """The highest `ReadoutKind`. That of streams comes after the scorer's three."""
+        return 3 + self.streams
 
     def rows(self, values: int) -> int:
         """Memory rows, and so multiplier cycles, that a vector takes."""

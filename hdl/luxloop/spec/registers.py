@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from enum import Enum, IntEnum
 
-from luxloop.spec import cells, formats, messages
+from luxloop.spec import cells, formats, messages, streams
 from luxloop.spec.build import LAYER_REGISTERS, RUN_BUFFERS, Build
 
 IDENTITY = int.from_bytes(b"luxl", "little")
@@ -35,6 +35,7 @@ class ReadoutKind(IntEnum):
     MEAN = 1
     VOTE = 2
     POOLED = 3
+    STREAM = 4
 
 
 @dataclass(frozen=True)
@@ -141,9 +142,12 @@ REGISTERS = (
         setting(f"feedback{n}", f"Feedback gain of layer {n}", *_GAINS)
         for n in range(LAYER_REGISTERS)
     ),
-    setting("readout", "0 states; or scores by 1 mean, 2 vote, 3 pooled", 0, len(ReadoutKind) - 1),
+    setting("readout", "0 states; scores by 1 mean, 2 vote, 3 pooled; 4 stream", 0, "last_readout"),
     setting("classes", "Classes of the readout", 1, "max_classes"),
     setting("readout_inputs", "1 if the readout sees the input too", 0, 1),
+    constant("streams", "1 if the build has streams, online training and output feedback"),
+    setting("stream_nodes", "The first nodes, which a stream's readout uses", 1, "max_nodes"),
+    setting("output_feedback", "1 if a stream's frames may be fed back", 0, "streams"),
 )
 ADDRESSES = {register.name: address for address, register in enumerate(REGISTERS)}
 
@@ -159,7 +163,7 @@ MAP_HASH = _hash(
         [*messages.Kind, *messages.Fault, *cells.Op],
         messages.HEADER_FIELDS,
         messages.STATUS_WORD_FIELDS,
-        sorted((name, value) for name, value in vars(formats).items() if name.isupper()),
+        sorted(each for each in (vars(formats) | vars(streams)).items() if each[0].isupper()),
     ),
 )
 _board_registers: dict[int, Sequence[Register]] = {}

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from luxloop.driver.scores import LinearReadout, Scores
+from luxloop.driver.streams import CannotStreamError, Streamed, StreamJob
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import Experiment
 from luxloop.physics.plant import PlantModel
@@ -121,6 +122,10 @@ class Board(Capabilities, ABC):
     ) -> Iterator[Scores] | None:
         """Each sequence's scores, if the board can apply this readout to this job; else None."""
         return None
+
+    def stream(self, experiment: Experiment, job: StreamJob, *, seed: int) -> Streamed:
+        """Play one series unbroken, with its readout, any learning and any feedback on an FPGA."""
+        raise CannotStreamError(f"the {self.name} board has no FPGA")
 
     def read_out(
         self, experiment: Experiment, states: Floats, weights: Floats, *, seed: int

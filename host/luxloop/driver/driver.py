@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from luxloop.driver.link import Link
 from luxloop.driver.player import Player
 from luxloop.driver.program import Program, compile_program, scope_program
 from luxloop.driver.scores import LinearReadout, Scores
+from luxloop.driver.stream_program import compile_stream
+from luxloop.driver.streams import Streamed, StreamJob
 from luxloop.driver.watch import play_watched
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import Experiment
@@ -168,6 +171,13 @@ class Driver(Board):
                 why = "its readout cannot join passes: score the states on the host"
                 raise TooLongError(index, len(frames), longest, why)
         return self._play(job)
+
+    def stream(self, experiment: Experiment, job: StreamJob, *, seed: int) -> Streamed:
+        self.check(experiment, [job.inputs[:1]])
+        for_bench = partial(compile_stream, experiment, job, build=self.link.build)
+        program, watched = for_bench(self.bench), for_bench if self.watch else None
+        (streamed,) = self._play(_Job(program, [program.frames], seed, compile=watched))
+        return streamed  # type: ignore[no-any-return]
 
     def record(self, stimuli: Sequence[Stimulus], *, seed: int) -> list[Floats]:
         self.require_dac_limit()

@@ -11,6 +11,8 @@ import numpy as np
 from luxloop.driver.clipping import Clipping
 from luxloop.driver.link import BoardFaultError, Link, Reply
 from luxloop.driver.program import Program
+from luxloop.driver.stream_player import play_stream
+from luxloop.driver.stream_program import StreamProgram
 from luxloop.spec.errors import BoardError, BoardResetError, LinkError
 from luxloop.spec.messages import Fault, Kind, pack_vectors
 from luxloop.spec.registers import PlantKind
@@ -64,6 +66,9 @@ class Player:
         self, program: Program, sequences: Sequence[Any], first_layer: int
     ) -> Iterator[tuple[Any, Clipping]]:
         """The state words or the scores of each sequence, and what clipped in its run."""
+        if isinstance(program, StreamProgram):
+            yield play_stream(self.link, self._start, program)
+            return
         simulation: Any = self.link.transport
         if program.settings["plant"] != PlantKind.LOOP or not hasattr(simulation, "skip_to"):
             yield from self._exchange(program, sequences, first_layer)
@@ -126,7 +131,7 @@ class Player:
                 ),
             )
 
-    def _start(self, program: Program) -> None:
+    def _start(self, program: Program, weights: bytes = b"") -> None:
         link = self.link
         link.request(Kind.STOP)
         for name, value in program.settings.items():
@@ -135,8 +140,8 @@ class Player:
                 self._written[name] = value
         for layer, mask in enumerate(program.masks):
             link.request(Kind.MASK, layer, pack_vectors(mask))
-        if program.readout is not None:
-            link.request(Kind.WEIGHTS, 0, program.readout.payload)
+        if payload := weights if program.readout is None else program.readout.payload:
+            link.request(Kind.WEIGHTS, 0, payload)
         link.request(Kind.START)
         self._check_session()
 

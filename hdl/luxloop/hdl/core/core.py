@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -11,8 +11,16 @@ from luxloop.hdl.cells.controller import FrameController
 from luxloop.hdl.core.masker import Masker
 from luxloop.hdl.core.sampler import Sampler
 from luxloop.hdl.core.store import StateStore
-from luxloop.hdl.layouts import CONVERTERS, FRAME_PORT, failed, pass_layout, report_layout
+from luxloop.hdl.layouts import (
+    CONVERTERS,
+    FRAME_PORT,
+    failed,
+    pass_layout,
+    report_layout,
+    word_write,
+)
 from luxloop.hdl.pipeline import delayed, expose
+from luxloop.hdl.streams.readout import StreamReadout
 from luxloop.spec.build import Build
 
 
@@ -22,9 +30,13 @@ class Core(wiring.Component):
     It has no registers of its own: a pass carries all its settings. The masker and the store serve
     both reservoirs; between them stands the sampler, or else the frame controller, with the DAC
     muted. After a failure it reports at once, mutes the DAC, and waits for a reset.
+
+    The passes of a stream play as one, and their outputs are stored in place of states. One that
+    comes too late to follow on is an underrun.
     """
 
     def __init__(self, *, build: Build) -> None:
+        self._build = build
         self._masker = Masker(build=build)
         self._sampler = Sampler(build=build)
         self._store = StateStore(build=build)
@@ -36,6 +48,7 @@ class Core(wiring.Component):
                 "o": Out(stream.Signature(report_layout(build))),
                 "masks": self._masker.signature.members["masks"],
                 "inputs": self._masker.signature.members["inputs"],
+                "weights": In(word_write(depth=build.weight_words)),
                 "states": self._store.signature.members["states"],
                 "converters": Out(CONVERTERS),
                 "active": Out(1),
@@ -57,7 +70,8 @@ class Core(wiring.Component):
         wiring.connect(m, store.states, wiring.flipped(self.states))
 
         settings = Signal.like(self.i.payload, name="settings")
-        start = delayed(m, self.i.valid & self.i.ready, 1, "start")
+        taken = Signal()
+        start = delayed(m, taken, 1, "start")
         report = self.o.payload
         m.d.comb += [block.settings.eq(settings) for block in (masker, sampler, frames, store)]
         self._route_frame_port(m, settings.digital_array)
@@ -70,7 +84,7 @@ class Core(wiring.Component):
             frames.i.valid.eq(masker.o.valid & settings.cellular),
             frames.i.payload.eq(masker.o.payload),
             frames.start.eq(start & settings.cellular),
-            store.i.valid.eq(sampler.o.valid | frames.o.valid),
+            store.i.valid.eq((sampler.o.valid | frames.o.valid) & ~settings.stream.any()),
             store.i.payload.value.eq(
                 Mux(settings.cellular, frames.o.payload, sampler.o.payload.value)
             ),
@@ -83,10 +97,15 @@ class Core(wiring.Component):
             self.stepping.eq(frames.port.select),
         ]
 
+        done = self._add_streams(m, settings) if self._build.streams else sampler.done
         with m.FSM():
             with m.State("WAIT"):
                 m.d.comb += self.i.ready.eq(1)
-                with m.If(self.i.valid):
+                with m.If(self.i.valid & settings.stream.any()):
+                    m.d.sync += report.underrun.eq(1)
+                    m.next = "REPORT"
+                with m.Elif(self.i.valid):
+                    m.d.comb += taken.eq(1)
                     m.d.sync += [settings.eq(self.i.payload), report.eq(0)]
                     m.next = "PLAY"
             with m.State("PLAY"):
@@ -102,7 +121,7 @@ class Core(wiring.Component):
                 m.d.sync += report.limited.eq(report.limited + sampler.limited)
                 broken = sampler.underrun | store.overrun | frames.failed
                 # The last state may be one too many, and that shows a cycle later.
-                with m.If(sampler.done | delayed(m, frames.done, 1, "frames_done") | broken):
+                with m.If(done | delayed(m, frames.done, 1, "frames_done") | broken):
                     m.next = "REPORT"
             with m.State("REPORT"):
                 m.d.comb += self.o.valid.eq(1)
@@ -114,6 +133,28 @@ class Core(wiring.Component):
             with m.State("HALT"):
                 pass
         return m
+
+    def _add_streams(self, m: Module, settings: Any) -> Any:
+        """Returns the pulse that ends a pass of the loop, or a whole stream."""
+        m.submodules.readout = readout = StreamReadout(build=self._build)
+        masker, sampler, sequel = self._masker, self._sampler, self._masker.sequel
+        expose(m, self, readout, ["weights"])
+        wiring.connect(m, masker.controls, readout.controls)
+        m.d.comb += [
+            readout.settings.eq(settings),
+            readout.i.payload.eq(sampler.o.payload.value),
+            Cat(masker.latest).eq(Cat(readout.latest)),
+            sequel.payload.frames.eq(self.i.payload.frames),
+            sequel.payload.buffer.eq(self.i.payload.buffer),
+        ]
+        with m.If(settings.stream):
+            wiring.connect(m, readout.states, wiring.flipped(self.states))
+            m.d.comb += [sequel.valid.eq(self.i.valid), self.i.ready.eq(sequel.ready)]
+            m.d.comb += [readout.i.valid.eq(sampler.o.valid), readout.finish.eq(sampler.done)]
+        # No more runs are under way than the reports' queue holds, so this one need not wait.
+        m.d.sync += self.o.payload.goes_on.eq(readout.run_done)
+        m.d.comb += self.o.valid.eq(self.o.payload.goes_on)
+        return Mux(settings.stream, readout.done, sampler.done)
 
     def _route_frame_port(self, m: Module, digital: Any) -> None:
         port, array = self._frames.port, self._array.port

@@ -9,10 +9,12 @@ from amaranth.lib.wiring import In, Out
 from luxloop.hdl.core.gain import Gain
 from luxloop.hdl.core.mac import MacArray
 from luxloop.hdl.core.scheduler import Scheduler
-from luxloop.hdl.layouts import DRIVE, always_ready, pass_layout, row_write
+from luxloop.hdl.layouts import DRIVE, VALUE, always_ready, pass_layout, row_write, sequel
 from luxloop.hdl.memories import SkewedMemory
 from luxloop.hdl.pipeline import delayed
+from luxloop.hdl.streams.tap import CONTROLS, FrameTap
 from luxloop.spec.build import Build
+from luxloop.spec.streams import FIRST_INPUT, OUTPUTS
 
 
 class Masker(wiring.Component):
@@ -27,6 +29,8 @@ class Masker(wiring.Component):
         In the ``link`` domain. Bit 0 of an input row's address picks the buffer.
     feed : In(row_write)
         Bit 0 of the address picks the half.
+    sequel, latest, controls
+        For a stream; as those of `Scheduler` and `FrameTap`.
     """
 
     def __init__(self, *, build: Build) -> None:
@@ -40,6 +44,9 @@ class Masker(wiring.Component):
                 "masks": In(row_write(lanes=build.lanes, depth=build.mask_rows)),
                 "inputs": In(operands),
                 "feed": In(operands),
+                "sequel": In(sequel(build)),
+                "latest": In(VALUE).array(OUTPUTS),
+                "controls": Out(always_ready(CONTROLS)),
                 "o": Out(always_ready(DRIVE)),
             }
         )
@@ -67,16 +74,18 @@ class Masker(wiring.Component):
             scheduler.start.eq(self.start),
             scheduler.resume.eq(self.resume),
             masks.row.eq(step.mask_row),
-            inputs.row.eq(Cat(settings.buffer, step.operand_row)),
+            inputs.row.eq(Cat(step.buffer, step.operand_row)),
             feed.row.eq(Cat(~settings.parity, step.operand_row)),
             array.first.eq(delayed(m, step.first, SkewedMemory.latency, "first_line")),
         ]
+        operands = list(inputs.values)
+        if build.streams:
+            wiring.connect(m, wiring.flipped(self.sequel), scheduler.sequel)
+            operands[:FIRST_INPUT] = self._tapped(m, scheduler.o, operands[:FIRST_INPUT])
         for lane in range(build.lanes):
             m.d.comb += [
                 array.weights[lane].eq(masks.values[lane]),
-                array.operands[lane].eq(
-                    Mux(settings.first, inputs.values[lane], feed.values[lane])
-                ),
+                array.operands[lane].eq(Mux(settings.first, operands[lane], feed.values[lane])),
             ]
 
         latency = SkewedMemory.latency + array.latency + gain.latency
@@ -91,3 +100,18 @@ class Masker(wiring.Component):
             self.o.payload.clipped.eq(gain.clipped),
         ]
         return m
+
+    def _tapped(self, m: Module, steps: Any, lanes: list[Any]) -> Any:
+        m.submodules.tap = tap = FrameTap()
+        wiring.connect(m, tap.o, wiring.flipped(self.controls))
+        step, wait = steps.payload, SkewedMemory.latency
+        begins = steps.valid & step.first & self.settings.stream
+        m.d.comb += [
+            Cat(tap.lanes).eq(Cat(lanes)),
+            Cat(tap.latest).eq(Cat(self.latest)),
+            tap.node_begins.eq(delayed(m, begins, wait, "node_line")),
+            tap.frame_begins.eq(delayed(m, begins & step.opens, wait, "frame_line")),
+            tap.buffer.eq(delayed(m, step.buffer, wait, "buffer_line")),
+            tap.may_feed.eq(self.settings.output_feedback),
+        ]
+        return tap.operands

@@ -6,7 +6,7 @@ from amaranth import Module, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from luxloop.hdl.layouts import always_ready, pass_layout
+from luxloop.hdl.layouts import always_ready, pass_layout, sequel
 from luxloop.spec.build import Build
 
 
@@ -22,11 +22,15 @@ class Scheduler(wiring.Component):
         Stable from ``start`` until the pass is over.
     resume : In(1)
         A cellular pass pauses after each frame, until this pulses.
+    sequel : stream
+        Frames to play straight after these. It is ready until the last node's slot begins.
     o : stream
-        ``first`` and ``last`` mark the rows of one node; ``final`` marks the pass's last node.
+        ``first`` and ``last`` mark the rows of one node; ``final`` marks the pass's last node,
+        and ``opens`` each frame's first.
     """
 
     def __init__(self, *, build: Build) -> None:
+        self._build = build
         step = data.StructLayout(
             {
                 "mask_row": range(build.mask_rows),
@@ -34,6 +38,8 @@ class Scheduler(wiring.Component):
                 "first": 1,
                 "last": 1,
                 "final": 1,
+                "opens": 1,
+                "buffer": 1,
             }
         )
         super().__init__(
@@ -41,6 +47,7 @@ class Scheduler(wiring.Component):
                 "settings": In(pass_layout(build)),
                 "start": In(1),
                 "resume": In(1),
+                "sequel": In(sequel(build)),
                 "o": Out(always_ready(step)),
             }
         )
@@ -57,13 +64,16 @@ class Scheduler(wiring.Component):
         frame_row = Signal.like(step.operand_row, name="frame_row")
 
         multiplying = busy & (cycle <= settings.rows)
+        closing = (nodes_left == 1) & (frames_left == 1)
+        slot_ends = (cycle >= settings.samples_per_node) & (cycle >= settings.rows)
         m.d.sync += [
             self.o.valid.eq(multiplying),
             step.mask_row.eq(mask_row),
             step.operand_row.eq(frame_row + cycle - 1),
             step.first.eq(cycle == 1),
             step.last.eq(cycle == settings.rows),
-            step.final.eq((nodes_left == 1) & (frames_left == 1)),
+            step.final.eq(closing),
+            step.opens.eq(nodes_left == settings.nodes),
         ]
 
         with m.If(self.start):
@@ -78,7 +88,7 @@ class Scheduler(wiring.Component):
         with m.Elif(busy):
             m.d.sync += [cycle.eq(cycle + 1), mask_row.eq(mask_row + multiplying)]
             # A slot too short for its rows is stretched, which the sampler reports as an underrun.
-            with m.If((cycle >= settings.samples_per_node) & (cycle >= settings.rows)):
+            with m.If(slot_ends):
                 m.d.sync += [cycle.eq(1), nodes_left.eq(nodes_left - 1)]
                 with m.If(nodes_left == 1):
                     m.d.sync += [
@@ -90,4 +100,18 @@ class Scheduler(wiring.Component):
                     ]
         with m.Elif(self.resume):
             m.d.sync += busy.eq(frames_left != 0)
+
+        if not self._build.streams:
+            m.d.comb += step.buffer.eq(settings.buffer)
+            return m
+        queued, following, buffer = Signal(), Signal.like(self.sequel.payload), Signal()
+        m.d.comb += self.sequel.ready.eq(busy & ~closing & ~queued)
+        m.d.sync += [step.final.eq(closing & ~queued), step.buffer.eq(buffer)]
+        with m.If(self.sequel.ready):
+            m.d.sync += [queued.eq(self.sequel.valid), following.eq(self.sequel.payload)]
+        with m.If(self.start):
+            m.d.sync += buffer.eq(settings.buffer)
+        with m.Elif(queued & closing & slot_ends):
+            m.d.sync += [queued.eq(0), busy.eq(1), buffer.eq(following.buffer)]
+            m.d.sync += [frames_left.eq(following.frames), frame_row.eq(0)]
         return m

@@ -2,18 +2,20 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Const, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from luxloop.hdl.layouts import FAULT_BITS, reply_layout, run_layout, up_to
+from luxloop.hdl.layouts import FAULT_BITS, LANE_BITS, reply_layout, run_layout, up_to
 from luxloop.hdl.link.loader import Loader
 from luxloop.hdl.link.receiver import REQUESTS
 from luxloop.hdl.link.register_file import RegisterFile
 from luxloop.hdl.pipeline import delayed, expose, members_of, registered
+from luxloop.spec import streams
 from luxloop.spec.build import RUN_BUFFERS, Build
 from luxloop.spec.cells import CHIP_SIDE
+from luxloop.spec.formats import VALUES_PER_WORD
 from luxloop.spec.messages import Fault, Kind
 from luxloop.spec.registers import PlantKind, ReadoutKind
 
@@ -35,6 +37,10 @@ def _first_fault(m: Module, target: Any, *checks: tuple[Any, Any]) -> None:
 def rows_of(build: Build, values: Any) -> Any:
     """`Build.rows` in logic."""
     return (values + build.lanes - 1) >> exact_log2(build.lanes)
+
+
+def is_stream(build: Build, settings: Any) -> Any:
+    return settings.readout == ReadoutKind.STREAM if build.streams else Const(0)
 
 
 class Dispatcher(wiring.Component):
@@ -105,7 +111,10 @@ class Dispatcher(wiring.Component):
             self.runs.valid.eq(accepted & (header.kind == Kind.RUN)),
             run.sequence.eq(header.sequence),
             run.first_layer.eq(header.argument),
-            run.scores.eq(self.settings.readout != ReadoutKind.STATES),
+            run.scores.eq(
+                (self.settings.readout != ReadoutKind.STATES)
+                & ~is_stream(self._build, self.settings)
+            ),
             run.frames.eq(loader.vectors),
         ]
         m.d.sync += self.fault.eq(Mux(self.i.bad_header, Fault.BAD_HEADER, Fault.NONE))
@@ -144,7 +153,8 @@ class Dispatcher(wiring.Component):
             | (rows > settings.samples_per_node)
             | (scoring & (all_nodes > build.max_nodes))
             | (deep & (settings.nodes > build.max_deep_nodes))
-            | ((settings.plant != PlantKind.LOOP) & registered(m, bad_window, "bad_window")),
+            | ((settings.plant != PlantKind.LOOP) & registered(m, bad_window, "bad_window"))
+            | (is_stream(build, settings) & self._bad_stream(m)),
             "contradictory",
         )
         checks = {
@@ -185,6 +195,23 @@ class Dispatcher(wiring.Component):
                 m.d.sync += refusal.eq(Fault.BAD_KIND)
         return refusal
 
+    def _bad_stream(self, m: Module) -> Any:
+        settings, slot = self.settings, self.settings.samples_per_node
+        frame = registered(m, settings.nodes * slot, "frame_samples")
+        read = registered(m, settings.stream_nodes * slot, "read_samples")
+        needed = registered(
+            m, read + streams.feedback_samples(self._build, settings.latency), "due"
+        )
+        return (
+            (settings.layers > 1)
+            | (settings.plant != PlantKind.LOOP)
+            | (settings.inputs < streams.FIRST_INPUT)
+            | (settings.stream_nodes > settings.nodes)
+            | (slot < streams.SHORTEST_SLOT)
+            | (frame < streams.SHORTEST_FRAME)
+            | (settings.output_feedback.any() & (needed > frame))
+        )
+
     def _load(self, m: Module, refusal: Any) -> Any:
         """Steer the payload to memory. Returns whether a run's states would not fit."""
         build, settings, loader = self._build, self.settings, self._loader
@@ -204,12 +231,15 @@ class Dispatcher(wiring.Component):
 
         # Totals grow with each frame, so they need no wide multiplier.
         passes = registered(m, (settings.layers - layer)[: len(layer)], "passes")
-        frame_states = registered(m, passes * settings.nodes, "frame_states")
+        streaming = is_stream(build, settings)
+        frame_states = Mux(streaming, VALUES_PER_WORD, passes * settings.nodes)
+        frame_states = registered(m, frame_states, "frame_states")
+        weights = Mux(streaming, (settings.stream_nodes + 1) << LANE_BITS, 0)
         frame_rows = registered(m, Mux(passes > 1, rows_of(build, settings.nodes), 0), "frame_rows")
         states = Signal(len(frame_states) + len(loader.vectors))
         feed_rows = Signal(len(frame_rows) + len(loader.vectors))
         with m.If(self.i.opened):
-            m.d.sync += [states.eq(0), feed_rows.eq(0)]
+            m.d.sync += [states.eq(weights), feed_rows.eq(0)]
         with m.Elif(loader.vector_ends):
             m.d.sync += [states.eq(states + frame_states), feed_rows.eq(feed_rows + frame_rows)]
         m.d.comb += run.states.eq(states)

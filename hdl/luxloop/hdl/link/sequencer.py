@@ -9,13 +9,14 @@ from amaranth.lib.wiring import In, Out
 
 from luxloop.hdl.layouts import (
     FAULT_BITS,
+    LANE_BITS,
     failed,
     pass_layout,
     reply_layout,
     report_layout,
     run_layout,
 )
-from luxloop.hdl.link.dispatcher import rows_of
+from luxloop.hdl.link.dispatcher import is_stream, rows_of
 from luxloop.hdl.link.register_file import settings_port
 from luxloop.hdl.pipeline import registered
 from luxloop.spec.build import RUN_BUFFERS, Build
@@ -30,6 +31,7 @@ class Sequencer(wiring.Component):
     The first run after a start is preceded by a gap, in which the bench settles at its bias
     and the feedback's line fills, or in which a cellular array is set up.
     Once ``running`` falls, each run that is left is answered with ``cause`` and no states.
+    A stream's next run is sent to the core while the one before it plays.
     """
 
     def __init__(self, *, build: Build) -> None:
@@ -58,6 +60,8 @@ class Sequencer(wiring.Component):
         run = Signal.like(self.runs.payload, name="run")
         layer = Signal.like(self.settings.layers)
         settled = Signal()
+        sent_ahead = Signal(self._build.streams)
+        plan = self.passes.payload
         gap = registered(m, self.settings.latency + self.settings.gap, "gap")
         reply, report = self.replies.payload, self.reports.payload
         status_word = Signal.like(reply.status_word, name="status_word")
@@ -69,7 +73,10 @@ class Sequencer(wiring.Component):
                 m.d.comb += queue.r_en.eq(1)
                 waiting = run.shape()(queue.r_data)
                 m.d.sync += [run.eq(waiting), layer.eq(waiting.first_layer), status_word.eq(0)]
-                with m.If(queue.r_rdy):
+                with m.If(sent_ahead):
+                    m.d.sync += sent_ahead.eq(0)
+                    m.next = "PLAY"
+                with m.Elif(queue.r_rdy):
                     m.next = "PLAN"
             with m.State("PLAN"):
                 self._plan(m, run, layer, settled, gap)
@@ -84,6 +91,9 @@ class Sequencer(wiring.Component):
                 # A failed pass stops the board, which ends this state.
                 with m.If(~self.running):
                     m.next = "ABANDON"
+                with m.Elif(self.reports.valid & ~failed(report) & report.goes_on.any()):
+                    m.d.sync += run.states.eq(run.frames << LANE_BITS)  # with no weights
+                    m.next = "REPLY"
                 with m.Elif(self.reports.valid & ~failed(report)):
                     m.d.sync += [
                         status_word.dac_clipped.eq(status_word.dac_clipped + report.dac_clipped),
@@ -92,10 +102,14 @@ class Sequencer(wiring.Component):
                         layer.eq(layer + settled),
                         settled.eq(1),
                     ]
-                    with m.If(settled & ~self.passes.payload.feeds):
+                    with m.If(settled & ~plan.feeds):
                         m.next = "REPLY"
                     with m.Else():
                         m.next = "PLAN"
+                with m.Elif(plan.stream.any() & queue.r_rdy & ~sent_ahead.any()):
+                    m.d.sync += [plan.frames.eq(waiting.frames), plan.buffer.eq(waiting.buffer)]
+                    m.d.sync += sent_ahead.eq(1)
+                    m.next = "SEND"
             with m.State("ABANDON"):
                 m.d.sync += [status_word.fault.eq(self.cause), run.states.eq(0), run.scores.eq(0)]
                 m.next = "REPLY"
@@ -115,7 +129,7 @@ class Sequencer(wiring.Component):
         m.d.comb += self.reports.ready.eq(fsm.ongoing("PLAY"))
         m.d.comb += self.playing.eq(fsm.ongoing("SEND") | fsm.ongoing("PLAY"))
         with m.If(~self.running):
-            m.d.sync += settled.eq(0)
+            m.d.sync += [settled.eq(0), sent_ahead.eq(0)]
         return m
 
     def _plan(self, m: Module, run: Any, layer: Any, settled: Any, gap: Any) -> None:
@@ -127,6 +141,7 @@ class Sequencer(wiring.Component):
         first = layer == run.first_layer
         copied = ["nodes", "offset", "samples_per_node", "settle", "average_scale", "latency"]
         copied += ["dac_limit", "feedback_delay", "cancel", "chip_timeout"]
+        copied += ["stream_nodes", "output_feedback"]
         m.d.sync += [plan[name].eq(getattr(settings, name)) for name in copied]
         m.d.sync += [
             plan.frames.eq(Mux(settled, run.frames, 0)),
@@ -134,6 +149,7 @@ class Sequencer(wiring.Component):
             plan.mask_row.eq(layer * build.mask_stride),
             plan.buffer.eq(run.buffer),
             plan.first.eq(first),
+            plan.stream.eq(settled & is_stream(build, settings)),
             plan.feeds.eq(layer + 1 < settings.layers),
             plan.parity.eq(layer[0]),
             plan.gain.eq(of_layer("gain")),

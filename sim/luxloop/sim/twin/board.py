@@ -13,6 +13,8 @@ from luxloop.sim.twin.cell_core import CellCore
 from luxloop.sim.twin.core import LoopCore
 from luxloop.sim.twin.pieces import Played, run_pieces
 from luxloop.sim.twin.scorer import Scorer
+from luxloop.sim.twin.stream_core import StreamCore
+from luxloop.spec import streams
 from luxloop.spec.arrays import Codes
 from luxloop.spec.build import RUN_BUFFERS, Build
 from luxloop.spec.cells import ArraySetup
@@ -47,6 +49,7 @@ class Twin:
 
     It takes no time: a run is over when `write` returns. Its clock never stops. Only a
     `read` that finds too little lets time pass, which may run the board's time-outs down.
+    So a stream's run is answered once the next has come, or once time passes, which ends it.
     """
 
     watchdog = 20_000
@@ -59,7 +62,7 @@ class Twin:
         self._registers = {each.name: each.initial(build) for each in self._map.values()}
         self._registers |= constants(build) | {"clock_alive": 1}
         self._mask_memory = np.zeros((build.mask_rows, build.lanes), np.int16)
-        self._core: LoopCore | CellCore | None = None
+        self._core: LoopCore | CellCore | StreamCore | None = None
         self._weight_memory = np.zeros((build.weight_words, VALUES_PER_WORD), np.int16)
         self._scorer: Scorer | None = None
         self._in_flight = np.zeros(plant.latency, np.int16)
@@ -69,6 +72,7 @@ class Twin:
         self._outbox = bytearray()
         self._bytes_read = 0
         self._buffer_ends: deque[int] = deque()  # reading up to each frees a run buffer
+        self._playing: deque[int] = deque()  # the sequence numbers of a stream's unanswered runs
         self.samples = 0  # that the plant has been stepped by
 
     def restart(self, seed: int) -> None:
@@ -104,6 +108,8 @@ class Twin:
 
     def read(self, count: int) -> bytes:
         if count > len(self._outbox):
+            self._end_stream()
+        if count > len(self._outbox):
             self.wait(self.watchdog)
         data = bytes(self._outbox[:count])
         del self._outbox[:count]
@@ -114,6 +120,7 @@ class Twin:
 
     def wait(self, cycles: int) -> None:
         """Let the host be away for so many link cycles."""
+        self._end_stream()
         self._silence += cycles
         if self._silence > self._registers["timeout"]:
             if self._core is not None:
@@ -140,6 +147,9 @@ class Twin:
                     self._load_mask(request)
                 case Kind.START:
                     self._start()
+                case Kind.RUN if isinstance(self._core, StreamCore):
+                    self._carry_on(self._core, request)
+                    return
                 case Kind.RUN:
                     argument, status_word, states = self._run(request)
                 case Kind.WEIGHTS:
@@ -151,8 +161,12 @@ class Twin:
         except _RefusedError as refusal:
             self._fail(refusal.fault)
             status_word = StatusWord(refusal.fault)
-        payload = status_word.encode() + states
-        self._outbox += Message(request.kind | REPLY, request.sequence, argument, payload).encode()
+        self._reply(request.kind, request.sequence, status_word, states, argument)
+
+    def _reply(
+        self, kind: int, sequence: int, status: StatusWord, states: bytes = b"", argument: int = 0
+    ) -> None:
+        self._outbox += Message(kind | REPLY, sequence, argument, status.encode() + states).encode()
         if states:
             self._buffer_ends.append(self._bytes_read + len(self._outbox))
 
@@ -192,9 +206,14 @@ class Twin:
         scoring = registers["readout"] != ReadoutKind.STATES
         fits = not scoring or registers["layers"] * registers["nodes"] <= self._build.max_nodes
         _require(fits, Fault.BAD_VALUE)
-        self._scorer = Scorer(registers, self._weight_memory) if scoring else None
+        is_stream = registers["readout"] == ReadoutKind.STREAM
+        self._scorer = Scorer(registers, self._weight_memory) if scoring and not is_stream else None
         masks = [self._mask_of(layer) for layer in range(registers["layers"])]
-        if registers["plant"] == PlantKind.LOOP:
+        if is_stream:
+            _require(StreamCore.can_run(registers, self._build), Fault.BAD_VALUE)
+            memories = masks, self._weight_memory, self._in_flight
+            self._core = StreamCore(self.plant, registers, *memories)
+        elif registers["plant"] == PlantKind.LOOP:
             self._core = LoopCore(self.plant, registers, masks, self._in_flight)
         else:
             window = ArraySetup.from_registers(registers)
@@ -207,7 +226,7 @@ class Twin:
 
     def _run(self, request: Message) -> tuple[int, StatusWord, bytes]:
         core = self._core
-        if core is None:
+        if not isinstance(core, LoopCore | CellCore):
             raise _RefusedError(Fault.NOT_RUNNING)
         _require(len(self._buffer_ends) < RUN_BUFFERS, Fault.NO_ROOM)
         _require(self._scorer is None or request.argument == 0, Fault.BAD_VALUE)
@@ -228,12 +247,35 @@ class Twin:
         winner, scores = self._scorer.score(np.ascontiguousarray(states), frames)
         return winner, status_word, scores
 
-    def _stop(self) -> None:
+    def _carry_on(self, core: StreamCore, request: Message) -> None:
+        registers = self._registers
+        _require(len(self._buffer_ends) + len(self._playing) < RUN_BUFFERS, Fault.NO_ROOM)
+        frames = self._vectors(request)
+        _require(len(frames), Fault.BAD_LENGTH)
+        sizes = {"width": registers["inputs"], "nodes": registers["stream_nodes"]}
+        _require(len(frames) <= streams.longest_run(self._build, **sizes), Fault.TOO_LONG)
+        if core.is_over:
+            registers["underruns"] = (registers["underruns"] + 1) % (1 << 16)
+            raise _RefusedError(Fault.UNDERRUN)
+        self._playing.append(request.sequence)
+        self._answer_runs(core.play(frames))
+
+    def _end_stream(self) -> None:
+        if self._playing and isinstance(self._core, StreamCore):
+            self._answer_runs(self._core.finish())
+            self.samples += self._core.samples
+
+    def _answer_runs(self, answers: Iterable[tuple[StatusWord, bytes]]) -> None:
+        for answer in answers:
+            self._reply(Kind.RUN, self._playing.popleft(), *answer)
+
+    def _stop(self, cause: Fault = Fault.NOT_RUNNING) -> None:
+        self._answer_runs([(StatusWord(cause), b"")] * len(self._playing))
         self._core = None
         self._registers["running"] = 0
 
     def _fail(self, fault: Fault) -> None:
-        self._stop()
+        self._stop(fault)
         self._registers["fault"] = self._registers["fault"] or fault
 
     def _width(self, layer: int) -> int:

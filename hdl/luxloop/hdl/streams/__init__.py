@@ -1,0 +1,1 @@
+"""The readout of every frame, its online training, and output feedback."""

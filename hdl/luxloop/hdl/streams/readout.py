@@ -1,0 +1,175 @@
+"""Turns a stream's states into outputs, frame by frame, and learns as it goes."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.fifo import SyncFIFO
+from amaranth.lib.memory import Memory
+from amaranth.lib.wiring import In, Out
+
+from luxloop.hdl.layouts import VALUE, always_ready, pass_layout, row_write, up_to, word_write
+from luxloop.hdl.pipeline import delayed, registered, saturated
+from luxloop.hdl.streams.lms import FEATURE, WEIGHT, LmsOutput
+from luxloop.hdl.streams.tap import CONTROLS
+from luxloop.spec.build import Build
+from luxloop.spec.formats import VALUE_BITS, VALUES_PER_WORD
+from luxloop.spec.streams import OUTPUTS
+
+# Holds the states that come during an update, and the controls of all frames that are in the loop.
+_QUEUE = 32
+_WORD = data.ArrayLayout(WEIGHT, OUTPUTS)
+_READ_LATENCY = 2
+
+
+def _later(m: Module, value: Any, cycles: int, name: str) -> Any:
+    for n in range(cycles):
+        value = registered(m, value, f"{name}{n}")
+    return value
+
+
+class StreamReadout(wiring.Component):
+    """Writes a word of outputs for each frame to its run's state buffer. It serves one stream.
+
+    Members
+    -------
+    weights : In(word_write)
+        In the ``link`` domain: for each feature, a word of first weights and one with its centre.
+    i, controls : streams
+        Every node's state, and before them each frame's controls.
+    latest : Out(VALUE).array(OUTPUTS)
+        The outputs of the last frame, to feed back.
+    run_done : Out(1)
+        Pulses when a run's outputs are all written, and another run has followed it.
+    finish, done : In(1), Out(1)
+        A pulse after the last state; and one once the weights stand behind the last outputs.
+    """
+
+    def __init__(self, *, build: Build) -> None:
+        self._build = build
+        super().__init__(
+            {
+                "settings": In(pass_layout(build)),
+                "weights": In(word_write(depth=build.weight_words)),
+                "i": In(always_ready(VALUE)),
+                "controls": In(always_ready(CONTROLS)),
+                "latest": Out(VALUE).array(OUTPUTS),
+                "states": Out(row_write(lanes=VALUES_PER_WORD, depth=2 * build.state_words)),
+                "run_done": Out(1),
+                "finish": In(1),
+                "done": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        features, used = self._build.max_nodes + 1, self.settings.stream_nodes
+        states, frames = self._queues(m)
+        index, controls = Signal(range(features)), Signal(CONTROLS)
+        taking, last, dumping, learned, finishing = (
+            Signal(name=name) for name in ("taking", "last", "dumping", "learned", "finishing")
+        )
+        with m.If(delayed(m, self.finish, 4, "finish_line")):  # by then the last state is queued
+            m.d.sync += finishing.eq(1)
+
+        to_update = _READ_LATENCY + LmsOutput.update_latency
+        valid = delayed(m, taking | last, to_update, "valid_line")
+        ends = delayed(m, last, to_update, "last_line")
+        stepped = delayed(m, ends, LmsOutput.step_latency - _READ_LATENCY - 1, "stepped_line")
+        last_node = registered(m, used - 1, "last_node")
+        with m.FSM():
+            with m.State("STATES"):
+                m.d.comb += [states.r_en.eq(1), taking.eq(states.r_rdy)]
+                with m.If(states.r_rdy):
+                    m.d.sync += index.eq(index + 1)
+                    with m.If(index == last_node):
+                        m.next = "BIAS"
+                with m.Elif(finishing):
+                    m.next = "DUMP"
+            with m.State("BIAS"):
+                m.d.comb += [last.eq(1), frames.r_en.eq(1)]
+                m.d.sync += [index.eq(0), controls.eq(frames.r_data)]
+                m.next = "UPDATE"
+            with m.State("UPDATE"), m.If(stepped):
+                m.d.sync += learned.eq(1)
+                m.next = "STATES"
+            with m.State("DUMP"):
+                m.d.comb += dumping.eq(1)
+                m.d.sync += index.eq(index + 1)
+                with m.If(index == used):
+                    m.next = "OVER"
+            with m.State("OVER"):
+                pass
+
+        first_weights, centre = self._uploaded(m, index, features)
+        state = _later(m, Mux(last, 0, states.r_data).as_signed(), _READ_LATENCY, "state")
+        feature = _later(m, state - centre, LmsOutput.update_latency, "feature")
+        kept = Signal(data.StructLayout({"weights": _WORD, "feature": FEATURE}))
+        m.submodules.learned = memory = Memory(shape=kept.shape().size, depth=features, init=[])
+        write, read = memory.write_port(), memory.read_port()
+        before = kept.shape()(registered(m, read.data, "before"))
+        m.d.comb += [read.addr.eq(index), write.addr.eq(_later(m, index, to_update, "index"))]
+        m.d.comb += [write.data.eq(kept), write.en.eq(valid), kept.feature.eq(feature)]
+
+        outputs = Signal(_WORD)
+        for n in range(OUTPUTS):
+            m.submodules[f"output{n}"] = lms = LmsOutput(max_features=features)
+            m.d.comb += [
+                lms.weight.eq(Mux(learned, before.weights[n], first_weights[n])),
+                lms.last_feature.eq(before.feature),
+                kept.weights[n].eq(lms.updated),
+                lms.feature.eq(feature),
+                lms.valid.eq(valid),
+                lms.last.eq(ends),
+                lms.value.eq(controls["values"][n]),
+                lms.decide.eq(controls.decide),
+                lms.rate.eq(controls.rate),
+                outputs[n].eq(lms.output),
+            ]
+            m.d.sync += self.latest[n].eq(saturated(lms.output, VALUE_BITS))
+
+        dumped = delayed(m, dumping, to_update, "dump_line")
+        answered = delayed(m, ends, LmsOutput.output_latency, "output_line")
+        self._write(m, Mux(dumped, kept.weights, outputs), dumped | answered, controls.buffer)
+        m.d.sync += self.done.eq(delayed(m, dumped, 1, "was_dumped") & ~dumped)
+        return m
+
+    def _queues(self, m: Module) -> tuple[Any, Any]:
+        """Of the states that the readout uses, and of the frames' controls."""
+        m.submodules.state_queue = states = SyncFIFO(width=VALUE_BITS, depth=_QUEUE)
+        m.submodules.frame_queue = frames = SyncFIFO(width=CONTROLS.size, depth=_QUEUE)
+        node = Signal(up_to(self._build.max_nodes), init=1)
+        with m.If(self.i.valid):
+            m.d.sync += node.eq(Mux(node == self.settings.nodes, 1, node + 1))
+        m.d.sync += [
+            states.w_data.eq(self.i.payload),
+            states.w_en.eq(self.i.valid & (node <= self.settings.stream_nodes)),
+        ]
+        m.d.comb += [frames.w_data.eq(self.controls.payload), frames.w_en.eq(self.controls.valid)]
+        return states, frames
+
+    def _uploaded(self, m: Module, index: Any, features: int) -> tuple[Any, Any]:
+        """A feature's first weights and its centre, `_READ_LATENCY` cycles after its ``index``."""
+        upload, values = self.weights, []
+        for odd, (name, shape) in enumerate({"first": _WORD.size, "centre": VALUE}.items()):
+            m.submodules[name] = memory = Memory(shape=shape, depth=features, init=[])
+            write, read = memory.write_port(domain="link"), memory.read_port()
+            m.d.comb += [
+                write.addr.eq(upload.index[1:]),
+                write.data.eq(upload.word),
+                write.en.eq(
+                    upload.enable & (upload.index[0] == odd) & (upload.index[1:] < features)
+                ),
+                read.addr.eq(index),
+            ]
+            values.append(registered(m, read.data, f"{name}_read"))
+        return _WORD(values[0]), values[1]
+
+    def _write(self, m: Module, word: Any, valid: Any, buffer: Any) -> None:
+        """Append ``word`` to ``buffer``. A change of buffer is the start of another run."""
+        row, begun, current = Signal(up_to(self._build.state_words)), Signal(), Signal()
+        turns = begun & (buffer != current)
+        m.d.sync += [current.eq(buffer), self.run_done.eq(turns), begun.eq(begun | valid)]
+        m.d.sync += [row.eq(Mux(turns, 0, row + valid)), self.states.row.eq(Cat(buffer, row))]
+        m.d.sync += self.states.enable.eq(valid.replicate(VALUES_PER_WORD))
+        m.d.comb += Cat(self.states.values).eq(registered(m, Value.cast(word), "word"))

@@ -1,0 +1,60 @@
+"""A series that plays unbroken, with a readout of every frame, and what comes of it."""
+
+from dataclasses import dataclass
+
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import LimitError
+
+
+class CannotStreamError(LimitError):
+    """The board has no FPGA that could play this stream. The message says why."""
+
+
+@dataclass(frozen=True, eq=False)
+class FrameReadout:
+    """``(states - centre) @ weights + bias``, of the first ``len(weights)`` nodes."""
+
+    weights: Floats
+    bias: Floats
+    centre: Floats
+
+    def outputs(self, states: Floats) -> Floats:
+        return (states[:, : len(self.weights)] - self.centre) @ self.weights + self.bias
+
+
+@dataclass(frozen=True, eq=False)
+class Learning:
+    """Least mean squares: after each frame, ``weights += rate * error * (states - centre)``.
+
+    Attributes
+    ----------
+    targets : ``(frames, outputs)``. A frame whose targets are NaN learns from the nearest of
+        ``symbols``; or, with none, not at all.
+    rates : one for each frame.
+    constant : the feature whose weight makes the bias.
+    symbols : evenly spaced, in rising order.
+    """
+
+    targets: Floats
+    rates: Floats
+    constant: float
+    symbols: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class StreamJob:
+    """In the last ``free`` frames, the outputs of the frame before replace the first inputs."""
+
+    inputs: Floats
+    readout: FrameReadout
+    learning: Learning | None = None
+    free: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Streamed:
+    """Each frame's outputs; the readout after the last; and how often the host fell behind."""
+
+    outputs: Floats
+    readout: FrameReadout
+    late: int = 0
