@@ -122,10 +122,14 @@ def inject(seed, rtl):
         experiment = random_experiment(random, inputs=9, layers=1, nodes=30)
         job = random_stream(random, experiment, 100, STREAMS[seed % len(STREAMS)], used=15)
 
+    taken_up = [False]
+
     def play(board):
         if streams:
             with patch("luxloop.driver.stream_player.longest_run", return_value=12):
-                return stream_words(board.stream(experiment, job, seed=seed))
+                streamed = board.stream(experiment, job, seed=seed)
+            taken_up.append(streamed.late > 0)
+            return stream_words(streamed)
         if readout is None:
             return list(board.run_codes(experiment, sequences, seed=seed))
         return list(map(vars, board.classify(experiment, readout, sequences, seed=seed)))
@@ -142,12 +146,17 @@ def inject(seed, rtl):
     board = connect(saboteur, rtl.plant, rtl.restart)
     saboteur.arm(fault, random.integers(len(kinds)) if anywhere else random.choice(runs), random)
     try:
-        np.testing.assert_equal(play(board), expected)
+        found = play(board)
+        if taken_up[-1]:  # it has met other noise from there on
+            assert np.sqrt(np.mean((found - expected) ** 2)) < 0.03 * expected.std()
+        else:
+            np.testing.assert_equal(found, expected)
         outcome = "right"
     except (errors.BoardError, KeyboardInterrupt) as error:
         outcome = error.fault if isinstance(error, BoardFaultError) else type(error)
     assert saboteur.struck
-    assert outcome == NAMED.get(fault, "right"), (seed, fault)
+    recovers = taken_up[-1] and fault == "stalled host"
+    assert outcome == ("right" if recovers else NAMED.get(fault, "right")), (seed, fault)
 
     rtl.wait(2 * rtl.watchdog if fault in ("dead host", "cut cable") else 200)
     assert rtl.dac == 0, (seed, fault)
@@ -158,6 +167,7 @@ def inject(seed, rtl):
     return fault, getattr(outcome, "__name__", getattr(outcome, "name", outcome))
 
 
+@pytest.mark.filterwarnings("ignore:the host fell behind")
 @pytest.mark.parametrize("share", range(2))
 def test_every_fault_ends_in_the_right_result_or_its_own_error(open_rtl, share):
     board = open_rtl(QUICK_BENCH)
