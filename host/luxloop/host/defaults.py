@@ -34,10 +34,14 @@ TASKS: dict[str, dict[str, float]] = {
     "santa-fe": {"alpha": 0.8, "beta": 0.25, "bias": 0.3},
     "mackey-glass": {"alpha": 0.8, "beta": 0.5, "bias": 0.2},
     "channel-equalisation": {"alpha": 0.5, "beta": 0.5, "bias": 0.3, "node_bias": 1.0, "taps": 3},
+    "drifting-channel": {"alpha": 0.5, "beta": 0.5, "bias": 0.3, "node_bias": 1.0, "taps": 3},
+    "lorenz": {"alpha": 0.25, "beta": 0.6, "bias": 0.0, "node_bias": 1.5},
     "memory-capacity": {"alpha": 0.95, "beta": 0.1, "bias": 0.0},
 }
 # NARMA10 needs all of a small reservoir for memory; a large one has nodes to spare.
 LARGE, LARGE_NARMA10 = 120, {"alpha": 0.87, "beta": 0.22, "bias": 0.4}
+
+LEARNING_RATE = 0.05
 
 WINDOW_SIDE = 8
 INPUT_WEIGHT = 0.1

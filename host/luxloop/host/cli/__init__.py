@@ -6,6 +6,7 @@ from luxloop.host.cli.build import build
 from luxloop.host.cli.calibrate import calibrate
 from luxloop.host.cli.capacity import capacity
 from luxloop.host.cli.doctor import doctor
+from luxloop.host.cli.generate import generate
 from luxloop.host.cli.predict import predict
 from luxloop.host.cli.reproduce import reproduce
 from luxloop.host.cli.scope import scope
@@ -17,7 +18,19 @@ from luxloop.host.cli.waiting import ResumableCommands
 
 @click.group(
     cls=ResumableCommands,
-    commands=[train, tune, predict, capacity, reproduce, verify, calibrate, scope, build, doctor],
+    commands=[
+        train,
+        tune,
+        predict,
+        generate,
+        capacity,
+        reproduce,
+        verify,
+        calibrate,
+        scope,
+        build,
+        doctor,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="luxloop")

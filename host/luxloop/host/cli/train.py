@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
+from luxloop.host.cli import online, training
 from luxloop.host.cli import options as shared
-from luxloop.host.cli import training
 from luxloop.host.cli.data_options import data_options, series_options
 from luxloop.support.files import check_writable
 from luxloop.support.outputs import keeping_results
@@ -18,6 +18,7 @@ from luxloop.support.outputs import keeping_results
 @data_options
 @series_options
 @shared.model_options
+@online.online_options
 @shared.result_options
 @click.option(
     "--plot",
@@ -35,7 +36,8 @@ def train(data: str | None, as_json: bool, **options: Any) -> None:
     split of its own, and no --test, is cross-validated; the saved model then learns from all of it.
 
     DATA may also be a series, whose end is tested: narma10, santa-fe, mackey-glass,
-    channel-equalisation, memory-capacity, or a file with --target or --horizon.
+    lorenz, channel-equalisation, drifting-channel, memory-capacity, or a file with --target or
+    --horizon.
     """
     from luxloop.host.evaluation.result import run_task, seeded, workers_for
     from luxloop.support.progress import show_progress
@@ -49,12 +51,14 @@ def train(data: str | None, as_json: bool, **options: Any) -> None:
         check_writable(options["plot"] / "plot")
     with show_progress():
         model, task = training.open_task(data, options)
+        task = online.with_learning(task, model, options)
         models = seeded(task.prepare(model), options["repeats"])
         with workers_for(model, options["workers"], options["scheduler"]) as workers:
             result = run_task(task, models, workers, controls=options["controls"])
         summary, trained = result.summary(), result.fitted
         if result.model is None and any(options[name] for name in ("out", "plot", "export_states")):
             trained = task.fit(models[0])
+        stages = online.stages(task, result, summary)
         files = training.write_outputs(task, trained, options)
         if options["plot"]:
             from luxloop.host.figures import save_figure
@@ -65,6 +69,4 @@ def train(data: str | None, as_json: bool, **options: Any) -> None:
                     files.append(save_figure(options["plot"] / f"{stem}-{name}.{suffix}", figure))
     summary["ridge"] = trained.readout_.fit.strength
     summary["chosen"] = training.chosen(model, trained)
-    training.report(
-        data, trained, summary, {"": result.errors}, files, as_json=as_json, started=started
-    )
+    training.report(data, trained, summary, stages, files, as_json=as_json, started=started)

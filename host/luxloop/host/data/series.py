@@ -30,12 +30,14 @@ _TAKES: dict[str | None, dict[str, Any]] = {
     "mackey-glass": _USUAL | {"horizon": 1},
     "santa-fe": {"test_share": 0.2, "horizon": 1},
     "channel-equalisation": {"steps": 100_000, "test_share": 0.95, "snr": 20.0},
+    "drifting-channel": {"steps": 200_000, "test_share": 0.5, "snr": 28.0},
+    "lorenz": {"steps": 20_000, "test_share": 0.5, "horizon": 1},
     "memory-capacity": _USUAL | {"lags": 100},
     None: {"target": (), "inputs": (), "time": None, "horizon": 0, "test_share": 0.2},
 }
 _FEWEST_STEPS, _MOST_STEPS, _MOST_LAGS, _MOST_TARGET_VALUES = 20, 2_000_000, 2000, 5 * 10**7
 _MOST_DECIBELS = 300
-_FORECASTS = ("mackey-glass", "santa-fe")
+_FORECASTS = ("mackey-glass", "santa-fe", "lorenz")
 _DIALECT = ("decimal", "date_order", "sheet")
 
 
@@ -106,16 +108,16 @@ def load_series(
     Parameters
     ----------
     source : ``narma10``, ``santa-fe``, ``mackey-glass``, ``channel-equalisation``,
-        ``memory-capacity``, or a file with a row for each step. Exported states keep their
-        targets and their split.
+        ``drifting-channel``, ``lorenz``, ``memory-capacity``, or a file with a row for each step.
+        Exported states keep their targets and their split.
     test : a second file to test on, in place of the end of the first.
     seed, steps : of a built-in series.
     test_share : the share of steps, at the end, that is tested.
-    horizon : how many steps ahead the targets are; for files, ``mackey-glass`` and ``santa-fe``.
+    horizon : how many steps ahead the targets are; for files, and the series that are forecast.
     target, inputs, time : a file's columns, by name. With a horizon, the targets are by default all
         columns of numbers, and are inputs too.
     decimal, date_order, sheet : settle a table that can be read in two ways, as for `load_dataset`.
-    snr : of ``channel-equalisation``, in decibels.
+    snr : of either channel, in decibels.
     lags : how far back ``memory-capacity`` asks.
     """
     task = source if isinstance(source, str) and source in TASKS else None
@@ -185,15 +187,18 @@ def _generate(task: str, recipe: dict[str, Any]) -> Series:
     if steps + recipe.get("horizon", 0) > _MOST_STEPS:
         raise InputError(f"a built-in series has at most {_MOST_STEPS:,} steps, with its horizon")
     random, targets = tasks.Random(np.random.MT19937(recipe["seed"])), ["y"]
+    if task == "lorenz":
+        points, names = tasks.lorenz(steps + recipe["horizon"], random), ("x", "y", "z")
+        return Series(points[:steps], points[-steps:], None, names, names, {"task": task} | recipe)
     if task == "narma10":
         x, y = tasks.narma10(steps, random)
     elif task == "mackey-glass":
         values = tasks.mackey_glass(steps + recipe["horizon"], random)
         x, y = values[:steps], values[-steps:]
-    elif task == "channel-equalisation":
+    elif task in ("channel-equalisation", "drifting-channel"):
         if abs(snr := finite_number("snr", recipe["snr"])) > _MOST_DECIBELS:
             raise InputError(f"snr must be within {_MOST_DECIBELS} dB of 0, not {snr:g}")
-        x, y = tasks.channel(steps, random, snr)
+        x, y = tasks.channel(steps, random, snr, tasks.CHANNEL_DRIFT * (task == "drifting-channel"))
     else:
         lags, most = whole_number("lags", recipe["lags"], least=1), _MOST_TARGET_VALUES // steps
         if lags > (most := min(most, _MOST_LAGS)):

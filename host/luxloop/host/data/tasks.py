@@ -21,6 +21,10 @@ _TAU, _SUBSTEPS, _TRANSIENT = 17, 10, 1000
 # Of the symbols from two ahead to seven behind.
 _ECHOES = (0.08, -0.12, 1.0, 0.18, -0.1, 0.091, -0.05, 0.04, 0.03, 0.01)
 _AHEAD, _DECISION_DELAY = 2, 2
+CHANNEL_DRIFT = 0.4
+
+_LORENZ_STEP = 0.05
+LYAPUNOV_STEPS = {"lorenz": 1.104 / _LORENZ_STEP}
 
 
 def narma10(steps: int, random: Random) -> tuple[Floats, Floats]:
@@ -53,12 +57,29 @@ def mackey_glass(steps: int, random: Random) -> Floats:
     return np.concatenate(stretches)[_TRANSIENT : _TRANSIENT + steps]
 
 
-def channel(steps: int, random: Random, snr: float) -> tuple[Floats, Floats]:
-    """What is received, with noise ``snr`` decibels below it; and the symbol two steps ago."""
+def lorenz(steps: int, random: Random) -> Floats:
+    """Lorenz's x, y and z, with sigma 10, rho 28 and beta 8/3, every 0.05 of its time."""
+    from scipy.integrate import odeint
+
+    def slope(point: Floats, _: float) -> tuple[float, float, float]:
+        x, y, z = point.tolist()
+        return 10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z
+
+    times = _LORENZ_STEP * np.arange(_TRANSIENT + steps)
+    points = odeint(slope, random.uniform(1, 10, 3), times, rtol=1e-8, atol=1e-8)
+    return np.asarray(points[_TRANSIENT:])
+
+
+def channel(steps: int, random: Random, snr: float, drift: float = 0.0) -> tuple[Floats, Floats]:
+    """What is received, with noise ``snr`` decibels below it; and the symbol two steps ago.
+
+    Over the second half, the gain of the linear term falls evenly by ``drift``.
+    """
     symbols = random.choice(SYMBOLS, steps + len(_ECHOES) - 1)
     q = np.convolve(symbols, _ECHOES, "valid")
     clean = q + 0.036 * q**2 - 0.011 * q**3
     noise = random.normal(0, clean.std() * 10 ** (-snr / 20), steps)
+    clean -= drift * np.linspace(-1, 1, steps).clip(0) * q
     first = len(_ECHOES) - 1 - _AHEAD - _DECISION_DELAY
     return clean + noise, symbols[first : first + steps]
 

@@ -19,6 +19,7 @@ from luxloop.host.evaluation.task import Control, DescentRecipe, SearchData, Tas
 from luxloop.host.learning.copies import Flags, Keys, Stretches
 from luxloop.host.learning.input_range import RangeError
 from luxloop.host.learning.layouts import read_series
+from luxloop.host.learning.past_inputs import PastInputs
 from luxloop.host.learning.regressor import ReservoirRegressor
 from luxloop.host.learning.scaling import Scaler
 from luxloop.host.learning.series_targets import SeriesTargets
@@ -33,7 +34,9 @@ _TASK_WASHOUT = 200
 # Training inputs that run before the test part, or the washout's if that is longer.
 _RUN_IN = 1000
 _HELD_OUT = 0.2  # the end of the training part, by which a search over masks stops
-_METRICS = {"channel-equalisation": metrics.SYMBOL_ERROR_RATE}
+_METRICS = dict.fromkeys(("channel-equalisation", "drifting-channel"), metrics.SYMBOL_ERROR_RATE)
+# The share of a test part, at its start, that is played but not scored.
+_UNSCORED = {"drifting-channel": 0.5}
 _MEMORY = "memory-capacity"
 
 
@@ -56,12 +59,12 @@ class Regression(Task):
         self.protocol = f"{part}, after training on {len(train)}"
         suited = self.suit(model)
         first = unsettled_steps(suited, test, suited.washout_of(len(train)), "the test part")
-        self._scored = scored_steps(test, first, Stretches.of(*_arrays(train)).keys)
+        self._scored = scored_steps(test, first, Stretches.of(*as_arrays(train)).keys)
         if self._scored.sum() < 2:
             raise InputError(
                 "the test part only repeats the training part, so nothing is left to score"
             )
-        self.targets = _arrays(test)[1][self._scored]
+        self.targets = as_arrays(test)[1][self._scored]
         if constant := np.flatnonzero(np.ptp(self.targets, axis=0) == 0).tolist():
             name = repr(test.targets[constant[0]]) if test.targets else constant[0]
             raise InputError(f"target {name} is constant in the test part, so it has no NMSE")
@@ -82,7 +85,7 @@ class Regression(Task):
         return model.jobs(self.train.x, with_lead(model, self.test))
 
     def rivals(self, model: ReservoirRegressor) -> dict[str, Control]:
-        (x, y), tested = _arrays(self.train), _table(with_lead(model, self.test), "X")
+        (x, y), tested = as_arrays(self.train), _table(with_lead(model, self.test), "X")
         rivals, scaler = {}, Scaler.fit([x])
         if (present := _present_values(x, y, self.train.recipe.get("horizon") or 1)) is not None:
             rivals["persistence"] = Control("persistence", [self._on_scored(tested[:, present])])
@@ -90,8 +93,8 @@ class Regression(Task):
         for name, products in (("past_inputs", False), ("past_inputs_and_products", True)):
             with one_thread():
                 if path := known.fit_past_inputs(scaler.apply([x]), products=products):
-                    given = known.in_real_units(path).predict(scaler.apply([tested])[0])
-                    rivals[name] = Control(str(path), [self._on_scored(given)])
+                    path = known.in_real_units(path)
+                    rivals[name] = self._past_inputs_rival(path, scaler, tested)
         return rivals
 
     def details(self, predictions: Sequence[Floats], rival: Floats, model: Any) -> dict[str, Any]:
@@ -132,14 +135,14 @@ class Regression(Task):
     def for_search(self, tuning: Series | None) -> tuple[Series, Task, str]:
         if tuning is None:
             return self.train, self, f"the {len(self.train)} training steps"
-        if Stretches.of(*_arrays(tuning)).among(Stretches.of(*_arrays(self.test)).keys).any():
+        if Stretches.of(*as_arrays(tuning)).among(Stretches.of(*as_arrays(self.test)).keys).any():
             raise InputError("the series to search on shares a stretch with the test part")
         return tuning, self, f"{len(tuning)} steps set apart for it"
 
     def search_data(
         self, tuning: Series, model: ReservoirRegressor, *, holds_out: bool
     ) -> SearchData:
-        x, y = _arrays(tuning)
+        x, y = as_arrays(tuning)
         end = len(x) - round(_HELD_OUT * len(x))
         pieces = (
             [slice(end), slice(end - model.washout_of(end), None)] if holds_out else [slice(None)]
@@ -147,7 +150,7 @@ class Regression(Task):
         return SearchData([x[piece] for piece in pieces], [y[piece] for piece in pieces], 1)
 
     def fingerprint(self, *parts: Series) -> str:
-        return fingerprint([array for part in parts for array in _arrays(part)])
+        return fingerprint([array for part in parts for array in as_arrays(part)])
 
     def place(self, model: ReservoirRegressor, data: Series, error: SequenceError) -> str:
         return place_in_series(model, data, error)
@@ -159,6 +162,9 @@ class Regression(Task):
         usual = {"washout": washout, "direct": False}
         unset = {name: value for name, value in usual.items() if getattr(model, name) is None}
         return clone(model).set_params(reservoir=model.reservoir_for(task), **unset)  # type: ignore[no-any-return]
+
+    def _past_inputs_rival(self, path: PastInputs, scaler: Scaler, tested: Floats) -> Control:
+        return Control(str(path), [self._on_scored(path.predict(scaler.apply([tested])[0]))])
 
     def _on_scored(self, given: Floats) -> Floats:
         return np.reshape(given[-len(self.test) :], (len(self.test), -1))[self._scored]
@@ -177,7 +183,8 @@ def scored_steps(series: Series, washout: int, trained_on: Keys) -> Flags:
     if is_copy.any():
         message = f"{is_copy.sum():,} steps were also trained on, and are left out of the score."
         warnings.warn(message, DataWarning, stacklevel=1)
-    return ~is_copy & (np.arange(steps) >= washout)
+    first = max(washout, _UNSCORED.get(series.task or "", 0) * steps)
+    return ~is_copy & (np.arange(steps) >= first)
 
 
 def unsettled_steps(model: ReservoirRegressor, series: Series, needed: int, name: str) -> int:
@@ -210,7 +217,7 @@ def _table(values: Any, name: str) -> Floats:
     return np.asarray(read_series(values, None, "a Series", name=name, several=False)[0][0])
 
 
-def _arrays(series: Series) -> tuple[Floats, Floats]:
+def as_arrays(series: Series) -> tuple[Floats, Floats]:
     x, y = _table(series.x, "X"), _table(series.y, "y").astype(np.float64)
     if len(x) != len(y):
         raise InputError(f"y has {len(y):,} steps, but X has {len(x):,}")

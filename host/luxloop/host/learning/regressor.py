@@ -14,12 +14,13 @@ from luxloop.driver.calibration import Calibration
 from luxloop.host import defaults
 from luxloop.host.learning import clock
 from luxloop.host.learning.designs import takes
-from luxloop.host.learning.estimator import ReservoirEstimator
+from luxloop.host.learning.free_running import is_next_step
 from luxloop.host.learning.layouts import Columns, check_no_sentinel, is_several, read_series
 from luxloop.host.learning.model_file import REGRESSOR, Stored
 from luxloop.host.learning.past_inputs import PastInputs
 from luxloop.host.learning.readouts import Readout
 from luxloop.host.learning.readouts.framewise import StepReadout
+from luxloop.host.learning.realtime import LONGEST_WASHOUT, RealTimeEstimator
 from luxloop.host.learning.reservoirs import DelayReservoir, DrivenReservoir, Reservoir
 from luxloop.host.learning.ridge import RidgeFit
 from luxloop.host.learning.series_targets import STRENGTHS, SeriesTargets
@@ -32,7 +33,6 @@ from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import whole_number
 from luxloop.spec.errors import DataWarning, InputError, LimitError, TooLongError
 
-_LONGEST_WASHOUT = 100
 # A series' states are held whole, and this many take 2 GB.
 _MOST_STATES = 250_000_000
 # A model is linear if the reservoir explains less than this share of the targets' variance. Its
@@ -42,12 +42,12 @@ _LINEAR_SHARE, _LINEAR_MARGIN = 0.02, 3.0
 _IDLE_SHARE = 0.05
 
 
-class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
+class ReservoirRegressor(RegressorMixin, RealTimeEstimator):
     """Maps a series to another, step by step, with ridge regression on the states of a reservoir.
 
     ``X`` is one series, as a ``(steps, channels)`` array or data frame or as ``(steps,)``, or a
     list of them. ``y`` is the same, with a column for each target. Every series starts the
-    reservoir from rest.
+    reservoir from rest; `stream`, `partial_fit` and `generate` carry one on.
 
     Parameters
     ----------
@@ -126,7 +126,8 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
         draw, scaler, inputs = self._start_training(series)
         clock.warn_of(self.setup)
         readout, targets, direct = self._after_direct_path(known, inputs, recipe.get("task"))
-        fit = self._train(readout, draw, inputs, targets).fit
+        following = scaler.apply(wanted) if is_next_step(series, wanted) else None
+        fit = self._train_readouts(readout, draw, inputs, targets, following)
         self.readout_ = readout.with_fit(fit.rescaled(known.spread, 0.0 if direct else known.mean))
         self.direct_ = direct and known.in_real_units(direct)
         self.target_columns_, self.target_spread_ = target_columns, known.spread
@@ -134,6 +135,7 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
         self.recipe_, self.trained_on_ = recipe, np.unique(known.stretches.keys)
         self._record(draw, scaler, columns, inputs, [*series, *wanted])
         self.washout_ = int(min(*washouts, self._memory()))
+        self.last_inputs_ = self._recent(inputs[-1])
         return self
 
     def encode(
@@ -150,7 +152,7 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
     def washout_of(self, steps: int, name: str = "the series") -> int:
         """How many of a series' ``steps`` are left out."""
         if self.washout is None:
-            return min(steps // 10, _LONGEST_WASHOUT)
+            return min(steps // 10, LONGEST_WASHOUT)
         if (washout := whole_number("washout", self.washout, least=0)) >= steps:
             raise InputError(
                 f"{name} has {steps:,} steps, and a washout of {washout:,} leaves nothing"
@@ -166,8 +168,15 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
         """The targets at every step, shaped as ``y`` was. Those of the washout are poor.
 
         Input too far outside the training range is refused; or, if not ``strict``, clipped.
+        So is a series that ends within the washout: `stream` takes one in pieces.
         """
-        outputs = self._outputs(self._inputs(X, strict=strict))
+        inputs = self._inputs(X, strict=strict)
+        if (steps := min(map(len, inputs))) <= self.settling_:
+            raise InputError(
+                f"a series of {steps:,} steps ends within the {self.settling_:,} in which the "
+                "reservoir warms up: give earlier steps too, or push pieces to model.stream()"
+            )
+        outputs = self._outputs(inputs)
         outputs = [each[:, 0] if self.flat_ else each for each in outputs]
         return outputs if is_several(X) else outputs[0]
 
@@ -316,7 +325,8 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
                 "loss": path.fit.loss,
             }
             arrays |= {"direct_weights": path.fit.weights, "direct_bias": path.fit.bias}
-        return header, arrays
+        more_header, more_arrays = self._real_time_entries()
+        return header | more_header, arrays | more_arrays
 
     def _restore(self, stored: Stored) -> None:
         header, arrays = stored.header, stored.arrays
@@ -331,6 +341,7 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator):
             )
             self.direct_ = PastInputs(path["window"], fit)
         self.direct = bool(path)
+        self._restore_real_time(header, arrays)
         self.readout_ = StepReadout(path["window"] if path else 0).with_fit(stored.fit)
 
 

@@ -68,6 +68,12 @@ class FoldedRidge:
         """The fit that cross-validation tests ``fold`` with."""
         return RidgeFit(*self._solver.coefficients(strength, without=fold), strength, math.nan)
 
+    def gram(self) -> Floats:
+        """The Gram matrix of ``[features, 1]``, over all rows."""
+        total = np.sum(list(self._all_grams().values()), axis=0)
+        kept = np.r_[: len(total) - self._outputs - 1, -1]
+        return np.asarray(total[np.ix_(kept, kept)])
+
     def first_features(self, count: int) -> "FoldedRidge":
         """The regression of the same rows with only their first ``count`` features."""
         narrow, kept = FoldedRidge(outputs=self._outputs), np.r_[:count, -self._outputs - 1 : 0]

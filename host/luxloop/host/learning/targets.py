@@ -40,9 +40,9 @@ class Targets:
     def __getitem__(self, sequences: slice) -> "Targets":
         return Targets(self.rows[sequences], self.folds[sequences], self.strengths)
 
-    def gather(self, features: Iterable[Rows]) -> FoldedRidge:
+    def gather(self, features: Iterable[Rows], into: FoldedRidge | None = None) -> FoldedRidge:
         """The regression of each sequence's features, as they stream past."""
-        regression = FoldedRidge(outputs=self.rows[0].shape[-1])
+        regression = into or FoldedRidge(outputs=self.rows[0].shape[-1])
         for given, wanted, folds in zip(features, self.rows, self.folds, strict=True):
             if not np.ndim(folds):
                 regression.add(int(folds), given[:], wanted)

@@ -1,0 +1,111 @@
+"""A series whose readout goes on learning through the test part."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from luxloop.driver.streams import FrameReadout, Learning
+from luxloop.host.data.series import Series
+from luxloop.host.data.tasks import SYMBOLS
+from luxloop.host.evaluation import metrics
+from luxloop.host.evaluation.regression import Regression, as_arrays, with_lead
+from luxloop.host.evaluation.task import Control
+from luxloop.host.learning.adaptive import least_mean_squares
+from luxloop.host.learning.past_inputs import PastInputs, Window
+from luxloop.host.learning.regressor import ReservoirRegressor
+from luxloop.host.learning.scaling import Scaler
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import InputError
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from matplotlib.figure import Figure
+
+_STRETCHES = 50
+_BLOCK_STEPS = 10_000
+
+
+class OnlineRegression(Regression):
+    """Each test step is predicted, and only then learned from: its target, or the decision.
+
+    The rivals learn in the same way.
+    """
+
+    def __init__(
+        self, train: Series, test: Series, model: ReservoirRegressor, rate: float, decides: bool
+    ) -> None:
+        super().__init__(train, test, model)
+        if decides and self.metric is not metrics.SYMBOL_ERROR_RATE:
+            raise InputError("--decisions is for a series of symbols, such as drifting-channel")
+        if (self.train.recipe.get("horizon") or 0) > 1:
+            raise InputError(
+                "--online learns each target at once, so it takes a horizon of at most 1: "
+                "a later target would not be known yet"
+            )
+        self._rate, self._symbols = rate, SYMBOLS if decides else None
+        self.protocol += f", and then on {'decisions' if decides else 'each target'}"
+
+    def held_out(self, model: ReservoirRegressor) -> tuple[Floats, ReservoirRegressor]:
+        self.fit(model)
+        return self._on_scored(self._streamed(model, self._rate)), model
+
+    def controls(self, model: ReservoirRegressor) -> dict[str, float]:
+        """The errors of a trained model with frozen weights, and learning in floating point."""
+        runs = {
+            "frozen": self._streamed(model, 0.0),
+            "floating_point": self._streamed(model, self._rate, on_host=True),
+        }
+        return {n: self.metric.of(self.targets, self._on_scored(run)) for n, run in runs.items()}
+
+    def figures(
+        self, title: str, predictions: Sequence[Floats], rival: Floats, model: Any
+    ) -> dict[str, Figure]:
+        from luxloop.host.figures import PLAIN, new_figure
+
+        figures = super().figures(title, predictions, rival, model)
+        if model is None:
+            return figures
+        figure, wanted = new_figure(8, 4.5), as_arrays(self.test)[1]
+        axes, count = figure.subplots(), max(min(_STRETCHES, len(wanted) // 20), 1)
+        stretches = np.array_split(np.arange(len(wanted)), count)
+        for label, rate, colour in (("Frozen weights", 0.0, "C3"), ("Online", self._rate, "C0")):
+            given = self._streamed(model, rate).reshape(wanted.shape)
+            with np.errstate(divide="ignore", invalid="ignore"):  # a stretch may be constant
+                errors = [self.metric.of(wanted[steps], given[steps]) for steps in stretches]
+            middles = [len(self.train) + steps.mean() for steps in stretches]
+            axes.plot(middles, errors, ".-", label=label, color=colour)
+        axes.set(xlabel="Step", ylabel=self.metric.heading)
+        axes.set_yscale("symlog", linthresh=1e-3)
+        axes.set_ylim(bottom=0)
+        axes.set_title(title, **PLAIN)
+        axes.legend()
+        return {"online": figure, **figures}
+
+    def _streamed(self, model: ReservoirRegressor, rate: float, *, on_host: bool = False) -> Floats:
+        """Every stream of one model meets the same noise, and so has the same states."""
+        stream, test = model.stream(symbols=self._symbols, on_host=on_host), self.test
+        if lead := len(inputs := with_lead(model, test)) - len(test):
+            stream.push(inputs[:lead], strict=False)
+        stream.rate = rate
+        return stream.push(test.x, test.y if self._symbols is None else None, strict=False)
+
+    def _past_inputs_rival(self, path: PastInputs, scaler: Scaler, tested: Floats) -> Control:
+        (x, _), (_, wanted) = as_arrays(self.train), as_arrays(self.test)
+        before, after = (Window(z, path.window, path.products) for z in scaler.apply([x, tested]))
+        trained, fit, lead = before[-_BLOCK_STEPS:], path.fit, len(tested) - len(wanted)
+        # Each term is scaled to unit variance, as a linear equaliser's taps are.
+        centre, spread = trained.mean(axis=0), trained.std(axis=0) + 1e-12
+        weights, terms = fit.weights * spread[:, None], len(centre)
+        readout, given = FrameReadout(weights, fit.outputs(centre), np.zeros(terms)), []
+        known = wanted if self._symbols is None else np.full(wanted.shape, np.nan)
+        for first in range(0, len(wanted), _BLOCK_STEPS):
+            rows = (after[lead + first : lead + first + _BLOCK_STEPS] - centre) / spread
+            rates = np.full(len(rows), self._rate / (terms + 1))
+            learning = Learning(known[first : first + len(rows)], rates, 1.0, self._symbols)
+            streamed = least_mean_squares(rows, readout, learning)
+            readout = streamed.readout
+            given.append(streamed.outputs)
+        return Control(f"{path}, online", [self._on_scored(np.concatenate(given))])

@@ -1,0 +1,83 @@
+"""Generation: a readout whose outputs are the reservoir's next inputs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from luxloop.driver.board import Board
+from luxloop.driver.streams import FrameReadout, StreamJob
+from luxloop.host.learning.draw import Draw
+from luxloop.host.learning.ridge import FoldedRidge, RidgeFit
+from luxloop.host.learning.targets import Targets
+from luxloop.physics.experiment import DelayExperiment
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import InputError
+from luxloop.spec.formats import ceil_div
+from luxloop.spec.streams import OUTPUTS, feedback_samples
+
+# A ridge strength is the variance of a noise on the states. The readout must put up with its own
+# errors coming back, so it is trained for at least this much, even on a quiet bench.
+LEAST_STRENGTH = 1e-6
+_FURTHEST = 32.0  # standard deviations, at which the FPGA's inputs saturate
+
+
+def is_next_step(series: Sequence[Floats], targets: Sequence[Floats]) -> bool:
+    """Whether each step's targets are the next step's inputs."""
+    return all(
+        x.shape == y.shape and np.allclose(x[1:], y[:-1], rtol=0, atol=1e-6 * np.ptp(x, axis=0))
+        for x, y in zip(series, targets, strict=True)
+    )
+
+
+class GeneratorTraining:
+    """Fits the next scaled input to states as they stream past, for another readout too."""
+
+    def __init__(self, board: Board | None, draw: Draw, targets: Targets) -> None:
+        channels = targets.rows[0].shape[1]
+        self._targets, self._regression = targets, FoldedRidge(outputs=channels)
+        self._nodes = _nodes_in_time(board, draw, channels)
+
+    def watch(self, states: Iterable[Floats]) -> Iterator[Floats]:
+        for index, each in enumerate(states):
+            self._targets[index : index + 1].gather([each[:, : self._nodes]], self._regression)
+            yield each
+
+    def solve(self) -> RidgeFit:
+        return self._regression.solve(np.unique(self._targets.strengths.clip(LEAST_STRENGTH)))
+
+
+def _nodes_in_time(board: Board | None, draw: Draw, channels: int) -> int | None:
+    """The first nodes, whose states are back before the next frame must start; None for all.
+
+    Only an FPGA that can close the loop is in such a hurry.
+    """
+    experiment, build, bench = draw.experiment, board and board.gateware, board and board.bench
+    if not (isinstance(experiment, DelayExperiment) and build and bench and build.streams):
+        return None
+    late = ceil_div(feedback_samples(build, bench.latency), experiment.samples_per_node)
+    fits = experiment.layers == draw.taps.count == 1 and channels <= OUTPUTS
+    return experiment.nodes - late if fits and 2 * late <= experiment.nodes else None
+
+
+def fed_back_job(draw: Draw, fit: RidgeFit, history: Floats, steps: int) -> StreamJob:
+    """Its last ``steps`` outputs follow ``history``."""
+    inputs = draw.taps.apply(np.pad(history, ((0, steps - 1), (0, 0))))
+    readout = FrameReadout(fit.weights, fit.bias, np.zeros(len(fit.weights)))
+    return StreamJob(inputs, readout, free=steps - 1)
+
+
+def generate_from_host(
+    board: Board | None, draw: Draw, fit: RidgeFit, history: Floats, steps: int, seed: int
+) -> Floats:
+    """Each step is a job, which replays as many rows as ``history`` has."""
+    if board is not None and board.plays_in_shots:
+        raise InputError(
+            f"the {board.name} board plays whole waveforms, and cannot feed an output back: "
+            "generate on the twin, or on an FPGA"
+        )
+    rows = np.pad(history.astype(np.float64), ((0, steps), (0, 0)))
+    for step in range(steps):
+        past = rows[step : step + len(history)].clip(-_FURTHEST, _FURTHEST)
+        (states,) = draw.play(board, [past], seed + step) if board else [draw.taps.apply(past)]
+        rows[step + len(history)] = fit.outputs(states[-1, : len(fit.weights)])
+    return rows[len(history) :]
