@@ -74,7 +74,9 @@ def random_stream(random, experiment, frames, mode, *, used=None, outputs=3):
         targets[random.random(frames) < 0.4] = np.nan
         symbols = np.arange(-3.0, 4.0, 2.0) if mode == "decisions" else None
         learning = Learning(targets, random.uniform(0, 0.4 / used, frames), 0.3, symbols)
-    return StreamJob(inputs, readout, learning, (frames - 3) * (mode == "feedback"))
+    if mode == "feedback":
+        return StreamJob(inputs, readout, None, frames - 3, random.normal(0, 0.1, (outputs,) * 2))
+    return StreamJob(inputs, readout, learning)
 
 
 def stream_words(streamed):

@@ -106,7 +106,9 @@ def test_feedback_is_the_last_output_as_the_next_input():
     free, inputs = board.stream(experiment, job, seed=2).outputs, job.inputs.copy()
     inputs[-job.free :, :3] = free[-job.free - 1 : -1]
     (states,) = board.run(experiment, [inputs], seed=2)
-    np.testing.assert_allclose(free, job.readout.outputs(states), atol=1e-3)
+    np.testing.assert_allclose(
+        free, job.readout.outputs(states) + inputs[:, :3] @ job.through, atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -1,8 +1,9 @@
 """Streams: one unbroken pass over many RUN requests, with a readout at every frame.
 
 A frame starts with a mode, a rate and four values, which the mask sees as it does any input.
-The features are the first ``stream_nodes`` states and then a zero, each less its centre. For each
-of the four outputs, frame by frame::
+The features are the first ``stream_nodes`` states, the values as the mask saw them, and a zero,
+each less its centre. Without ``output_feedback`` the values are targets, and count as zeros.
+For each of the four outputs, frame by frame::
 
     output = saturate24((sum of (weight >> 7) * feature + 2**16) >> 17)
     target = value;  or, with DECIDE,  min(max((output + 2**10) >> 11 << 11, 0), value)
@@ -17,6 +18,7 @@ from luxloop.spec.build import Build
 OUTPUTS = 4
 MODE, RATE, FIRST_VALUE = 0, 1, 2  # places in a frame
 FIRST_INPUT = FIRST_VALUE + OUTPUTS
+EXTRA_FEATURES = OUTPUTS + 1
 DECIDE, FEED_BACK = 1, 2  # bits of the mode
 
 WEIGHT_BITS = 32
@@ -38,4 +40,4 @@ def feedback_samples(build: Build, latency: int) -> int:
 
 def longest_run(build: Build, *, width: int, nodes: int) -> int:
     """The most frames in one RUN. Its reply needs room for the weights of ``nodes`` nodes too."""
-    return min(build.operand_rows // build.rows(width), build.state_words - nodes - 1)
+    return min(build.operand_rows // build.rows(width), build.state_words - nodes - EXTRA_FEATURES)

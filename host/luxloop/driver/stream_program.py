@@ -51,7 +51,8 @@ class StreamProgram(Program):
     def frame_readout(self, weights: Words) -> FrameReadout:
         exact, scale = weights[:, : len(self.unit)] / _WEIGHT_UNIT, self.state_codes_per_unit
         bias = self.offset - exact[-1] * self.centres[-1] / self.unit
-        return FrameReadout(exact[:-1] * scale / self.unit, bias, self.centres[:-1] / scale)
+        states = slice(-streams.EXTRA_FEATURES)
+        return FrameReadout(exact[states] * scale / self.unit, bias, self.centres[states] / scale)
 
 
 def compile_stream(
@@ -60,7 +61,7 @@ def compile_stream(
     """Raises `CannotStreamError` for a job that the gateware cannot play."""
     readout, learning = job.readout, job.learning
     used, outputs = readout.weights.shape
-    fed = outputs if job.free else 0
+    fed = 0 if job.through is None else outputs
 
     def spread(columns: Floats) -> Floats:
         """Inputs in their places in a frame. Those that are fed back are its values."""
@@ -80,9 +81,12 @@ def compile_stream(
     constant = (
         _HIGH if learning is None else np.clip(round(learning.constant * scale), -_HIGH, _HIGH)
     )
-    centres = np.append(np.rint(readout.centre * scale).clip(-_HIGH, _HIGH), -constant)
+    centres = np.rint(readout.centre * scale).clip(-_HIGH, _HIGH)
+    through = np.zeros((OUTPUTS, outputs))
+    if job.through is not None:
+        through[:fed] = job.through / INPUT_CODES_PER_UNIT
     # The bias makes up for the rounding of the centres.
-    bias = readout.bias + (centres[:-1] / scale - readout.centre) @ readout.weights
+    bias = readout.bias + (centres / scale - readout.centre) @ readout.weights
     unit, offset = np.full(outputs, INPUT_CODES_PER_UNIT), np.zeros(outputs)
     if learning is not None:
         unit, offset = _add_learning(frames, learning, scale)
@@ -91,7 +95,8 @@ def compile_stream(
         # As large as can be, while no states could make an output saturate.
         reach = np.abs(readout.weights / scale).sum(axis=0) * (1 << VALUE_BITS)
         unit = 0.99 * signed_range(streams.OUTPUT_BITS)[1] / np.where(reach > 0, reach, 1)
-    exact = np.vstack([readout.weights / scale, (bias - offset) / constant]) * unit * _WEIGHT_UNIT
+    exact = np.vstack([readout.weights / scale, through, (bias - offset) / constant])
+    exact *= unit * _WEIGHT_UNIT
     # The multiplier drops a weight's last bits, so half of them are added to round it.
     exact = np.rint(exact) + (1 << (streams.WEIGHT_SHIFT - 1)) * (learning is None)
     if (excess := np.abs(exact).max() / signed_range(streams.WEIGHT_BITS)[1]) > 1:
@@ -101,7 +106,7 @@ def compile_stream(
         frames=frames,  # type: ignore[arg-type]
         clipped_inputs=clipped,
         weights=np.pad(exact, ((0, 0), (0, OUTPUTS - outputs))).astype(np.int32),
-        centres=centres.astype(np.int16),
+        centres=np.r_[centres, np.zeros(OUTPUTS), -constant].astype(np.int16),
         unit=unit,
         offset=offset,
         washout=int(min(experiment.washout(bench, 1), len(frames))),

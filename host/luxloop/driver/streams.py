@@ -43,12 +43,16 @@ class Learning:
 
 @dataclass(frozen=True, eq=False)
 class StreamJob:
-    """In the last ``free`` frames, the outputs of the frame before replace the first inputs."""
+    """In the last ``free`` frames, the outputs of the frame before replace the first inputs.
+
+    That needs ``through``: those inputs times this matrix are added to every frame's outputs.
+    """
 
     inputs: Floats
     readout: FrameReadout
     learning: Learning | None = None
     free: int = 0
+    through: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)

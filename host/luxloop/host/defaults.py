@@ -35,7 +35,7 @@ TASKS: dict[str, dict[str, float]] = {
     "mackey-glass": {"alpha": 0.8, "beta": 0.5, "bias": 0.2},
     "channel-equalisation": {"alpha": 0.5, "beta": 0.5, "bias": 0.3, "node_bias": 1.0, "taps": 3},
     "drifting-channel": {"alpha": 0.5, "beta": 0.5, "bias": 0.3, "node_bias": 1.0, "taps": 3},
-    "lorenz": {"alpha": 0.25, "beta": 0.6, "bias": 0.0, "node_bias": 1.5},
+    "lorenz": {"alpha": 0.3, "beta": 0.8, "bias": 0.0, "node_bias": 1.5},
     "memory-capacity": {"alpha": 0.95, "beta": 0.1, "bias": 0.0},
 }
 # NARMA10 needs all of a small reservoir for memory; a large one has nodes to spare.

@@ -147,9 +147,11 @@ class Core(wiring.Component):
             sequel.payload.frames.eq(self.i.payload.frames),
             sequel.payload.buffer.eq(self.i.payload.buffer),
         ]
+        # A cycle late, which keeps the scheduler's counters off the path into the wide queue.
+        joined = delayed(m, sequel.valid & sequel.ready, 1, "joined")
         with m.If(settings.stream):
             wiring.connect(m, readout.states, wiring.flipped(self.states))
-            m.d.comb += [sequel.valid.eq(self.i.valid), self.i.ready.eq(sequel.ready)]
+            m.d.comb += [sequel.valid.eq(self.i.valid), self.i.ready.eq(joined)]
             m.d.comb += [readout.i.valid.eq(sampler.o.valid), readout.finish.eq(sampler.done)]
         # No more runs are under way than the reports' queue holds, so this one need not wait.
         m.d.sync += self.o.payload.goes_on.eq(readout.run_done)

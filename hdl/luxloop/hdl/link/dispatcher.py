@@ -234,7 +234,7 @@ class Dispatcher(wiring.Component):
         streaming = is_stream(build, settings)
         frame_states = Mux(streaming, VALUES_PER_WORD, passes * settings.nodes)
         frame_states = registered(m, frame_states, "frame_states")
-        weights = Mux(streaming, (settings.stream_nodes + 1) << LANE_BITS, 0)
+        weights = Mux(streaming, (settings.stream_nodes + streams.EXTRA_FEATURES) << LANE_BITS, 0)
         frame_rows = registered(m, Mux(passes > 1, rows_of(build, settings.nodes), 0), "frame_rows")
         states = Signal(len(frame_states) + len(loader.vectors))
         feed_rows = Signal(len(frame_rows) + len(loader.vectors))

@@ -14,7 +14,7 @@ from luxloop.hdl.streams.lms import FEATURE, WEIGHT, LmsOutput
 from luxloop.hdl.streams.tap import CONTROLS
 from luxloop.spec.build import Build
 from luxloop.spec.formats import VALUE_BITS, VALUES_PER_WORD
-from luxloop.spec.streams import OUTPUTS
+from luxloop.spec.streams import EXTRA_FEATURES, OUTPUTS
 
 # Holds the states that come during an update, and the controls of all frames that are in the loop.
 _QUEUE = 32
@@ -63,7 +63,7 @@ class StreamReadout(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        features, used = self._build.max_nodes + 1, self.settings.stream_nodes
+        features, used = self._build.max_nodes + EXTRA_FEATURES, self.settings.stream_nodes
         states, frames = self._queues(m)
         index, controls = Signal(range(features)), Signal(CONTROLS)
         taking, last, dumping, learned, finishing = (
@@ -77,18 +77,27 @@ class StreamReadout(wiring.Component):
         ends = delayed(m, last, to_update, "last_line")
         stepped = delayed(m, ends, LmsOutput.step_latency - _READ_LATENCY - 1, "stepped_line")
         last_node = registered(m, used - 1, "last_node")
+        last_feature = registered(m, used + OUTPUTS, "last_feature")
+        operand, place = Signal(VALUE), Signal(range(OUTPUTS))
         with m.FSM():
             with m.State("STATES"):
-                m.d.comb += [states.r_en.eq(1), taking.eq(states.r_rdy)]
+                m.d.comb += [states.r_en.eq(1), taking.eq(states.r_rdy), operand.eq(states.r_data)]
                 with m.If(states.r_rdy):
                     m.d.sync += index.eq(index + 1)
                     with m.If(index == last_node):
-                        m.next = "BIAS"
+                        m.d.sync += controls.eq(frames.r_data)
+                        m.next = "VALUES"
                 with m.Elif(finishing):
                     m.next = "DUMP"
+            with m.State("VALUES"):
+                value = controls["values"][place]
+                m.d.comb += [taking.eq(1), operand.eq(Mux(self.settings.output_feedback, value, 0))]
+                m.d.sync += [index.eq(index + 1), place.eq(place + 1)]
+                with m.If(place == OUTPUTS - 1):
+                    m.next = "BIAS"
             with m.State("BIAS"):
                 m.d.comb += [last.eq(1), frames.r_en.eq(1)]
-                m.d.sync += [index.eq(0), controls.eq(frames.r_data)]
+                m.d.sync += index.eq(0)
                 m.next = "UPDATE"
             with m.State("UPDATE"), m.If(stepped):
                 m.d.sync += learned.eq(1)
@@ -96,13 +105,13 @@ class StreamReadout(wiring.Component):
             with m.State("DUMP"):
                 m.d.comb += dumping.eq(1)
                 m.d.sync += index.eq(index + 1)
-                with m.If(index == used):
+                with m.If(index == last_feature):
                     m.next = "OVER"
             with m.State("OVER"):
                 pass
 
         first_weights, centre = self._uploaded(m, index, features)
-        state = _later(m, Mux(last, 0, states.r_data).as_signed(), _READ_LATENCY, "state")
+        state = _later(m, operand, _READ_LATENCY, "state")
         feature = _later(m, state - centre, LmsOutput.update_latency, "feature")
         kept = Signal(data.StructLayout({"weights": _WORD, "feature": FEATURE}))
         m.submodules.learned = memory = Memory(shape=kept.shape().size, depth=features, init=[])

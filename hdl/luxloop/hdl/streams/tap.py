@@ -65,6 +65,6 @@ class FrameTap(wiring.Component):
             with m.If(begins[lane - 1]):
                 m.d.sync += held.eq(self.latest[n])
             with m.If(begins[lane]):
-                m.d.sync += controls["values"][n].eq(self.lanes[lane])
+                m.d.sync += controls["values"][n].eq(self.operands[lane])
             m.d.comb += self.operands[lane].eq(Mux(feeds[lane], held, self.lanes[lane]))
         return m

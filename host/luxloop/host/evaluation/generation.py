@@ -1,22 +1,25 @@
 """How long a model that runs free stays near the truth, beside rivals with no reservoir."""
 
 from dataclasses import dataclass
+from itertools import product
+from statistics import fmean
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from luxloop.host.figures import PLAIN, new_figure
-from luxloop.host.learning.copies import Stretches
+from luxloop.host.learning.copies import Flags, Stretches
 from luxloop.host.learning.past_inputs import PastInputs, Window
 from luxloop.host.learning.regressor import ReservoirRegressor
 from luxloop.host.learning.scaling import Scaler
 from luxloop.host.learning.series_targets import SeriesTargets
 from luxloop.host.workers import one_thread
-from luxloop.spec.arrays import Floats
+from luxloop.spec.arrays import Floats, Indices
 
 # A forecast is valid until its rms error, in standard deviations of each channel, passes this.
 THRESHOLD = 0.4
 _LONGEST, _SHORTEST = 1000, 20  # steps of a forecast that is scored
+_WINDOWS, _STRENGTHS, _MOST_TERMS, _TRIALS = (1, 2, 3, 5, 10, 20), (1e-9, 1e-6, 1e-3), 250, 10
 _RUN_AWAY = 1e3
 _SHOWN = 20_000
 
@@ -41,39 +44,66 @@ def valid_times(model: ReservoirRegressor, x: Floats, first: int, starts: int) -
     """
     x = np.asarray(x, np.float64)
     trained = np.flatnonzero(Stretches.of(x[:-1], x[1:]).among(model.trained_on_))
-    first = max(first, model.settling_ + 1, _SHORTEST, *(trained[-1:] + 2))
+    first = int(max(first, model.settling_ + 1, 4 * _SHORTEST, *(trained[-1:] + 2)))
     if (horizon := min(_LONGEST, (len(x) - first) // 2)) < _SHORTEST:
         return None
     places = np.unique(np.linspace(first, len(x) - horizon, starts).astype(int))
     scaler = Scaler.fit([x[:first]])
     z = (x - scaler.mean) / scaler.spread
+    truth = z[places[:, None] + np.arange(horizon)]
 
     def valid(forecasts: Floats) -> list[int]:
-        errors = forecasts - z[places[:, None] + np.arange(horizon)]
-        is_valid = np.sqrt(np.mean(errors**2, axis=2)) <= THRESHOLD
-        return np.cumprod(is_valid, axis=1).sum(axis=1).tolist()  # type: ignore[no-any-return]
+        return np.cumprod(_is_valid(forecasts, truth), axis=1).sum(axis=1).tolist()  # type: ignore[no-any-return]
 
     histories = (x[max(place - model.memory_ - 1, 0) : place] for place in places)
     ours = (np.array([model.generate(h, horizon) for h in histories]) - scaler.mean) / scaler.spread
     rivals = {"persistence": valid(z[places - 1, None])}
-    known = SeriesTargets.of([z[: first - 1]], [z[1:first]], [model.washout_of(first - 1)])
-    for products in (False, True):
-        with one_thread():
-            if path := known.fit_past_inputs([z[: first - 1]], products=products):
-                path = known.in_real_units(path)
-                pasts = z[np.maximum(places[:, None] + np.arange(-path.window, 0), 0)]
-                rivals[str(path)] = valid(_run_free(path, pasts, horizon))
+    with one_thread():
+        for products in (False, True):
+            if path := _best_rival(z[:first], products=products):
+                rivals[str(path)] = _valid_steps(path, z, places, horizon)
     return ValidTimes(valid(ours), rivals, horizon)
 
 
-def _run_free(path: PastInputs, pasts: Floats, steps: int) -> Floats:
-    """From ``(starts, window, channels)``, the ``(starts, steps, channels)`` that follow."""
-    window, rows = path.window, np.pad(pasts, ((0, 0), (0, steps), (0, 0)))
-    for step in range(steps):
-        joined = rows[:, step : step + window].reshape(-1, rows.shape[2])
-        terms = Window(joined, window, path.products)[window - 1 :: window]
-        rows[:, step + window] = path.fit.outputs(terms).clip(-_RUN_AWAY, _RUN_AWAY)
-    return rows[:, window:]
+def _best_rival(z: Floats, *, products: bool) -> PastInputs | None:
+    """The window and the ridge strength that run free for longest within the training data.
+
+    Those with the least error a step ahead are often unstable, and would be too weak a rival.
+    """
+    horizon, channels = min(_LONGEST, len(z) // 4), z.shape[1]
+    terms = {
+        w: w * channels * (w * channels + 3) // 2 if products else w * channels for w in _WINDOWS
+    }
+    windows = [w for w in _WINDOWS if terms[w] <= _MOST_TERMS and w <= horizon]
+    if not windows:
+        return None
+    known = SeriesTargets.of([z[:-1]], [z[1:]], [windows[-1]])
+    regression = known.targets.gather([Window(z[:-1], windows[-1], products)])
+    narrow = {w: regression.first_features(terms[w]) for w in windows}
+    paths = [
+        known.in_real_units(PastInputs(w, narrow[w].solve(np.array([strength])), products))
+        for w, strength in product(windows, _STRENGTHS)
+    ]
+    places = np.linspace(horizon, len(z) - horizon, _TRIALS).astype(int)
+    return max(paths, key=lambda path: fmean(_valid_steps(path, z, places, horizon)))
+
+
+def _valid_steps(path: PastInputs, z: Floats, places: Indices, horizon: int) -> list[int]:
+    """Of ``path``, run free from each of ``places``."""
+    window, steps = path.window, np.zeros(len(places), np.intp)
+    past = z[np.maximum(places[:, None] + np.arange(-window, 0), 0)]
+    for step in range(horizon):
+        terms = Window(past.reshape(-1, z.shape[1]), window, path.products)[window - 1 :: window]
+        given = path.fit.outputs(terms).clip(-_RUN_AWAY, _RUN_AWAY)
+        steps += (steps == step) & _is_valid(given, z[places + step])
+        if steps.max() <= step:
+            break
+        past = np.concatenate([past[:, 1:], given[:, None]], axis=1)
+    return steps.tolist()  # type: ignore[no-any-return]
+
+
+def _is_valid(forecasts: Floats, truth: Floats) -> Flags:
+    return np.sqrt(np.mean((forecasts - truth) ** 2, axis=-1)) <= THRESHOLD  # type: ignore[no-any-return]
 
 
 def attractor_figure(data: Floats, generated: Floats, names: tuple[str, ...], title: str) -> Figure:

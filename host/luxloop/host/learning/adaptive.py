@@ -49,17 +49,16 @@ def recursive_least_squares(
 ) -> RidgeFit:
     """The ridge regression of all rows so far, from the last one and the new rows alone.
 
-    ``gram`` is from `with_rows`, and so holds the new rows too. The fit may use only the first of
-    its features. This is the information form, which stays exact however many steps it takes.
+    ``gram`` is from `with_rows`, and so holds the new rows too. This is the information form, which
+    stays exact however many steps it takes.
     """
     used = len(fit.weights)
-    rows, kept = rows[:, :used], np.r_[:used, -1]
     weighted, penalised = _weighted(rows, forgetting), np.r_[np.ones(used), 0.0] * fit.strength
     before = np.vstack([fit.weights, fit.bias])
     # The penalty is on the mean squared error, and so grows with the rows' weight.
     pull = weighted.T @ (targets - fit.outputs(rows))
     pull -= weighted[:, -1].sum() * penalised[:, None] * before
-    information = gram[np.ix_(kept, kept)] + np.diag(gram[-1, -1] * penalised)
+    information = gram + np.diag(gram[-1, -1] * penalised)
     after = before + np.linalg.solve(information, pull)
     return replace(fit, weights=after[:-1], bias=after[-1])
 

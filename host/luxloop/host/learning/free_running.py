@@ -7,6 +7,7 @@ import numpy as np
 from luxloop.driver.board import Board
 from luxloop.driver.streams import FrameReadout, StreamJob
 from luxloop.host.learning.draw import Draw
+from luxloop.host.learning.past_inputs import Window
 from luxloop.host.learning.ridge import FoldedRidge, RidgeFit
 from luxloop.host.learning.targets import Targets
 from luxloop.physics.experiment import DelayExperiment
@@ -30,16 +31,17 @@ def is_next_step(series: Sequence[Floats], targets: Sequence[Floats]) -> bool:
 
 
 class GeneratorTraining:
-    """Fits the next scaled input to states as they stream past, for another readout too."""
+    """Fits the next scaled input to the present one and the states, as those stream past."""
 
     def __init__(self, board: Board | None, draw: Draw, targets: Targets) -> None:
         channels = targets.rows[0].shape[1]
         self._targets, self._regression = targets, FoldedRidge(outputs=channels)
         self._nodes = _nodes_in_time(board, draw, channels)
 
-    def watch(self, states: Iterable[Floats]) -> Iterator[Floats]:
+    def watch(self, states: Iterable[Floats], inputs: Sequence[Floats]) -> Iterator[Floats]:
         for index, each in enumerate(states):
-            self._targets[index : index + 1].gather([each[:, : self._nodes]], self._regression)
+            rows = Window(inputs[index], 1, states=each[:, : self._nodes])
+            self._targets[index : index + 1].gather([rows], self._regression)
             yield each
 
     def solve(self) -> RidgeFit:
@@ -62,8 +64,9 @@ def _nodes_in_time(board: Board | None, draw: Draw, channels: int) -> int | None
 def fed_back_job(draw: Draw, fit: RidgeFit, history: Floats, steps: int) -> StreamJob:
     """Its last ``steps`` outputs follow ``history``."""
     inputs = draw.taps.apply(np.pad(history, ((0, steps - 1), (0, 0))))
-    readout = FrameReadout(fit.weights, fit.bias, np.zeros(len(fit.weights)))
-    return StreamJob(inputs, readout, free=steps - 1)
+    weights, through = np.split(fit.weights, [-len(fit.bias)])
+    readout = FrameReadout(weights, fit.bias, np.zeros(len(weights)))
+    return StreamJob(inputs, readout, free=steps - 1, through=through)
 
 
 def generate_from_host(
@@ -76,8 +79,9 @@ def generate_from_host(
             "generate on the twin, or on an FPGA"
         )
     rows = np.pad(history.astype(np.float64), ((0, steps), (0, 0)))
+    nodes = len(fit.weights) - len(fit.bias)
     for step in range(steps):
         past = rows[step : step + len(history)].clip(-_FURTHEST, _FURTHEST)
         (states,) = draw.play(board, [past], seed + step) if board else [draw.taps.apply(past)]
-        rows[step + len(history)] = fit.outputs(states[-1, : len(fit.weights)])
+        rows[step + len(history)] = fit.outputs(np.r_[states[-1, :nodes], past[-1]])
     return rows[len(history) :]

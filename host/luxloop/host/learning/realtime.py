@@ -75,7 +75,8 @@ class RealTimeEstimator(ReservoirEstimator):
         """Learn from more steps of the last series, by recursive least squares.
 
         Each step multiplies the weight of those before it by ``forgetting``. An untrained model is
-        trained as by `fit`, which settles its scaling, its ridge strength and its direct path.
+        trained as by `fit`, which settles its scaling, its ridge strength, its direct path, and
+        the readout that `generate` uses.
         """
         if positive_number("forgetting", forgetting) > 1:
             raise InputError(f"forgetting must be at most 1, not {forgetting:g}")
@@ -95,14 +96,11 @@ class RealTimeEstimator(ReservoirEstimator):
             first = max(piece.replayed, self.settling_)
             features, settled = rows[first:], wanted[first - piece.replayed :]
             gram = adaptive.with_rows(self.gram_, features, forgetting)
-
-            def updated(fit: RidgeFit, targets: Floats) -> RidgeFit:
-                return adaptive.recursive_least_squares(fit, gram, features, targets, forgetting)
-
-            direct = self.direct_.predict(piece.inputs)[first:] if self.direct_ else 0.0
-            self.readout_ = self.readout_.with_fit(updated(self.readout_.fit, settled - direct))
-            if self.generator_ is not None:
-                self.generator_ = updated(self.generator_, self._as_inputs(settled))
+            settled = settled - (self.direct_.predict(piece.inputs)[first:] if self.direct_ else 0)
+            fit = adaptive.recursive_least_squares(
+                self.readout_.fit, gram, features, settled, forgetting
+            )
+        self.readout_ = self.readout_.with_fit(fit)
         seen = Stretches.of(self._read(X, self.columns_)[0][0], wanted).keys
         self.gram_, self.range_, self.trained_on_ = (
             gram,
@@ -239,9 +237,6 @@ class RealTimeEstimator(ReservoirEstimator):
             raise InputError("give the rows of one series, not a list of series")
         return self._inputs(X, strict=strict)[0]
 
-    def _as_inputs(self, rows: Floats) -> Floats:
-        return (rows - self.scaler_.mean) / self.scaler_.spread
-
     def _recent(self, inputs: Floats) -> Floats:
         return inputs[max(len(inputs) - self.memory_, 0) :].copy()
 
@@ -259,7 +254,7 @@ class RealTimeEstimator(ReservoirEstimator):
             if next_inputs is not None:
                 wanted = replace(targets, rows=next_inputs)
                 second = free_running.GeneratorTraining(board, draw, wanted)
-                states = second.watch(states)
+                states = second.watch(states, inputs)
             regression = targets.gather(readout.rows(draw.experiment, states, inputs))
             fit, self.generator_ = regression.solve(targets.strengths), second and second.solve()
             self.gram_ = regression.gram() if len(fit.weights) <= _MOST_RECURSIVE else None

@@ -35,7 +35,7 @@ class StreamCore:
     ) -> None:
         self._plant, self._settings, self._in_flight = plant, dict(settings), in_flight
         self._mask = products.tiled(masks)[0]
-        words = weight_memory[: 2 * (settings["stream_nodes"] + 1)]
+        words = weight_memory[: 2 * (settings["stream_nodes"] + streams.EXTRA_FEATURES)]
         self._weights = words[::2].copy().view("<i4").astype(np.int64)
         self._centres = words[1::2, 0].astype(np.int64)
         self._past = np.zeros(settings["feedback_delay"] + 1, np.int16)
@@ -72,9 +72,9 @@ class StreamCore:
         is_fed = frames[:, MODE] & streams.FEED_BACK * settings["output_feedback"] != 0
         for first, end in pairwise(np.union1d([0, len(frames)], np.flatnonzero(is_fed)).tolist()):
             block = frames[first:end].copy()
-            self._controls = np.concatenate([self._controls, block[:, :FIRST_INPUT]])
             if is_fed[first]:
                 block[0, FIRST_VALUE:FIRST_INPUT] = self._latest.clip(*signed_range(VALUE_BITS))
+            self._controls = np.concatenate([self._controls, block[:, :FIRST_INPUT]])
             narrow = products.sum_products(block, self._mask, settings["nodes"])
             gains = settings["gain0"], settings["shift0"], settings["offset"]
             codes, clipped = drive(narrow, *gains, DAC_BITS)
@@ -133,7 +133,8 @@ class StreamCore:
         states = np.concatenate([self._states, states[skipped:]])
         # A frame is read out as soon as the nodes that it uses are in.
         count = (len(states) + nodes - used) // nodes
-        outputs = _learn(states, nodes, self._controls[:count], self._weights, self._centres)
+        controls, sees_values = self._controls[:count], settings["output_feedback"]
+        outputs = _learn(states, nodes, controls, sees_values, self._weights, self._centres)
         self._unread_states += max(count * nodes - len(states), 0) - skipped
         self._states, self._controls = states[count * nodes :], self._controls[count:]
         if count:
@@ -164,14 +165,18 @@ def _learn(
     states: Codes,
     nodes: int,
     controls: Codes,
+    sees_values: int,
     weights: NDArray[np.int64],
     centres: NDArray[np.int64],
 ) -> NDArray[np.int32]:
     """The outputs of each frame that has ``controls``. It changes ``weights``."""
     outputs, features = np.empty((len(controls), OUTPUTS), np.int32), -centres
+    used = len(centres) - streams.EXTRA_FEATURES
     for frame in range(len(controls)):
-        for node in range(len(centres) - 1):
+        for node in range(used):
             features[node] = states[frame * nodes + node] - centres[node]
+        for n in range(OUTPUTS):
+            features[used + n] = sees_values * controls[frame, FIRST_VALUE + n] - centres[used + n]
         for n in range(OUTPUTS):
             total = 0
             for node in range(len(features)):
