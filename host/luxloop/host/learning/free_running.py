@@ -19,6 +19,7 @@ from luxloop.spec.streams import OUTPUTS, feedback_samples
 # A ridge strength is the variance of a noise on the states. The readout must put up with its own
 # errors coming back, so it is trained for at least this much, even on a quiet bench.
 LEAST_STRENGTH = 1e-6
+_HARMLESS_ERROR, _MOST_JITTER = 0.003, 0.01  # in standard deviations of the input
 _FURTHEST = 32.0  # standard deviations, at which the FPGA's inputs saturate
 
 
@@ -33,19 +34,35 @@ def is_next_step(series: Sequence[Floats], targets: Sequence[Floats]) -> bool:
 class GeneratorTraining:
     """Fits the next scaled input to the present one and the states, as those stream past."""
 
-    def __init__(self, board: Board | None, draw: Draw, targets: Targets) -> None:
-        channels = targets.rows[0].shape[1]
-        self._targets, self._regression = targets, FoldedRidge(outputs=channels)
-        self._nodes = _nodes_in_time(board, draw, channels)
+    def __init__(
+        self, board: Board | None, draw: Draw, inputs: Sequence[Floats], targets: Targets
+    ) -> None:
+        self._board, self._draw, self._inputs, self._targets = board, draw, inputs, targets
+        self._regression = FoldedRidge(outputs=inputs[0].shape[1])
+        self._nodes = _nodes_in_time(board, draw, inputs[0].shape[1])
 
-    def watch(self, states: Iterable[Floats], inputs: Sequence[Floats]) -> Iterator[Floats]:
+    def watch(self, states: Iterable[Floats]) -> Iterator[Floats]:
         for index, each in enumerate(states):
-            rows = Window(inputs[index], 1, states=each[:, : self._nodes])
-            self._targets[index : index + 1].gather([rows], self._regression)
+            self._targets[index : index + 1].gather([self._rows(each, index)], self._regression)
             yield each
 
-    def solve(self) -> RidgeFit:
-        return self._regression.solve(np.unique(self._targets.strengths.clip(LEAST_STRENGTH)))
+    def solve(self, seed: int) -> RidgeFit:
+        """A readout that only ever saw true inputs does not pull a stray one back.
+
+        So one with a sizeable error is trained again, on inputs that are off by about as much.
+        """
+        strengths = np.unique(self._targets.strengths.clip(LEAST_STRENGTH))
+        fit, board = self._regression.solve(strengths), self._board
+        if board is None or board.plays_in_shots or fit.loss < _HARMLESS_ERROR**2:
+            return fit
+        random, size = np.random.default_rng(seed), min(1.5 * fit.loss**0.5, _MOST_JITTER)
+        self._inputs = [each + random.normal(0, size, each.shape) for each in self._inputs]
+        states = enumerate(self._draw.play(board, self._inputs, seed))
+        rows = (self._rows(each, index) for index, each in states)
+        return self._targets.gather(rows).solve(strengths)
+
+    def _rows(self, states: Floats, index: int) -> Window:
+        return Window(self._inputs[index], 1, states=states[:, : self._nodes])
 
 
 def _nodes_in_time(board: Board | None, draw: Draw, channels: int) -> int | None:

@@ -253,10 +253,11 @@ class RealTimeEstimator(ReservoirEstimator):
             states, second = self._run(board, draw, inputs, "Training"), None
             if next_inputs is not None:
                 wanted = replace(targets, rows=next_inputs)
-                second = free_running.GeneratorTraining(board, draw, wanted)
-                states = second.watch(states, inputs)
+                second = free_running.GeneratorTraining(board, draw, inputs, wanted)
+                states = second.watch(states)
             regression = targets.gather(readout.rows(draw.experiment, states, inputs))
-            fit, self.generator_ = regression.solve(targets.strengths), second and second.solve()
+            fit = regression.solve(targets.strengths)
+            self.generator_ = second and second.solve(self._noise_seed(inputs) + len(inputs))
             self.gram_ = regression.gram() if len(fit.weights) <= _MOST_RECURSIVE else None
         return fit
 
