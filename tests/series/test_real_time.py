@@ -90,8 +90,8 @@ def test_predict_refuses_a_row_and_points_to_the_stream(narma):
     ReservoirRegressor().fit(train.x, train.y).save("model.npz")
     model = ReservoirRegressor.load("model.npz")
     with pytest.raises(InputError, match=r"model\.stream\(\)"):
-        model.predict(test.x[: model.settling_])
-    assert len(model.predict(test.x[: model.settling_ + 1])) > 20
+        model.predict(test.x[: model.washout_])
+    assert len(model.predict(test.x[: model.washout_ + 1])) > 20
 
 
 @pytest.mark.parametrize("on_host", [False, True])

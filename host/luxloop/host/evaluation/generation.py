@@ -44,7 +44,7 @@ def valid_times(model: ReservoirRegressor, x: Floats, first: int, starts: int) -
     """
     x = np.asarray(x, np.float64)
     trained = np.flatnonzero(Stretches.of(x[:-1], x[1:]).among(model.trained_on_))
-    first = int(max(first, model.settling_ + 1, 4 * _SHORTEST, *(trained[-1:] + 2)))
+    first = int(max(first, model.washout_ + 1, 4 * _SHORTEST, *(trained[-1:] + 2)))
     if (horizon := min(_LONGEST, (len(x) - first) // 2)) < _SHORTEST:
         return None
     places = np.unique(np.linspace(first, len(x) - horizon, starts).astype(int))

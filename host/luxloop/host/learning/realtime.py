@@ -30,7 +30,6 @@ from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import positive_number, whole_number
 from luxloop.spec.errors import InputError, LimitError, LuxloopWarning
 
-LONGEST_WASHOUT = 100
 _RUN_IN = 1000  # steps that are replayed for a reservoir that cannot say how long it remembers
 _MOST_RECURSIVE = 1000  # features whose Gram matrix, of up to 8 MB, is kept
 _MOST_GENERATED = 10_000_000
@@ -93,7 +92,7 @@ class RealTimeEstimator(ReservoirEstimator):
         with one_thread(), self._opened(self.experiment_) as board:
             states = self._run(board, self.draw_, [piece.inputs], "Training")
             (rows,) = self.readout_.rows(self.experiment_, states, [piece.inputs])
-            first = max(piece.replayed, self.settling_)
+            first = max(piece.replayed, self.washout_)
             features, settled = rows[first:], wanted[first - piece.replayed :]
             gram = adaptive.with_rows(self.gram_, features, forgetting)
             settled = settled - (self.direct_.predict(piece.inputs)[first:] if self.direct_ else 0)
@@ -129,10 +128,10 @@ class RealTimeEstimator(ReservoirEstimator):
         if whole_number("steps", steps, least=1) > _MOST_GENERATED:
             raise LimitError(f"at most {_MOST_GENERATED:,} steps are generated, not {steps:,}")
         inputs = self._one_series(history, strict=True)
-        if len(inputs) <= self.settling_:
+        if len(inputs) <= self.washout_:
             raise InputError(
                 f"the history has {len(inputs):,} steps, and the reservoir needs "
-                f"{self.settling_ + 1:,} to warm up"
+                f"{self.washout_ + 1:,} to warm up"
             )
         (past,) = self._clipped([inputs[-self.memory_ - 1 :]])
         seed, streamed = self._noise_seed([past]), None
@@ -162,11 +161,6 @@ class RealTimeEstimator(ReservoirEstimator):
             frames = experiment.washout(bench or Bench(), experiment.layers)
         steps = int(frames if math.isfinite(frames) else _RUN_IN) + int(self.draw_.taps.lags[-1])
         return max(steps, self.direct_.window - 1 if self.direct_ else 0)
-
-    @property
-    def settling_(self) -> int:
-        """How many steps at the start of a series get poor predictions."""
-        return min(self.washout_, self.memory_)
 
     def state_readout(self) -> tuple[FrameReadout, float | None]:
         """The readout's part that reads the states; and their total variance in training."""
@@ -262,7 +256,7 @@ class RealTimeEstimator(ReservoirEstimator):
         return fit
 
     def _real_time_entries(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        header: dict[str, Any] = {"trained_washout": self.washout_}
+        header: dict[str, Any] = {}
         arrays = {"gram": self.gram_, "last_inputs": self.last_inputs_}
         if (fit := self.generator_) is not None:
             header["generator"] = {"ridge": fit.strength, "loss": fit.loss}
@@ -270,8 +264,7 @@ class RealTimeEstimator(ReservoirEstimator):
         return header, {name: each for name, each in arrays.items() if each is not None}
 
     def _restore_real_time(self, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
-        given = LONGEST_WASHOUT if header["washout"] is None else header["washout"]
-        self.washout_, self.generator_ = header.get("trained_washout", given), None
+        self.generator_ = None
         self.gram_, self.last_inputs_ = arrays.get("gram"), arrays.get("last_inputs")
         if fit := header.get("generator"):
             weights, bias = arrays["generator_weights"], arrays["generator_bias"]

@@ -20,7 +20,7 @@ from luxloop.host.learning.model_file import REGRESSOR, Stored
 from luxloop.host.learning.past_inputs import PastInputs
 from luxloop.host.learning.readouts import Readout
 from luxloop.host.learning.readouts.framewise import StepReadout
-from luxloop.host.learning.realtime import LONGEST_WASHOUT, RealTimeEstimator
+from luxloop.host.learning.realtime import RealTimeEstimator
 from luxloop.host.learning.reservoirs import DelayReservoir, DrivenReservoir, Reservoir
 from luxloop.host.learning.ridge import RidgeFit
 from luxloop.host.learning.series_targets import STRENGTHS, SeriesTargets
@@ -33,6 +33,7 @@ from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import whole_number
 from luxloop.spec.errors import DataWarning, InputError, LimitError, TooLongError
 
+_LONGEST_WASHOUT = 100
 # A series' states are held whole, and this many take 2 GB.
 _MOST_STATES = 250_000_000
 # A model is linear if the reservoir explains less than this share of the targets' variance. Its
@@ -152,7 +153,7 @@ class ReservoirRegressor(RegressorMixin, RealTimeEstimator):
     def washout_of(self, steps: int, name: str = "the series") -> int:
         """How many of a series' ``steps`` are left out."""
         if self.washout is None:
-            return min(steps // 10, LONGEST_WASHOUT)
+            return min(steps // 10, _LONGEST_WASHOUT)
         if (washout := whole_number("washout", self.washout, least=0)) >= steps:
             raise InputError(
                 f"{name} has {steps:,} steps, and a washout of {washout:,} leaves nothing"
@@ -171,9 +172,9 @@ class ReservoirRegressor(RegressorMixin, RealTimeEstimator):
         So is a series that ends within the washout: `stream` takes one in pieces.
         """
         inputs = self._inputs(X, strict=strict)
-        if (steps := min(map(len, inputs))) <= self.settling_:
+        if (steps := min(map(len, inputs))) <= self.washout_:
             raise InputError(
-                f"a series of {steps:,} steps ends within the {self.settling_:,} in which the "
+                f"a series of {steps:,} steps ends within the {self.washout_:,} in which the "
                 "reservoir warms up: give earlier steps too, or push pieces to model.stream()"
             )
         outputs = self._outputs(inputs)
@@ -211,12 +212,10 @@ class ReservoirRegressor(RegressorMixin, RealTimeEstimator):
 
     def _memory(self) -> float:
         """The past steps that its answer depends on."""
-        direct, loss, experiment = self.direct_, self.readout_.fit.loss, self.experiment_
-        window = 0 if direct is None else direct.window - 1
+        direct, loss = self.direct_, self.readout_.fit.loss
         if direct is not None and direct.fit.loss - loss < max(_IDLE_SHARE * loss, self._harmless):
-            return window
-        loop = experiment.washout(self.bench_ or Bench(), experiment.layers) if experiment else 0
-        return max(window, loop + int(self.draw_.taps.lags[-1]))
+            return direct.window - 1
+        return self.memory_
 
     def _trusted_margin(self) -> float:
         return _LINEAR_MARGIN if self._is_linear else self._margin

@@ -43,7 +43,7 @@ class Source(Protocol):
     def memory_(self) -> int: ...
 
     @property
-    def settling_(self) -> int: ...
+    def washout_(self) -> int: ...
 
     def state_readout(self) -> tuple[FrameReadout, float | None]: ...
 
@@ -106,7 +106,7 @@ class Stream:
                 "decisions need a readout of the states alone: train with direct=False"
             )
         targets = np.pad(piece.targets, ((piece.replayed, 0), (0, 0)), constant_values=np.nan)
-        learns = np.arange(len(targets)) >= max(piece.replayed, self._model.settling_)
+        learns = np.arange(len(targets)) >= max(piece.replayed, self._model.washout_)
         # The bias learns as fast as an average node's weight.
         constant = float(np.sqrt(self._power / len(self.readout.weights)))
         rates = learns * rate / (self._power + constant**2)
