@@ -137,7 +137,7 @@ class RealTimeEstimator(ReservoirEstimator):
         seed, streamed = self._noise_seed([past]), None
         with one_thread(), self._opened(draw.experiment) as board:
             if draw.experiment is not None:
-                self._check_bench(board, draw.experiment, [past])
+                self._check_bench(board, [past])
                 if draw.taps.count == 1:
                     job = free_running.fed_back_job(draw, fit, past, steps)
                     streamed = self._on_fpga(board, job, seed, "closes the loop")
@@ -199,7 +199,7 @@ class RealTimeEstimator(ReservoirEstimator):
         readout, learning = planned.readout, planned.learning
         with one_thread(), self._opened(experiment) as board:
             if experiment is not None:
-                self._check_bench(board, experiment, [inputs])
+                self._check_bench(board, [inputs])
             if experiment is not None and not on_host:
                 task = learning and "trains the readout"
                 streamed = self._on_fpga(board, planned, self._noise_seed([inputs]), task)
