@@ -28,6 +28,7 @@ def scratch(tmp_path, monkeypatch):
         "README.md",
         "docs/python.md",
         "docs/series.md",
+        "docs/realtime.md",
         "docs/loop-model.md",
         "docs/tuning.md",
         "docs/cellular.md",

@@ -128,6 +128,9 @@ class ReservoirEstimator(ReservoirModel):
 
     def _record(self, *found: Any) -> None:
         super()._record(*found)
+        self._take_witness()
+
+    def _take_witness(self) -> None:
         self.witness_ = None
         if self.plant_ and self.bench_ and isinstance(self.bench_.plant, OwnPlant):
             with self.opened_board() as board:

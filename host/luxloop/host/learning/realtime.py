@@ -107,6 +107,7 @@ class RealTimeEstimator(ReservoirEstimator):
             np.union1d(self.trained_on_, seen),
         )
         self.last_inputs_ = self._recent(piece.inputs)
+        self._take_witness()
         return self
 
     def generate(self, history: Any, steps: int) -> Floats:
