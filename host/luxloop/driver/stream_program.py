@@ -1,6 +1,7 @@
 """From a stream in physical units to the codes of `luxloop.spec.streams`, and back."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,7 +64,7 @@ def compile_stream(
     used, outputs = readout.weights.shape
     fed = 0 if job.through is None else outputs
 
-    def spread(columns: Floats) -> Floats:
+    def spread(columns: NDArray[Any]) -> NDArray[Any]:
         """Inputs in their places in a frame. Those that are fed back are its values."""
         wide = np.zeros((len(columns), FIRST_INPUT + columns.shape[1] - fed), columns.dtype)
         wide[:, FIRST_VALUE : FIRST_VALUE + fed], wide[:, FIRST_INPUT:] = np.hsplit(columns, [fed])
@@ -76,7 +77,7 @@ def compile_stream(
     _check_timing(settings, build)
 
     codes, clipped = plain.encode(job.inputs, 0)
-    frames, scale = spread(codes), plain.state_codes_per_unit  # type: ignore[arg-type]
+    frames, scale = spread(codes), plain.state_codes_per_unit
     frames[len(frames) - job.free :, MODE] = streams.FEED_BACK
     constant = (
         _HIGH if learning is None else np.clip(round(learning.constant * scale), -_HIGH, _HIGH)
@@ -87,7 +88,8 @@ def compile_stream(
         through[:fed] = job.through / INPUT_CODES_PER_UNIT
     # The bias makes up for the rounding of the centres.
     bias = readout.bias + (centres / scale - readout.centre) @ readout.weights
-    unit, offset = np.full(outputs, INPUT_CODES_PER_UNIT), np.zeros(outputs)
+    unit: Floats = np.full(outputs, INPUT_CODES_PER_UNIT)
+    offset: Floats = np.zeros(outputs)
     if learning is not None:
         unit, offset = _add_learning(frames, learning, scale)
     elif not fed:
@@ -102,8 +104,8 @@ def compile_stream(
     if (excess := np.abs(exact).max() / signed_range(streams.WEIGHT_BITS)[1]) > 1:
         raise CannotStreamError(f"a weight is {excess:.2g} times the FPGA's largest")
     return StreamProgram(
-        **vars(plain) | {"settings": settings},
-        frames=frames,  # type: ignore[arg-type]
+        **vars(replace(plain, settings=settings)),
+        frames=frames,
         clipped_inputs=clipped,
         weights=np.pad(exact, ((0, 0), (0, OUTPUTS - outputs))).astype(np.int32),
         centres=np.r_[centres, np.zeros(OUTPUTS), -constant].astype(np.int16),
@@ -141,7 +143,7 @@ def _check_timing(settings: dict[str, int], build: Build) -> None:
         raise CannotStreamError("the FPGA's buffers have no room for the weights")
 
 
-def _add_learning(frames: Floats, learning: Learning, scale: float) -> tuple[Floats, Floats]:
+def _add_learning(frames: Codes, learning: Learning, scale: float) -> tuple[Floats, Floats]:
     """Put targets and rates in ``frames``. Returns the outputs' unit and offset."""
     targets, symbols = learning.targets, learning.symbols
     is_known, outputs = ~np.isnan(targets).any(axis=1), targets.shape[1]

@@ -99,7 +99,7 @@ def _valid_steps(path: PastInputs, z: Floats, places: Indices, horizon: int) -> 
         if steps.max() <= step:
             break
         past = np.concatenate([past[:, 1:], given[:, None]], axis=1)
-    return steps.tolist()  # type: ignore[no-any-return]
+    return steps.tolist()
 
 
 def _is_valid(forecasts: Floats, truth: Floats) -> Flags:

@@ -202,7 +202,7 @@ class RealTimeEstimator(ReservoirEstimator):
             if experiment is not None:
                 self._check_bench(board, [inputs])
             if experiment is not None and not on_host:
-                task = learning and "trains the readout"
+                task = None if learning is None else "trains the readout"
                 streamed = self._on_fpga(board, planned, self._noise_seed([inputs]), task)
             if streamed is not None:
                 return streamed, True
@@ -251,8 +251,8 @@ class RealTimeEstimator(ReservoirEstimator):
                 second = free_running.GeneratorTraining(board, draw, inputs, wanted)
                 states = second.watch(states)
             regression = targets.gather(readout.rows(draw.experiment, states, inputs))
-            fit = regression.solve(targets.strengths)
-            self.generator_ = second and second.solve(self._noise_seed(inputs) + len(inputs))
+            fit, seed = regression.solve(targets.strengths), self._noise_seed(inputs) + len(inputs)
+            self.generator_ = None if second is None else second.solve(seed)
             self.gram_ = regression.gram() if len(fit.weights) <= _MOST_RECURSIVE else None
         return fit
 
