@@ -177,7 +177,7 @@ def test_the_driver_says_why_a_stream_cannot_run(build, mode, words):
 def test_long_streams_agree_and_keep_the_loop_busy(mode, frames, nodes, share):
     random = np.random.default_rng(0)
     experiment = DelayReservoir(1, nodes, alpha=0.4, beta=0.5).draw(3, seed=0)
-    job = random_stream(random, experiment, frames, mode, used=nodes - 22 * (mode == "feedback"))
+    job = random_stream(random, experiment, frames, mode, used=nodes - 23 * (mode == "feedback"))
     expected = open_twin().stream(experiment, job, seed=0)
     with closing(open_rtl()) as rtl:
         before = rtl.link.transport.cycles

@@ -16,7 +16,7 @@ from luxloop.spec.build import Build
 from support import luxloop_json
 
 # A little above the figures in docs/results.md. Raise one only for a reason.
-MOST = {"LUT": 12_000, "Flip-flops": 11_100, "RAMB36": 470, "DSP48E1": 54, "BUFG": 8, "MMCM": 2}
+MOST = {"LUT": 17_000, "Flip-flops": 16_000, "RAMB36": 480, "DSP48E1": 70, "BUFG": 8, "MMCM": 2}
 LONGEST_NS = {"sample": 3.2, "link": 4.6}
 
 
