@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from luxloop.host.figures import PLAIN, new_figure
 from luxloop.host.learning.copies import Flags, Stretches
+from luxloop.host.learning.free_running import LONGEST_WARM_UP
 from luxloop.host.learning.past_inputs import PastInputs, Window
 from luxloop.host.learning.regressor import ReservoirRegressor
 from luxloop.host.learning.scaling import Scaler
@@ -44,7 +45,7 @@ def valid_times(model: ReservoirRegressor, x: Floats, first: int, starts: int) -
     """
     x = np.asarray(x, np.float64)
     trained = np.flatnonzero(Stretches.of(x[:-1], x[1:]).among(model.trained_on_))
-    first = int(max(first, model.washout_ + 1, 4 * _SHORTEST, *(trained[-1:] + 2)))
+    first = int(max(first, LONGEST_WARM_UP + 1, *(trained[-1:] + 2)))
     if (horizon := min(_LONGEST, (len(x) - first) // 2)) < _SHORTEST:
         return None
     places = np.unique(np.linspace(first, len(x) - horizon, starts).astype(int))

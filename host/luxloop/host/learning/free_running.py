@@ -20,6 +20,7 @@ from luxloop.spec.streams import OUTPUTS, feedback_samples
 # errors coming back, so it is trained for at least this much, even on a quiet bench.
 LEAST_STRENGTH = 1e-6
 _HARMLESS_ERROR, _MOST_JITTER = 0.003, 0.01  # in standard deviations of the input
+LONGEST_WARM_UP = 100  # steps of history that are insisted on
 _FURTHEST = 32.0  # standard deviations, at which the FPGA's inputs saturate
 
 

@@ -129,10 +129,11 @@ class RealTimeEstimator(ReservoirEstimator):
         if whole_number("steps", steps, least=1) > _MOST_GENERATED:
             raise LimitError(f"at most {_MOST_GENERATED:,} steps are generated, not {steps:,}")
         inputs = self._one_series(history, strict=True)
-        if len(inputs) <= self.washout_:
+        # `washout_` may be shorter: a direct path can predict with no help from the reservoir.
+        if len(inputs) <= (needed := min(self.memory_, free_running.LONGEST_WARM_UP)):
             raise InputError(
                 f"the history has {len(inputs):,} steps, and the reservoir needs "
-                f"{self.washout_ + 1:,} to warm up"
+                f"{needed + 1:,} to warm up"
             )
         (past,) = self._clipped([inputs[-self.memory_ - 1 :]])
         seed, streamed = self._noise_seed([past]), None
