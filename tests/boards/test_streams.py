@@ -7,7 +7,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
-from luxloop.boards.opening import open_rtl, open_twin
+from luxloop.boards.opening import open_board, open_rtl, open_twin
 from luxloop.driver.clipping import ClippingWarning
 from luxloop.driver.link import BoardFaultError
 from luxloop.driver.stream_player import LateHostWarning
@@ -138,6 +138,25 @@ def test_a_host_that_is_always_late_too_soon_is_told():
     board.link.run_buffers = 1
     with runs_of(2), pytest.raises(BoardError, match="too slow for a stream"):
         board.stream(experiment, job, seed=0)
+
+
+@pytest.mark.filterwarnings("error::luxloop.driver.stream_player.LateHostWarning")
+@pytest.mark.parametrize("mode", ["learning", "feedback"])
+def test_the_ulx3s_streams_a_run_at_a_time_through_its_uart(mode):
+    experiment, job = small_stream(mode, 90, inputs=3, nodes=30, alpha=0.2)
+    twin, unbroken = (open_board("twin:ulx3s", QUICK_BENCH) for _ in range(2))
+    unbroken.link.keeps_up = True
+    with closing(open_board("rtl:ulx3s", QUICK_BENCH)) as rtl, runs_of(40):
+        found, expected = (board.stream(experiment, job, seed=0) for board in (rtl, twin))
+        assert (found.late, rtl.link.read("underruns")) == (0, 0)
+    np.testing.assert_array_equal(stream_words(found), stream_words(expected))
+    whole = unbroken.stream(experiment, job, seed=0)
+    np.testing.assert_allclose(stream_words(found), stream_words(whole), atol=4e-3)
+
+
+def test_a_slow_link_leaves_a_long_memory_to_the_host():
+    with runs_of(4), pytest.raises(CannotStreamError, match="4 frames at a time"):
+        open_board("twin:ulx3s", QUICK_BENCH).stream(*small_stream("readout", alpha=0.9), seed=0)
 
 
 @pytest.mark.parametrize("opener", [open_twin, open_rtl])

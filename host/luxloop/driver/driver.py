@@ -54,6 +54,7 @@ class Driver(Board):
     watch : whether to probe the bench between batches of a job, and correct its bias.
     clock : the sample rates that the board can run.
     needs_dac_limit : whether the DAC must stay silent until the user has given its limit.
+    link_keeps_up : if not, a stream plays a run at a time, each after a replay of the washout.
 
     Attributes
     ----------
@@ -74,10 +75,11 @@ class Driver(Board):
         watch: bool = True,
         clock: ClockRange | None = None,
         needs_dac_limit: bool = False,
+        link_keeps_up: bool = True,
     ) -> None:
         self.name = name
         self.bench = bench
-        self.link = Link(transport)
+        self.link = Link(transport, keeps_up=link_keeps_up)
         self.clipping = Clipping()
         self.retries = 0
         self.watch = watch and bench.plant.can_be_probed

@@ -54,10 +54,13 @@ class Reply:
 
 
 class Link:
-    """A connection to a board whose gateware has been found to match this host."""
+    """A connection to a board whose gateware has been found to match this host.
 
-    def __init__(self, transport: Transport) -> None:
-        self.transport = transport
+    One that ``keeps_up`` can bring a stream's frames as fast as the loop plays them.
+    """
+
+    def __init__(self, transport: Transport, *, keeps_up: bool = True) -> None:
+        self.transport, self.keeps_up = transport, keeps_up
         self.repeats = 0  # of requests that went astray
         self._decoder = Decoder()
         self._sequence = 0

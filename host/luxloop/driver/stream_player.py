@@ -11,7 +11,7 @@ import numpy as np
 from luxloop.driver.clipping import Clipping, ClippingWarning
 from luxloop.driver.link import BoardFaultError, Link
 from luxloop.driver.stream_program import StreamProgram, Words
-from luxloop.driver.streams import Streamed
+from luxloop.driver.streams import CannotStreamError, Streamed
 from luxloop.spec import streams
 from luxloop.spec.errors import BoardError, LuxloopWarning
 from luxloop.spec.formats import VALUE_BITS, signed_range
@@ -31,13 +31,19 @@ def play_stream(
     """``start`` loads the program with these weights, and starts the board."""
     total, clipping = len(program.frames), Clipping(program.clipped_inputs)
     words, weights = np.zeros((total, OUTPUTS), np.int32), program.weights
+    size = longest_run(
+        link.build, width=program.settings["inputs"], nodes=program.settings["stream_nodes"]
+    )
+    if not link.keeps_up and total > size and program.washout >= size:
+        raise CannotStreamError(
+            f"its link brings {size:,} frames at a time, and the loop remembers {program.washout:,}"
+        )
     done = starts = in_vain = 0
     while done < total:
         start(program, program.payload(weights))
         place, before, starts = max(done - program.washout, 0), done, starts + 1
-        for answer, frames in _exchange(
-            link, program, _from(place, done, program, words), clipping
-        ):
+        rest = _from(place, done, program, words, total if link.keeps_up else place + size)
+        for answer, frames in _exchange(link, program, rest, size, clipping):
             fresh = answer[max(done - place, 0) : frames]
             words[done : done + len(fresh)], weights = fresh, answer[frames:]
             done, place = done + len(fresh), place + frames
@@ -47,13 +53,14 @@ def play_stream(
                 "the link is too slow for a stream: it breaks off again within the "
                 f"{program.washout:,} frames that bring the loop's state back"
             )
-    _warn(starts - 1, words, weights)
-    return Streamed(program.outputs(words), program.frame_readout(weights), starts - 1), clipping
+    late = starts - 1 if link.keeps_up else 0
+    _warn(late, words, weights)
+    return Streamed(program.outputs(words), program.frame_readout(weights), late), clipping
 
 
-def _from(first: int, done: int, program: StreamProgram, words: Words) -> np.ndarray:
-    """The frames from ``first`` on. Those before ``done`` replay their inputs and learn nothing."""
-    frames = program.frames[first:].copy()
+def _from(first: int, done: int, program: StreamProgram, words: Words, end: int) -> np.ndarray:
+    """The frames ``first:end``. Those before ``done`` replay their inputs and learn nothing."""
+    frames = program.frames[first:end].copy()
     replayed = frames[: done - first]
     fed = np.flatnonzero(replayed[:, MODE] & streams.FEED_BACK)
     outputs = words[first + fed - 1].clip(*signed_range(VALUE_BITS))
@@ -63,11 +70,10 @@ def _from(first: int, done: int, program: StreamProgram, words: Words) -> np.nda
 
 
 def _exchange(
-    link: Link, program: StreamProgram, frames: np.ndarray, clipping: Clipping
+    link: Link, program: StreamProgram, frames: np.ndarray, size: int, clipping: Clipping
 ) -> Iterator[tuple[Words, int]]:
     """Each run's words and its length, up to the run with which the stream ends."""
     settings = program.settings
-    size = longest_run(link.build, width=settings["inputs"], nodes=settings["stream_nodes"])
     waiting = (frames[first : first + size] for first in range(0, len(frames), size))
     sent: deque[int] = deque()
     while True:

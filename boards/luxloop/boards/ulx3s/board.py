@@ -87,5 +87,11 @@ def digital_driver(transport: Transport, request: Request) -> Driver:
             f"the loop of {request.name} is digital, and takes no calibration: a model that was "
             f"trained with one is for an optical loop, so train another on {Ulx3s.twin}"
         )
-    bench = digital_bench(request.bench)
-    return Driver(transport, name=request.name, bench=bench, attenuator=no_attenuator, watch=False)
+    return Driver(
+        transport,
+        name=request.name,
+        bench=digital_bench(request.bench),
+        attenuator=no_attenuator,
+        watch=False,
+        link_keeps_up=False,
+    )

@@ -14,5 +14,4 @@ ULX3S = Build(
     state_words=2048,
     max_classes=16,
     converters=Converters.DIGITAL_LOOP,
-    streams=0,
 )

@@ -60,9 +60,10 @@ class LmsOutput(wiring.Component):
             return registered(m, registered(m, exact, f"{name}_m"), f"{name}_p")
 
         step = Signal(signed(streams.ERROR_BITS + VALUE_BITS - streams.STEP_SHIFT))
-        change, weight = product(step, self.last_feature, "change"), self.weight
-        for n in range(3):
-            weight = registered(m, weight, f"weight{n}")
+        change = product(step, self.last_feature, "change")
+        # With a reset, the last stage stays out of a shift register, too slow to feed an adder.
+        weight = Signal(WEIGHT)
+        m.d.sync += weight.eq(registered(m, registered(m, self.weight, "weight0"), "weight1"))
         # One adder both rounds the change and adds the weight.
         halves = (weight.shift_left(1) | 1) + change.shift_right(streams.UPDATE_SHIFT - 1)
         exact = registered(m, halves.shift_right(1), "exact")
