@@ -16,7 +16,7 @@ from luxloop.spec.build import Build
 from support import luxloop_json
 
 # A little above the figures in docs/results.md. Raise one only for a reason.
-MOST = {"LUT": 17_000, "Flip-flops": 16_000, "RAMB36": 480, "DSP48E1": 70, "BUFG": 8, "MMCM": 2}
+MOST = {"LUT": 14_300, "Flip-flops": 13_600, "RAMB36": 480, "DSP48E1": 70, "BUFG": 8, "MMCM": 2}
 LONGEST_NS = {"sample": 3.2, "link": 4.6}
 
 
