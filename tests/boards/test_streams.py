@@ -23,6 +23,7 @@ from support import QUICK_BENCH, random_experiment, random_stream, stream_words
 
 MODES = ("readout", "learning", "decisions", "feedback")
 QUIET = replace(QUICK_BENCH, noise=0)
+SHORT_LOOP = Bench(delay=QUICK_BENCH.delay)
 
 
 def runs_of(frames):
@@ -144,9 +145,9 @@ def test_a_host_that_is_always_late_too_soon_is_told():
 @pytest.mark.parametrize("mode", ["learning", "feedback"])
 def test_the_ulx3s_streams_a_run_at_a_time_through_its_uart(mode):
     experiment, job = small_stream(mode, 90, inputs=3, nodes=30, alpha=0.2)
-    twin, unbroken = (open_board("twin:ulx3s", QUICK_BENCH) for _ in range(2))
+    twin, unbroken = (open_board("twin:ulx3s", SHORT_LOOP) for _ in range(2))
     unbroken.link.keeps_up = True
-    with closing(open_board("rtl:ulx3s", QUICK_BENCH)) as rtl, runs_of(40):
+    with closing(open_board("rtl:ulx3s", SHORT_LOOP)) as rtl, runs_of(40):
         found, expected = (board.stream(experiment, job, seed=0) for board in (rtl, twin))
         assert (found.late, rtl.link.read("underruns")) == (0, 0)
     np.testing.assert_array_equal(stream_words(found), stream_words(expected))
@@ -156,7 +157,7 @@ def test_the_ulx3s_streams_a_run_at_a_time_through_its_uart(mode):
 
 def test_a_slow_link_leaves_a_long_memory_to_the_host():
     with runs_of(4), pytest.raises(CannotStreamError, match="4 frames at a time"):
-        open_board("twin:ulx3s", QUICK_BENCH).stream(*small_stream("readout", alpha=0.9), seed=0)
+        open_board("twin:ulx3s", SHORT_LOOP).stream(*small_stream("readout", alpha=0.9), seed=0)
 
 
 @pytest.mark.parametrize("opener", [open_twin, open_rtl])
