@@ -157,6 +157,13 @@ def test_clipping_is_found_with_no_noise_and_a_flat_top_is_not_clipping():
     play(around(Pair(Wire(np.tanh, noise=0.001))), replace(EXPERIMENT, betas=(1.5,)))
 
 
+def test_a_quiet_trough_is_not_clipping_though_the_rest_is_noisier():
+    light = 100 * np.sin(np.linspace(0, 300, 200_000)) ** 2
+    trace = (light - 0.3 + 0.005 * light * np.random.default_rng(0).normal(size=len(light))).round()
+    assert [len(each) for each in at_rails(trace, noise=0.4)] == [0, 0]
+    assert len(at_rails(np.maximum(trace, 4), noise=0.4)[0]) > 1000
+
+
 def test_clipping_is_found_in_a_trace_of_few_levels():
     smooth = np.random.default_rng(0).normal(0, 10, 100_000)
     _, likely = at_rails(np.clip(smooth, -10, 10).round(), noise=0.0)

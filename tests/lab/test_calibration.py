@@ -78,7 +78,13 @@ def test_unusual_benches(change):
     found = calibrate(blind(truth)).bench
     assert found.latency == truth.latency
     assert found.delay_samples == pytest.approx(truth.delay_samples, abs=0.1)
-    assert (found.v_pi, found.loop_gain) == pytest.approx((truth.v_pi, truth.loop_gain), rel=0.02)
+    # A calibration's gain is the largest at any frequency, which a high corner brings down.
+    delay = np.exp(-1j * np.geomspace(1e-6, np.pi, 500))
+    high, low = np.exp(-2 * np.pi * np.array([truth.coupling or 0, truth.bandwidth]) / 205e6)
+    filters = high * (1 - delay) / (1 - high * delay) * (1 - low) / (1 - low * delay)
+    peak = np.abs(filters * (1 + truth.delay_samples % 1 * (delay - 1))).max()
+    expected = truth.v_pi, truth.loop_gain * peak
+    assert (found.v_pi, found.loop_gain) == pytest.approx(expected, rel=0.02)
     assert (found.coupling or 0) == pytest.approx(truth.coupling or 0, rel=0.05)
 
 

@@ -26,8 +26,11 @@ def at_rails(trace: Floats, noise: float) -> tuple[Indices, Indices]:
         if 1 < len(levels) <= _LEVELS:  # a coarse trace
             levels, counts = _levels(trace, rail, (_LEVELS + 0.5) * (levels[1] - rail))
         inner = np.pad(counts[1:], (0, _LEVELS))[:_LEVELS]
-        if len(levels) > 1 and noise > _DITHER * np.abs(np.diff(levels)).min():
-            sure += [piled] * bool(len(piled) > 1.5 * inner[:2].max() + _FEWEST)
+        if len(levels) > 1 and noise > _DITHER * (step := np.abs(np.diff(levels)).min()):
+            # Weak noise may be weaker still in the dark, and a bare sine's last level holds up to
+            # 2.4 times the samples of the next.
+            most = 1.5 if noise > step else 3
+            sure += [piled] * bool(len(piled) > most * inner[:2].max() + _FEWEST)
         # On the way to a flat top, each level holds more samples than the one before.
         elif len(piled) > 4 * inner[:2].max() and inner[:2].sum() < 2 * inner[-2:].sum() + _FEWEST:
             likely.append(piled)
