@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.integrate import solve_ivp
 from scipy.spatial import KDTree
@@ -251,3 +252,40 @@ def test_a_file_is_carried_on_and_what_was_trained_on_is_not_scored():
     np.testing.assert_allclose(result["predictions"], x[1000:], atol=0.1)
     assert result["channels"] == ["a", "b"]
     assert 20 < result["valid_steps"] <= 100
+
+
+@pytest.fixture(scope="module")
+def trained():
+    train, test = load_series("narma10", steps=2000, test_share=0.25)
+    return ReservoirRegressor(direct=False).fit(train.x, train.y), train, test
+
+
+def test_a_streams_weights_are_its_own(trained):
+    model, _, test = trained
+    before = model.predict(test.x)
+    model.stream().readout.weights[:] = 0
+    np.testing.assert_array_equal(model.predict(test.x), before)
+
+
+@pytest.mark.filterwarnings("ignore::luxloop.spec.errors.LuxloopWarning")
+def test_weights_that_run_away_end_the_call(trained):
+    model, train, test = trained
+    stream = model.stream(rate=1.9)
+    stream.push(train.x[-200:])
+    with pytest.raises(InputError, match="ran away"):
+        stream.push(test.x, test.y)
+
+
+def test_one_step_may_be_a_number_or_a_flat_row(trained):
+    assert trained[0].stream(rate=0.1).push(0.2, 0.3).shape == (1,)
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 2)), columns=["a", "b"])
+    model = ReservoirRegressor().fit(table, table["a"])
+    rows = table.iloc[[3]], table.iloc[3], table.iloc[3][["b", "a"]], table.to_numpy()[3]
+    assert len({model.stream().push(row).item() for row in rows}) == 1
+
+
+@pytest.mark.filterwarnings("ignore::luxloop.driver.clipping.ClippingWarning")
+def test_a_generated_series_that_strays_is_named():
+    x = np.sin(0.2 * np.arange(1500)) + 0.01 * np.arange(1500)
+    with pytest.warns(LuxloopWarning, match="leaves the range of the training data at step"):
+        ReservoirRegressor().fit(x[:1199], x[1:1200]).generate(x, steps=200)

@@ -2,7 +2,7 @@
 
 from luxloop.spec.build import Build, Converters
 
-# It takes two thirds of the block RAM. A build that takes nearly all is very slow to route.
+# It takes three quarters of the block RAM. A build that takes nearly all is very slow to route.
 ULX3S = Build(
     lanes=16,
     min_samples_per_node=6,

@@ -16,7 +16,7 @@ from luxloop.host.learning.adaptive import least_mean_squares
 from luxloop.host.learning.past_inputs import PastInputs, Window
 from luxloop.host.learning.regressor import ReservoirRegressor
 from luxloop.host.learning.scaling import Scaler
-from luxloop.spec.arrays import Floats
+from luxloop.spec.arrays import Floats, Indices
 from luxloop.spec.errors import InputError
 
 if TYPE_CHECKING:
@@ -73,16 +73,22 @@ class OnlineRegression(Regression):
         stretches = np.array_split(np.arange(len(wanted)), count)
         for label, rate, colour in (("Frozen weights", 0.0, "C3"), ("Online", self._rate, "C0")):
             given = self._streamed(model, rate).reshape(wanted.shape)
-            with np.errstate(divide="ignore", invalid="ignore"):  # a stretch may be constant
-                errors = [self.metric.of(wanted[steps], given[steps]) for steps in stretches]
+            errors = [self._error_within(steps, wanted, given) for steps in stretches]
             middles = [len(self.train) + steps.mean() for steps in stretches]
             axes.plot(middles, errors, ".-", label=label, color=colour)
         axes.set(xlabel="Step", ylabel=self.metric.heading)
-        axes.set_yscale("symlog", linthresh=1e-3)
-        axes.set_ylim(bottom=0)
+        least = min(np.min(line.get_ydata()) for line in axes.lines)
+        axes.set_yscale("symlog", linthresh=least or 1e-3)
+        axes.set_ylim(bottom=0.7 * least)
         axes.set_title(title, **PLAIN)
         axes.legend()
         return {"online": figure, **figures}
+
+    def _error_within(self, steps: Indices, wanted: Floats, given: Floats) -> float:
+        """On the scale of the whole series, so that the stretches average to its error."""
+        mended = wanted.copy()
+        mended[steps] = given[steps]
+        return self.metric.of(wanted, mended) * len(wanted) / len(steps)
 
     def _streamed(self, model: ReservoirRegressor, rate: float, *, on_host: bool = False) -> Floats:
         """Every stream of one model meets the same noise, and so has the same states."""

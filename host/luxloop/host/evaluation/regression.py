@@ -194,7 +194,8 @@ def unsettled_steps(model: ReservoirRegressor, series: Series, needed: int, name
     if len(series) <= needed:
         raise InputError(
             f"{name} has {len(series):,} steps, and the model takes {needed:,} to warm up: put "
-            "earlier rows before them, or train with a shorter --washout"
+            "earlier rows before them, train with a shorter --washout, or in Python push the rows "
+            "to model.stream()"
         )
     return max(model.washout_of(len(series), name), needed)
 

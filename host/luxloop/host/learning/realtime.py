@@ -33,6 +33,7 @@ from luxloop.spec.errors import InputError, LimitError, LuxloopWarning
 _RUN_IN = 1000  # steps that are replayed for a reservoir that cannot say how long it remembers
 _MOST_RECURSIVE = 1000  # features whose Gram matrix, of up to 8 MB, is kept
 _MOST_GENERATED = 10_000_000
+_STRAY_MARGIN = 0.15  # of the training range's width
 
 
 class RealTimeEstimator(ReservoirEstimator):
@@ -41,6 +42,7 @@ class RealTimeEstimator(ReservoirEstimator):
     direct_: PastInputs | None
     flat_: bool
     target_columns_: Columns
+    target_spread_: Floats | None
     generator_: RidgeFit | None
     gram_: Floats | None
     washout_: int
@@ -149,6 +151,12 @@ class RealTimeEstimator(ReservoirEstimator):
                 outputs = free_running.generate_from_host(board, draw, fit, past, steps, seed)
             else:
                 outputs = streamed.outputs[-steps:]
+        if (astray := self.range_.widened(_STRAY_MARGIN).outside(outputs).any(axis=1)).any():
+            message = (
+                f"the generated series leaves the range of the training data at step "
+                f"{astray.argmax() + 1:,}, and cannot be trusted from about there"
+            )
+            warnings.warn(message, LuxloopWarning, stacklevel=3)
         spread = np.where(np.isfinite(self.scaler_.spread), self.scaler_.spread, 0.0)
         return outputs * spread + self.scaler_.mean, streamed is not None
 
@@ -169,18 +177,19 @@ class RealTimeEstimator(ReservoirEstimator):
         fit, experiment, gram = self.readout_.fit, self.experiment_, self.gram_
         count = self.draw_.taps.channels(len(self.scaler_.mean))
         count = experiment.layers * experiment.nodes if experiment else count
-        weights = fit.weights[:count]
+        weights = fit.weights[:count].copy()
         if gram is None:
-            return FrameReadout(weights, fit.bias, np.zeros(count)), None
+            return FrameReadout(weights, fit.bias.copy(), np.zeros(count)), None
         centre = gram[-1, :count] / gram[-1, -1]
         power = float(np.trace(gram[:count, :count]) / gram[-1, -1] - centre @ centre)
         return FrameReadout(weights, fit.bias + centre @ weights, centre), power
 
     def piece(self, past: Floats | None, X: Any, y: Any, *, strict: bool) -> Piece:
         """The rows ``X`` after the scaled inputs ``past``."""
-        new, fit = self._one_series(X, strict=strict), self.readout_.fit
+        new, fit = self._one_series(_as_rows(X, self.columns_), strict=strict), self.readout_.fit
         targets = np.full((len(new), len(fit.bias)), np.nan)
         if y is not None:
+            y = _as_rows(y, self.target_columns_)
             ((targets,), _) = self._read_targets(y, [new], self.target_columns_, several=False)
         inputs = new if past is None else np.concatenate([past, new])
         no_states = [np.empty((len(inputs), 0))]
@@ -271,6 +280,13 @@ class RealTimeEstimator(ReservoirEstimator):
         if fit := header.get("generator"):
             weights, bias = arrays["generator_weights"], arrays["generator_bias"]
             self.generator_ = RidgeFit(weights, bias, fit["ridge"], fit["loss"])
+
+
+def _as_rows(given: Any, columns: Columns) -> Any:
+    """One step may come as a number, or as a flat row with a value for each column."""
+    if is_several(given) or np.ndim(given) != (columns.count > 1):
+        return given
+    return given.to_frame().T if hasattr(given, "to_frame") else np.reshape(given, (1, -1))
 
 
 def _tell(task: str, why: str) -> None:

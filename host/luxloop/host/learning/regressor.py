@@ -35,6 +35,8 @@ from luxloop.spec.errors import DataWarning, InputError, LimitError, TooLongErro
 
 _LONGEST_WASHOUT = 100
 # A series' states are held whole, and this many take 2 GB.
+# Version 1 did not store its warm-up. No reservoir has settled within this many steps.
+_LEAST_WARM_UP = 5
 _MOST_STATES = 250_000_000
 # A model is linear if the reservoir explains less than this share of the targets' variance. Its
 # direct path then goes on alone outside the training range, for so many widths of that range.
@@ -331,7 +333,6 @@ class ReservoirRegressor(RegressorMixin, RealTimeEstimator):
         header, arrays = stored.header, stored.arrays
         self.washout, self.match_clock = header["washout"], header["match_clock"]
         self.flat_, self.recipe_ = header["flat"], header["recipe"]
-        self.washout_ = header.get("warm_up", 0)
         self.target_columns_ = Columns(len(stored.fit.bias), tuple(header.get("targets", ())))
         self.target_spread_, self.direct_ = arrays.get("target_spread"), None
         if path := header.get("direct"):
@@ -342,6 +343,7 @@ class ReservoirRegressor(RegressorMixin, RealTimeEstimator):
         self.direct = bool(path)
         self._restore_real_time(header, arrays)
         self.readout_ = StepReadout(path["window"] if path else 0).with_fit(stored.fit)
+        self.washout_ = header.get("warm_up", _LEAST_WARM_UP if self.experiment_ else 0)
 
 
 def _with_gains(setup: Setup, task: str | None) -> Reservoir:

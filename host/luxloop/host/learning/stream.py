@@ -13,6 +13,8 @@ from luxloop.spec.errors import InputError
 
 # Past this share of the error, each update would overshoot by more than it corrects.
 _UNSTABLE_RATE = 2.0
+# An output so many times further from the mean than the targets are has run away.
+_RUNAWAY = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,7 @@ class Source(Protocol):
     """What a `Stream` needs of its model."""
 
     flat_: bool
+    target_spread_: Floats | None
 
     @property
     def memory_(self) -> int: ...
@@ -75,10 +78,14 @@ class Stream:
     def push(self, X: Any, y: Any = None, *, strict: bool = True) -> Floats:
         """The predictions for the rows ``X``, which carry on from the last call's.
 
+        A new stream starts from rest, so those of its first ``model.washout_`` rows are poor.
+
         With a rate, each row is learned from after it is predicted: from its row of ``y``; or else,
         if the stream has symbols, from the one that is nearest to the prediction.
         """
         model = self._model
+        if not isinstance(self.readout, FrameReadout):
+            raise InputError("give new weights as dataclasses.replace(stream.readout, weights=...)")
         piece = model.piece(self._past, X, y, strict=strict)
         learning = self._learning(piece, has_targets=y is not None)
         streamed, self.on_fpga = model.play(
@@ -86,7 +93,7 @@ class Stream:
             lambda tapped: StreamJob(tapped, self.readout, learning),
             on_host=self._on_host,
         )
-        if not np.isfinite(streamed.outputs).all():
+        if learning is not None and self._has_run_away(streamed.outputs, learning):
             raise InputError(f"the weights ran away at a rate of {self.rate:g}: lower it")
         if learning is not None:
             self.readout = streamed.readout
@@ -111,6 +118,12 @@ class Stream:
         constant = float(np.sqrt(self._power / len(self.readout.weights)))
         rates = learns * rate / (self._power + constant**2)
         return Learning(targets - piece.direct, rates, constant, self._symbols)
+
+    def _has_run_away(self, outputs: Floats, learning: Learning) -> bool:
+        mean, spread = self.readout.bias, self._model.target_spread_
+        reach = np.nan_to_num(np.abs(learning.targets - mean)).max(axis=0)
+        reach = np.maximum(reach, 1.0 if spread is None else spread)
+        return not (np.abs(outputs - mean) <= _RUNAWAY * reach)[learning.rates > 0].all()
 
     def _checked_rate(self) -> float:
         if (rate := finite_number("rate", self.rate, least=0)) >= _UNSTABLE_RATE:
