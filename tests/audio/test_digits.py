@@ -20,7 +20,7 @@ def test_digits_has_the_official_split(fsdd):
     assert Counter(train.y) == dict.fromkeys("0123456789", 270)
     for name, label, speaker in zip(test.names, test.y, test.speakers, strict=True):
         assert Path(name).name.startswith(f"{label}_{speaker}_")
-    assert train.x[0].front_end == FrontEnd(bandwidth=4000)
+    assert train.x[0].front_end == FrontEnd(level=0.001, bandwidth=4000, denoise=True)
     inputs = load_inputs("digits")
     assert inputs.names == test.names
     np.testing.assert_array_equal(np.vstack(inputs.x), np.vstack(test.x))

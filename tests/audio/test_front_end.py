@@ -120,7 +120,7 @@ def test_the_cache_goes_by_content(record, heard_by_ear):
 @pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-4], lambda b: b[:-1] + b"\x7f"])
 def test_a_damaged_cache_entry_is_replaced(voice, cache, heard_by_ear, damage):
     expected = FrontEnd().hear(voice(), 16_000)
-    (entry,) = (path for path in cache.rglob("*") if path.is_file())
+    (entry,) = cache.glob("cochleagrams/*/*/*")
     entry.write_bytes(damage(entry.read_bytes()))
     for _ in range(2):
         np.testing.assert_array_equal(FrontEnd().hear(voice(), 16_000), expected)
@@ -132,3 +132,27 @@ def test_works_without_a_usable_cache(voice, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("LUXLOOP_CACHE", str(tmp_path / "file"))
     np.testing.assert_array_equal(FrontEnd().hear(voice(), 16_000), expected)
+
+
+def test_the_cache_keeps_to_its_limit_and_drops_what_was_used_longest_ago(
+    voice, cache, heard_by_ear, monkeypatch
+):
+    monkeypatch.setenv("LUXLOOP_CACHE_MB", "1")
+    favourite = voice(0, seconds=2)
+    for seed in range(1, 40):
+        for sound in (favourite, voice(seed, seconds=2)):
+            FrontEnd().hear(sound, 16_000)
+        assert sum(path.stat().st_size for path in cache.rglob("*") if path.is_file()) <= 1e6
+    FrontEnd().hear(voice(38, seconds=2), 16_000)
+    assert len(heard_by_ear) == 40
+    FrontEnd().hear(voice(1, seconds=2), 16_000)
+    assert len(heard_by_ear) == 41
+    monkeypatch.setenv("LUXLOOP_CACHE_MB", "2 GB")
+    with pytest.raises(InputError, match="whole number of megabytes"):
+        FrontEnd().read([])
+
+
+def test_a_word_is_found_in_a_loud_room(voice):
+    word, random = voice(seconds=0.4), np.random.default_rng(0)
+    room = np.pad(word, 16_000) + 0.3 * word.std() * random.standard_normal(len(word) + 32_000)
+    assert 15 <= len(FrontEnd(denoise=True).hear(room, 16_000)) <= 32

@@ -25,7 +25,7 @@ def test_each_source_gives_its_own_side_of_a_split(tmp_path, record):
     tested = record("two/train/a/0.wav", "two/test/b/0.wav", "two/test/c/0.wav", rate=8000)[1:]
     train, test = load_dataset(tmp_path / "one", test=tmp_path / "two")
     assert (train.names, test.names) == ([*map(str, trained)], [*map(str, tested)])
-    assert test.x[0].front_end == train.x[0].front_end == FrontEnd()
+    assert test.x[0].front_end == train.x[0].front_end == FrontEnd.suited_to(trained)
     assert train.notes[-1].endswith("count as errors: c.")
 
 

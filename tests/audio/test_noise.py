@@ -22,7 +22,7 @@ def tones(tmp_path):
 
 
 def shares_of_tones(mixer, paths, index):
-    mixed = mixer.alteration("train", paths)(index, FrontEnd().waveform(paths[index]))
+    mixed = mixer.noise_for("train", paths)[index].add(FrontEnd().waveform(paths[index]))
     return 2 * abs(np.fft.rfft(mixed)[100:1201:100] / len(mixed)) ** 2
 
 

@@ -84,14 +84,16 @@ def digits(fsdd):
 @pytest.mark.parametrize("readout", ["pooled", "mean", "vote"])
 def test_the_fpga_decides_digits_as_floating_point_does(digits, readout):
     train, test = digits
-    model = ReservoirClassifier(DelayReservoir(6, 100), readout=readout).fit(train.x, train.y)
+    model = ReservoirClassifier(DelayReservoir(6, 100), readout=readout, copies=0)
+    model.fit(train.x, train.y)
     on_fpga, on_host = (model.class_scores(test.x, on_host=h).argmax(axis=1) for h in (False, True))
     assert np.mean(on_fpga == on_host) >= 0.995
 
 
 def test_the_loop_stays_busy_and_the_link_moves_a_word_a_clock(digits):
     train, test = digits
-    model = ReservoirClassifier(DelayReservoir(6, 100, alpha=0.9)).fit(train.x[::9], train.y[::9])
+    model = ReservoirClassifier(DelayReservoir(6, 100, alpha=0.9), copies=0)
+    model.fit(train.x[::9], train.y[::9])
     expected, some = model.predict(test.x[::15]), test.x[::15]
     model.board = rtl = open_board("rtl")
     np.testing.assert_array_equal(model.predict(some), expected)

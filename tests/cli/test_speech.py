@@ -10,7 +10,7 @@ import soxr
 
 from support import luxloop, luxloop_json
 
-DEEP = ("--layers", 6, "--nodes", 100)
+DEEP = ("--layers", 6, "--nodes", 100, "--copies", 0)
 
 
 def test_digits_and_the_same_recordings_in_another_format(fsdd, tmp_path):
@@ -54,7 +54,8 @@ def test_twin_and_rtl_agree_on_cochleagrams(fsdd, layers, nodes):
 
 def test_babble_makes_the_task_harder(fsdd):
     clean, noisy = (
-        luxloop_json("train", "digits-200", "--layers", 1, *noise) for noise in ([], ["--snr", 3])
+        luxloop_json("train", "digits-200", "--layers", 1, "--copies", 0, *noise)
+        for noise in ([], ["--snr", 3])
     )
     assert clean["protocol"] == "5 folds, the data's own"
     assert noisy["error"] > clean["error"] + 0.03

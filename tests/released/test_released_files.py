@@ -14,12 +14,16 @@ import pytest
 from luxloop.host import (
     Calibration,
     DelayReservoir,
+    Noise,
     ReservoirClassifier,
     ReservoirRegressor,
+    load_dataset,
+    load_tuning_set,
     read_run,
     tune,
 )
 from luxloop.host.reproduce.run import reproduce
+from luxloop.spec.errors import InputError
 
 STORED = Path(__file__).with_name("0.2.0")
 OUTPUTS = json.loads((STORED / "outputs.json").read_text())
@@ -43,6 +47,11 @@ def test_a_regressor_predicts_as_it_did_and_again_once_saved(tmp_path):
     np.testing.assert_allclose(again.predict(x), OUTPUTS["regressor"], atol=1e-9)
 
 
+def test_a_regressor_refuses_a_row_at_a_time():
+    with pytest.raises(InputError, match="stream"):
+        ReservoirRegressor.load(STORED / "regressor.npz").predict([[0.2]])
+
+
 def test_a_calibration_has_its_values():
     bench = Calibration.load(STORED / "calibration.json").bench
     assert (bench.latency, round(bench.delay_samples, 1)) == (140, 1086.5)
@@ -55,6 +64,24 @@ def test_a_run_folder_reads_and_gives_its_result(vowels, tmp_path):
     assert len(read_run(folder).evaluations) == 3
     start = ReservoirClassifier(DelayReservoir(1, 20))
     result = tune(start, *vowels, method="random", budget=3, run_dir=folder, workers=1)
+    assert (result.error, result.baseline_error) == (stored["error"], stored["baseline_error"])
+
+
+def test_a_search_and_a_model_of_recordings_outlast_the_new_defaults(fsdd, tmp_path):
+    folder = shutil.copytree(STORED / "run-digits", tmp_path / "run")
+    start, words = ReservoirClassifier(DelayReservoir(1, 10)), load_dataset("digits-200")[0]
+    model = ReservoirClassifier.load(folder / "model.npz")
+    expected = json.loads((STORED / "run-digits-scores.json").read_text())
+    np.testing.assert_allclose(model.class_scores(words.x[::50]), expected, atol=1e-9)
+    assert not model.classify(words.x[:3]).unknown.any()
+
+    stored = json.loads((folder / "result.json").read_text())
+    (folder / "result.json").unlink()
+    data, tuning = (
+        load_dataset("digits-200", noise=Noise(10))[0],
+        load_tuning_set("digits-200", noise=Noise(10)),
+    )
+    result = tune(start, data, tuning=tuning, method="random", budget=2, run_dir=folder, workers=1)
     assert (result.error, result.baseline_error) == (stored["error"], stored["baseline_error"])
 
 

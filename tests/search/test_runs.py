@@ -118,7 +118,9 @@ def test_the_printed_settings_train_the_same_model():
 
 
 def test_the_small_digit_sets_are_searched_on_takes_set_apart(fsdd):
-    result = luxloop_json("tune", "digits-200", "--layers", 1, "--budget", 2, "--workers", 1)
+    result = luxloop_json(
+        "tune", "digits-200", "--layers", 1, "--budget", 2, "--workers", 1, "--copies", 1
+    )
     assert (result["test_count"], result["evaluations"]) == (200, 2)
     assert result["searched_on"] == "200 sequences set apart for it"
 

@@ -17,6 +17,7 @@ from .lab.calibration import calibrate as calibrate
 from .lab.scope import scope as scope
 from .learning.classifier import ReservoirClassifier as ReservoirClassifier
 from .learning.clock import match_clock as match_clock
+from .learning.listening import listen as listen
 from .learning.readouts import Readout as Readout
 from .learning.regressor import ReservoirRegressor as ReservoirRegressor
 from .learning.reservoirs import CellularReservoir as CellularReservoir

@@ -25,6 +25,22 @@ FOR_FEW_CHANNELS = {
     "bias": 0.0,
 }
 NODE_BIAS_PER_BETA = 0.75
+# Chosen on FSDD's takes 10 to 49. See `docs/speech.md`.
+FOR_RECORDINGS = {
+    "layers": 1,
+    "nodes": 600,
+    "masks": "spectral",
+    "alpha": 0.5,
+    "beta": 0.4,
+    "bias": 0.0,
+    "taps": 2,
+    "tap_spacing": 2,
+    "binning": 2,
+}
+SPECTRAL_NODE_BIAS_PER_BETA = 3.5
+# Training copies of each recording: within this range, so many as make about this number in all.
+COPIES, COPIES_IN_ALL, MOST_COPIES = (2, 8), 11_000, 100
+PAUSE = 0.19  # seconds of background that end a word
 
 # For a series, and for each built-in one. `docs/series.md` says how they were chosen.
 SERIES_LAYERS = 1
@@ -50,7 +66,7 @@ TEMPLATE = (0.0, 0.25, 0.0)
 ARRAYS = ("chip", "fabric")
 SPECTRAL_RADIUS = 0.9
 
-MASKS = ("random", "binary", "kernels")
+MASKS = ("random", "binary", "kernels", "spectral")
 RESERVOIRS = ("delay", "cellular", "esn", "none")
 # Past these, a search or an evaluation would fill the memory before it did anything.
 MOST_BUDGET, MOST_BATCH, MOST_REPEATS = 100_000, 1000, 1000

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from typing import Any
 
 import numpy as np
@@ -22,22 +23,38 @@ class Cochleagram(np.ndarray[Any, np.dtype[np.floating[Any]]]):
 
     front_end: Any
     original: bytes | None = None
+    _made_from: tuple[Any, int] | None
 
     # Below that of a plain array, so that `np.dot` and `np.concatenate` give plain arrays.
     __array_priority__ = -1.0
 
     def __new__(
-        cls, array: ArrayLike, front_end: Any = None, original: bytes | None = None
+        cls,
+        array: ArrayLike,
+        front_end: Any = None,
+        original: bytes | None = None,
+        source: Any = None,
     ) -> Cochleagram:
         cochleagram = np.asarray(array).view(cls)
         cochleagram.front_end, cochleagram.original = front_end, original
+        cochleagram._made_from = source and (source, cochleagram._checksum())
         return cochleagram
 
-    def __array_finalize__(self, source: object) -> None:
-        self.front_end = getattr(source, "front_end", None)
+    @property
+    def source(self) -> Any:
+        """The `Source` of its sound; None once it has been cut or changed."""
+        source, checksum = self._made_from or (None, None)
+        return source if source and checksum == self._checksum() else None
+
+    def _checksum(self) -> int:
+        return zlib.crc32(np.ascontiguousarray(self, np.float32).data)
+
+    def __array_finalize__(self, parent: object) -> None:
+        self.front_end = getattr(parent, "front_end", None)
+        self._made_from = getattr(parent, "_made_from", None)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else np.asarray(array)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Cochleagram, (np.asarray(self), self.front_end, self.original)
+        return Cochleagram, (np.asarray(self), self.front_end, self.original, self.source)

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -33,8 +34,8 @@ def container_of(path: Path) -> tuple[str, str] | None:
     return next((names for mark, names in _CONTAINERS.items() if re.match(mark, start, re.S)), None)
 
 
-def read_container(path: Path, name: str, demuxer: str) -> tuple[Floats, int]:
-    """The ``(samples, channels)`` array and the sample rate of the first audio stream."""
+def container_blocks(path: Path, name: str, demuxer: str) -> Iterator[tuple[Floats, int]]:
+    """The first audio stream as ``(samples, channels)`` arrays, each with the sample rate."""
     try:
         import av
     except ImportError:
@@ -43,19 +44,19 @@ def read_container(path: Path, name: str, demuxer: str) -> tuple[Floats, int]:
             f"{path}: is {name} audio; install luxloop[phone] to read it, or convert it with "
             f"`ffmpeg -i {source} {target}`"
         ) from None
+    seconds, damage = 0.0, f"{path}: {name} that is damaged, truncated or has no audio"
     try:
         with path.open("rb") as file, av.open(file, "r", format=demuxer) as container:
             stream, to_floats = container.streams.audio[0], av.AudioResampler("dblp")
-            frames = [f for frame in container.decode(stream) for f in to_floats.resample(frame)]
-            samples = np.concatenate([frame.to_ndarray() for frame in frames], axis=1).T
+            for frame in (f for each in container.decode(stream) for f in to_floats.resample(each)):
+                seconds += frame.samples / frame.sample_rate
+                yield frame.to_ndarray().T.astype(np.float64), frame.sample_rate
             # AAC alone has only an estimate of its length, and a video may outlast its sound.
             is_timed = demuxer != "aac" and len(container.streams) == 1
-            rate, promised = (
-                frames[0].sample_rate,
-                (container.duration or 0) * is_timed / av.time_base,
-            )
+            promised = (container.duration or 0) * is_timed / av.time_base
     except (av.FFmpegError, IndexError, ValueError) as error:
-        raise InputError(f"{path}: {name} that is damaged, truncated or has no audio") from error
-    if len(samples) / rate < promised - _SLACK:
+        raise InputError(damage) from error
+    if not seconds:
+        raise InputError(damage)
+    if seconds < promised - _SLACK:
         raise InputError(f"{path}: truncated: it breaks off before its {promised:.3g} s are over")
-    return samples.astype(np.float64), rate

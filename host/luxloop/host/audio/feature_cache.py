@@ -1,7 +1,7 @@
-"""The cochlear model's responses, kept on disk under a hash of their input."""
+"""The cochlear model's responses, kept on disk under a hash of their input, up to a limit."""
 
 import hashlib
-import secrets
+import os
 import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -14,31 +14,33 @@ import soxr
 from luxloop.host.audio import ear
 from luxloop.host.audio.ear_design import CHANNELS
 from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import InputError
 from luxloop.support.files import cache_folder
+from luxloop.support.limited_folder import LimitedFolder
 
-# Raise this with any change to what `waveform.py`, `silence.py` or `ear.py` computes.
+# Raise this with any change to what the front end or the cochlear model computes.
 _VERSION = 1
 _STORED_TYPE = np.dtype("<f4")
 # The model runs as soon as this many samples are waiting for it, which bounds their memory.
 _MOST_WAITING = 1 << 23
+_LIMIT_VARIABLE, _USUAL_MEGABYTES = "LUXLOOP_CACHE_MB", 2000
 
 
 @dataclass(frozen=True)
 class Sound:
-    """Samples, the way to make the model's input from them, and every setting that this uses."""
+    """The way to make the cochlear model's input, and ``about`` it all that bears on the result."""
 
-    samples: Floats
     prepare: Callable[[], Floats]
-    settings: tuple[float, ...]
+    about: tuple[object, ...]
 
     def key(self) -> str:
-        about = (self.samples.dtype.str, self.samples.shape, self.settings, soxr.__version__)
-        return hashlib.sha256(repr(about).encode() + self.samples.tobytes()).hexdigest()
+        return hashlib.sha256(repr((self.about, soxr.__version__)).encode()).hexdigest()
 
 
 def cached_responses(sounds: Iterable[Sound]) -> list[Floats]:
     """The cochlear model's response to each sound. Only those not yet on disk are computed."""
-    folder = cache_folder() / "cochleagrams" / f"v{_VERSION}"
+    cache = LimitedFolder(cache_folder() / "cochleagrams", cache_limit())
+    folder = cache.path / f"v{_VERSION}"
     entries = []
     responses: dict[Path, Floats] = {}
     waiting: dict[Path, Floats] = {}
@@ -52,18 +54,25 @@ def cached_responses(sounds: Iterable[Sound]) -> list[Floats]:
         waiting[entry] = sound.prepare()
         samples_waiting += len(waiting[entry])
         if samples_waiting >= _MOST_WAITING:
-            responses |= _compute(waiting)
+            responses |= _compute(waiting, cache)
             waiting, samples_waiting = {}, 0
-    responses |= _compute(waiting)
+    responses |= _compute(waiting, cache)
     return [responses[entry] for entry in entries]
 
 
-def _compute(waveforms: dict[Path, Floats]) -> dict[Path, Floats]:
+def cache_limit() -> int:
+    """In bytes."""
+    text = os.environ.get(_LIMIT_VARIABLE) or str(_USUAL_MEGABYTES)
+    if not text.isdecimal():
+        raise InputError(f"{_LIMIT_VARIABLE} must be a whole number of megabytes, not {text!r}")
+    return int(text) * 10**6
+
+
+def _compute(waveforms: dict[Path, Floats], cache: LimitedFolder) -> dict[Path, Floats]:
     responses = dict(zip(waveforms, ear.run_ear(list(waveforms.values())), strict=True))
     # A full or read-only cache costs only time.
     with suppress(OSError):
-        for entry, response in responses.items():
-            _store(entry, response)
+        cache.store({entry: _packed(entry, response) for entry, response in responses.items()})
     return responses
 
 
@@ -76,20 +85,15 @@ def _load(entry: Path) -> Floats | None:
         stored = entry.read_bytes()
     except OSError:
         return None
+    with suppress(OSError):
+        entry.touch()
     checksum, values = stored[:4], stored[4:]
     if checksum != _checksum(entry, values):
         return None
     return np.frombuffer(values, _STORED_TYPE).reshape(-1, CHANNELS)
 
 
-def _store(entry: Path, response: Floats) -> None:
-    # Not `write_atomically`, whose wait for the disk can outlast the model. The checksum catches
-    # an entry that a power cut has torn.
+def _packed(entry: Path, response: Floats) -> bytes:
+    """The checksum catches an entry that a power cut has torn."""
     values = response.astype(_STORED_TYPE).tobytes()
-    entry.parent.mkdir(parents=True, exist_ok=True)
-    partial = entry.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        partial.write_bytes(_checksum(entry, values) + values)
-        partial.replace(entry)
-    finally:
-        partial.unlink(missing_ok=True)
+    return _checksum(entry, values) + values

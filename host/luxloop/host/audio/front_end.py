@@ -2,31 +2,36 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, starmap, zip_longest
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 from numba import config
 from numpy.typing import ArrayLike
 
+from luxloop.host.audio import ear
 from luxloop.host.audio.cochleagram import Cochleagram
+from luxloop.host.audio.denoise import suppress_noise, trim_faint_ends
 from luxloop.host.audio.ear_design import SAMPLE_RATE
-from luxloop.host.audio.feature_cache import Sound, cached_responses
+from luxloop.host.audio.feature_cache import Sound, cache_limit, cached_responses
 from luxloop.host.audio.recording import read_recording, read_sample_rate
-from luxloop.host.audio.waveform import LOWEST_SAMPLE_RATE, standard_waveform
+from luxloop.host.audio.source import AddedNoise, Samples, Source, digest_of
+from luxloop.host.audio.waveform import LOWEST_SAMPLE_RATE, rms, standard_waveform
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 from luxloop.support.progress import track
 
-# Takes a recording's index and its standard waveform, and returns another standard waveform.
-Alteration = Callable[[int, Floats], Floats]
+Item = TypeVar("Item")
 
 _BATCH_RECORDINGS = 256
+# At this level the gain control does little, and so leaves what remains of the noise faint.
+_DENOISED_LEVEL = 0.001
 
 _RANGES = {
     "compression": (0.01, 1),
@@ -60,12 +65,14 @@ class FrontEnd:
     bandwidth : sound above this many hertz is removed. A model that was trained on 8 kHz
         recordings has met nothing above 4 kHz, and must not meet it in a later recording.
     trim : whether to cut away the quiet before the first sound and after the last.
+    denoise : whether to suppress steady noise, and to trim away a loud background too.
     """
 
     compression: float = 0.5
     level: float = 0.05
     bandwidth: float = SAMPLE_RATE / 2
     trim: bool = True
+    denoise: bool = False
 
     def __post_init__(self) -> None:
         for name, (least, most) in _RANGES.items():
@@ -76,80 +83,128 @@ class FrontEnd:
                     f"the front end's {name} must be a number from {least} to {most}, not {value!r}"
                 )
             object.__setattr__(self, name, float(value))
-        if not isinstance(self.trim, bool):
-            raise InputError(f"the front end's trim must be True or False, not {self.trim!r}")
+        for name in ("trim", "denoise"):
+            if not isinstance(value := getattr(self, name), bool):
+                raise InputError(f"the front end's {name} must be True or False, not {value!r}")
 
     @classmethod
-    def suited_to(cls, paths: Iterable[Path]) -> "FrontEnd":
-        """The default front end, narrowed to the band that all these recordings have."""
+    def suited_to(cls, paths: Iterable[Path], *, denoise: bool = True) -> "FrontEnd":
+        """That which `load_dataset` chooses: for the band that all these recordings have."""
         lowest = SAMPLE_RATE
         for path in paths:
             with suppress(InputError):  # `read` lists the broken ones
                 lowest = min(lowest, read_sample_rate(path))
-        return cls(bandwidth=max(lowest, LOWEST_SAMPLE_RATE) / 2)
+        plain = cls(bandwidth=max(lowest, LOWEST_SAMPLE_RATE) / 2)
+        return replace(plain, denoise=True, level=_DENOISED_LEVEL) if denoise else plain
 
     def hear(self, samples: ArrayLike, sample_rate: float) -> Cochleagram:
         """The cochleagram of a ``(samples,)`` or ``(samples, channels)`` array of any scale."""
-        array = np.asarray(samples)
-        standardise = partial(standard_waveform, array, sample_rate, self.bandwidth, trim=self.trim)
-        return self._respond([self._sound(array, sample_rate, standardise)])[0]
+        given = np.array(samples), sample_rate
+        waveform = self.standardise(given)
+        source = Source(given, digest_of(given))
+        (response,) = self._respond([self._original(source, lambda: waveform)])
+        return Cochleagram(response, self, source=source)
+
+    def hear_once(self, sounds: Iterable[Samples]) -> list[Cochleagram]:
+        """As `hear` for each; but nothing of them is kept, on disk or in memory."""
+        responses = ear.run_ear([self._prepared(self.standardise(each)) for each in sounds])
+        return [Cochleagram(response**self.compression, self) for response in responses]
+
+    def hear_again(self, sources: Sequence[Source]) -> list[Cochleagram]:
+        """The sounds behind the cochleagrams of another front end, through this one."""
+
+        def sounds(source: Source) -> list[Sound]:
+            return [self._original(source, lambda: self.standardise(source.read()))]
+
+        responses = zip(self.respond_to_all(sources, sounds), sources, strict=True)
+        return [Cochleagram(response, self, source=source) for response, source in responses]
 
     def read(
-        self, paths: Iterable[str | os.PathLike[str]], *, alter: Alteration | None = None
+        self, paths: Iterable[str | os.PathLike[str]], *, noise: Sequence[AddedNoise] = ()
     ) -> list[Cochleagram]:
-        """The cochleagram of each file, using every core. ``alter`` is the way in for noise.
+        """The cochleagram of each file, using every core. Any ``noise`` has an item for each.
 
         Files that cannot be used are all named in one `BrokenRecordingsError`.
         """
         if isinstance(paths, str | os.PathLike):
             raise InputError(f"{paths}: `read` takes a list of files, not a single one")
-        numbered = list(enumerate(map(Path, paths)))
-        threads: int = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-        size = min(_BATCH_RECORDINGS, math.ceil(len(numbered) / threads)) or 1
-        batches = [numbered[start : start + size] for start in range(0, len(numbered), size)]
-        pool = ThreadPoolExecutor(threads)
-        try:
-            results = chain.from_iterable(pool.map(partial(self._read_batch, alter), batches))
-            features = list(track(results, "Computing cochleagrams", len(numbered)))
-        finally:
-            pool.shutdown(cancel_futures=True)
-        if broken := {numbered[n][1]: f for n, f in enumerate(features) if isinstance(f, str)}:
+        cache_limit()  # a bad one is no fault of any file
+        files = list(zip_longest(map(Path, paths), noise))
+        results = _on_all_cores(self._read_batch, files)
+        features = list(track(results, "Computing cochleagrams", len(files)))
+        if broken := {files[n][0]: f for n, f in enumerate(features) if isinstance(f, str)}:
             raise BrokenRecordingsError(broken)
-        return [each for each in features if not isinstance(each, str)]
+        return features
 
     def waveform(self, path: Path) -> Floats:
         """A file's standard waveform: mono, 16 kHz, of rms 1, within the bandwidth."""
-        return self._standardise(path, *read_recording(path))
+        return self._standardise_file(path, read_recording(path))
 
-    def _standardise(self, path: Path, samples: Floats, sample_rate: int) -> Floats:
+    def standardise(self, samples: Samples) -> Floats:
+        return standard_waveform(*samples, self.bandwidth, trim=self.trim, in_noise=self.denoise)
+
+    def sound(self, source: Source, waveform: Callable[[], Floats], about: object) -> Sound:
+        """For the cache: a 16 kHz ``waveform`` that ``source`` and ``about`` settle."""
+        settings = self.level, self.bandwidth, self.trim, self.denoise
+        everything = source.digest, source.noise and source.noise.key, settings, about
+        return Sound(lambda: self._prepared(waveform()), everything)
+
+    def respond_to_all(
+        self, sources: Sequence[Source], sounds: Callable[[Source], Iterable[Sound]]
+    ) -> Iterator[Floats]:
+        """The cochleagrams of each source's ``sounds`` as plain arrays, using every core."""
+        return _on_all_cores(
+            lambda batch: self._respond(chain.from_iterable(map(sounds, batch))), sources
+        )
+
+    def _standardise_file(self, path: Path, samples: Samples) -> Floats:
         try:
-            return standard_waveform(samples, sample_rate, self.bandwidth, trim=self.trim)
+            return self.standardise(samples)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
-    def _read_batch(
-        self, alter: Alteration | None, batch: Sequence[tuple[int, Path]]
-    ) -> Sequence[Cochleagram | str]:
+    def _prepared(self, waveform: Floats) -> Floats:
+        """The cochlear model's input, from a waveform of rms 1."""
+        if self.denoise:
+            waveform = suppress_noise(waveform)
+            waveform = trim_faint_ends(waveform) if self.trim else waveform
+            waveform = waveform / rms(waveform)
+        return self.level * waveform
+
+    def _original(self, source: Source, waveform: Callable[[], Floats]) -> Sound:
+        noise = source.noise
+        return self.sound(source, (lambda: noise.add(waveform())) if noise else waveform, None)
+
+    def _read_batch(self, batch: Sequence[tuple[Path, AddedNoise | None]]) -> list[Any]:
         """A cochleagram for each file, or what is wrong with it."""
+        sources: list[Source] = []
+
+        def sound(path: Path, noise: AddedNoise | None) -> Sound:
+            samples = read_recording(path)
+            sources.append(Source(path.absolute(), digest_of(samples), noise))
+            return self._original(sources[-1], partial(self._standardise_file, path, samples))
+
         try:
-            return self._respond(self._read_sound(alter, index, path) for index, path in batch)
+            responses = self._respond(starmap(sound, batch))
         except InputError as error:
             if len(batch) == 1:
                 return [str(error)]
-        return [self._read_batch(alter, [one])[0] for one in batch]
+            return [self._read_batch([one])[0] for one in batch]
+        return [Cochleagram(r, self, source=s) for r, s in zip(responses, sources, strict=True)]
 
-    def _read_sound(self, alter: Alteration | None, index: int, path: Path) -> Sound:
-        if alter:
-            altered = alter(index, self.waveform(path))
-            # With no settings but the level, so that it cannot share a key with a recording.
-            return Sound(altered, lambda: self.level * altered, (self.level,))
-        samples, rate = read_recording(path)
-        return self._sound(samples, rate, partial(self._standardise, path, samples, rate))
+    def _respond(self, sounds: Iterable[Sound]) -> list[Floats]:
+        return [response**self.compression for response in cached_responses(sounds)]
 
-    def _sound(self, samples: Floats, rate: float, standardise: Callable[[], Floats]) -> Sound:
-        settings = (self.level, self.bandwidth, self.trim, float(rate))
-        return Sound(samples, lambda: self.level * standardise(), settings)
 
-    def _respond(self, sounds: Iterable[Sound]) -> list[Cochleagram]:
-        responses = cached_responses(sounds)
-        return [Cochleagram(response**self.compression, self) for response in responses]
+def _on_all_cores(
+    function: Callable[[Sequence[Item]], list[Any]], items: Sequence[Item]
+) -> Iterator[Any]:
+    """What ``function`` gives for each batch of ``items``, in order."""
+    threads: int = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    size = min(_BATCH_RECORDINGS, math.ceil(len(items) / threads)) or 1
+    batches = [items[start : start + size] for start in range(0, len(items), size)]
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield from chain.from_iterable(pool.map(function, batches))
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -2,13 +2,16 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from luxloop.host.audio.front_end import Alteration, FrontEnd
+from luxloop.host.audio import room
+from luxloop.host.audio.front_end import FrontEnd
 from luxloop.host.audio.noise import Noise
+from luxloop.host.audio.source import digest_of
 from luxloop.host.audio.waveform import rms
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
@@ -27,7 +30,7 @@ class Mixer:
     """Holds the sources of a noise: its file, or a seeded choice of ``babble`` recordings."""
 
     def __init__(self, noise: Noise, front_end: FrontEnd, babble: Sequence[Path]) -> None:
-        self._noise = noise
+        self._noise, front_end = noise, replace(front_end, denoise=False)
         if noise.path is not None:
             self._sources = {noise.path: replace(front_end, trim=False).waveform(noise.path)}
             return
@@ -44,29 +47,51 @@ class Mixer:
             if held > _MOST_SOURCE_SAMPLES and len(self._sources) > _VOICES:
                 break
 
-    def alteration(self, part: str, paths: Sequence[Path]) -> Alteration:
-        """Noise for ``paths``, which depends only on the seed, the part's name and the index."""
+    def noise_for(self, part: str, paths: Sequence[Path]) -> list["MixedNoise"]:
+        """For each of ``paths``: it depends only on the seed, the part's name and the index."""
+        seed = self._noise.seed, zlib.crc32(part.encode())
+        return [MixedNoise(self, path, (*seed, index)) for index, path in enumerate(paths)]
 
-        def add_noise(index: int, waveform: Floats) -> Floats:
-            random = np.random.default_rng([self._noise.seed, zlib.crc32(part.encode()), index])
-            noise = self._draw(paths[index], len(waveform), random)
-            noisy: Floats = waveform + 10 ** (-self._noise.snr / 20) * noise
-            return noisy / rms(noisy)
+    def key(self, recording: Path) -> tuple[object, ...]:
+        """All that `mix` depends on, but for its waveform and its draw."""
+        left_out = recording in self._sources and list(self._sources).index(recording)
+        return self._digest, float(self._noise.snr), self._noise.path is None, left_out
 
-        return add_noise
+    def mix(self, recording: Path, waveform: Floats, random: np.random.Generator) -> Floats:
+        noise = self._draw(recording, len(waveform), random)
+        noisy: Floats = waveform + 10 ** (-self._noise.snr / 20) * noise
+        return noisy / rms(noisy)
+
+    @cached_property
+    def _digest(self) -> str:
+        return digest_of((np.concatenate(list(self._sources.values())), len(self._sources)))
 
     def _draw(self, recording: Path, length: int, random: np.random.Generator) -> Floats:
         """``length`` samples of rms 1, none of them babble from ``recording`` itself."""
         is_babble = self._noise.path is None
         sources = [s for path, s in self._sources.items() if not is_babble or path != recording]
         for _ in range(_ATTEMPTS):
-            noise = np.zeros(length, np.float32)
-            for voice in random.permutation(len(sources))[:_VOICES]:
-                start = random.integers(len(sources[voice]))
-                noise += sources[voice].take(np.arange(start, start + length), mode="wrap")
+            voices = [sources[n] for n in random.permutation(len(sources))[:_VOICES]]
+            noise = room.babble(voices, length, random)
             noise -= noise.mean()
             if (level := rms(noise)) > _PAUSE:
                 return noise / level
         raise InputError(
             f"{self._noise.path or 'the babble'}: mostly silent, so of no use as noise"
         )
+
+
+@dataclass(frozen=True, eq=False)
+class MixedNoise:
+    """One recording's share of a mixer's noise."""
+
+    mixer: Mixer
+    recording: Path
+    seed: tuple[int, ...]
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return self.mixer.key(self.recording), tuple(map(int, self.seed))
+
+    def add(self, waveform: Floats, random: np.random.Generator | None = None) -> Floats:
+        return self.mixer.mix(self.recording, waveform, random or np.random.default_rng(self.seed))

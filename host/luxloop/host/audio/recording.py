@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from luxloop.host.audio.containers import container_of, read_container
+from luxloop.host.audio.containers import container_blocks, container_of
 from luxloop.host.audio.suffixes import AUDIO_SUFFIXES
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
@@ -18,7 +18,8 @@ from luxloop.spec.errors import InputError
 _NOT_AUDIO_FORMATS = frozenset({"MAT4", "MAT5"})
 
 _SPHERE_HEADER_BYTES = 1024
-_BLOCK_FRAMES = 1 << 20
+_MOST_HEADER_BYTES = 4096
+_BLOCK_FRAMES = 1 << 16
 
 # libsndfile reads what there is of a file that was cut off, and says so only in its log.
 _LOGGED_SIZE = re.compile(r"^ *(?:data|SSND|Data Size|riff) *: (\d+) \(should be (\d+)\)", re.M)
@@ -43,27 +44,39 @@ def is_recording(path: Path) -> bool:
 def read_sample_rate(path: Path) -> int:
     """The sample rate, from the header alone where libsndfile reads it."""
     if container := container_of(path):
-        return read_container(path, *container)[1]
+        return next(container_blocks(path, *container))[1]
     with _open(path) as (sound, _):
         return int(sound.samplerate)
 
 
 def read_recording(path: Path) -> tuple[Floats, int]:
     """The ``(samples, channels)`` array and the sample rate of a complete audio file."""
+    # In blocks, since a damaged header can promise more samples than memory holds.
+    blocks, rates = zip(*recording_blocks(path), strict=True)
+    return np.concatenate(blocks), rates[0]
+
+
+def recording_blocks(path: Path) -> Iterator[tuple[Floats, int]]:
+    """As `read_recording`, a block at a time. Truncation shows at the end."""
     if container := container_of(path):
-        return read_container(path, *container)
+        yield from container_blocks(path, *container)
+        return
     with _open(path) as (sound, promised):
-        # In blocks, since a damaged header can promise more samples than memory holds.
-        blocks = [sound.read(_BLOCK_FRAMES, always_2d=True)]
-        while len(blocks[-1]) == _BLOCK_FRAMES:
-            blocks.append(sound.read(_BLOCK_FRAMES, always_2d=True))
-        samples = np.concatenate(blocks)
-        if len(samples) < promised or _log_shows_cut(sound.extra_info):
+        count, length = 0, _BLOCK_FRAMES
+        while length == _BLOCK_FRAMES:
+            block = sound.read(_BLOCK_FRAMES, always_2d=True)
+            count, length = count + len(block), len(block)
+            yield block, int(sound.samplerate)
+        if count < promised or _log_shows_cut(sound.extra_info):
             raise InputError(
-                f"{path}: truncated: the file breaks off after {len(samples)} samples; "
+                f"{path}: truncated: the file breaks off after {count} samples; "
                 "copy it again or remove it"
             )
-        return samples, int(sound.samplerate)
+        if not count and path.stat().st_size > _MOST_HEADER_BYTES:
+            raise InputError(
+                f"{path}: its header gives a length of 0, as when a recorder is cut off; "
+                "mend it with `sox --ignore-length IN OUT`"
+            )
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import soxr
 from numpy.typing import ArrayLike
 from scipy import fft
 
+from luxloop.host.audio.activity import cut_background
 from luxloop.host.audio.ear_design import FRAME_SAMPLES, SAMPLE_RATE
 from luxloop.host.audio.silence import trim_silence
 from luxloop.spec.arrays import Floats
@@ -19,17 +20,23 @@ _ROLL_OFF = (0.85, 0.95)
 
 
 def standard_waveform(
-    samples: ArrayLike, sample_rate: float, bandwidth: float, *, trim: bool = False
+    samples: ArrayLike,
+    sample_rate: float,
+    bandwidth: float,
+    *,
+    trim: bool = False,
+    in_noise: bool = False,
 ) -> Floats:
-    """Mono float32 at 16 kHz, of rms 1, with no offset and nothing above ``bandwidth`` hertz."""
-    if not LOWEST_SAMPLE_RATE <= sample_rate < np.inf:
-        raise InputError(
-            f"the sample rate must be at least {LOWEST_SAMPLE_RATE} Hz, not {sample_rate}"
-        )
-    waveform = _mix_to_mono(_checked_channels(samples, sample_rate)).astype(np.float32)
+    """Mono float32 at 16 kHz, of rms 1, with no offset and nothing above ``bandwidth`` hertz.
+
+    With ``in_noise``, trimming also finds a sound in a background that is nearly as loud.
+    """
+    check_sample_rate(sample_rate)
+    waveform = _mix_to_mono(_long_enough(checked_channels(samples), sample_rate)).astype(np.float32)
     if sample_rate != SAMPLE_RATE:
         waveform = soxr.resample(waveform, sample_rate, SAMPLE_RATE)
-    waveform = _low_pass(waveform, bandwidth)
+    waveform = low_pass(waveform, bandwidth)
+    waveform = cut_background(waveform, bandwidth) if trim and in_noise else waveform
     waveform = trim_silence(waveform) if trim else waveform
     return waveform / rms(waveform)
 
@@ -39,8 +46,15 @@ def rms(waveform: Floats) -> float:
     return float(np.sqrt(np.square(waveform).mean(dtype=np.float64)))
 
 
-def _checked_channels(samples: ArrayLike, sample_rate: float) -> Floats:
-    """One row for each channel."""
+def check_sample_rate(sample_rate: float) -> None:
+    if not LOWEST_SAMPLE_RATE <= sample_rate < np.inf:
+        raise InputError(
+            f"the sample rate must be at least {LOWEST_SAMPLE_RATE} Hz, not {sample_rate}"
+        )
+
+
+def checked_channels(samples: ArrayLike, *, first: int = 0) -> Floats:
+    """One row for each channel. Messages count samples from ``first``."""
     array = np.asarray(samples)
     if array.dtype.kind not in "iuf":
         raise InputError(f"samples must be real numbers, not {array.dtype}")
@@ -51,15 +65,19 @@ def _checked_channels(samples: ArrayLike, sample_rate: float) -> Floats:
             f"the shape must be (samples,) or (samples, channels) with at most {_MOST_CHANNELS} "
             f"channels, not {array.shape}"
         )
-    if len(array) / sample_rate < FRAME_SAMPLES / SAMPLE_RATE:
-        raise InputError(
-            f"too short: {1000 * len(array) / sample_rate:.3g} ms, where one frame takes "
-            f"{1000 * FRAME_SAMPLES // SAMPLE_RATE} ms"
-        )
     channels = np.array(np.atleast_2d(array.T), dtype=np.float64, order="C")
     finite = np.isfinite(channels).all(axis=0)
     if not finite.all():
-        raise InputError(f"sample {finite.argmin()} is not a finite number")
+        raise InputError(f"sample {first + finite.argmin()} is not a finite number")
+    return channels
+
+
+def _long_enough(channels: Floats, sample_rate: float) -> Floats:
+    if (seconds := channels.shape[1] / sample_rate) < FRAME_SAMPLES / SAMPLE_RATE:
+        raise InputError(
+            f"too short: {1000 * seconds:.3g} ms, where one frame takes "
+            f"{1000 * FRAME_SAMPLES // SAMPLE_RATE} ms"
+        )
     return channels
 
 
@@ -78,7 +96,8 @@ def _mix_to_mono(channels: Floats) -> Floats:
     return mono
 
 
-def _low_pass(waveform: Floats, bandwidth: float) -> Floats:
+def low_pass(waveform: Floats, bandwidth: float) -> Floats:
+    """Fade out the top of the band."""
     # The padding keeps the filter's ringing at the end from wrapping round to the start.
     size = fft.next_fast_len(len(waveform) + 2 * FRAME_SAMPLES, real=True)
     shares = fft.rfftfreq(size, 1 / SAMPLE_RATE) / bandwidth

@@ -7,6 +7,7 @@ from luxloop.host.cli.calibrate import calibrate
 from luxloop.host.cli.capacity import capacity
 from luxloop.host.cli.doctor import doctor
 from luxloop.host.cli.generate import generate
+from luxloop.host.cli.listen import listen
 from luxloop.host.cli.predict import predict
 from luxloop.host.cli.reproduce import reproduce
 from luxloop.host.cli.scope import scope
@@ -22,6 +23,7 @@ from luxloop.host.cli.waiting import ResumableCommands
         train,
         tune,
         predict,
+        listen,
         generate,
         capacity,
         reproduce,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -45,14 +44,7 @@ _FOR_BOTH = ("table", "degree", "lags", "plot", "figure_format")
 @hardware.bench_options
 @hardware.calibration_option
 @hardware.digital_delay_option
-@click.option(
-    "--plot",
-    type=click.Path(file_okay=False, path_type=Path),
-    is_flag=False,
-    flag_value="plots",
-    metavar="[FOLDER]",
-    help="Draw the capacities and the rank in FOLDER or plots/.",
-)
+@shared.plot_option("the capacities and the rank")
 @figure_format_option
 @shared.json_option
 def capacity(as_json: bool, **options: Any) -> None:

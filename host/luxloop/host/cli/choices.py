@@ -92,7 +92,9 @@ def estimator(options: Options, *, of_series: bool) -> Any:
     from luxloop.host.learning.classifier import ReservoirClassifier
     from luxloop.host.learning.regressor import ReservoirRegressor
 
-    model: Any = ReservoirClassifier(readout=options.get("readout", "pooled"))
+    model: Any = ReservoirClassifier(
+        readout=options.get("readout", "pooled"), copies=options.get("copies")
+    )
     if of_series:
         own: Options = {name: options.get(name) for name in ("washout", "direct")}
         model = ReservoirRegressor(match_clock=options["match_clock"] is not False, **own)

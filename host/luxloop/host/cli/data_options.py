@@ -35,6 +35,9 @@ data_options = _group(
     ),
     click.option("--noise", type=FILE, help="Add this recording in place of babble."),
     click.option(
+        "--denoise/--no-denoise", default=True, help="Suppress steady noise in recordings."
+    ),
+    click.option(
         "--inputs",
         multiple=True,
         metavar="COLUMN,...",

@@ -37,14 +37,7 @@ if TYPE_CHECKING:
 @hardware.calibration_option
 @hardware.digital_delay_option
 @table_options
-@click.option(
-    "--plot",
-    type=click.Path(file_okay=False, path_type=Path),
-    is_flag=False,
-    flag_value="plots",
-    metavar="[FOLDER]",
-    help="Draw the attractor, in FOLDER or plots/.",
-)
+@shared.plot_option("the attractor")
 @figure_format_option
 @shared.json_option
 def generate(

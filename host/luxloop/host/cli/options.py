@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -60,6 +61,17 @@ worker_options = _group(
 )
 
 
+def plot_option(drawn: str) -> Callable[[Command], Command]:
+    return click.option(
+        "--plot",
+        type=click.Path(file_okay=False, path_type=Path),
+        is_flag=False,
+        flag_value="plots",
+        metavar="[FOLDER]",
+        help=f"Draw {drawn}, in FOLDER or plots/.",
+    )
+
+
 def _defaulting(flag: str, kind: Any, text: str, default: object, **more: Any) -> Any:
     return click.option(flag, type=kind, help=f"{text}  [default: {default}]", **more)
 
@@ -101,6 +113,7 @@ reservoir_options = _group(
         callback=_steps,
         metavar="S[,S...]",
     ),
+    _defaulting("--binning", int, "Average so many neighbouring channels.", "1; spectral 2"),
     _defaulting("--samples-per-node", int, "Slot length.", defaults.SAMPLES_PER_NODE),
     click.option(
         "--match-clock/--no-match-clock",
@@ -134,8 +147,8 @@ reservoir_options = _group(
         "--masks",
         str,
         "A FILE is an .npz with mask0, mask1, ... and node_bias; what it lacks is drawn.",
-        "random, or for few channels kernels; others binary",
-        metavar="random|binary|kernels|FILE",
+        "random; kernels for few channels, spectral for recordings; others binary",
+        metavar="random|binary|kernels|spectral|FILE",
     ),
     click.option("--seed", default=0, type=click.IntRange(0), help="Of masks and noise."),
 )
@@ -150,6 +163,12 @@ model_options = _group(
         "--direct/--no-direct",
         default=None,
         help="A linear path from past inputs.  [default: for your own series]",
+    ),
+    _defaulting(
+        "--copies",
+        click.IntRange(0, defaults.MOST_COPIES),
+        "Noisy, echoing, faster or slower training copies of each recording; 0 for none.",
+        "{} to {}, by the size of the data".format(*defaults.COPIES),
     ),
     click.option("--ridge", type=float, help="Ridge strength.  [default: cross-validated]"),
     hardware.board_option,

@@ -77,13 +77,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Plain columns, never wrapped or cut short, so that they also suit `grep` and `awk`."""
     from rich.cells import cell_len
 
-    lines = [[_printable(cell) for cell in row] for row in (header, *rows)]
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for number, line in enumerate(lines):
         padded = (cell + " " * (w - cell_len(cell)) for cell, w in zip(line, widths, strict=True))
         click.secho("  ".join(padded).rstrip(), bold=number == 0)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """File names and labels are users' text: they must not steer the terminal."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

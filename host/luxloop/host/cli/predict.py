@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from luxloop.host.learning.regressor import ReservoirRegressor
     from luxloop.spec.arrays import Labels
 
+_FAR_LONGER = 3  # times the longest training recording
+
 
 @dataclass(frozen=True)
 class _Answers:
@@ -47,8 +49,9 @@ def predict(
 ) -> None:
     """Label each sequence in DATA, which are files or folders, with a saved MODEL.
 
-    The margin is the winning score less the next. A model of a series gives its targets for each
-    row of one file. If DATA has the answers, the error is reported on all that was not trained on.
+    The margin is the winning score less the next. An input that is unlike the training data is
+    marked as unknown. A model of a series gives its targets for each row of one file. If DATA has
+    the answers, the error is reported on all that was not trained on.
     """
     from luxloop.host.learning import model_file
     from luxloop.support.progress import show_progress
@@ -81,7 +84,8 @@ def _label(model: ReservoirClassifier, sources: Sequence[str], reading: dict[str
     inputs, broken = _load_all(model, sources, reading)
     note(*inputs.notes)
     with naming(inputs):
-        given, margins = model.predict_with_margin(inputs.x)
+        given, margins, probabilities, unknown = model.classify(inputs.x)
+    _note_limits(model, inputs)
     names, by_frame = inputs.names, is_by_frame(given)
     is_new = ~np.isin(sequence_keys(inputs.x), model.trained_on_)
     if by_frame:
@@ -93,17 +97,24 @@ def _label(model: ReservoirClassifier, sources: Sequence[str], reading: dict[str
         ]
         is_new = np.repeat(is_new, lengths)
     predictions, margins = [str(label) for label in decisions(given)], decisions(margins)
+    unknown, chances = decisions(unknown), None
+    if probabilities is not None:
+        chances = decisions(probabilities).max(axis=1).tolist()
     has_labels = inputs.y is not None and is_by_frame(inputs.y) == by_frame
     labels = _true_labels(model, decisions(inputs.y)) if has_labels else None  # type: ignore[arg-type]
     summary = {
         "predictions": predictions,
         "margins": margins.tolist(),
+        "probabilities": chances,
+        "unknown": unknown.tolist(),
         "names": names,
         "labels": labels,
         "broken": broken,
         "error": None,
     }
     columns = [("Input", names), ("Label", predictions), ("Margin", [f"{m:.3f}" for m in margins])]
+    if unknown.any():
+        columns.append(("Unknown", ["yes" if each else "no" for each in unknown]))
     if labels is None:
         return _Answers(summary, columns, [])
     if not is_new.all():
@@ -116,6 +127,14 @@ def _label(model: ReservoirClassifier, sources: Sequence[str], reading: dict[str
         lines = [f"{(true != found).sum()} of {len(true)} wrong: {text([rate])}"]
         lines += [f"Balanced error: {text([balanced])}"] * metrics.is_uneven(true)
     return _Answers(summary | {"test_count": len(true)}, [*columns, ("True", labels)], lines)
+
+
+def _note_limits(model: ReservoirClassifier, inputs: Dataset) -> None:
+    if model.confidence_ is None:
+        note("This model cannot tell unknown inputs, so none is marked: train it again.")
+    longest = model.provenance_.get("longest_sequence")
+    if longest and model.front_end_ and max(map(len, inputs.x)) > _FAR_LONGER * longest:
+        note("A recording gets one label, however long: `luxloop listen` labels each of its words.")
 
 
 def _forecast(

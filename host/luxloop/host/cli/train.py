@@ -1,7 +1,6 @@
 """`luxloop train`."""
 
 import time
-from pathlib import Path
 from typing import Any
 
 import click
@@ -20,14 +19,7 @@ from luxloop.support.outputs import keeping_results
 @shared.model_options
 @online.online_options
 @shared.result_options
-@click.option(
-    "--plot",
-    type=click.Path(file_okay=False, path_type=Path),
-    is_flag=False,
-    flag_value="plots",
-    metavar="[FOLDER]",
-    help="Draw the errors, and a classifier's states, in FOLDER or plots/.",
-)
+@shared.plot_option("the errors, and a classifier's states")
 @shared.json_option
 def train(data: str | None, as_json: bool, **options: Any) -> None:
     """Train on DATA, and report the error on held-out data beside that of simple rivals.
@@ -53,7 +45,7 @@ def train(data: str | None, as_json: bool, **options: Any) -> None:
         model, task = training.open_task(data, options)
         task = online.with_learning(task, model, options)
         models = seeded(task.prepare(model), options["repeats"])
-        with workers_for(model, options["workers"], options["scheduler"]) as workers:
+        with workers_for(model, task, options["workers"], options["scheduler"]) as workers:
             result = run_task(task, models, workers, controls=options["controls"])
         summary, trained = result.summary(), result.fitted
         if result.model is None and any(options[name] for name in ("out", "plot", "export_states")):

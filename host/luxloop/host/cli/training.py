@@ -31,6 +31,7 @@ _OF_SERIES = (
     "washout",
     "direct",
 )
+_OF_LABELS = ("folds", "noise", "copies", "denoise")
 _MOST_LAGS = 400
 # Further errors that a summary may have, each beside that of the rival.
 _REMARKS = {
@@ -67,7 +68,7 @@ def open_task(data: str, options: Options) -> tuple[Any, Task]:
 
     of_series = bool(options["target"]) or options["horizon"] is not None or is_series(data)
     if of_series and (
-        unused := choices.given("folds", "noise", *["readout"] * (options["readout"] != "step"))
+        unused := choices.given(*_OF_LABELS, *["readout"] * (options["readout"] != "step"))
     ):
         raise InputError(f"{unused[0]} has no effect with a series, which is split in time")
     if not of_series and (unused := choices.given(*_OF_SERIES)):
@@ -177,6 +178,8 @@ def report(
             f"Memory capacity, of {summary['lags']} lags: {summary['capacity']:.1f}; "
             f"with no reservoir {summary['baseline_capacity']:.1f}"
         )
+    if summary.get("copies"):
+        click.echo(f"Training copies of each recording: {summary['copies']}")
     if summary.get("chosen"):
         click.echo(f"Chosen for this data: {summary['chosen']}")
     status(*(f"Wrote {path}" for path in files))
@@ -184,10 +187,15 @@ def report(
 
 def _load_labelled(data: str, options: Options) -> tuple[Any, Any]:
     from luxloop.host.data.load import load_dataset
+    from luxloop.host.learning.recordings import front_end_of
 
     if options["test"] is not None and options["folds"] is not None:
         raise InputError("give --test or --folds, not both")
-    training, test = load_dataset(data, noise=noise(options), **dataset_arguments(options))
+    training, test = load_dataset(
+        data, noise=noise(options), denoise=options["denoise"], **dataset_arguments(options)
+    )
+    if choices.given("denoise") and front_end_of(training.x[0]) is None:
+        raise InputError(f"{data}: only recordings are denoised, and this is not audio")
     if test is None or options["folds"] is None:
         return training, test
     if options["snr"] is not None and options["noise"] is None:

@@ -65,7 +65,8 @@ def tune(data: str, as_json: bool, **options: Any) -> None:
     how = {name: options[name] for name in (*names, "workers", "scheduler")}
     with show_progress():
         model, task = training.open_task(data, options)
-        set_apart = None if task.test else load_tuning_set(data, noise=training.noise(options))
+        heard = {"noise": training.noise(options), "denoise": options["denoise"]}
+        set_apart = None if task.test else load_tuning_set(data, **heard)
         result = tune_task(model, task, set_apart, **how)
         files = [path for path in [result.run_dir / "model.npz"] if path.exists()]
         files += training.write_outputs(task, result.model, options)

@@ -40,6 +40,7 @@ def load_dataset(
     test: Source | None = None,
     noise: Noise | None = None,
     front_end: FrontEnd | None = None,
+    denoise: bool = True,
     inputs: Sequence[str] | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
@@ -54,6 +55,7 @@ def load_dataset(
         its training part and ``test`` its test part.
     noise : added to both parts; for recordings only.
     front_end : for recordings; by default `FrontEnd.suited_to` the training part.
+    denoise : whether that default front end suppresses noise.
     inputs : the columns of a long table that are its channels; by default all that can be.
     decimal : a table's decimal mark, ``"."`` or ``","``, where its numbers leave that in doubt.
     date_order : ``"dmy"``, ``"mdy"`` or ``"ymd"``, where its dates do.
@@ -78,7 +80,7 @@ def load_dataset(
 
         test_listing = None if test_at is None else _list_labelled(test_at, dialect)
         train_part, test_part = labelled_features(
-            _list_labelled(train_at, dialect), test_listing, noise, front_end
+            _list_labelled(train_at, dialect), test_listing, noise, front_end, denoise
         )
     else:
         if noise is not None:
@@ -134,7 +136,11 @@ def load_inputs(
 
 
 def load_tuning_set(
-    name: Source, *, noise: Noise | None = None, front_end: FrontEnd | None = None
+    name: Source,
+    *,
+    noise: Noise | None = None,
+    front_end: FrontEnd | None = None,
+    denoise: bool = True,
 ) -> Dataset | None:
     """The recordings that ``digits-500`` or ``digits-200`` keeps apart for searches, else None."""
     built_in = _built_in_name(name)
@@ -143,7 +149,9 @@ def load_tuning_set(
     from luxloop.host.data.fsdd import fsdd_folder
     from luxloop.host.data.speech import tuning_features
 
-    return tuning_features(digits.list_tuning_digits(built_in, fsdd_folder()), noise, front_end)
+    return tuning_features(
+        digits.list_tuning_digits(built_in, fsdd_folder()), noise, front_end, denoise
+    )
 
 
 def _built_in_name(source: Source) -> str | None:

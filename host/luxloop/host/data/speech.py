@@ -23,7 +23,11 @@ _FEWEST_KEPT_IN_CLASS = 2
 
 
 def labelled_features(
-    source: Listing, test_source: Listing | None, noise: Noise | None, front_end: FrontEnd | None
+    source: Listing,
+    test_source: Listing | None,
+    noise: Noise | None,
+    front_end: FrontEnd | None,
+    denoise: bool,
 ) -> tuple[Dataset, Dataset | None]:
     """The training part, and the test part if there is one."""
     train = source.part(TRAIN)
@@ -31,8 +35,8 @@ def labelled_features(
     notes = [*source.notes, *(test_source.notes if test_source else ())]
     # From training data alone, like every other choice.
     if front_end is None:
-        front_end = FrontEnd.suited_to(_paths(train))
-        if front_end != FrontEnd():
+        front_end = FrontEnd.suited_to(_paths(train), denoise=denoise)
+        if front_end.bandwidth != FrontEnd().bandwidth:
             notes.append(
                 f"Only sound below {front_end.bandwidth:g} Hz is used, since the lowest sample "
                 f"rate in the training data is {2 * front_end.bandwidth:g} Hz."
@@ -63,9 +67,11 @@ def labelled_features(
     return parts[TRAIN], parts.get(TEST)
 
 
-def tuning_features(source: Listing, noise: Noise | None, front_end: FrontEnd | None) -> Dataset:
+def tuning_features(
+    source: Listing, noise: Noise | None, front_end: FrontEnd | None, denoise: bool
+) -> Dataset:
     """Like a training part, but with noise of its own."""
-    front_end = front_end or FrontEnd.suited_to(_paths(source.entries))
+    front_end = front_end or FrontEnd.suited_to(_paths(source.entries), denoise=denoise)
     mixer = Mixer(noise, front_end, source.babble) if noise else None
     return _features(source.entries, front_end, source.notes, mixer, "tuning")
 
@@ -89,7 +95,7 @@ def with_noise(
     front_end: FrontEnd, paths: list[Path], mixer: Mixer, part: str
 ) -> list[Cochleagram]:
     """Copies of a recording get noise of their own, so each remembers what it was without."""
-    noisy = front_end.read(paths, alter=mixer.alteration(part, paths))
+    noisy = front_end.read(paths, noise=mixer.noise_for(part, paths))
     for each, clean in zip(noisy, front_end.read(paths), strict=True):
         each.original = content_key(clean)
     return noisy

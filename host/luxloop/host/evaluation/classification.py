@@ -93,6 +93,11 @@ class Classification(Task):
                 designed.check(part.x)
         return model
 
+    def leave_the_disk(self, model: ReservoirClassifier) -> None:
+        for frames in self.train.x if model.copies != 0 else ():
+            if source := getattr(frames, "source", None):
+                source.hold()
+
     def fit(self, model: ReservoirClassifier) -> ReservoirClassifier:
         return model.fit(self.train.x, self.train.y, self.train.channels)
 
@@ -103,7 +108,7 @@ class Classification(Task):
         return decisions(np.concatenate(given)[self._order]), model
 
     def jobs(self, model: ReservoirClassifier) -> list[Any]:
-        return [job for train, test in self._splits for job in model.jobs(train.x, test.x)]
+        return [job for train, test in self._splits for job in model.jobs(train.x, test.x, train.y)]
 
     def rivals(self, model: ReservoirClassifier) -> dict[str, Control]:
         readout = as_readout(model.readout).without_reservoir()
@@ -111,7 +116,11 @@ class Classification(Task):
         if not isinstance(model.reservoir, NoReservoir):
             plain.set_params(reservoir=NoReservoir(), ridge=None)
         predictions, trained = self.held_out(plain)
-        return {"no_reservoir": Control(trained.readout_.kind, [predictions])}
+        found = {"no_reservoir": Control(trained.readout_.kind, [predictions])}
+        if trained.copies_:  # on clean words, they cost so small a model more than they give
+            bare = self.held_out(clone(plain).set_params(copies=0))[0]
+            found["no_reservoir_no_copies"] = Control(f"{readout.kind}, no copies", [bare])
+        return found
 
     def details(self, predictions: Sequence[Labels], rival: Labels, model: Any) -> dict[str, Any]:
         classes, counts = metrics.confusion(self.targets, predictions)
@@ -120,6 +129,7 @@ class Classification(Task):
         balanced = partial(metrics.balanced_error_rate, self.targets)
         trained_on = decisions(label_array(self.train.y))
         found = {
+            "copies": model.copies_,
             "classes": list(map(str, classes)),
             "confusion": counts.tolist(),
             "uneven": metrics.is_uneven(self.targets) or metrics.is_uneven(trained_on),
@@ -127,9 +137,9 @@ class Classification(Task):
             "baseline_balanced_error": balanced(rival),
         }
         if (task := self._on_new_speakers()) is not None:
-            error, (plain,) = partial(self.metric.of, task.targets), task.rivals(model).values()
+            error, rivals = partial(self.metric.of, task.targets), task.rivals(model).values()
             found["new_speaker_error"] = error(task.held_out(clone(model))[0])
-            found["baseline_new_speaker_error"] = error(plain.predictions[0])
+            found["baseline_new_speaker_error"] = min(error(r.predictions[0]) for r in rivals)
         return found
 
     def figures(

@@ -187,7 +187,7 @@ def evaluate(
         Local processes for the seeds, by default one a core; or a Dask scheduler's address.
     """
     task = open_task(model, train, test, folds)
-    with workers_for(model, workers, scheduler) as pool:
+    with workers_for(model, task, workers, scheduler) as pool:
         return run_task(task, seeded(task.prepare(model), repeats), pool, controls=controls)
 
 
@@ -229,5 +229,9 @@ def seeded(model: Any, count: int) -> list[Any]:
     return [clone(model).set_params(seed=model.seed + repeat) for repeat in range(count)]
 
 
-def workers_for(model: ReservoirEstimator, count: int | None, scheduler: str | None) -> Any:
+def workers_for(
+    model: ReservoirEstimator, task: Task, count: int | None, scheduler: str | None
+) -> Any:
+    if scheduler is not None:
+        task.leave_the_disk(model)
     return open_workers(count, scheduler, shareable=is_shareable(model.setup.board))

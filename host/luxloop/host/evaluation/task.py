@@ -86,6 +86,9 @@ class Task(ABC):
         """``model``, with this task's own values for what it leaves unset."""
         return model
 
+    def leave_the_disk(self, model: Any) -> None:  # noqa: B027
+        """Read in all that training will need, for workers on other machines."""
+
     @abstractmethod
     def prepare(self, model: Any) -> Any:
         """As `suit`, once it is known that the model can run on all the data."""
@@ -111,7 +114,9 @@ class Task(ABC):
         taps = trained.draw_.taps
         if taps.count == 1 or trained.experiment_ is None:
             return {}
-        reservoir = NoReservoir(taps=taps.count, tap_spacing=list(taps.spacings))
+        reservoir = NoReservoir(
+            taps=taps.count, tap_spacing=list(taps.spacings), binning=taps.binning
+        )
         plain = clone(trained).set_params(reservoir=reservoir, ridge=None)
         return {"input_taps": Control(f"the same {taps}", [self.held_out(plain)[0]])}
 

@@ -3,32 +3,59 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, Self
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
 from luxloop.boards.opening import Board
 from luxloop.driver.calibration import Calibration
+from luxloop.driver.clipping import ClippingWarning
 from luxloop.host.data.inputs import check_labels, decisions, encode_labels, is_by_frame
 from luxloop.host.data.labels import meaning
-from luxloop.host.learning.copies import originals, sequence_keys
+from luxloop.host.learning.confidence import Confidence, HeldOutSample
+from luxloop.host.learning.copies import Flags, originals, sequence_keys
+from luxloop.host.learning.draw import Draw
 from luxloop.host.learning.estimator import ReservoirEstimator
+from luxloop.host.learning.input_range import InputRange
 from luxloop.host.learning.layouts import Columns, check_no_sentinel
 from luxloop.host.learning.model_file import CLASSIFIER, Stored
 from luxloop.host.learning.readouts import Readout, as_readout
 from luxloop.host.learning.readouts.framewise import StepReadout
+from luxloop.host.learning.recordings import front_end_of, heard_through, training_copies
 from luxloop.host.learning.reservoirs import Reservoir
 from luxloop.host.learning.ridge import STRENGTHS
-from luxloop.host.learning.targets import FOLDS, Targets, one_against_rest, stratified_folds
+from luxloop.host.learning.scaling import Scaler
+from luxloop.host.learning.targets import FOLDS, Rows, Targets, one_against_rest, stratified_folds
+from luxloop.host.workers import one_thread
 from luxloop.physics.bench import Bench
-from luxloop.spec.arrays import Floats, Labels
-from luxloop.spec.errors import InputError, SequenceError
+from luxloop.spec.arrays import Floats, Indices, Labels
+from luxloop.spec.errors import InputError
+from luxloop.support.progress import track
 
 if TYPE_CHECKING:
-    from luxloop.host.audio.front_end import FrontEnd
+    from luxloop.host.audio.training_copies import TrainingCopies
+
+
+class Decisions(NamedTuple):
+    """An item for each sequence; from a model that labels frames, an array for each.
+
+    Attributes
+    ----------
+    labels : the best class, even of an unknown input.
+    margins : by how much its score beat the next.
+    probabilities : of each class; None from a model that luxloop 0.2.0 saved.
+    unknown : whether the input is unlike the training data, so that its label is not to be trusted.
+    """
+
+    labels: Labels
+    margins: Floats
+    probabilities: Floats | None
+    unknown: Flags
 
 
 class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
@@ -41,11 +68,15 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
     Parameters
     ----------
     reservoir : DelayReservoir, CellularReservoir, EchoStateReservoir or NoReservoir
-        By default a delay reservoir that suits the data: 6 x 50, or for few channels 1 x 600.
+        By default a delay reservoir that suits the data: 6 x 50; or 1 x 600 for recordings, and
+        for few channels.
     readout : str or Readout
         "pooled", "mean", "vote", on the chip board "diffusion", or one of your own.
     ridge : float, optional
         The ridge strength. By default it is cross-validated on the training data.
+    copies : int, optional
+        Of each recording, so many are trained on too, with seeded noise, babble, echo and speed. By
+        default 2 to 8, by the size of the data; 0 turns them off.
     board : str or board
         A name such as "twin", "rtl" or "ideal", or what `open_board` gave.
     bench : Bench, optional
@@ -53,11 +84,11 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
     calibration : Calibration, optional
         What `calibrate` measured. A real board needs it.
     seed : int
-        Of the masks and the simulated noise.
+        Of the masks, the copies and the simulated noise.
 
     Attributes
     ----------
-    classes_, scaler_, readout_, n_features_in_, feature_names_in_
+    classes_, scaler_, readout_, confidence_, copies_, n_features_in_, feature_names_in_
         What training found.
     reservoir_
         The reservoir, with the settings that were chosen for it.
@@ -82,6 +113,7 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
         *,
         readout: str | Readout = "pooled",
         ridge: float | None = None,
+        copies: int | None = None,
         board: str | Board = "twin",
         bench: Bench | None = None,
         calibration: Calibration | None = None,
@@ -90,6 +122,7 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
         self.reservoir = reservoir
         self.readout = readout
         self.ridge = ridge
+        self.copies = copies
         self.board = board
         self.bench = bench
         self.calibration = calibration
@@ -100,12 +133,12 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
         sequences, columns = self._read(X, None)
         columns = self._named(columns, channels)
         check_no_sentinel(sequences, columns, "X")
-        front_end = _front_end(sequences, getattr(sequences[0], "front_end", None))
         classes, numbers = encode_labels(check_labels(y, sequences), len(sequences))
         readout, targets = self.encode(sequences, (), y, FOLDS, len(sequences))
         draw, scaler, inputs = self._start_training(sequences)
-        self.readout_ = self._train(readout, draw, inputs, targets)
-        self.classes_, self.front_end_ = classes, front_end
+        copies = training_copies(sequences, self.copies, self.seed, by_frame=readout.by_frame)
+        self._train(readout, draw, scaler, inputs, copies, targets)
+        self.classes_, self.front_end_ = classes, front_end_of(sequences[0])
         self.trained_on_ = np.unique(sequence_keys(sequences))
         self._record(draw, scaler, columns, inputs, [*sequences, decisions(numbers)])
         return self
@@ -150,11 +183,33 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
         scores = self._scores(self._inputs(X, strict=strict))
         return self._labels(scores if self.readout_.by_frame else np.array(scores))
 
+    def classify(self, X: Any) -> Decisions:
+        """All that the model has to say of each sequence, from one run of the board."""
+        inputs = self._inputs(X, strict=True)
+        scores, confidence = self._scores(inputs), self.confidence_
+        table = np.vstack(scores)
+        found: list[Any] = [
+            self.classes_[table.argmax(axis=1)],
+            np.diff(np.sort(table, axis=1)[:, -2:])[:, 0],
+            confidence and confidence.probabilities(table),
+            confidence.is_unknown(table, inputs) if confidence else np.zeros(len(table), bool),
+        ]
+        if self.readout_.by_frame:
+            ends = np.cumsum(list(map(len, inputs)))[:-1]
+            found = [_by_sequence(each, ends) for each in found]
+        return Decisions(*found)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """For each sequence or frame, the probability of each class, given that it is of one."""
+        probabilities = self.classify(X).probabilities
+        if probabilities is None:
+            raise InputError("a model from luxloop 0.2.0 has no probabilities: train it again")
+        return probabilities
+
     def predict_with_margin(self, X: Any) -> tuple[Labels, Floats]:
         """The labels, and by how much each beat the runner-up's score."""
-        scores = self.class_scores(X)
-        margins = _each(scores, lambda s: np.diff(np.sort(s, axis=1)[:, -2:])[:, 0])
-        return self._labels(scores), margins
+        found = self.classify(X)
+        return found.labels, found.margins
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of sequences, or of frames, that get the right label."""
@@ -181,15 +236,66 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator):
     def _labels(self, scores: Any) -> Labels:
         return _each(scores, lambda s: self.classes_[s.argmax(axis=1)])  # type: ignore[no-any-return]
 
+    def _train(
+        self,
+        readout: Readout,
+        draw: Draw,
+        scaler: Scaler,
+        inputs: Sequence[Floats],
+        copies: TrainingCopies | None,
+        targets: Targets,
+    ) -> None:
+        """Copies stream past a batch at a time, each with its original's targets and fold."""
+        sample, self.copies_ = (
+            HeldOutSample(readout, inputs, targets),
+            copies.count if copies else 0,
+        )
+        # On matrices this small, more threads gain little, and on a busy machine lose tenfold.
+        with one_thread(), self._opened(draw.experiment) as board:
+
+            def rows(scaled: Sequence[Floats], title: str) -> Iterator[Rows]:
+                return readout.rows(draw.experiment, self._run(board, draw, scaled, title), scaled)
+
+            regression = targets.gather(sample.watch(rows(inputs, "Training")))
+            if copies:
+                clip = InputRange.of(inputs).widened(self._margin).clip
+                batches = (list(map(clip, scaler.apply(batch))) for batch in copies.batches())
+                features = chain.from_iterable(rows(batch, "A batch") for batch in batches)
+                shown = track(features, "Training copies", len(copies))
+                # The originals have warned of any clipping; each batch need not do so again.
+                with warnings.catch_warnings(action="ignore", category=ClippingWarning):
+                    targets.repeated(copies.count).gather(shown, into=regression)
+            fit = regression.solve(targets.strengths)
+            self.readout_ = readout.with_fit(fit)
+            self.confidence_: Confidence | None = sample.confidence(regression, fit.strength)
+
+    def _more_training(self, sequences: Sequence[Floats], y: Any) -> Iterable[Sequence[Floats]]:
+        by_frame = y is not None and is_by_frame(check_labels(y, sequences))
+        copies = training_copies(sequences, self.copies, self.seed, by_frame=by_frame)
+        return copies.batches() if copies else ()
+
     def _read(self, X: Any, trained: Columns | None) -> tuple[list[Floats], Columns]:
         sequences, columns = super()._read(X, trained)
-        _front_end(sequences, self.front_end_ if trained else None)
-        return sequences, columns
+        front_end = self.front_end_ if trained else front_end_of(sequences[0])
+        return heard_through(front_end, sequences), columns
+
+    def _inputs(self, X: Any, *, strict: bool) -> list[Floats]:
+        # The front end sets a recording's level, so a wild one is unknown, and not in other units.
+        is_sound = getattr(self, "front_end_", None) and self.confidence_
+        return super()._inputs(X, strict=strict and not is_sound)
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        return {"front_end": self.front_end_ and asdict(self.front_end_)}, _saved(self.classes_)
+        header = {
+            "front_end": self.front_end_ and asdict(self.front_end_),
+            "copies": {"asked": self.copies, "made": self.copies_},
+        }
+        confidence = self.confidence_.as_stored() if self.confidence_ else {}
+        return header, _saved(self.classes_) | confidence
 
     def _restore(self, stored: Stored) -> None:
+        copies = stored.header.get("copies", {"asked": 0, "made": 0})
+        self.copies, self.copies_ = copies["asked"], copies["made"]
+        self.confidence_ = Confidence.from_stored(stored.arrays)
         self.readout, arrays = stored.header["readout"]["kind"], stored.arrays
         self.readout_, self.front_end_ = as_readout(self.readout).with_fit(stored.fit), None
         if "classes" in arrays:
@@ -210,15 +316,8 @@ def _each(scores: Any, function: Callable[[Floats], Any]) -> Any:
     return function(scores)
 
 
-def _front_end(sequences: Sequence[Floats], expected: FrontEnd | None) -> FrontEnd | None:
-    """``expected``, once no sequence is known to come from another front end."""
-    for index, frames in enumerate(sequences):
-        found = getattr(frames, "front_end", None)
-        if expected is not None and found not in (None, expected):
-            raise SequenceError(
-                index, f"has features from {found}, not {expected}: load it with that front_end"
-            )
-    return expected
+def _by_sequence(table: Any, ends: Indices) -> Any:
+    return None if table is None else np.fromiter(np.split(table, ends), object, len(ends) + 1)
 
 
 def _saved(classes: Labels) -> dict[str, Labels]:

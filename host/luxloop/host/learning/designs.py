@@ -1,4 +1,7 @@
-"""The delay reservoir that suits sequences with few channels. See `docs/trained-masks.md`."""
+"""The delay reservoirs that suit recordings, and sequences with few channels.
+
+See `docs/speech.md` and `docs/trained-masks.md`.
+"""
 
 import math
 from collections.abc import Sequence
@@ -9,6 +12,7 @@ import numpy as np
 
 from luxloop.driver.board import Board
 from luxloop.host import defaults
+from luxloop.host.learning.recordings import front_end_of
 from luxloop.host.learning.setup import Setup
 from luxloop.host.learning.taps import InputTaps
 from luxloop.physics.bench import Bench
@@ -24,30 +28,51 @@ _ENOUGH_SPACINGS = 4
 _SPAN = 0.75  # of the median length: how far back the widest filter reaches
 
 
-def has_few_channels(sequences: Sequence[Floats]) -> bool:
-    """Whether a sequence's class must lie in its course, and not in its frames one by one."""
+def usual_filters(sequences: Sequence[Floats]) -> str | None:
+    """The kind of input mask that this data gets if the reservoir's design is left open."""
+    if front_end_of(sequences[0]) is not None:
+        return "spectral"
+    # With few channels, a sequence's class must lie in its course, not in its frames one by one.
     channels = int(sequences[0].shape[1])
-    return channels <= _MOST_CHANNELS and median(map(len, sequences)) >= 2 * channels
+    has_few = channels <= _MOST_CHANNELS and median(map(len, sequences)) >= 2 * channels
+    return "kernels" if has_few else None
+
+
+def spectral_design(
+    sequences: Sequence[Floats], setup: Setup, board: Board, taps: int | None
+) -> dict[str, Any]:
+    """Settings for one layer of filters, with the channels binned until the taps fit the board."""
+    usual = _one_layer(defaults.FOR_RECORDINGS, defaults.SPECTRAL_NODE_BIAS_PER_BETA, setup, board)
+    channels, count = sequences[0].shape[1], taps or usual["taps"]
+    widths = range(usual["binning"], channels)
+    fitting = (n for n in widths if takes(board, count * -(-channels // n) + 1, 1))
+    return usual | {"binning": next(fitting, 1)}
 
 
 def kernel_design(
     sequences: Sequence[Floats], setup: Setup, board: Board, taps: int | None
 ) -> dict[str, Any]:
-    """Settings for one layer of filters, as large as the board takes and within the DAC's limit."""
-    usual: dict[str, Any] = {**defaults.FOR_FEW_CHANNELS, **setup.plant.label_defaults}
+    """Settings for one layer of filters, with taps that suit the sequences' length."""
+    usual = _one_layer(defaults.FOR_FEW_CHANNELS, defaults.NODE_BIAS_PER_BETA, setup, board)
+    inputs = next((n for n in _INPUTS if takes(board, n, 1)), 1)
+    lags = (inputs - 1) // sequences[0].shape[1]
+    chosen = _taps(median(map(len, sequences)), lags, _TAPS if taps is None else [taps])
+    return usual | {"taps": chosen.count, "tap_spacing": list(chosen.spacings)}
+
+
+DESIGNS = {"kernels": kernel_design, "spectral": spectral_design}
+
+
+def _one_layer(
+    settings: dict[str, Any], node_bias_per_beta: float, setup: Setup, board: Board
+) -> dict[str, Any]:
+    """``settings``, as large as the board takes and within the DAC's limit."""
+    usual = {**settings, **setup.plant.label_defaults}
     if "beta" not in setup.plant.label_defaults:
         room = _dac_room(setup.known_bench or Bench()) / _dac_room(Bench())
         usual["beta"] = float(f"{usual['beta'] * min(room, 1):.2g}")
     nodes = next((n for n in _NODES if n <= usual["nodes"] and takes(board, 1, n)), 1)
-    inputs = next((n for n in _INPUTS if takes(board, n, 1)), 1)
-    lags = (inputs - 1) // sequences[0].shape[1]
-    chosen = _taps(median(map(len, sequences)), lags, _TAPS if taps is None else [taps])
-    return usual | {
-        "nodes": nodes,
-        "node_bias": round(defaults.NODE_BIAS_PER_BETA * usual["beta"], 4),
-        "taps": chosen.count,
-        "tap_spacing": list(chosen.spacings),
-    }
+    return usual | {"nodes": nodes, "node_bias": round(node_bias_per_beta * usual["beta"], 4)}
 
 
 def _taps(frames: float, most_lags: int, counts: Sequence[int]) -> InputTaps:

@@ -3,9 +3,10 @@
 import os
 import warnings
 from abc import abstractmethod
-from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -18,7 +19,6 @@ from luxloop.boards.opening import Board, open_board
 from luxloop.host.learning import model_file
 from luxloop.host.learning.bench_check import check_without_twins
 from luxloop.host.learning.copies import Keys
-from luxloop.host.learning.draw import Draw
 from luxloop.host.learning.layouts import Columns
 from luxloop.host.learning.model import ReservoirModel
 from luxloop.host.learning.readouts import Readout
@@ -26,6 +26,7 @@ from luxloop.host.learning.targets import Targets
 from luxloop.host.learning.witness import Witness
 from luxloop.host.workers import one_thread
 from luxloop.physics.bench import Bench
+from luxloop.physics.experiment import Experiment
 from luxloop.physics.plants.own import OwnPlant
 from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import positive_number
@@ -38,6 +39,12 @@ _SAMPLE_FRAMES = 5000
 _TOLERATED_GROWTH = 0.2
 
 
+@dataclass
+class _HeldBoard:
+    board: Board
+    is_checked: bool = False
+
+
 class ReservoirEstimator(ReservoirModel):
     """A subclass turns its ``y`` into targets, and the readout's outputs into predictions."""
 
@@ -47,6 +54,7 @@ class ReservoirEstimator(ReservoirModel):
     trained_on_: Keys
     # A mean squared move of the outputs that changes no answer to speak of.
     _harmless: ClassVar[float]
+    _held: _HeldBoard | None = None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the trained model to one file, which holds no pickle."""
@@ -72,6 +80,19 @@ class ReservoirEstimator(ReservoirModel):
         held = {"match_clock": False} if "match_clock" in self.get_params() else {}
         return clone(clone(self).set_params(**values, **held))  # type: ignore[no-any-return]
 
+    @contextmanager
+    def kept_open(self) -> Iterator[Self]:
+        """This trained model, for many small calls: its board stays open, and is checked once."""
+        with self._opened(self.experiment_) as board:
+            held = copy(self)
+            if board is not None:
+                self.setup.check_trained_on(self.provenance_["board"], self.plant_)
+                held._held = _HeldBoard(board)
+            yield held
+
+    def _opened(self, experiment: Experiment | None) -> AbstractContextManager[Any]:
+        return nullcontext(self._held.board) if self._held else super()._opened(experiment)
+
     @abstractmethod
     def encode(
         self, sequences: Sequence[Floats], inputs: Sequence[Floats], y: Any, folds: int, fitted: int
@@ -92,14 +113,6 @@ class ReservoirEstimator(ReservoirModel):
     def _strengths(self, usual: Floats) -> Floats:
         return usual if self.ridge is None else np.array([positive_number("ridge", self.ridge)])
 
-    def _train(
-        self, readout: Readout, draw: Draw, inputs: Sequence[Floats], targets: Targets
-    ) -> Readout:
-        # On matrices this small, more threads gain little, and on a busy machine lose tenfold.
-        with one_thread(), self._opened(draw.experiment) as board:
-            states = self._run(board, draw, inputs, "Training")
-            return readout.train(readout.rows(draw.experiment, states, inputs), targets)
-
     def _named(self, columns: Columns, channels: Sequence[str]) -> Columns:
         if not len(channels) or columns.are_frames:
             return columns
@@ -114,7 +127,10 @@ class ReservoirEstimator(ReservoirModel):
             if experiment is None:
                 states = self._run(board, self.draw_, inputs, "Running")
                 return list(map(readout.scores, readout.rows(None, states, inputs)))
-            self._check_bench(board, inputs)
+            if not (self._held and self._held.is_checked):
+                self._check_bench(board, inputs)
+            if self._held:
+                self._held.is_checked = True
             scores: list[Floats] = []
             for seed, job in enumerate(self.draw_.taps.jobs(inputs), self._noise_seed(inputs)):
                 given = None if on_host else readout.scores_on(board, experiment, job, seed)

@@ -1,7 +1,7 @@
 """What all estimators share: scaled input, played through a reservoir on a board."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -14,7 +14,7 @@ from luxloop.boards.opening import Board, board_name, using_board
 from luxloop.driver.calibration import Calibration
 from luxloop.host import defaults
 from luxloop.host.data.inputs import fingerprint
-from luxloop.host.learning.designs import has_few_channels, kernel_design
+from luxloop.host.learning.designs import DESIGNS, usual_filters
 from luxloop.host.learning.draw import Draw
 from luxloop.host.learning.input_range import InputRange
 from luxloop.host.learning.layouts import Columns, read_sequences
@@ -86,14 +86,20 @@ class ReservoirModel(BaseEstimator, ABC):
         """As `stream_states`, but a list."""
         return list(self.stream_states(X))
 
-    def jobs(self, X: Any, tested: Any) -> list[tuple[Any, list[Floats]]]:
-        """What the board will be given to train on ``X``, and then to predict ``tested``."""
-        draw, scaler, inputs = self._start_training(self._read(X, None)[0])
+    def jobs(self, X: Any, tested: Any, y: Any = None) -> list[tuple[Any, list[Floats]]]:
+        """What the board will be given to train on ``X`` and ``y``, and to predict ``tested``."""
+        sequences = self._read(X, None)[0]
+        draw, scaler, inputs = self._start_training(sequences)
         if draw.experiment is None:
             return []
         trusted = InputRange.of(inputs).widened(self._margin)
-        later = list(map(trusted.clip, scaler.apply(self._read(tested, None)[0])))
-        return [(draw.experiment, job) for part in (inputs, later) for job in draw.taps.jobs(part)]
+        batches = [*self._more_training(sequences, y), self._read(tested, None)[0]]
+        later = [list(map(trusted.clip, scaler.apply(batch))) for batch in batches]
+        return [(draw.experiment, job) for part in (inputs, *later) for job in draw.taps.jobs(part)]
+
+    def _more_training(self, sequences: Sequence[Floats], y: Any) -> Iterable[Sequence[Floats]]:
+        """Batches of sequences that are made from the training data, and trained on after it."""
+        return ()
 
     def opened_board(self) -> AbstractContextManager[Board]:
         setup = self.setup
@@ -118,10 +124,10 @@ class ReservoirModel(BaseEstimator, ABC):
 
     def _design(self, sequences: Sequence[Floats]) -> Reservoir:
         setup = self._given_setup()
-        given = setup.reservoir.get_params()
-        if setup.reservoir.leaves_design_open() and (given["masks"] or has_few_channels(sequences)):
+        given: Any = setup.reservoir
+        if given.leaves_design_open() and (filters := given.filters or usual_filters(sequences)):
             with self.opened_board() as board:
-                usual = kernel_design(sequences, setup, board, given["taps"])
+                usual = DESIGNS[filters](sequences, setup, board, given.taps)
             setup = replace(setup, reservoir=setup.reservoir.suited_to(usual))
         return self._suited(setup).reservoir
 
@@ -140,7 +146,7 @@ class ReservoirModel(BaseEstimator, ABC):
                 board.check_size(inputs=width, layers=layers, nodes=nodes)
             except LimitError as error:
                 bias = ", and one for the nodes' biases" * taps.constant
-                raise LimitError(f"{error}: {inputs} for each of {taps}{bias}") from None
+                raise LimitError(f"{error}: {taps.bins(inputs)} for each of {taps}{bias}") from None
             few_rows = readout.one_row and len(sequences) <= _FEW_ROWS
             if layers * nodes > (reservoir.most_nodes if few_rows else MOST_NODES):
                 raise LimitError(
@@ -183,6 +189,7 @@ class ReservoirModel(BaseEstimator, ABC):
         self.provenance_: dict[str, Any] = provenance() | {
             "board": board_name(self.setup.board) if experiment else board_name(self.board),
             "utterances": len(inputs),
+            "longest_sequence": max(map(len, inputs)),
             "data_sha256": fingerprint(data),
         }
 

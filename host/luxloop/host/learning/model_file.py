@@ -95,8 +95,8 @@ def _without_default_limit(bench: Mapping[str, Any], is_stated: bool) -> dict[st
 def _input_settings(reservoir: Any) -> dict[str, Any]:
     """Those that an experiment does not tell: it sees taps and the constant as plain channels."""
     given = reservoir.get_params()
-    names = (name for name in ("taps", "tap_spacing", "node_bias") if given.get(name) is not None)
-    return {name: np.asarray(given[name]).tolist() for name in names}
+    names = "taps", "tap_spacing", "binning", "node_bias"
+    return {name: np.asarray(given[name]).tolist() for name in names if given.get(name) is not None}
 
 
 def read_model(path: Path, estimators: Sequence[Any], board: Any = None) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -20,7 +20,8 @@ class InputTaps:
     """For each of ``spacings``, the inputs of ``count`` steps that far apart, from the present one.
 
     A row holds all channels at each of `lags` in turn, and then a 1 if it is ``constant``. Before
-    the start of a sequence, its first input stands in.
+    the start of a sequence, its first input stands in. Each run of ``binning`` neighbouring
+    channels is averaged into one first.
 
     Examples
     --------
@@ -31,9 +32,12 @@ class InputTaps:
     count: int = 1
     spacings: tuple[int, ...] = (1,)
     constant: bool = False
+    binning: int = 1
 
     @classmethod
-    def of(cls, taps: object, spacing: object, *, constant: bool = False) -> "InputTaps":
+    def of(
+        cls, taps: object, spacing: object, binning: object = None, *, constant: bool = False
+    ) -> "InputTaps":
         """From a reservoir's settings, which may be unset."""
         if taps is None and spacing is not None:
             raise InputError("tap_spacing has no effect by itself: give the number of taps too")
@@ -46,18 +50,25 @@ class InputTaps:
             raise LimitError(
                 f"there can be up to {_MOST_TAPS:,} taps, up to {_LONGEST_SPACING:,} steps apart"
             )
-        return cls(count, spacings, constant)
+        width = whole_number("binning", 1 if binning is None else binning, least=1)
+        return cls(count, spacings, constant, width)
 
     @cached_property
     def lags(self) -> Indices:
         """How many steps ago each tap is, in rising order."""
         return np.unique(np.outer(self.spacings, np.arange(self.count)))
 
+    def bins(self, inputs: int) -> int:
+        """The channels of one tap, for data of so many."""
+        return -(-inputs // self.binning)
+
     def channels(self, inputs: int) -> int:
         """How many the board gets, for data of so many."""
-        return len(self.lags) * inputs + self.constant
+        return len(self.lags) * self.bins(inputs) + self.constant
 
     def apply(self, frames: Floats) -> Floats:
+        if self.binning > 1:
+            frames = frames @ _averaging(frames.shape[1], self.binning).astype(frames.dtype)
         if self.count > 1:
             steps = np.maximum(np.arange(len(frames))[:, None] - self.lags, 0)
             frames = frames.take(steps, axis=0).reshape(len(frames), -1)
@@ -79,3 +90,9 @@ class InputTaps:
 
     def __str__(self) -> str:
         return f"{len(self.lags)} taps"
+
+
+@cache
+def _averaging(channels: int, binning: int) -> Floats:
+    member = np.arange(channels)[:, None] // binning == np.arange(-(-channels // binning))
+    return np.asarray(member / member.sum(axis=0))

@@ -40,6 +40,11 @@ class Targets:
     def __getitem__(self, sequences: slice) -> "Targets":
         return Targets(self.rows[sequences], self.folds[sequences], self.strengths)
 
+    def repeated(self, count: int) -> "Targets":
+        """With each sequence's targets and fold ``count`` times in a row."""
+        rows, folds = ([x for x in each for _ in range(count)] for each in (self.rows, self.folds))
+        return Targets(rows, folds, self.strengths)
+
     def gather(self, features: Iterable[Rows], into: FoldedRidge | None = None) -> FoldedRidge:
         """The regression of each sequence's features, as they stream past."""
         regression = into or FoldedRidge(outputs=self.rows[0].shape[-1])

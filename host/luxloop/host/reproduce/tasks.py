@@ -70,12 +70,14 @@ def built_in(name: str) -> Benchmark:
     return Benchmark(name, name, Splits.of(Classification(train, test)))
 
 
-def spoken_digits(source: Source, *, speakers: int, folds: int, noisy: bool) -> list[Benchmark]:
+def spoken_digits(
+    source: Source, *, speakers: int, folds: int, noisy: bool, babble: Noise = BABBLE
+) -> list[Benchmark]:
     """The clean words; and if asked for, and they are recordings, the same words in babble."""
-    train, test = load_dataset(source)
+    train, test = load_dataset(source, denoise=False)
     if train.y is not None and is_by_frame(train.y):
         raise InputError(f"{source}: has a label for each frame, but words need one each")
-    tuning = load_tuning_set(source)
+    tuning = load_tuning_set(source, denoise=False)
     splits = (
         _splits(train, None, tuning, folds)
         if tuning
@@ -86,10 +88,10 @@ def spoken_digits(source: Source, *, speakers: int, folds: int, noisy: bool) -> 
     if not (noisy and _is_audio(train)):
         return [clean]
     if tuning:
-        words, apart = load_dataset(source, noise=BABBLE)[0], load_tuning_set(source, noise=BABBLE)
-        splits = _splits(words, None, apart, folds)
+        words = load_dataset(source, noise=babble, denoise=False)[0]
+        splits = _splits(words, None, load_tuning_set(source, noise=babble, denoise=False), folds)
     else:
-        splits = _in_babble(splits, folds)
+        splits = _in_babble(splits, folds, babble)
     return [clean, replace(clean, name=NOISY_DIGITS, splits=splits)]
 
 
@@ -116,10 +118,10 @@ def _cut_like_the_papers(corpus: Dataset, speakers: int, folds: int) -> Splits |
     return _splits(tested, None, tuning, folds)
 
 
-def _in_babble(clean: Splits, folds: int) -> Splits:
+def _in_babble(clean: Splits, folds: int, babble: Noise) -> Splits:
     """The voices are those that the searches see, so none is ever tested on."""
     front_end = clean.tested.train.x[0].front_end
-    mixer = Mixer(BABBLE, front_end, [Path(name) for name in clean.tuning.names])
+    mixer = Mixer(babble, front_end, [Path(name) for name in clean.tuning.names])
 
     def mixed(data: Dataset, part: str) -> Dataset:
         paths = [Path(name) for name in data.names]

@@ -40,7 +40,7 @@ class Parameters:
     ) -> None:
         taps, drawn = reservoir.input_taps(), reservoir.draw(channels, seed)
         self.taps = replace(taps, constant=taps.constant or NODE_BIAS in gains)
-        first = drawn.masks[0][:, : len(taps.lags) * channels]
+        first = drawn.masks[0][:, : len(taps.lags) * taps.bins(channels)]
         self._bare = replace(drawn, masks=(first, *drawn.masks[1:]))
         self._masks, self._node_bias = MaskSpace(self._bare, layers), reservoir.node_biases(seed)
         self._layers = layers

@@ -109,7 +109,7 @@ def _description(name: str, method: Method, problems: list[Problem], splits: Spl
     reservoir: Record = {"layers": experiment.layers, "nodes": experiment.nodes} | vars(experiment)
     masks = [*reservoir.pop("masks"), *reservoir.pop("recurrent", ())]
     searched, tested = splits.fingerprints()
-    own = {key: value for key, value in start.get_params().items() if key in ("washout", "direct")}
+    own = {k: v for k, v in start.get_params().items() if k in ("washout", "direct", "copies")}
     description = {
         "method": name,
         "seeds": [problem.start.seed for problem in problems],

@@ -22,6 +22,7 @@ from luxloop.host.learning.estimator import ReservoirEstimator
 from luxloop.host.learning.reservoirs import DrivenReservoir
 from luxloop.host.learning.reservoirs.axes import Axis
 from luxloop.host.search.objective import Candidate
+from luxloop.host.search.older_runs import as_begun
 from luxloop.host.search.plan import Plan, judged_losses, plan_search, run_plans
 from luxloop.host.search.run_folder import Record, begun_in, open_run
 from luxloop.host.search.space import names_masks
@@ -159,20 +160,21 @@ def tune_task(
     """Whatever would fail after the search fails before it."""
     from luxloop.host.figures import save_figure
 
+    begun = {} if run_dir is None else begun_in(Path(run_dir))
+    model, task, tuning = as_begun(begun, model, task, tuning)
     start = task.prepare(model)
     if not isinstance(start.setup.reservoir, DrivenReservoir):
         raise InputError("with no reservoir there is nothing to search: train chooses the ridge")
     if figure_format not in ("png", "pdf", "svg"):
         raise InputError(f"figure_format must be png, pdf or svg, not {figure_format!r}")
     splits = Splits.of(task, tuning)
-    begun = {} if run_dir is None else begun_in(Path(run_dir))
     method = method or begun.get("method") or _usual_method(search["over"])
     if method == begun.get("method") == "gradient" and search["over"] is None:
         search["over"] = begun["over"]
     plan = plan_search(method, start, splits, **search)
     path = _usual_folder(plan) if run_dir is None else Path(run_dir)
     with (
-        workers_for(start, workers, scheduler) as pool,
+        workers_for(start, task, workers, scheduler) as pool,
         open_run(path, plan.description, extensible=not plan.method.is_grid) as folder,
         one_thread(),
     ):

@@ -9,7 +9,7 @@ import numpy as np
 from luxloop.driver.board import Board
 from luxloop.driver.scores import LinearReadout
 from luxloop.host.learning.ridge import RidgeFit
-from luxloop.host.learning.targets import Rows, Targets
+from luxloop.host.learning.targets import Rows
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
@@ -81,9 +81,6 @@ class Readout:
         if experiment is not None and experiment.readout_sees_input:
             states = map(np.hstack, zip(states, inputs, strict=True))
         return map(self.features, states)
-
-    def train(self, rows: Iterable[Rows], targets: Targets) -> Self:
-        return self.with_fit(targets.gather(rows).solve(targets.strengths))
 
     def with_fit(self, fit: RidgeFit) -> Self:
         trained = copy(self)

@@ -86,17 +86,20 @@ class Reservoir(BaseEstimator, ABC):
 class NoReservoir(Reservoir):
     """The readout sees the scaled input itself: the baseline, or states recorded elsewhere.
 
-    ``taps`` and ``tap_spacing`` are as for `DelayReservoir`.
+    ``taps``, ``tap_spacing`` and ``binning`` are as for `DelayReservoir`.
     """
 
-    kind, options = "none", ("taps", "tap_spacing")
+    kind, options = "none", ("taps", "tap_spacing", "binning")
 
-    def __init__(self, *, taps: int = 1, tap_spacing: int | Sequence[int] = 1) -> None:
+    def __init__(
+        self, *, taps: int = 1, tap_spacing: int | Sequence[int] = 1, binning: int = 1
+    ) -> None:
         self.taps = taps
         self.tap_spacing = tap_spacing
+        self.binning = binning
 
     def input_taps(self) -> InputTaps:
-        return InputTaps.of(self.taps, self.tap_spacing)
+        return InputTaps.of(self.taps, self.tap_spacing, self.binning)
 
     def draw(self, inputs: int, seed: int) -> None:
         return None
@@ -177,7 +180,7 @@ def draw_mask(source: object, shape: tuple[int, int], seed: int, layer: int) -> 
             return random.choice([-1.0, 1.0], shape)
         raise InputError(
             f"a mask is 'random', 'binary' or an array, not {source!r}; "
-            "a delay reservoir's first may also be 'kernels'"
+            "a delay reservoir's first may also be 'kernels' or 'spectral'"
         )
     name = f"mask{layer}"
     try:

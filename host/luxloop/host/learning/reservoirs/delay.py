@@ -15,12 +15,15 @@ from luxloop.host.lab.resonance import ResonanceWarning, advice
 from luxloop.host.learning.reservoirs.axes import ALPHA, BETA, Axis, Searchable, one_or_each
 from luxloop.host.learning.reservoirs.base import DrivenReservoir, draw_mask, for_each_layer
 from luxloop.host.learning.reservoirs.kernels import draw_kernels, scale_kernels
+from luxloop.host.learning.reservoirs.spectral import draw_spectral
 from luxloop.host.learning.taps import InputTaps
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import DelayExperiment
 from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError
+
+_FILTERS = {"kernels": draw_kernels, "spectral": draw_spectral}
 
 
 class DelayReservoir(DrivenReservoir):
@@ -29,7 +32,7 @@ class DelayReservoir(DrivenReservoir):
     Settings that are left unset suit the estimator and the plant. On the optoelectronic loop, a
     classifier gets 6 x 50 with a short memory, and a regressor 1 x 50 with a long one. If
     ``layers``, ``nodes`` and ``masks`` are all unset, sequences with few channels get one layer of
-    ``"kernels"``, with taps that suit their length.
+    ``"kernels"``, with taps that suit their length, and recordings one of ``"spectral"`` filters.
 
     Parameters
     ----------
@@ -41,10 +44,12 @@ class DelayReservoir(DrivenReservoir):
     taps, tap_spacing : the input mask sees the inputs of ``taps`` steps, ``tap_spacing`` apart,
         from the present one back; with a list of spacings, those of each. Every tap takes as many
         of the board's input channels as the data has.
+    binning : so many neighbouring channels are averaged into one, which makes room for taps.
     masks : ``"random"`` (uniform on [-1, 1]; the default), ``"binary"`` (-1 or 1), ``"kernels"``
-        (short filters over the taps), or a list with a word or an array for each layer:
-        ``(nodes, taps * channels)`` first, then ``(nodes, nodes)``. A random or binary input mask
-        is divided by the square root of the number of taps.
+        (short filters over the taps), ``"spectral"`` (smooth filters across the channels, and of
+        their change), or a list with a word or an array for each layer: ``(nodes, taps *
+        channels)`` first, then ``(nodes, nodes)``. A random or binary input mask is divided by the
+        square root of the number of taps.
     samples_per_node : how long the DAC holds each node.
     settle : samples dropped at the start of each node; by default a quarter of them.
     gap : seconds between passes; by default as long as the loop takes to empty. A shorter gap
@@ -58,7 +63,7 @@ class DelayReservoir(DrivenReservoir):
     options = (
         *DrivenReservoir.options,
         *("alpha", "bias", "samples_per_node", "match_clock", "cancel", "optical_alpha"),
-        *("node_bias", "taps", "tap_spacing"),
+        *("node_bias", "taps", "tap_spacing", "binning"),
     )
     hardware_options = (
         "board",
@@ -80,6 +85,7 @@ class DelayReservoir(DrivenReservoir):
         node_bias: float | ArrayLike | None = None,
         taps: int | None = None,
         tap_spacing: int | Sequence[int] | None = None,
+        binning: int | None = None,
         masks: str | Sequence[str | ArrayLike] | None = None,
         samples_per_node: int | None = None,
         settle: int | None = None,
@@ -95,6 +101,7 @@ class DelayReservoir(DrivenReservoir):
         self.node_bias = node_bias
         self.taps = taps
         self.tap_spacing = tap_spacing
+        self.binning = binning
         self.masks = masks
         self.samples_per_node = samples_per_node
         self.settle = settle
@@ -127,14 +134,15 @@ class DelayReservoir(DrivenReservoir):
     def suited_to(self, usual: Mapping[str, Any]) -> Self:
         given = {name: value for name, value in self.get_params().items() if value is not None}
         if not isinstance(self.masks, str | None):  # they were made for the input as it was given
-            given = dict.fromkeys(("node_bias", "taps", "tap_spacing")) | given
+            given = dict.fromkeys(("node_bias", "taps", "tap_spacing", "binning")) | given
         return type(self)(**{**usual, **given})
 
     def leaves_design_open(self) -> bool:
-        return self._has_kernels or all(v is None for v in (self.layers, self.nodes, self.masks))
+        is_unset = all(v is None for v in (self.layers, self.nodes, self.masks))
+        return is_unset or self.filters is not None
 
     def fitted_to(self, inputs: Sequence[Floats], seed: int) -> Self:
-        if not self._has_kernels:
+        if self.filters != "kernels":
             return self
         first, *later = self.mask_sources()
         mask = self._first(first, inputs[0].shape[1], seed)
@@ -144,7 +152,7 @@ class DelayReservoir(DrivenReservoir):
     def input_taps(self) -> InputTaps:
         spread = self.node_bias
         constant = spread is not None and not (isinstance(spread, Real) and spread == 0)
-        return InputTaps.of(self.taps, self.tap_spacing, constant=constant)
+        return InputTaps.of(self.taps, self.tap_spacing, self.binning, constant=constant)
 
     def describe(self) -> str:
         taps = self.input_taps()
@@ -229,20 +237,21 @@ class DelayReservoir(DrivenReservoir):
         return np.array(values)
 
     @property
-    def _has_kernels(self) -> bool:
+    def filters(self) -> str | None:
+        """The name of the filters that make the input mask, if any do."""
         first = self.masks[0] if isinstance(self.masks, list | tuple) and self.masks else self.masks
-        return isinstance(first, str) and first == "kernels"
+        return first if isinstance(first, str) and first in _FILTERS else None
 
     def mask_sources(self) -> list[Any]:
-        if isinstance(self.masks, str) and self._has_kernels:
-            return ["kernels", *["random"] * (self.size()[0] - 1)]
+        if isinstance(self.masks, str) and self.filters:
+            return [self.filters, *["random"] * (self.size()[0] - 1)]
         return super().mask_sources()
 
     def _first(self, source: object, inputs: int, seed: int) -> Floats:
         taps, nodes = self.input_taps(), self.size()[1]
-        if self._has_kernels:
-            return draw_kernels(taps, nodes, inputs, seed)
-        mask = draw_mask(source, (nodes, len(taps.lags) * inputs), seed, 0)
+        if self.filters:
+            return _FILTERS[self.filters](taps, nodes, taps.bins(inputs), seed)
+        mask = draw_mask(source, (nodes, len(taps.lags) * taps.bins(inputs)), seed, 0)
         return mask / math.sqrt(len(taps.lags)) if isinstance(source, str) else mask
 
 

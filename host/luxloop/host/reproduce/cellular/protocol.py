@@ -52,7 +52,7 @@ class Protocol:
             "annealing",
             {name: study.plan("csa", _cells(name), **annealing) for name in (IDEAL, CHIP)},
         )
-        ordinary = ReservoirClassifier(EchoStateReservoir(), readout="mean")
+        ordinary = ReservoirClassifier(EchoStateReservoir(), readout="mean", copies=0)
         tests = study.test(
             {name: found.models for name, found in annealed.items()}
             | {ORDINARY: seeded(ordinary, self.ordinary_seeds)}
@@ -74,4 +74,4 @@ QUICK = Protocol(steps=5, sweep_seeds=3, iterations=100, annealing_seeds=2, ordi
 
 
 def _cells(board: str) -> ReservoirClassifier:
-    return ReservoirClassifier(CellularReservoir(), readout="mean", **_BOARDS[board])
+    return ReservoirClassifier(CellularReservoir(), readout="mean", copies=0, **_BOARDS[board])

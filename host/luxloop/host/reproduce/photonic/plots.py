@@ -15,7 +15,7 @@ from luxloop.host.reproduce.tasks import DIGITS
 from luxloop.host.search.run_folder import Record
 
 _ERROR = "Test error, % (simulated)"
-_SHALLOW, _DEEP, _OURS = "#0072b2", "#e69f00", "#009e73"
+SHALLOW, DEEP, _OURS = "#0072b2", "#e69f00", "#009e73"
 
 
 def two_layer_rivals(nodes: int) -> dict[str, str]:
@@ -38,11 +38,11 @@ def error_against_nodes(results: Record) -> Figure:
         curves: dict[str, tuple[list[str], dict[str, Any]]] = {
             "Shallow, vote readout": (
                 [size_name(1, n) for n in totals],
-                {"c": _SHALLOW, "fmt": "o-"},
+                {"c": SHALLOW, "fmt": "o-"},
             ),
             "Deep, vote readout": (
                 [size_name(depth, nodes) for depth in depths],
-                {"c": _DEEP, "fmt": "s-"},
+                {"c": DEEP, "fmt": "s-"},
             ),
             "Ours, pooled readout": (
                 [our_name(n) for n in totals if our_name(n) in entries],
@@ -71,7 +71,7 @@ def two_layers(results: Record) -> Figure:
             *(mean_and_spread(task["entries"][n]["errors"]) for n in rivals.values()), strict=True
         )
         titles = [title.replace(" ", "\n") for title in rivals]
-        colours = _SHALLOW, _DEEP, "#d55e00", "#cc79a7", _OURS
+        colours = SHALLOW, DEEP, "#d55e00", "#cc79a7", _OURS
         axes.bar(titles, means, yerr=spreads, capsize=3, color=colours)
         axes.tick_params("x", labelsize=9)
         _baselines(axes, task)

@@ -38,8 +38,8 @@ class Protocol:
 
     def check(self, benchmark: Benchmark) -> None:
         nodes, depth = self._size(benchmark)[0], self.most_layers
-        benchmark.check(_papers(depth, nodes))
-        benchmark.check(_papers(1, depth * nodes))
+        benchmark.check(papers_model(depth, nodes))
+        benchmark.check(papers_model(1, depth * nodes))
         splits = benchmark.splits
         splits.tested.search_data(splits.tuning, None, holds_out=True)
 
@@ -75,14 +75,14 @@ class Protocol:
 
         budget, our_depths = self.bayes_budget, sorted({2, self.most_layers})
         plans = {
-            size_name(*shape): study.plan("bayes", _papers(*shape), budget=budget)
+            size_name(*shape): study.plan("bayes", papers_model(*shape), budget=budget)
             for depth in range(1, self.most_layers + 1)
             for shape in shapes(depth)
         }
         ours = {
             f"pooled-{size_name(*shape)}": study.plan(
                 "bayes",
-                ReservoirClassifier(DelayReservoir(*shape)),
+                ReservoirClassifier(DelayReservoir(*shape), copies=0),
                 over="alpha,beta,bias",
                 budget=budget,
             )
@@ -128,9 +128,9 @@ def our_name(total_nodes: int) -> str:
     return f"ours-{total_nodes}"
 
 
-def _papers(layers: int, nodes: int) -> ReservoirClassifier:
+def papers_model(layers: int, nodes: int) -> ReservoirClassifier:
     """The paper's equations are those of a modulator at quadrature."""
-    return ReservoirClassifier(DelayReservoir(layers, nodes, bias=0.0), readout="vote")
+    return ReservoirClassifier(DelayReservoir(layers, nodes, bias=0.0), readout="vote", copies=0)
 
 
 def _traffic(benchmark: Benchmark, model: ReservoirClassifier) -> Record:

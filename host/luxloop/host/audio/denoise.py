@@ -1,0 +1,52 @@
+"""Takes steady noise out of a word, which the cochlear model's gain control would amplify."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
+from scipy.ndimage import uniform_filter1d
+
+from luxloop.host.audio.ear_design import FRAME_SAMPLES
+from luxloop.spec.arrays import Floats
+
+_HOP = FRAME_SAMPLES
+# Used twice, and half a window apart, its squares add up to 1.
+_WINDOW = np.sin(np.pi * (np.arange(2 * _HOP, dtype=np.float32) + 0.5) / (2 * _HOP))
+_BLOCK_FRAMES = 512
+# Chosen on FSDD's takes 10 to 49. See `docs/speech.md`.
+_QUIET_SHARE, _OVERSUBTRACTION, _LEAST_GAIN = 0.2, 2.0, 0.1
+_POWER_BINS, _NOISE_BINS = 5, 9
+_FAINT = 10 ** (-25 / 10)
+_STEP = _HOP // 2
+
+
+def suppress_noise(waveform: Floats) -> Floats:
+    """A Wiener filter, whose noise at each frequency is that of the quietest moments there."""
+    padded = np.zeros((len(waveform) // _HOP + 3) * _HOP, np.float32)
+    padded[_HOP : _HOP + len(waveform)] = waveform
+    frames = sliding_window_view(padded, 2 * _HOP)[::_HOP]
+    halves = np.zeros((len(frames) + 1, _HOP), np.float32)
+    size = -(-len(frames) // -(-len(frames) // _BLOCK_FRAMES))
+    for start in range(0, len(frames), size):
+        spectra = fft.rfft(frames[start : start + size] * _WINDOW)
+        filtered = fft.irfft(spectra * _gains(spectra)) * _WINDOW
+        halves[start:][: len(filtered)] += filtered[:, :_HOP]
+        halves[start + 1 :][: len(filtered)] += filtered[:, _HOP:]
+    return halves.ravel()[_HOP : _HOP + len(waveform)]
+
+
+def trim_faint_ends(waveform: Floats) -> Floats:
+    """Without what is left of noise and echo before the sound and after it."""
+    steps = waveform[: len(waveform) // _STEP * _STEP].reshape(-1, _STEP)
+    power = uniform_filter1d(np.einsum("sn,sn->s", steps, steps), 4, mode="constant")
+    first, last = np.flatnonzero(power >= _FAINT * power.max())[[0, -1]]
+    kept = waveform[first * _STEP : (last + 1) * _STEP]
+    return kept if len(kept) >= FRAME_SAMPLES else waveform
+
+
+def _gains(spectra: Floats) -> Floats:
+    power = uniform_filter1d(spectra.real**2 + spectra.imag**2, _POWER_BINS)
+    # The first frame and the last are partly padding.
+    whole = power[1:-1] if len(power) > 2 else power
+    quietest = np.sort(whole, axis=0)[: max(int(_QUIET_SHARE * len(power)), 1)]
+    noise = _OVERSUBTRACTION * uniform_filter1d(quietest.mean(axis=0), _NOISE_BINS)
+    return np.asarray(np.clip(1 - noise / (np.abs(power) + 1e-12), _LEAST_GAIN, 1))

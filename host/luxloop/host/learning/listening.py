@@ -1,0 +1,136 @@
+"""`listen`: finds and labels the words in continuous sound."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from luxloop.host import defaults
+from luxloop.host.audio.activity import FRAME_SECONDS
+from luxloop.host.audio.recording import recording_blocks
+from luxloop.host.audio.waveform import check_sample_rate, checked_channels
+from luxloop.host.audio.word_finder import Segment, WordFinder
+from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.spec.checks import finite_number
+from luxloop.spec.errors import InputError, LimitError
+
+_LARGEST_BLOCK = 1 << 16
+# A word may last this many times as long as any that was trained on, and at least these seconds.
+_LONGER, _LONGEST_SECONDS = 1.5, (3.0, 60.0)
+_PAUSE_SECONDS = (0.05, 5.0)
+
+
+@dataclass(frozen=True)
+class Word:
+    """One sound that `listen` found.
+
+    Attributes
+    ----------
+    start, end : in seconds from the start of the sound.
+    found : how many seconds of sound had been needed to know that it had ended.
+    probability : of its label; None from a model that luxloop 0.2.0 saved.
+    unknown : whether it is unlike all that the model was trained on.
+    """
+
+    label: Any
+    start: float
+    end: float
+    found: float
+    probability: float | None
+    unknown: bool
+
+
+def listen(
+    model: ReservoirClassifier,
+    sound: str | os.PathLike[str] | Any,
+    sample_rate: float | None = None,
+    *,
+    pause: float = defaults.PAUSE,
+    keep_unknown: bool = False,
+) -> Iterator[Word]:
+    """Yield each word as soon as a ``pause`` of so many seconds has followed it.
+
+    ``sound`` is a file; or, with its ``sample_rate``, an array of ``(samples,)`` or ``(samples,
+    channels)``, or any iterable of such blocks. Memory does not grow with its length.
+
+    Examples
+    --------
+    >>> for word in listen(ReservoirClassifier.load("words.npz"), "meeting.wav"):
+    ...     print(word.start, word.label)
+    """
+    if isinstance(sound, str | os.PathLike):
+        if sample_rate is not None:
+            raise InputError(f"{sound}: a file has its own sample rate, so give none")
+        blocks, name = recording_blocks(Path(sound)), os.fspath(sound)
+    elif sample_rate is None:
+        raise InputError("samples need their sample_rate")
+    else:
+        pieces = [sound] if isinstance(sound, np.ndarray) else sound
+        blocks, name = ((piece, sample_rate) for piece in pieces), "the sound"  # type: ignore[misc]
+    words = Listener(model, pause).words(blocks, name)
+    return (word for word in words if keep_unknown or not word.unknown)
+
+
+class Listener:
+    """A model that is known to take recordings, and how long its words and their pauses are."""
+
+    def __init__(self, model: ReservoirClassifier, pause: float) -> None:
+        front_end = getattr(model, "front_end_", None)
+        if front_end is None or model.readout_.by_frame:
+            raise InputError(
+                "listening needs a ReservoirClassifier that was trained on recordings, "
+                "with a label for each"
+            )
+        least, most = _PAUSE_SECONDS
+        if not least <= finite_number("pause", pause) <= most:
+            raise LimitError(f"a pause must be from {least:g} to {most:g} s, not {pause:g}")
+        self._model, self._front_end, self._pause = model, front_end, pause
+        trained = model.provenance_.get("longest_sequence", 0) * FRAME_SECONDS
+        self._longest = float(np.clip(_LONGER * trained, *_LONGEST_SECONDS))
+        self.seconds = 0.0  # of sound so far
+
+    def words(self, blocks: Iterable[tuple[Any, float]], name: str) -> Iterator[Word]:
+        """Of ``blocks`` with their sample rate, unknown ones too. The board stays open."""
+        with self._model.kept_open() as model:
+            for segments, rate in self._segments(blocks, name):
+                yield from self._labelled(model, segments, rate)
+
+    def _segments(
+        self, blocks: Iterable[tuple[Any, float]], name: str
+    ) -> Iterator[tuple[list[Segment], float]]:
+        finder, count, layout = None, 0, (0.0, 0)
+        for block, rate in blocks:
+            if not np.size(block):
+                continue
+            try:
+                check_sample_rate(rate)
+                samples = checked_channels(block, first=count).T
+                if finder and (rate, samples.shape[1]) != layout:
+                    raise InputError(f"its rate or its channels change after {self.seconds:.1f} s")
+            except InputError as error:
+                raise InputError(f"{name}: {error}") from None
+            finder = finder or WordFinder(
+                rate, self._front_end.bandwidth, pause=self._pause, longest=self._longest
+            )
+            count, layout = count + len(samples), (rate, samples.shape[1])
+            self.seconds = count / rate
+            for start in range(0, len(samples), _LARGEST_BLOCK):
+                yield list(finder.push(samples[start : start + _LARGEST_BLOCK])), rate
+        if finder is None:
+            raise InputError(f"{name}: empty: there are no samples")
+        yield list(finder.finish()), layout[0]
+
+    def _labelled(
+        self, model: ReservoirClassifier, segments: Sequence[Segment], rate: float
+    ) -> Iterator[Word]:
+        """One at a time, so that a simulated bench's noise does not depend on the blocks."""
+        for segment in segments:
+            found = model.classify(self._front_end.hear_once([(segment.samples, rate)]))
+            probability = None if found.probabilities is None else float(found.probabilities.max())
+            times = segment.start, segment.end, segment.found
+            yield Word(found.labels.tolist()[0], *times, probability, bool(found.unknown[0]))
