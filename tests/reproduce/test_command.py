@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from luxloop.host import DelayReservoir, ReservoirClassifier, evaluate, read_run
 from luxloop.host.evaluation.classification import Classification
 from luxloop.host.reproduce import run, study
 from luxloop.host.reproduce.cellular import protocol as cellular
+from luxloop.host.reproduce.depth import protocol as depth
 from luxloop.host.reproduce.photonic import protocol as photonic
 from luxloop.host.reproduce.tasks import Benchmark, built_in, spoken_digits
 from luxloop.host.search import trials
@@ -82,7 +84,7 @@ def test_a_row_is_what_training_with_its_settings_gives(finished, corpus):
     best = min(searched, key=lambda record: record["loss"])["settings"]
     assert best == {name: float(row[name]) for name in ("alpha", "beta")}
     words = spoken_digits(corpus, speakers=5, folds=2, noisy=True)[1].splits.tested.train
-    model = ReservoirClassifier(DelayReservoir(2, 6, bias=0.0, **best), readout="vote")
+    model = ReservoirClassifier(DelayReservoir(2, 6, bias=0.0, **best), readout="vote", copies=0)
     again = evaluate(model, words, repeats=2, workers=1)
     assert again.error > 0
     assert [float(row[key]) for key in ("error", "spread", "baseline_error")] == pytest.approx(
@@ -200,6 +202,24 @@ def test_the_cellular_maps_and_table_are_the_same_on_a_cluster(corpus, request):
         address = cluster.scheduler_address
         run.reproduce("cellular", Path("there"), quick=True, data=corpus, scheduler=address)
     assert results_in("there") == results_in("here")
+
+
+def test_depth_gives_deep_and_shallow_the_same_effort_and_each_layer_its_gains(corpus, monkeypatch):
+    small = replace(depth.QUICK, nodes=10, shared_budget=3, layers_budget=6)
+    monkeypatch.setattr(depth, "QUICK", small)
+    options = ["--quick", "--data", corpus, "--out", "run", "--workers", 1]
+    answer = luxloop_json("reproduce", "depth", *options)
+    assert [(row["layers"], row["nodes"], row["seeds"]) for row in answer["errors"]] == [
+        *[(2, 10, 2)] * 3,
+        *[(1, 20, 2)] * 3,
+    ]
+    deep, shallow = (
+        [r for run in Path("run/searches").glob(f"*/*{size}*") for r in read_run(run).evaluations]
+        for size in ("2x10", "1x20")
+    )
+    assert len(deep) == len(shallow) == 3 + 6 + 2 * 2
+    assert any(len(set(np.ravel(record["settings"].get("alpha")))) == 2 for record in deep)
+    assert "only to recordings" in luxloop("reproduce", "depth", "--data", "vowels").stderr
 
 
 @pytest.mark.slow

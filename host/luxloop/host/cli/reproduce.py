@@ -11,7 +11,7 @@ from luxloop.host.cli.output import note, print_json, print_table, status
 
 
 @click.command()
-@click.argument("paper", type=click.Choice(["photonic", "cellular"]))
+@click.argument("paper", type=click.Choice(["photonic", "cellular", "depth"]))
 @click.option("--quick", is_flag=True, help="Fewer sizes and seeds, and short searches.")
 @click.option("--data", metavar="DATA", help="Spoken words in place of FSDD's, such as TI-46.")
 @click.option(
@@ -24,7 +24,10 @@ from luxloop.host.cli.output import note, print_json, print_table, status
 def reproduce(paper: str, out: Path | None, as_json: bool, **options: Any) -> None:
     """Run a paper's experiments in simulation, and report which of its claims they support.
 
-    A full run takes about half an hour of processor time, and a quick one about 80 s on two cores.
+    depth puts the photonic paper's main claim again: in babble, with a gain for each layer, trained
+    masks and more seeds.
+
+    A full run takes half an hour to an hour of processor time, and a quick one about 80 s.
     After an interruption, the same command resumes.
     """
     from luxloop.host.reproduce import run

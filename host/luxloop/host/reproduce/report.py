@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from luxloop.host.figures import save_figure
-from luxloop.host.reproduce.tasks import DIGITS, TITLES
+from luxloop.host.reproduce.tasks import DIGITS, NOISY_DIGITS, TITLES
 from luxloop.host.reproduce.verdicts import RULES, Claim, Estimate
 from luxloop.host.search.run_folder import Record
 from luxloop.support.files import write_atomically
@@ -68,7 +68,7 @@ def write_report(folder: Path, report: Report, results: Record) -> list[Path]:
     page = templates.get_template("report.html").render(
         report=report,
         results=results,
-        words=results["tasks"][DIGITS],
+        words=results["tasks"].get(DIGITS) or results["tasks"][NOISY_DIGITS],
         titles=TITLES,
         rules=RULES,
         images={stem: b64encode(path.read_bytes()).decode() for stem, path in plots.items()},

@@ -6,6 +6,8 @@ from pathlib import Path
 from luxloop.host.data.load import Source
 from luxloop.host.reproduce.cellular import protocol as cellular
 from luxloop.host.reproduce.cellular.report import cellular_report
+from luxloop.host.reproduce.depth import protocol as depth
+from luxloop.host.reproduce.depth.report import depth_report
 from luxloop.host.reproduce.photonic import protocol as photonic
 from luxloop.host.reproduce.photonic.report import photonic_report
 from luxloop.host.reproduce.report import Report, write_report
@@ -17,7 +19,11 @@ from luxloop.support.files import write_json
 from luxloop.support.outputs import keeping_results
 
 _KIND = FolderKind("reproduction", "luxloop-reproduction", version=1)
-_PAPERS = {"photonic": (photonic, photonic_report), "cellular": (cellular, cellular_report)}
+_PAPERS = {
+    "photonic": (photonic, photonic_report),
+    "cellular": (cellular, cellular_report),
+    "depth": (depth, depth_report),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +46,8 @@ def reproduce(
 ) -> Reproduction:
     """On a run that has ended, this writes the report again and measures nothing."""
     protocols, make_report = _PAPERS[paper]
-    protocol: photonic.Protocol | cellular.Protocol = protocols.QUICK if quick else protocols.FULL
+    protocol: photonic.Protocol | cellular.Protocol | depth.Protocol
+    protocol = protocols.QUICK if quick else protocols.FULL
     with open_workers(workers, scheduler) as pool, one_thread():
         benchmarks = protocol.benchmarks(data)
         # Whatever would fail in half an hour must fail now.

@@ -1,6 +1,6 @@
 """Searches and tests that are kept in a folder as they end, so that none is run twice."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -122,3 +122,9 @@ def _gathered(files: list[Path]) -> Record:
         "baseline": [seeds[0]["baseline"]],
         "clipped": any(seed["clipped"] for seed in seeds),
     }
+
+
+def joined_tests(tests: Sequence[Record]) -> Record:
+    """Of one model's seeds, each tested on data of its own, and so with a baseline of its own."""
+    listed = {key: [row for each in tests for row in each[key]] for key in ("errors", "baseline")}
+    return tests[0] | listed | {"clipped": any(each["clipped"] for each in tests)}
