@@ -17,10 +17,10 @@ from luxloop.host import Bench, DelayReservoir, ReservoirClassifier, load_datase
 
 
 def main() -> None:
-    train, test = load_dataset("digits")
+    train, test = load_dataset("digits", denoise=False)
     sound = sum(soundfile.info(name).duration for name in test.names)
     ear = ear_seconds(train.x[0].front_end, test.names)
-    model = ReservoirClassifier(DelayReservoir(6, 100, alpha=0.9)).fit(train.x, train.y)
+    model = ReservoirClassifier(DelayReservoir(6, 100, alpha=0.9), copies=0).fit(train.x, train.y)
     on_twin, on_host = (model.class_scores(test.x, on_host=h).argmax(axis=1) for h in (False, True))
 
     model.board = rtl = open_rtl()

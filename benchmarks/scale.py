@@ -1,6 +1,7 @@
 """Training on ten times `digits`, beside training on it once: `python benchmarks/scale.py`.
 
 Each copy of a recording gets its own faint noise, so the cache, which starts empty, saves nothing.
+The files name no speakers, since those would add a cross-validation by speaker.
 """
 
 import os
@@ -22,11 +23,11 @@ def write_copies(folder: Path, copies: int) -> None:
     for path in sorted(fsdd_folder().glob("[0-9]*.wav")):
         digit, speaker, take = path.stem.split("_")
         samples, rate = soundfile.read(path)
-        part = folder / ("test" if int(take) < 5 else "train")
+        part = folder / ("test" if int(take) < 5 else "train") / digit
         part.mkdir(parents=True, exist_ok=True)
         for copy in range(copies):
             noisy = samples + 0.01 * samples.std() * random.standard_normal(len(samples))
-            soundfile.write(part / f"{digit}_{speaker}_{50 * copy + int(take)}.wav", noisy, rate)
+            soundfile.write(part / f"{speaker}-{take}-{copy}.wav", noisy, rate)
 
 
 def train(copies: int, readout: str) -> tuple[float, float]:
@@ -34,7 +35,7 @@ def train(copies: int, readout: str) -> tuple[float, float]:
     with TemporaryDirectory() as scratch:
         data = Path(scratch, "data")
         write_copies(data, copies)
-        command = [Path(sys.executable).with_name("luxloop"), "train", data, "--nodes", "100"]
+        command = [Path(sys.executable).with_name("luxloop"), "train", data]
         started = time.perf_counter()
         process = subprocess.Popen(
             [*command, "--readout", readout],
