@@ -46,11 +46,12 @@ def check_light(link: Link, request: Request, *, is_real: bool = False) -> str:
     if is_real and not bench.is_stated("dac_limit"):
         bench = replace(bench, dac_limit=ask_dac_limit(request.name))
     try:
-        latency, adc = measure_latency(link, bench)
+        found = measure_latency(link, bench)
     except NoLightError as error:
         raise NoLightError(
             f"{error}, that the right sockets are used, and that the attenuator is shut"
         ) from None
+    latency, adc = found.latency, found.adc
     if np.isin(adc, signed_range(ADC_BITS)).mean() > 0.01:
         raise AdcClippingError("the ADC is at its rails: lower the light, or the detector's gain")
     share = np.ptp(adc.astype(int)) / (1 << ADC_BITS)
