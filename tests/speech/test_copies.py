@@ -46,7 +46,7 @@ def same(first, second):
     return [np.array_equal(a, b) for a, b in zip(first, second, strict=True)]
 
 
-def test_copies_follow_the_seed_and_not_the_order_or_the_cache(words, monkeypatch):
+def test_copies_follow_the_seed_and_not_the_order_or_the_cache(words, no_cache, monkeypatch):
     x = words.x[::10]
     first = copies_of(x)
     monkeypatch.setenv("LUXLOOP_CACHE_MB", "0")

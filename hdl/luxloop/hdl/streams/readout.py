@@ -28,6 +28,15 @@ def _later(m: Module, value: Any, cycles: int, name: str) -> Any:
     return value
 
 
+class _DistributedFifo(SyncFIFO):
+    """Vivado might else put its storage in block RAM, whose output is undefined during a write."""
+
+    def elaborate(self, platform: Any) -> Any:
+        m = super().elaborate(platform)
+        m.submodules.storage.attrs["ram_style"] = "distributed"
+        return m
+
+
 class StreamReadout(wiring.Component):
     """Writes a word of outputs for each frame to its run's state buffer. It serves one stream.
 
@@ -145,8 +154,8 @@ class StreamReadout(wiring.Component):
 
     def _queues(self, m: Module) -> tuple[Any, Any]:
         """Of the states that the readout uses, and of the frames' controls."""
-        m.submodules.state_queue = states = SyncFIFO(width=VALUE_BITS, depth=_QUEUE)
-        m.submodules.frame_queue = frames = SyncFIFO(width=CONTROLS.size, depth=_QUEUE)
+        m.submodules.state_queue = states = _DistributedFifo(width=VALUE_BITS, depth=_QUEUE)
+        m.submodules.frame_queue = frames = _DistributedFifo(width=CONTROLS.size, depth=_QUEUE)
         node = Signal(up_to(self._build.max_nodes), init=1)
         with m.If(self.i.valid):
             m.d.sync += node.eq(Mux(node == self.settings.nodes, 1, node + 1))
