@@ -1,8 +1,8 @@
 """Altered copies of training recordings, made a batch at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -53,21 +53,15 @@ class TrainingCopies:
         return int(source.digest[:8], 16) ^ (self._seed * 0x9E3779B1 & 0xFFFF_FFFF)
 
     def _sounds(self, source: Source) -> Iterator[Sound]:
-        held: list[Floats] = []
-
-        def original() -> Floats:
-            if not held:
-                held.append(self._wide.standardise(source.read()))
-            return held[0]
-
+        original = cache(lambda: self._wide.standardise(source.read()))
         for number in range(self.count):
             random = np.random.default_rng([self._seed, int(source.digest[:16], 16), number])
             kind, voices = random.random(), []
             if kind < _BABBLE_SHARE and source.noise is None:
                 voices = self._choose_voices(source, random)
-            make = partial(self._copy, source, voices, kind > 1 - _QUIET_SHARE, random)
+            make = partial(self._copy, source, original, voices, kind > 1 - _QUIET_SHARE, random)
             about = ("copy", _VERSION, self._seed, number, [voice.digest for voice in voices])
-            yield self._front_end.sound(source, lambda make=make: make(original()), about)  # type: ignore[misc]
+            yield self._front_end.sound(source, make, about)
 
     def _choose_voices(self, source: Source, random: np.random.Generator) -> list[Source]:
         salt, count = int(random.integers(1 << 32)), random.integers(*_VOICES)
@@ -78,12 +72,12 @@ class TrainingCopies:
     def _copy(
         self,
         source: Source,
+        original: Callable[[], Floats],
         voices: list[Source],
         is_quiet: bool,
         random: np.random.Generator,
-        waveform: Floats,
     ) -> Floats:
-        waveform, bandwidth = room.change_speed(waveform, random), self._front_end.bandwidth
+        waveform, bandwidth = room.change_speed(original(), random), self._front_end.bandwidth
         if source.noise is None:
             waveform = room.add_room(waveform, random)
             if not is_quiet:

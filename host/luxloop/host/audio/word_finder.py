@@ -9,6 +9,7 @@ import numpy as np
 
 from luxloop.host.audio import activity
 from luxloop.host.audio.activity import FEWEST_FRAMES, FRAME_SECONDS, Bands
+from luxloop.host.audio.source import Samples
 from luxloop.spec.arrays import Floats, Indices
 from luxloop.spec.errors import LuxloopWarning
 
@@ -20,7 +21,7 @@ _REMNANT = 0.03  # of a word's peak power
 class Segment(NamedTuple):
     """A sound with a margin. Times are in seconds; by ``found`` it was known to have ended."""
 
-    samples: Floats
+    sound: Samples
     start: float
     end: float
     found: float
@@ -120,4 +121,4 @@ class WordFinder:
         start = max(first - activity.FRAMES_BEFORE - self._first, 0)
         end = min(last + 1 + activity.FRAMES_AFTER, self._seen) + 1 - self._first
         times = (hop * frame / self._rate for frame in (first + 1, last + 1, self._seen + 1))
-        return Segment(self._samples[start * hop : end * hop], *times)
+        return Segment((self._samples[start * hop : end * hop], self._rate), *times)

@@ -222,11 +222,12 @@ def _load_all(
 
 def _load(model: ReservoirClassifier, source: str, reading: dict[str, Any]) -> Dataset:
     from luxloop.host.data.load import load_inputs
+    from luxloop.host.learning.recordings import front_end_of
 
     inputs = load_inputs(
         source, front_end=model.front_end_, channels=model.channels_, skip_broken=True, **reading
     )
-    is_audio = getattr(inputs.x[0], "front_end", None) is not None
+    is_audio = front_end_of(inputs.x[0]) is not None
     if is_audio != (model.front_end_ is not None):
         trained_on = "recordings" if model.front_end_ else "arrays of numbers"
         found = "recordings" if is_audio else "arrays of numbers"

@@ -36,6 +36,7 @@ from luxloop.host.evaluation.task import Control, DescentRecipe, SearchData, Tas
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.input_range import RangeError
 from luxloop.host.learning.readouts import as_readout
+from luxloop.host.learning.recordings import front_end_of
 from luxloop.host.learning.reservoirs import NoReservoir
 from luxloop.spec.arrays import Labels
 from luxloop.spec.errors import DataWarning, InputError, SequenceError, TooLongError
@@ -244,7 +245,7 @@ def _place(data: Dataset, error: SequenceError) -> str:
     if isinstance(error, RangeError):
         channel = repr(data.channels[error.channel]) if data.channels else error.channel + 1
         problem = f"row {error.frame + 1}, column {channel}: {error.cause}"
-    if isinstance(error, TooLongError) and getattr(data.x[error.index], "front_end", None):
+    if isinstance(error, TooLongError) and front_end_of(data.x[error.index]):
         problem += "; or cut the recording shorter, in which a frame is 16 ms"
     return f"{data.names[error.index]}: {problem}"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -97,12 +97,11 @@ class Listener:
     def words(self, blocks: Iterable[tuple[Any, float]], name: str) -> Iterator[Word]:
         """Of ``blocks`` with their sample rate, unknown ones too. The board stays open."""
         with self._model.kept_open() as model:
-            for segments, rate in self._segments(blocks, name):
-                yield from self._labelled(model, segments, rate)
+            # One at a time, so that a simulated bench's noise does not depend on the blocks.
+            for segment in self._segments(blocks, name):
+                yield self._labelled(model, segment)
 
-    def _segments(
-        self, blocks: Iterable[tuple[Any, float]], name: str
-    ) -> Iterator[tuple[list[Segment], float]]:
+    def _segments(self, blocks: Iterable[tuple[Any, float]], name: str) -> Iterator[Segment]:
         finder, count, layout = None, 0, (0.0, 0)
         for block, rate in blocks:
             if not np.size(block):
@@ -120,17 +119,13 @@ class Listener:
             count, layout = count + len(samples), (rate, samples.shape[1])
             self.seconds = count / rate
             for start in range(0, len(samples), _LARGEST_BLOCK):
-                yield list(finder.push(samples[start : start + _LARGEST_BLOCK])), rate
+                yield from finder.push(samples[start : start + _LARGEST_BLOCK])
         if finder is None:
             raise InputError(f"{name}: empty: there are no samples")
-        yield list(finder.finish()), layout[0]
+        yield from finder.finish()
 
-    def _labelled(
-        self, model: ReservoirClassifier, segments: Sequence[Segment], rate: float
-    ) -> Iterator[Word]:
-        """One at a time, so that a simulated bench's noise does not depend on the blocks."""
-        for segment in segments:
-            found = model.classify(self._front_end.hear_once([(segment.samples, rate)]))
-            probability = None if found.probabilities is None else float(found.probabilities.max())
-            times = segment.start, segment.end, segment.found
-            yield Word(found.labels.tolist()[0], *times, probability, bool(found.unknown[0]))
+    def _labelled(self, model: ReservoirClassifier, segment: Segment) -> Word:
+        found = model.classify(self._front_end.hear_once([segment.sound]))
+        probability = None if found.probabilities is None else float(found.probabilities.max())
+        times = segment.start, segment.end, segment.found
+        return Word(found.labels.tolist()[0], *times, probability, bool(found.unknown[0]))

@@ -16,6 +16,7 @@ from luxloop.host.data.load import Source, load_dataset, load_tuning_set
 from luxloop.host.data.speech import with_noise
 from luxloop.host.evaluation.classification import Classification
 from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.recordings import front_end_of
 from luxloop.host.search.run_folder import Record
 from luxloop.host.search.splits import Splits
 from luxloop.spec.errors import InputError
@@ -135,4 +136,4 @@ def _in_babble(clean: Splits, folds: int, babble: Noise) -> Splits:
 
 
 def _is_audio(data: Dataset) -> bool:
-    return getattr(data.x[0], "front_end", None) is not None
+    return front_end_of(data.x[0]) is not None
