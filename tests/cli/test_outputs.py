@@ -11,6 +11,7 @@ import pytest
 
 from luxloop.host import NoReservoir, ReservoirClassifier
 from luxloop.spec.errors import InputError
+from luxloop.support.files import write_json
 from support import luxloop, luxloop_json, tones
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -123,3 +124,19 @@ def test_a_finished_search_from_another_version_says_so():
     header["provenance"]["versions"]["luxloop"] = "0.1.0"
     Path("run/search.json").write_text(json.dumps(header))
     assert any("begun by luxloop 0.1.0" in line for line in luxloop_json(*command)["notes"])
+
+
+def test_the_next_write_clears_what_a_killed_one_left_and_spares_a_live_one(tmp_path):
+    script = (
+        "import sys, pathlib; from luxloop.support.files import write_atomically\n"
+        "with write_atomically(pathlib.Path('states.npz')): print(flush=True); sys.stdin.read()"
+    )
+    folder, pipes = tmp_path / "out", dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    folder.mkdir()
+    with subprocess.Popen([sys.executable, "-c", script], cwd=folder, **pipes) as writer:
+        writer.stdout.readline()
+        write_json(folder / "first.json", 1)
+        assert len(list(folder.glob("*.partial"))) == 1
+        writer.kill()
+    write_json(folder / "second.json", 2)
+    assert sorted(path.name for path in folder.iterdir()) == ["first.json", "second.json"]

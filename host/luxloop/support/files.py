@@ -12,6 +12,8 @@ from platformdirs import user_cache_path
 
 from luxloop.spec.errors import InputError, WriteError
 
+_TEMPORARY = f".luxloop-{'[0-9a-f]' * 8}.*"
+
 
 def cache_folder() -> Path:
     """``$LUXLOOP_CACHE``, or the user's cache folder. Everything in it is safe to delete."""
@@ -41,19 +43,38 @@ def naming_failure(path: Path) -> Iterator[None]:
 
 @contextmanager
 def write_atomically(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of ``path`` only once it is complete."""
+    """Open a file that takes the place of ``path`` only once it is complete.
+
+    Partial files that killed processes left in its folder are removed.
+    """
     partial = path.with_name(f".luxloop-{secrets.token_hex(4)}.partial")
-    try:
-        with naming_failure(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
+    with naming_failure(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for abandoned in {each.with_suffix(".partial") for each in path.parent.glob(_TEMPORARY)}:
+            with suppress(OSError), _owning(abandoned, timeout=0):
+                pass
+        with _owning(partial, timeout=-1):
             with partial.open("xb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)
+
+
+@contextmanager
+def _owning(partial: Path, *, timeout: float) -> Iterator[None]:
+    """Lock a partial file, and then remove it. The system unlocks it however its owner ends."""
+    from filelock import FileLock
+
+    lock = partial.with_suffix(".lock")
+    held = FileLock(lock).acquire(timeout)
+    try:
+        with held:
+            yield
     finally:
-        with suppress(OSError):
-            partial.unlink()
+        for each in (partial, lock):
+            with suppress(OSError):
+                each.unlink()
 
 
 def write_json(path: Path, content: object) -> None:
