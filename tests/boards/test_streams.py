@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from luxloop.boards.opening import open_board, open_rtl, open_twin
-from luxloop.driver.clipping import ClippingWarning
 from luxloop.driver.link import BoardFaultError
 from luxloop.driver.stream_player import LateHostWarning
 from luxloop.driver.stream_program import compile_stream
@@ -78,9 +77,10 @@ def test_both_saturate_alike_and_say_so():
     found = []
     with patch("luxloop.driver.driver.compile_stream", lambda *_, **__: compiled):
         for board in (open_twin(QUICK_BENCH), open_rtl(QUICK_BENCH)):
-            with closing(board), pytest.warns(ClippingWarning, match="saturated"):
-                found.append(stream_words(board.stream(experiment, job, seed=0)))
-    np.testing.assert_array_equal(*found)
+            with closing(board):
+                found.append(board.stream(experiment, job, seed=0))
+    np.testing.assert_array_equal(*map(stream_words, found))
+    assert found[0].saturated and found[1].saturated
 
 
 def test_the_readout_and_its_learning_follow_the_equations():
@@ -99,6 +99,7 @@ def test_the_readout_and_its_learning_follow_the_equations():
     np.testing.assert_allclose(found.outputs, outputs, atol=3e-3)
     np.testing.assert_allclose(found.readout.weights, weights[:-1], atol=3e-3)
     assert np.abs(found.readout.weights - job.readout.weights).max() > 0.1
+    assert not found.saturated
 
 
 def test_feedback_is_the_last_output_as_the_next_input():

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pytest
@@ -145,3 +146,33 @@ def test_copies_of_a_recording_are_found_under_any_name_format_and_noise():
     for noise_options in ((), ("--snr", 20, "--noise", "hum.wav")):
         notes = luxloop_json("train", "words", "--reservoir", "none", *noise_options)["notes"]
         assert any("8 sequences are copies" in line for line in notes)
+
+
+def test_two_unicode_forms_of_a_label_are_one_class():
+    x, y = tones()
+    forms = [normalize(form, "café") for form in ("NFC", "NFD")]
+    mixed = ["tea" if label == "low" else forms[n // 2 % 2] for n, label in enumerate(y)]
+    model = ReservoirClassifier(DelayReservoir(1, 10))
+    assert model.fit(x, mixed).classes_.tolist() == [forms[0], "tea"]
+    assert model.score(x, mixed) == model.score(x, [each.upper() for each in mixed]) == 1
+    assert evaluate(model, Dataset(x, mixed)).error == 0
+    decomposed = [normalize("NFD", label) for label in mixed]
+    assert model.fit(x, decomposed).predict(x).tolist() == decomposed
+
+
+def test_two_spellings_of_a_label_are_refused_as_in_a_file():
+    x, y = tones()
+    y[4] = "Low"
+    for call in (lambda model: model.fit(x, y), lambda model: evaluate(model, Dataset(x, y))):
+        with pytest.raises(InputError, match="the label 'low' is 'Low'"):
+            call(ReservoirClassifier(NoReservoir()))
+
+
+def test_a_classifier_names_far_input_when_it_scores_and_refuses_a_sentinel():
+    x, y = tones()
+    model = ReservoirClassifier(DelayReservoir(1, 10)).fit(x, y)
+    with pytest.warns(DataWarning, match="sequence 1 at row 0, column 1.*predict would refuse"):
+        model.score([x[0], x[1] * [1, 50]], y[:2])
+    x[1][3, 0] = -9999
+    with pytest.raises(InputError, match=r"X\[1\], row 3, column 0: -9999 looks like a code"):
+        model.score(x, y)

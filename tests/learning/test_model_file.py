@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
-from luxloop.host import DelayReservoir, NoReservoir, ReservoirClassifier
+from luxloop.host import DelayReservoir, NoReservoir, ReservoirClassifier, ReservoirRegressor
 from luxloop.spec.errors import InputError
 from support import QUICK_BENCH, tones
 
@@ -89,12 +89,42 @@ def test_a_truncated_or_damaged_file_is_never_misread(saved):
 
 def test_newer_foreign_and_pickled_files_are_refused(saved):
     arrays = dict(np.load(saved))
-    newer = json.dumps(json.loads(str(arrays["header"])) | {"version": 3})
+    newer = json.dumps(json.loads(str(arrays["header"])) | {"version": 99})
     for change, message in [
-        ({"header": newer}, "format version 3.*upgrade luxloop"),
+        ({"header": newer}, "format version 99.*upgrade luxloop"),
         ({"header": "{}"}, "this is not a luxloop model"),
         ({"classes": np.array([print, len])}, "damaged"),
     ]:
         np.savez(saved, **(arrays | change))
         with pytest.raises(InputError, match=message):
             ReservoirClassifier.load(saved)
+
+
+def impossible(values):
+    """Other arrays in its place, none of which a training could give."""
+    with_nan = np.array(values, float)
+    with_nan.flat[-1] = np.nan
+    yield with_nan
+    yield values.astype(str)
+    yield np.stack([values, values], axis=-1)
+    if values.ndim:
+        yield np.concatenate([values, values], axis=-1)
+
+
+@pytest.mark.parametrize("kind", [ReservoirClassifier, ReservoirRegressor])
+def test_a_file_with_impossible_numbers_is_refused(kind, tmp_path):
+    series = np.random.default_rng(0).normal(size=(300, 2)).cumsum(axis=0)
+    data = (X, Y) if kind is ReservoirClassifier else (series[:-1], series[1:])
+    kind(DelayReservoir(2, 24)).fit(*data).save(path := tmp_path / "model.npz")
+    arrays = dict(np.load(path))
+    names = [name for name, values in arrays.items() if values.dtype.kind == "f"]
+    assert {"weights", "bias", "mask1", "spread"} < set(names)
+    changes = [{name: each} for name in names for each in impossible(arrays[name])]
+    changes += [{"weights": arrays["weights"][1:]}, {"spread": 0 * arrays["spread"]}]
+    changes += [{"weights": np.full_like(arrays["weights"], np.inf)}]
+    header = json.loads(str(arrays["header"]))
+    header["reservoir"]["settings"]["alpha"] = float("nan")
+    for change in [*changes, {"header": json.dumps(header)}]:
+        np.savez(path, **(arrays | change))
+        with pytest.raises(InputError, match=r"model\.npz: .*damaged"):
+            kind.load(path)

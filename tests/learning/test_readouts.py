@@ -3,11 +3,14 @@ import pytest
 from scipy.ndimage import gaussian_filter1d
 from sklearn.linear_model import Ridge
 
+from luxloop.host import DelayReservoir, Readout, ReservoirClassifier, tune
 from luxloop.host.audio.cochleagram import Cochleagram
 from luxloop.host.learning.readouts import as_readout
 from luxloop.host.learning.ridge import STRENGTHS, FoldedRidge, RidgeFit
 from luxloop.host.learning.scaling import Scaler
 from luxloop.host.learning.targets import Targets, one_against_rest, stratified_folds
+from luxloop.spec.errors import InputError
+from support import tone_data, tones
 
 
 def gather(states, classes):
@@ -129,3 +132,69 @@ def test_few_rows_may_be_very_few_or_repeat_at_any_strength(rows, strengths):
     assert np.isfinite(fit.loss)
     if rows == 30:
         np.testing.assert_allclose(x[:2] @ fit.weights + fit.bias, [[1, -1], [-1, 1]], atol=1e-2)
+
+
+@pytest.mark.parametrize("width", [8, 300])
+def test_weighted_rows_equal_scikit_learns_fold_by_fold(width):
+    random, weights = np.random.default_rng(0), np.repeat([1, 0.1], [40, 80])
+    x, y, folds = random.normal(size=(120, width)), random.normal(size=(120, 2)), np.arange(120) % 4
+    parts = FoldedRidge(outputs=2), FoldedRidge(outputs=2)
+    for n in range(120):
+        parts[n >= 40].add(folds[n], x[n : n + 1] + 3, y[n])
+    both, squares = parts[0].plus(parts[1], 0.1), 0
+
+    def peer(kept):
+        return Ridge(0.2 * weights[kept].sum()).fit(x[kept] + 3, y[kept], weights[kept])
+
+    for fold in range(4):
+        held, expected = folds == fold, peer(folds != fold).predict(x + 3)
+        np.testing.assert_allclose(both.fit_without(fold, 0.2).outputs(x + 3), expected, atol=1e-9)
+        squares += weights[held] @ ((expected - y)[held] ** 2).mean(axis=1)
+    fit = both.solve(np.array([0.2]))
+    np.testing.assert_allclose(fit.outputs(x), peer(folds >= 0).predict(x), atol=1e-9)
+    assert fit.loss == pytest.approx(squares / weights.sum())
+
+
+class NearestMean(Readout):
+    kind, one_row = "nearest-mean", True
+
+    def features(self, states):
+        return states[: len(states) // 2].mean(axis=0, keepdims=True)
+
+    def train(self, rows, targets):
+        x, wanted = np.vstack(rows), np.vstack(targets.rows) > 0
+        means = wanted.T @ x / wanted.sum(axis=0)[:, None]
+        return self.with_weights(means.T, -0.5 * (means**2).sum(axis=1))
+
+
+def test_a_readouts_own_train_gives_its_weights(tmp_path):
+    x, y = tones()
+    model = ReservoirClassifier(DelayReservoir(1, 10), readout="nearest-mean", board="ideal")
+    model.fit(x, y).save(tmp_path / "model.npz")
+    rows = np.vstack([NearestMean().features(each) for each in model.states(x)])
+    means = [rows[np.equal(y, label)].mean(axis=0) for label in model.classes_]
+    np.testing.assert_allclose(model.readout_.fit.weights.T, means, atol=1e-6)
+    assert ReservoirClassifier.load(tmp_path / "model.npz").score(*tones(seed=1)) == 1
+    assert (model.predict_proba(x).max(axis=1) > 0.9).all()
+
+
+def test_a_search_scores_a_readouts_own_train(tmp_path):
+    class Silent(NearestMean):
+        def train(self, rows, targets):
+            return self.with_weights(np.zeros((10, 2)), np.zeros(2))
+
+    model = ReservoirClassifier(DelayReservoir(1, 10), readout=Silent(), board="ideal")
+    Silent.without_reservoir = lambda self: as_readout("mean")
+    data = tone_data(), tone_data(seed=1)
+    result = tune(model, *data, method="random", budget=2, run_dir=tmp_path, workers=1)
+    assert [record["loss"] for record in result.evaluations] == [1, 1]
+
+
+@pytest.mark.parametrize("weights", [None, np.zeros((3, 2)), np.full((10, 2), np.nan)])
+def test_a_train_that_gives_no_usable_weights_is_refused(weights):
+    class Broken(NearestMean):
+        def train(self, rows, targets):
+            return weights if weights is None else self.with_weights(weights, np.zeros(2))
+
+    with pytest.raises(InputError, match=r"Broken\.train"):
+        ReservoirClassifier(DelayReservoir(1, 10), readout=Broken(), board="ideal").fit(*tones())

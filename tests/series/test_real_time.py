@@ -282,10 +282,3 @@ def test_one_step_may_be_a_number_or_a_flat_row(trained):
     model = ReservoirRegressor().fit(table, table["a"])
     rows = table.iloc[[3]], table.iloc[3], table.iloc[3][["b", "a"]], table.to_numpy()[3]
     assert len({model.stream().push(row).item() for row in rows}) == 1
-
-
-@pytest.mark.filterwarnings("ignore::luxloop.driver.clipping.ClippingWarning")
-def test_a_generated_series_that_strays_is_named():
-    x = np.sin(0.2 * np.arange(1500)) + 0.01 * np.arange(1500)
-    with pytest.warns(LuxloopWarning, match="leaves the range of the training data at step"):
-        ReservoirRegressor().fit(x[:1199], x[1:1200]).generate(x, steps=200)

@@ -13,6 +13,7 @@ import soundfile
 from scipy.signal import butter, sosfilt
 
 from luxloop.host import (
+    CellularReservoir,
     Dataset,
     DelayReservoir,
     FrontEnd,
@@ -205,3 +206,24 @@ def test_denoising_brings_a_word_nearer_to_the_clean_one(new_takes):
     assert np.median(gains) > 2
     long = np.pad(np.tile(np.r_[clean, np.zeros(16_000)], 20), 9000)
     np.testing.assert_allclose(suppress_noise(long), long, atol=1e-3)
+
+
+def test_copies_count_only_as_much_as_held_out_originals_allow(model, words):
+    assert model.copy_weight_ > 0
+    small = ReservoirClassifier(CellularReservoir(), readout="mean")
+    result = evaluate(small, words, workers=1)
+    plain = evaluate(small.set_params(copies=0), words, workers=1)
+    assert result.summary()["copy_weight"] < 0.3
+    assert result.error <= min(plain.error + 0.015, 0.8 * result.baseline_error)
+
+
+def test_steady_sounds_are_not_denoised_away(tmp_path):
+    random, time = np.random.default_rng(0), np.arange(12_000) / 16_000
+    for hertz in (200, 260, 330):
+        (tmp_path / str(hertz)).mkdir()
+        for take in range(10):
+            hum = sum(np.sin(2 * np.pi * hertz * n * time + take) for n in (1, 2, 3))
+            sound = 0.15 * hum + random.standard_normal(len(time))
+            soundfile.write(tmp_path / f"{hertz}/{take}.wav", sound / 6, 16_000)
+    command = "train", tmp_path, "--masks", "spectral", "--nodes", 100
+    assert luxloop_json(*command)["error"] < 0.5 * luxloop_json(*command, "--denoise")["error"]

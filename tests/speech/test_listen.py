@@ -203,3 +203,64 @@ def test_a_word_at_the_very_start_is_not_late(model, words):
         sound, ((label, start, end),) = spoken([Path(name)])
         (word,) = listen(model, np.r_[sound[int(start * RATE) :], sound[:2000], sound[:2000]], RATE)
         assert word.label == label and word.found <= end - start + 0.3
+
+
+def test_a_word_that_the_sound_cuts_off_gets_no_label(model, new_takes):
+    wrong = 0
+    for path in new_takes[::3]:
+        sound, ((_, start, end),) = spoken([path], 0.03)
+        middle = int((0.6 * start + 0.4 * end) * RATE)
+        for part in (sound[:middle], sound[middle:]):
+            wrong += sum(word.label != path.name[0] for word in listen(model, part, RATE))
+    assert wrong <= 1
+    zero = spoken(new_takes[:1], 0.03)
+    half = zero[0][: int(sum(zero[1][0][1:]) / 2 * RATE)]
+    (word,) = listen(model, half, RATE, keep_unknown=True)
+    assert (word.label, word.reason, word.unknown) == (None, "cut off", True)
+
+
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_words_with_no_pause_between_them_get_no_label(model, new_takes, count):
+    random, labelled = np.random.default_rng(count), 0
+    for _ in range(40):
+        takes = [soundfile.read(path)[0] for path in random.choice(new_takes, count)]
+        sound = np.pad(np.concatenate([take / take.std() for take in takes]), RATE)
+        words = listen(model, sound + 0.03 * random.normal(size=len(sound)), RATE)
+        labelled += sum(w.end - w.start > max(map(len, takes)) / RATE + 0.05 for w in words)
+    assert labelled <= 1
+
+
+def test_listen_says_how_much_it_passed_over(model, model_file, few, new_takes, tmp_path):
+    takes = [soundfile.read(path)[0] for path in new_takes[:3]]
+    run = np.concatenate([take / take.std() for take in takes]) / 20
+    hum = 0.1 * np.sin(2 * np.pi * 200 * np.arange(int(3.5 * RATE)) / RATE)
+    soundfile.write(path := tmp_path / "run.wav", np.r_[few[0], run, few[0], hum, few[0]], RATE)
+    result = luxloop_json("listen", model_file, path)
+    assert labels(result["words"]) == 3 * [label for label, *_ in few[1]]
+    # A hum counts until it has become the background.
+    assert len(run) / RATE + 1.5 < result["passed_over_seconds"] < (len(run) + len(hum)) / RATE
+    reasons = [(each["label"], each["reason"]) for each in result["passed_over"]]
+    assert reasons == [(None, "several words"), (None, "too long")]
+    assert "s of sound were passed over" in luxloop("listen", model_file, path).stderr
+    with pytest.warns(LuxloopWarning, match="s of sound were passed over"):
+        list(listen(model, path))
+
+
+def test_a_long_recording_is_not_taken_for_one_word(model, model_file, new_takes, tmp_path):
+    soundfile.write(path := tmp_path / "many.wav", spoken(new_takes[:60])[0], RATE)
+    result = luxloop_json("predict", model_file, path, new_takes[0])
+    assert result["unknown"] == [True, False]
+    assert any("luxloop listen" in line for line in result["notes"])
+    for call in (model.predict, model.predict_proba, model.class_scores):
+        with pytest.raises(InputError, match=r"too long to be one .*`listen`"):
+            call(model.front_end_.read([path]))
+
+
+def test_a_reader_that_leaves_ends_it_quietly(model_file, few, tmp_path):
+    soundfile.write(path := tmp_path / "words.wav", few[0], RATE)
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-c", "from luxloop.host.cli import main; main()", "listen"]
+    ended = subprocess.run([*command, model_file, path], stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (ended.returncode, b"Error" in ended.stderr) == (0, False)

@@ -7,5 +7,6 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 Codes = NDArray[np.int16]
+Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 Labels = NDArray[Any]

@@ -20,6 +20,18 @@ def finite_number(name: str, value: object, *, least: float = -math.inf) -> floa
     return float(value)
 
 
+def check_array(name: str, values: object, shape: tuple[int, ...]) -> None:
+    """Raise `InputError` unless ``values`` is an array of finite numbers with this shape."""
+    import numpy as np
+
+    if not isinstance(values, np.ndarray) or values.dtype.kind not in "fiu":
+        raise InputError(f"{name} must be an array of numbers")
+    if values.shape != shape:
+        raise InputError(f"{name} must have shape {shape}, not {values.shape}")
+    if not np.isfinite(values).all():
+        raise InputError(f"{name} must not hold NaN or infinity")
+
+
 def positive_number(name: str, value: object) -> float:
     number = finite_number(name, value)
     if number <= 0:

@@ -8,7 +8,7 @@ from itertools import islice
 
 import numpy as np
 
-from luxloop.driver.clipping import Clipping, ClippingWarning
+from luxloop.driver.clipping import Clipping
 from luxloop.driver.link import BoardFaultError, Link
 from luxloop.driver.stream_program import StreamProgram, Words
 from luxloop.driver.streams import CannotStreamError, Streamed
@@ -53,9 +53,11 @@ def play_stream(
                 "the link is too slow for a stream: it breaks off again within the "
                 f"{program.washout:,} frames that bring the loop's state back"
             )
-    late = starts - 1 if link.keeps_up else 0
-    _warn(late, words, weights)
-    return Streamed(program.outputs(words), program.frame_readout(weights), late), clipping
+    if late := starts - 1 if link.keeps_up else 0:
+        message = f"the host fell behind {late:,} times; each time, the stream was taken up again"
+        warnings.warn(message, LateHostWarning, stacklevel=2)
+    readout, saturated = program.frame_readout(weights), program.saturated(words, weights)
+    return Streamed(program.outputs(words), readout, late, saturated), clipping
 
 
 def _from(first: int, done: int, program: StreamProgram, words: Words, end: int) -> np.ndarray:
@@ -90,13 +92,3 @@ def _exchange(
     for _ in sent:  # it came too late, which the board counts as an underrun
         with suppress(BoardFaultError):
             link.receive()
-
-
-def _warn(late: int, words: Words, weights: Words) -> None:
-    if late:
-        message = f"the host fell behind {late:,} times; each time, the stream was taken up again"
-        warnings.warn(message, LateHostWarning, stacklevel=2)
-    rails = ((words, streams.OUTPUT_BITS), (weights, streams.WEIGHT_BITS))
-    if any(np.isin(codes, signed_range(bits)).any() for codes, bits in rails):
-        message = "the readout on the FPGA saturated: lower the learning rate"
-        warnings.warn(message, ClippingWarning, stacklevel=2)

@@ -13,6 +13,7 @@ from luxloop.physics.experiment import Experiment
 from luxloop.spec import streams
 from luxloop.spec.arrays import Codes, Floats
 from luxloop.spec.build import Build
+from luxloop.spec.errors import LimitError
 from luxloop.spec.formats import VALUE_BITS, VALUES_PER_WORD, signed_range
 from luxloop.spec.registers import ReadoutKind
 from luxloop.spec.streams import FIRST_INPUT, FIRST_VALUE, MODE, OUTPUTS, RATE
@@ -22,8 +23,10 @@ Words = NDArray[np.int32]
 _HIGH = signed_range(VALUE_BITS)[1]
 _WEIGHT_UNIT = 1 << (streams.WEIGHT_SHIFT + streams.OUTPUT_SHIFT)
 _RATE_UNIT = _WEIGHT_UNIT << (streams.STEP_SHIFT + streams.UPDATE_SHIFT)
-# Half of the targets' range, in codes. It leaves the outputs room to overshoot.
+# A `Learning`'s reach in codes, which leaves `TARGET_HEADROOM` within 16 bits.
 _TARGET_REACH = 1 << 12
+# Of a weight's range, what it may fill when learning starts. The rest is room to learn in.
+_STARTING_SHARE = 0.75
 # A rate of fewer codes would be rounded by more than a tenth.
 _LEAST_RATE = 5
 
@@ -48,6 +51,18 @@ class StreamProgram(Program):
 
     def outputs(self, words: Words) -> Floats:
         return words[:, : len(self.unit)] / self.unit + self.offset
+
+    def saturated(self, words: Words, weights: Words) -> bool:
+        """Whether an output, an error that was learned from, or a final weight hit its limit."""
+        errors = self.frames[:, FIRST_VALUE:FIRST_INPUT] - words
+        is_learned = (self.frames[:, RATE] > 0) & (self.frames[:, MODE] & streams.DECIDE == 0)
+        limits = (
+            (words, streams.OUTPUT_BITS),
+            (errors[is_learned], streams.ERROR_BITS),
+            (weights, streams.WEIGHT_BITS),
+        )
+        # A weight that was held at its limit may since have moved a little way back.
+        return any((np.abs(codes / signed_range(bits)[1]) > 0.995).any() for codes, bits in limits)
 
     def frame_readout(self, weights: Words) -> FrameReadout:
         exact, scale = weights[:, : len(self.unit)] / _WEIGHT_UNIT, self.state_codes_per_unit
@@ -91,7 +106,7 @@ def compile_stream(
     unit: Floats = np.full(outputs, INPUT_CODES_PER_UNIT)
     offset: Floats = np.zeros(outputs)
     if learning is not None:
-        unit, offset = _add_learning(frames, learning, scale)
+        unit, offset = _add_learning(frames, learning, bias, scale)
     elif not fed:
         offset = bias
         # As large as can be, while no states could make an output saturate.
@@ -101,7 +116,8 @@ def compile_stream(
     exact *= unit * _WEIGHT_UNIT
     # The multiplier drops a weight's last bits, so half of them are added to round it.
     exact = np.rint(exact) + (1 << (streams.WEIGHT_SHIFT - 1)) * (learning is None)
-    if (excess := np.abs(exact).max() / signed_range(streams.WEIGHT_BITS)[1]) > 1:
+    largest = signed_range(streams.WEIGHT_BITS)[1] * (1 if learning is None else _STARTING_SHARE)
+    if (excess := np.abs(exact).max() / largest) > 1:
         raise CannotStreamError(f"a weight is {excess:.2g} times the FPGA's largest")
     return StreamProgram(
         **vars(replace(plain, settings=settings)),
@@ -143,15 +159,15 @@ def _check_timing(settings: dict[str, int], build: Build) -> None:
         raise CannotStreamError("the FPGA's buffers have no room for the weights")
 
 
-def _add_learning(frames: Codes, learning: Learning, scale: float) -> tuple[Floats, Floats]:
+def _add_learning(
+    frames: Codes, learning: Learning, bias: Floats, scale: float
+) -> tuple[Floats, Floats]:
     """Put targets and rates in ``frames``. Returns the outputs' unit and offset."""
     targets, symbols = learning.targets, learning.symbols
-    is_known, outputs = ~np.isnan(targets).any(axis=1), targets.shape[1]
+    is_known, outputs = ~np.isnan(targets).any(axis=1) & (learning.rates > 0), targets.shape[1]
     values = frames[:, FIRST_VALUE : FIRST_VALUE + outputs]
     if symbols is None:
-        known = targets[is_known] if is_known.any() else np.zeros((1, outputs))
-        offset, reach = known.max(axis=0) / 2 + known.min(axis=0) / 2, np.ptp(known, axis=0) / 2
-        unit = _TARGET_REACH / np.where(reach > 0, reach, 1)
+        unit, offset = np.full(outputs, _TARGET_REACH) / learning.reach, bias
     else:
         if (len(symbols) - 1) << streams.SYMBOL_SHIFT > _HIGH:
             most = (_HIGH >> streams.SYMBOL_SHIFT) + 1
@@ -160,7 +176,13 @@ def _add_learning(frames: Codes, learning: Learning, scale: float) -> tuple[Floa
         offset = np.full(outputs, symbols[0])
         frames[~is_known, MODE] |= streams.DECIDE
         values[~is_known] = (len(symbols) - 1) << streams.SYMBOL_SHIFT
-    values[is_known] = np.rint((targets[is_known] - offset) * unit).clip(-_HIGH, _HIGH)
+    codes = np.rint((targets[is_known] - offset) * unit)
+    if (np.abs(codes) > _HIGH).any():
+        target = targets[is_known].flat[np.abs(codes).argmax()]
+        raise LimitError(
+            f"a target of {target:g} is too far from the others for the FPGA's 16 bits"
+        )
+    values[is_known] = codes
     rates = learning.rates * (is_known | (symbols is not None)) * (_RATE_UNIT / scale**2)
     if rates.max() > _HIGH or 0 < rates.max() < _LEAST_RATE:
         size = "high" if rates.max() > _HIGH else "low"

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import LimitError
 
+# The FPGA holds targets of up to this many times a `Learning`'s reach.
+TARGET_HEADROOM = 7.5
+
 
 class CannotStreamError(LimitError):
     """The board has no FPGA that could play this stream. The message says why."""
@@ -33,12 +36,15 @@ class Learning:
     rates : one for each frame.
     constant : the feature whose weight makes the bias.
     symbols : evenly spaced, in rising order.
+    reach : how far each target usually lies from the readout's bias. It sets the FPGA's number
+        format, which must not depend on targets that have yet to be learned from.
     """
 
     targets: Floats
     rates: Floats
     constant: float
     symbols: Floats | None = None
+    reach: Floats | float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +63,13 @@ class StreamJob:
 
 @dataclass(frozen=True, eq=False)
 class Streamed:
-    """Each frame's outputs; the readout after the last; and how often the host fell behind."""
+    """Each frame's outputs, and the readout after the last.
+
+    ``late`` is how often the host fell behind. If the FPGA's arithmetic ``saturated``, the outputs
+    and the readout are not those of the equations.
+    """
 
     outputs: Floats
     readout: FrameReadout
     late: int = 0
+    saturated: bool = False

@@ -4,10 +4,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
-from luxloop.host.audio.ear_design import FRAME_SAMPLES, SAMPLE_RATE
+from luxloop.host.audio.ear_design import FRAME_SAMPLES, FRAME_SECONDS, SAMPLE_RATE
 from luxloop.spec.arrays import Floats, Indices
 
-FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
 # Kept around a sound, since noise hides its faint ends.
 FRAMES_BEFORE, FRAMES_AFTER = 4, 5
 FEWEST_FRAMES = 6  # anything briefer is a click
@@ -23,6 +22,8 @@ _LOWEST_LEVEL, _LEAST_RISE, _RISE_PER_WAVERING, _PEAK_RISE = -3.0, 1.5, 3.3, 1.2
 _MOST_WAVERING, _BELOW_PEAK, _BELOW_LOUDEST = 4.0, (10.0, 25.0), 35.0
 # Of a recording: the least background that is cut away, and the pause that parts two sounds.
 _SHORTEST_BACKGROUND, _PAUSE_FRAMES = 16, 12
+# A steady sound's level stays within so many decibels between these quantiles.
+_STEADY_DECIBELS, _STEADY_SHARES = 4.0, (0.1, 0.98)
 _FAINT = 0.15  # of the strongest sound's energy
 
 
@@ -75,6 +76,15 @@ def sounding(powers: Floats, background: Floats, first: int = 0) -> Indices:
 def split_at_pauses(frames: Indices, pause: int) -> list[Indices]:
     """Runs of ``frames`` with at least ``pause`` others between them."""
     return np.split(frames, np.flatnonzero(np.diff(frames) > pause) + 1) if len(frames) else []
+
+
+def is_steady(waveform: Floats, bandwidth: float) -> bool:
+    """Whether a 16 kHz waveform is all background, as a hum or a held tone is."""
+    if len(waveform) < _SHORTEST_BACKGROUND * FRAME_SAMPLES:
+        return False
+    powers = Bands(SAMPLE_RATE, bandwidth).powers(waveform[:, None])
+    low, high = np.quantile(_smoothed_decibels(powers.sum(axis=1)), _STEADY_SHARES)
+    return bool(high - low < _STEADY_DECIBELS)
 
 
 def cut_background(waveform: Floats, bandwidth: float) -> Floats:

@@ -8,6 +8,7 @@ from luxloop.spec.arrays import Floats
 
 SAMPLE_RATE = 16_000
 FRAME_SAMPLES = 256
+FRAME_SECONDS = FRAME_SAMPLES / SAMPLE_RATE
 
 _QUALITY = 8.0
 _STEP = 0.25

@@ -16,6 +16,7 @@ from numba import config
 from numpy.typing import ArrayLike
 
 from luxloop.host.audio import ear
+from luxloop.host.audio.activity import is_steady
 from luxloop.host.audio.cochleagram import Cochleagram
 from luxloop.host.audio.denoise import suppress_noise, trim_faint_ends
 from luxloop.host.audio.ear_design import SAMPLE_RATE
@@ -32,6 +33,8 @@ Item = TypeVar("Item")
 _BATCH_RECORDINGS = 256
 # At this level the gain control does little, and so leaves what remains of the noise faint.
 _DENOISED_LEVEL = 0.001
+# One class of background sound among several words does not rule denoising out.
+_MOST_STEADY_SHARE, _STEADY_SAMPLE = 0.5, 40
 
 _RANGES = {
     "compression": (0.01, 1),
@@ -88,14 +91,26 @@ class FrontEnd:
                 raise InputError(f"the front end's {name} must be True or False, not {value!r}")
 
     @classmethod
-    def suited_to(cls, paths: Iterable[Path], *, denoise: bool = True) -> "FrontEnd":
-        """That which `load_dataset` chooses: for the band that all these recordings have."""
-        lowest = SAMPLE_RATE
+    def suited_to(cls, paths: Iterable[Path], *, denoise: bool | None = None) -> "FrontEnd":
+        """That which `load_dataset` chooses: for the band that all these recordings have.
+
+        By default it denoises, unless many of them are steady sounds, which that would remove.
+        """
+        lowest, paths = SAMPLE_RATE, list(paths)
         for path in paths:
             with suppress(InputError):  # `read` lists the broken ones
                 lowest = min(lowest, read_sample_rate(path))
         plain = cls(bandwidth=max(lowest, LOWEST_SAMPLE_RATE) / 2)
+        if denoise is None:
+            denoise = plain._steady_share(paths) < _MOST_STEADY_SHARE
         return replace(plain, denoise=True, level=_DENOISED_LEVEL) if denoise else plain
+
+    def _steady_share(self, paths: Sequence[Path]) -> float:
+        found = []
+        for path in paths[:: 1 + len(paths) // _STEADY_SAMPLE]:
+            with suppress(InputError):
+                found.append(is_steady(self.waveform(path), self.bandwidth))
+        return sum(found) / max(len(found), 1)
 
     def hear(self, samples: ArrayLike, sample_rate: float) -> Cochleagram:
         """The cochleagram of a ``(samples,)`` or ``(samples, channels)`` array of any scale."""

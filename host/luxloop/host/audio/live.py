@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import soundfile
 
-from luxloop.host.audio.activity import FRAME_SECONDS
+from luxloop.host.audio.ear_design import FRAME_SECONDS
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError, LuxloopWarning
 

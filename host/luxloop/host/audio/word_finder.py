@@ -1,30 +1,53 @@
 """Cuts continuous sound into words as it arrives, in constant memory."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
+from scipy.signal import find_peaks
 
 from luxloop.host.audio import activity
-from luxloop.host.audio.activity import FEWEST_FRAMES, FRAME_SECONDS, Bands
+from luxloop.host.audio.activity import FEWEST_FRAMES, Bands
+from luxloop.host.audio.ear_design import FRAME_SECONDS
 from luxloop.host.audio.source import Samples
 from luxloop.spec.arrays import Floats, Indices
-from luxloop.spec.errors import LuxloopWarning
 
 _STEP_FRAMES = 2  # between one look at the sound and the next
 _BACKGROUND_SECONDS = 5.0
+_LASTING_FRAMES = 60  # after which a sound that stops standing out is reported
 _REMNANT = 0.03  # of a word's peak power
+# The rest were chosen on FSDD's takes 10 to 19. A word was cut off if the first or the last seconds
+# of the sound have these shares of its peak power.
+_CUT_START, _CUT_END = (0.005, 10 ** (-8 / 10)), (0.032, 10 ** (-15 / 10))
+_POWER_SECONDS = 0.032
+# Words that run together may meet at a dip of so many decibels, and last at least these seconds.
+_DIP_DECIBELS, _SHORTEST_WORD = 6.0, 0.15
+
+CUT_OFF, TOO_LONG = "cut off", "too long"
 
 
 class Segment(NamedTuple):
-    """A sound with a margin. Times are in seconds; by ``found`` it was known to have ended."""
+    """A sound with a margin. Times are in seconds; by ``found`` it was known to have ended.
+
+    ``fault`` says why it cannot be a whole word. One that is `TOO_LONG` has no samples.
+    """
 
     sound: Samples
     start: float
     end: float
     found: float
+    fault: str | None = None
+
+    def syllables(self) -> list[Samples]:
+        """The sound, cut at each deep dip of its power."""
+        samples, rate = self.sound
+        shortest = round(_SHORTEST_WORD * rate)
+        level = -10 * np.log10(_power(samples, rate) + 1e-300)
+        dips = find_peaks(level, prominence=_DIP_DECIBELS, distance=shortest)[0]
+        cuts = dips[(dips >= shortest) & (dips <= len(samples) - shortest)]
+        return [(part, rate) for part in np.split(samples, cuts)]
 
 
 class WordFinder:
@@ -44,7 +67,8 @@ class WordFinder:
         # Frames, counted from the start: the first that is held, the first that may yet be part of
         # a word, and the first that has not been looked at.
         self._first = self._open = self._seen = 0
-        self._is_in_long_sound = False
+        self._long: tuple[int, int] | None = None  # the ends so far of a sound that is too long
+        self._going: tuple[int, int] | None = None  # and those of one that may yet be a word
         self._last: tuple[int, float] | None = None  # the latest sound's end and its peak power
 
     def push(self, block: Floats) -> Iterator[Segment]:
@@ -68,6 +92,7 @@ class WordFinder:
         if self._powers is not None:
             self._seen = self._first + len(self._powers)
             yield from self._look(0)
+            yield from self._end_long_sound()
             # A recording that was trimmed to its word has no background to stand out from.
             is_one = self._last is None and FEWEST_FRAMES <= self._seen <= self._longest
             if is_one and self._powers.any():
@@ -84,31 +109,35 @@ class WordFinder:
         earliest = self._seen - len(recent)
         frames = earliest + activity.sounding(recent, background, self._open - earliest)
         runs = activity.split_at_pauses(frames, self._pause)
+        going, self._going = self._going, None
+        if going and not (runs and runs[0][0] <= going[1]):  # it has become the background
+            self._long = (self._long or going)[0], going[1]
         if not runs or runs[0][0] - self._open >= self._pause:
-            self._is_in_long_sound = False
+            yield from self._end_long_sound()
         for run in runs:
-            if is_long := run[-1] - run[0] >= self._longest:
-                self._warn_of_long_sound()
+            if (is_long := run[-1] - run[0] >= self._longest) or self._long:
+                self._long = (self._long or run)[0], run[-1]
             if self._seen - 1 - run[-1] < silence:
                 if is_long:
-                    self._open, self._is_in_long_sound = self._seen - self._pause, True
+                    self._open = self._seen - self._pause
+                elif run[-1] - run[0] >= _LASTING_FRAMES:
+                    self._going = run[0], run[-1]
                 return
             peak = float(recent[run - earliest].sum(axis=1).max())
             if len(run) >= FEWEST_FRAMES and not self._is_remnant(run, peak):
                 self._last = int(run[-1]), peak
-                if not (is_long or self._is_in_long_sound):
+                if not self._long:
                     yield self._segment(run)
-            self._open, self._is_in_long_sound = run[-1] + 1 + silence, False
+            self._open = run[-1] + 1 + silence
+            yield from self._end_long_sound()
         # At the start, a word is its own background until a pause has come.
         patience = self._longest if self._seen < self._memory else 0
         self._open = max(self._open, self._seen - self._pause - patience)
 
-    def _warn_of_long_sound(self) -> None:
-        message = (
-            f"sounds of over {self._longest * FRAME_SECONDS:.2g} s are passed over: words need "
-            f"pauses of {self._pause * FRAME_SECONDS:.2g} s between them"
-        )
-        warnings.warn(message, LuxloopWarning, stacklevel=1)
+    def _end_long_sound(self) -> Iterator[Segment]:
+        if self._long:
+            ends, self._long = self._long, None
+            yield Segment((np.empty(0), self._rate), *self._times(*ends), TOO_LONG)
 
     def _is_remnant(self, run: Indices, peak: float) -> bool:
         """Whether it is only the breath or the echo of the sound before."""
@@ -120,5 +149,25 @@ class WordFinder:
         hop, first, last = self._bands.hop, int(run[0]), int(run[-1])
         start = max(first - activity.FRAMES_BEFORE - self._first, 0)
         end = min(last + 1 + activity.FRAMES_AFTER, self._seen) + 1 - self._first
-        times = (hop * frame / self._rate for frame in (first + 1, last + 1, self._seen + 1))
-        return Segment((self._samples[start * hop : end * hop], self._rate), *times)
+        sound, edges = self._samples[start * hop : end * hop], []
+        if first == 0:
+            edges.append((sound, *_CUT_START))
+        if last == self._seen - 1:
+            edges.append((sound[::-1], *_CUT_END))
+        is_cut = any(self._starts_loud(*edge) for edge in edges)
+        return Segment((sound, self._rate), *self._times(first, last), CUT_OFF if is_cut else None)
+
+    def _starts_loud(self, sound: Floats, seconds: float, share: float) -> bool:
+        edge = (sound - sound.mean(axis=0))[: round(seconds * self._rate)]
+        return bool(np.square(edge).sum(axis=1).mean() > share * _power(sound, self._rate).max())
+
+    def _times(self, first: int, last: int) -> tuple[float, float, float]:
+        frames = int(first), int(last), self._seen
+        start, end, found = (self._bands.hop * (frame + 1) / self._rate for frame in frames)
+        return start, end, found
+
+
+def _power(samples: Floats, rate: float) -> Floats:
+    """The short-time power of ``(samples, channels)``, at each sample."""
+    squares = np.square(samples - samples.mean(axis=0)).sum(axis=1)
+    return np.asarray(uniform_filter1d(squares, round(_POWER_SECONDS * rate)).clip(0))

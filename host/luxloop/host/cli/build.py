@@ -8,7 +8,7 @@ import click
 
 from luxloop.host.cli import choices
 from luxloop.host.cli import options as shared
-from luxloop.host.cli.output import print_json, print_table, status
+from luxloop.host.cli.output import echo, print_json, print_table, status
 from luxloop.spec.errors import InputError
 from luxloop.spec.serial import BAUD
 from luxloop.support.files import check_writable
@@ -49,5 +49,5 @@ def build(board: str, out: Path | None, as_json: bool, **options: Any) -> None:
             for name, each in resources.items()
         )
         print_table(("Resource", "Used", "Of", "Share"), rows)
-        click.echo()
-    click.echo("\n".join(lines))
+        echo()
+    echo("\n".join(lines))

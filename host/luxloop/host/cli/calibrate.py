@@ -11,7 +11,7 @@ from luxloop.host import defaults
 from luxloop.host.cli import hardware
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.figure_format import figure_format_option
-from luxloop.host.cli.output import note, print_json, print_table
+from luxloop.host.cli.output import echo, note, print_json, print_table
 from luxloop.physics.bench import Bench
 
 
@@ -107,6 +107,6 @@ def _print_tables(bench: Bench, board: str, avoid: list[int], alphas: list[float
     }
     print_table((f"Measured on {board}", ""), rows.items())
     if alphas:
-        click.echo()
+        echo()
         decibels = (f"{bench.attenuation(alpha):.2f}" for alpha in alphas)
         print_table(("Alpha", *map(str, alphas)), [("dB", *decibels)])

@@ -12,7 +12,7 @@ from luxloop.host.cli import choices, hardware
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.data_options import _names, table_arguments, table_options
 from luxloop.host.cli.figure_format import figure_format_option
-from luxloop.host.cli.output import note, print_json, print_table, status
+from luxloop.host.cli.output import echo, note, print_json, print_table, status
 from luxloop.spec.errors import InputError
 from luxloop.support.files import check_writable
 from luxloop.support.outputs import keeping_results
@@ -121,7 +121,7 @@ def _print_tables(result: Capacity, source: str) -> None:
         "States": f"{result.states}, of rank {result.rank}",
     }
     print_table((f"Capacity of {source}", ""), rows.items())
-    click.echo()
+    echo()
     degrees = [
         (str(degree), f"{row.sum():.2f}", str(row.nonzero()[0].max()) if row.any() else "-")
         for degree, row in enumerate(result.table, 1)

@@ -65,7 +65,7 @@ def reservoir(options: Options, usual: Callable[[Reservoir], Any]) -> Reservoir:
 def as_options(reservoir: Reservoir, given: Reservoir | None) -> str:
     """The settings of ``reservoir`` that ``given`` left unset, as `luxloop train` takes them."""
     own = given.get_params() if given else {}
-    settings = reservoir.get_params().items()
+    settings = (reservoir.get_params() | {"task": None}).items()
     return flags({name: v for name, v in settings if v is not None and own.get(name) is None})
 
 

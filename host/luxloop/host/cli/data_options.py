@@ -35,7 +35,9 @@ data_options = _group(
     ),
     click.option("--noise", type=FILE, help="Add this recording in place of babble."),
     click.option(
-        "--denoise/--no-denoise", default=True, help="Suppress steady noise in recordings."
+        "--denoise/--no-denoise",
+        default=None,
+        help="Suppress steady noise in recordings.  [default: unless they are steady sounds]",
     ),
     click.option(
         "--inputs",

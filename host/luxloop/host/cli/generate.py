@@ -62,8 +62,8 @@ def generate(
     if model.file_format != model_file.REGRESSOR:
         raise InputError(f"{model_path}: a classifier cannot generate a series")
     model.set_params(**hardware.hardware(options, model.get_params()))
-    recipe = model.recipe_ or {"inputs": model.channels_}
-    series, _ = load_series_inputs(data, recipe, **table_arguments(options))
+    recipe = model.recipe_
+    series, _ = load_series_inputs(data, recipe, model.channels_, **table_arguments(options))
     note(*series.notes)
     history = series.x if series.lead is None else series.lead
     whole = history if series.lead is None else np.concatenate([history, series.x])

@@ -14,7 +14,7 @@ import click
 from luxloop.host import defaults
 from luxloop.host.cli import choices, hardware
 from luxloop.host.cli import options as shared
-from luxloop.host.cli.output import note, print_json, printable, status
+from luxloop.host.cli.output import echo, note, print_json, printable, status
 from luxloop.spec.errors import InputError
 
 
@@ -67,19 +67,24 @@ def listen(
             counts[word.unknown] += 1
             if as_json:
                 times = {key: round(getattr(word, key), 3) for key in ("start", "end", "found")}
-                entry = {"label": str(word.label), **times, "probability": word.probability}
-                found[word.unknown].append(entry)
+                text = None if word.label is None else str(word.label)
+                entry = {"label": text, **times, "probability": word.probability}
+                found[word.unknown].append(entry | ({"reason": word.reason} if word.reason else {}))
             elif options["show_unknown"] or not word.unknown:
                 label = printable(str(word.label))
-                label = f"unknown (nearest: {label})" if word.unknown else label
-                click.echo(f"{word.start:8.2f} {word.end:8.2f}  {label}")
+                if word.reason:
+                    label = word.reason + f" (nearest: {label})" * (word.label is not None)
+                if not echo(f"{word.start:8.2f} {word.end:8.2f}  {label}"):
+                    return
+    listener.report()  # Ctrl-C ends the sound before the listener has done so
     if not as_json:
-        status(f"Words in {listener.seconds:.1f} s: {counts[False]}. Unknown: {counts[True]}.")
+        status(f"Words in {listener.seconds:.1f} s: {counts[False]}. Passed over: {counts[True]}.")
         return
     print_json(
         {
             "words": found[False],
             "passed_over": found[True],
+            "passed_over_seconds": round(sum(listener.passed_over.values()), 3),
             "duration": listener.seconds,
             "board": "none" if model.experiment_ is None else model.setup.board,
             "seconds": time.perf_counter() - started,

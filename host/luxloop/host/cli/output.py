@@ -1,6 +1,7 @@
 """How commands speak: results on standard output, and everything else on standard error."""
 
 import json
+import os
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -33,10 +34,8 @@ class Commands(click.Group):
                 super().invoke(ctx)
             if ctx.meta.get(_UNWRITTEN):
                 ctx.exit(BAD_INPUT)
-        except BrokenPipeError:
-            raise
         except (LuxloopError, OSError) as error:
-            click.echo(f"Error: {error}", err=True)
+            echo(f"Error: {error}", err=True)
             ctx.exit(BAD_INPUT if isinstance(error, InputError | OSError) else FAILED)
         except KeyboardInterrupt as interruption:
             status("Interrupted.", *getattr(interruption, "__notes__", ()))
@@ -51,10 +50,20 @@ def note(*lines: str) -> None:
             status(line)
 
 
+def echo(text: str = "", *, err: bool = False) -> bool:
+    """Print a line. False if its reader has gone, as ``head`` does; later lines then go nowhere."""
+    try:
+        click.echo(text, err=err)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
+        return False
+    return True
+
+
 def status(*lines: str) -> None:
     """Say what is going on, such as that a file was written."""
     for line in lines:
-        click.echo(line, err=True)
+        echo(line, err=True)
 
 
 def _notes() -> list[str]:
@@ -70,7 +79,7 @@ def _show(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def print_json(result: Mapping[str, Any]) -> None:
-    click.echo(json.dumps({**result, "notes": _notes()}, allow_nan=False))
+    echo(json.dumps({**result, "notes": _notes()}, allow_nan=False))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -81,7 +90,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for number, line in enumerate(lines):
         padded = (cell + " " * (w - cell_len(cell)) for cell, w in zip(line, widths, strict=True))
-        click.secho("  ".join(padded).rstrip(), bold=number == 0)
+        echo(click.style("  ".join(padded).rstrip(), bold=number == 0))
 
 
 def printable(text: str) -> str:

@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from luxloop.host.learning.regressor import ReservoirRegressor
     from luxloop.spec.arrays import Labels
 
-_FAR_LONGER = 3  # times the longest training recording
-
 
 @dataclass(frozen=True)
 class _Answers:
@@ -79,7 +77,7 @@ def _label(model: ReservoirClassifier, sources: Sequence[str], reading: dict[str
     from luxloop.host.data.inputs import decisions, is_by_frame
     from luxloop.host.evaluation import metrics
     from luxloop.host.evaluation.classification import naming
-    from luxloop.host.learning.copies import sequence_keys
+    from luxloop.host.learning.overlaps import overlaps_any
 
     inputs, broken = _load_all(model, sources, reading)
     note(*inputs.notes)
@@ -87,7 +85,7 @@ def _label(model: ReservoirClassifier, sources: Sequence[str], reading: dict[str
         given, margins, probabilities, unknown = model.classify(inputs.x)
     _note_limits(model, inputs)
     names, by_frame = inputs.names, is_by_frame(given)
-    is_new = ~np.isin(sequence_keys(inputs.x), model.trained_on_)
+    is_new = ~overlaps_any(inputs.x, model.trained_on_)
     if by_frame:
         lengths = list(map(len, inputs.x))
         names = [
@@ -118,7 +116,10 @@ def _label(model: ReservoirClassifier, sources: Sequence[str], reading: dict[str
     if labels is None:
         return _Answers(summary, columns, [])
     if not is_new.all():
-        note(f"{(~is_new).sum()} of these were trained on, and are left out of the score.")
+        note(
+            f"{(~is_new).sum()} of these were trained on, whole or in part, and are left out of "
+            "the score."
+        )
     true, found = np.array(labels)[is_new], np.array(predictions)[is_new]
     lines, text = [], metrics.ERROR_RATE.text
     if len(true):
@@ -132,9 +133,8 @@ def _label(model: ReservoirClassifier, sources: Sequence[str], reading: dict[str
 def _note_limits(model: ReservoirClassifier, inputs: Dataset) -> None:
     if model.confidence_ is None:
         note("This model cannot tell unknown inputs, so none is marked: train it again.")
-    longest = model.provenance_.get("longest_sequence")
-    if longest and model.front_end_ and max(map(len, inputs.x)) > _FAR_LONGER * longest:
-        note("A recording gets one label, however long: `luxloop listen` labels each of its words.")
+    if max(map(len, inputs.x)) > model.longest_word_:
+        note("A recording is too long to be one word: `luxloop listen` labels each of its words.")
 
 
 def _forecast(
@@ -147,11 +147,12 @@ def _forecast(
 
     if len(sources) > 1:
         raise InputError(f"a model of a series takes one file at a time, not {len(sources)}")
-    recipe = model.recipe_ or {"inputs": model.channels_}
-    series, times = load_series_inputs(sources[0], recipe, **reading)
+    recipe = model.recipe_
+    names = model.channels_, model.target_columns_.names
+    series, times = load_series_inputs(sources[0], recipe, *names, **reading)
     note(*series.notes)
-    if not recipe.get("inputs") and len(series.channels) > 1:
-        note(f"The model names no inputs; they are taken as {', '.join(series.channels)}.")
+    if series.channels != model.channels_ and len(series.channels) > 1:
+        note(f"The inputs of the model are taken to be {', '.join(series.channels)}.")
     if first := regression.unsettled_steps(model, series, model.washout_, sources[0]):
         note(f"The first {first} rows are the washout, in which the reservoir warms up.")
     try:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from luxloop.host.cli import options as shared
-from luxloop.host.cli.output import note, print_json, print_table, status
+from luxloop.host.cli.output import echo, note, print_json, print_table, status
 
 
 @click.command()
@@ -58,6 +58,6 @@ def reproduce(paper: str, out: Path | None, as_json: bool, **options: Any) -> No
         )
         return
     print_table(report.headline.header, report.headline.rows)
-    click.echo()
+    echo()
     print_table(("In simulation", "Claim"), [(each.verdict, each.text) for each in report.claims])
     status(*(f"Wrote {page}, with its plots and tables beside it" for page in done.files[:1]))

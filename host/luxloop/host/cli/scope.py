@@ -10,7 +10,7 @@ import click
 from luxloop.host.cli import choices, hardware
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.figure_format import figure_format_option
-from luxloop.host.cli.output import print_json
+from luxloop.host.cli.output import echo, print_json
 from luxloop.spec.errors import InputError
 
 _MOST_ALPHAS = 1000
@@ -84,6 +84,6 @@ def scope(as_json: bool, **options: Any) -> None:
             print_json(recorded | {"files": files, "seconds": time.perf_counter() - started})
         else:
             low, high = trace.detector.min(), trace.detector.max()
-            click.echo(f"{len(drive):,} samples on {board.name}, from {low:+.3f} to {high:+.3f}")
+            echo(f"{len(drive):,} samples on {board.name}, from {low:+.3f} to {high:+.3f}")
 
     hardware.save_and_report(trace.save, trace.plot(), out, options["figure_format"], report)

@@ -8,12 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import click
-
 from luxloop.host.cli import choices
 from luxloop.host.cli.data_options import dataset_arguments, series_arguments
 from luxloop.host.cli.hardware import Options
-from luxloop.host.cli.output import note, print_json, print_table, status
+from luxloop.host.cli.output import echo, note, print_json, print_table, status
 from luxloop.spec.errors import InputError
 from luxloop.support.outputs import keeping_results
 
@@ -155,7 +153,7 @@ def report(
             )
         )
     unit = "steps" if model.readout_.by_frame else "sequences"
-    click.echo(f"{data}: {summary['test_count']} {unit} tested ({summary['protocol']})")
+    echo(f"{data}: {summary['test_count']} {unit} tested ({summary['protocol']})")
     readout, errors = (
         summary["readout"] + (f", after {direct}" if direct else ""),
         summary["controls"],
@@ -172,16 +170,17 @@ def report(
     for key, words in _REMARKS.items():
         if key in summary and (key != "balanced_error" or summary["uneven"]):
             ours, rivals = (metric.text([summary[prefix + key]]) for prefix in ("", "baseline_"))
-            click.echo(f"{words}: {ours}; with no reservoir {rivals}")
+            echo(f"{words}: {ours}; with no reservoir {rivals}")
     if "capacity" in summary:
-        click.echo(
+        echo(
             f"Memory capacity, of {summary['lags']} lags: {summary['capacity']:.1f}; "
             f"with no reservoir {summary['baseline_capacity']:.1f}"
         )
     if summary.get("copies"):
-        click.echo(f"Training copies of each recording: {summary['copies']}")
+        count, weight = summary["copies"], summary.get("copy_weight", 1)
+        echo(f"Training copies of each recording: {count}, with a weight of {weight:g}")
     if summary.get("chosen"):
-        click.echo(f"Chosen for this data: {summary['chosen']}")
+        echo(f"Chosen for this data: {summary['chosen']}")
     status(*(f"Wrote {path}" for path in files))
 
 

@@ -10,7 +10,7 @@ from luxloop.host import defaults
 from luxloop.host.cli import choices, training
 from luxloop.host.cli import options as shared
 from luxloop.host.cli.data_options import data_options, series_options
-from luxloop.host.cli.output import status
+from luxloop.host.cli.output import echo, status
 
 
 @click.command()
@@ -73,20 +73,20 @@ def tune(data: str, as_json: bool, **options: Any) -> None:
     summary: dict[str, Any] = result.summary | {"run_dir": str(result.run_dir)}
     stages = {", start": summary["start_errors"], ", tuned": summary["errors"]}
     if not as_json:
-        click.echo(f"{data}: {summary['evaluations']} evaluations on {summary['searched_on']}")
+        echo(f"{data}: {summary['evaluations']} evaluations on {summary['searched_on']}")
     training.report(data, result.model, summary, stages, files, as_json=as_json, started=started)
     if as_json:
         return
     losses = summary["start_loss"], summary["loss"]
     verdict = "" if losses[1] < losses[0] else ": nothing beat the start"
-    click.echo(f"Loss on training data {losses[0]:.5g} to {losses[1]:.5g}{verdict}")
+    echo(f"Loss on training data {losses[0]:.5g} to {losses[1]:.5g}{verdict}")
     with_masks = summary.get("masks_were_trained", ())
     for repeat, settings in enumerate(summary["settings"]):
         seed, flags = options["seed"] + repeat, _flags(settings, model, result.model)
         if any(with_masks[repeat : repeat + 1]):
             flags = f"--masks {result.run_dir / model_name(repeat, seed)}"
         if flags:
-            click.echo(f"--seed {seed} {flags}")
+            echo(f"--seed {seed} {flags}")
     status(f"The record and its plots are in {result.run_dir}")
 
 

@@ -10,7 +10,7 @@ import click
 from luxloop.host import defaults
 from luxloop.host.cli import choices, hardware
 from luxloop.host.cli import options as shared
-from luxloop.host.cli.output import FAILED, note, print_json, print_table
+from luxloop.host.cli.output import FAILED, echo, note, print_json, print_table
 
 
 @click.command()
@@ -86,10 +86,10 @@ def verify(data: str, wanted: int | None, as_json: bool, **options: Any) -> None
         timing = {"utterances": result.sequences, "cycles": cycles, "node_cycles": node_cycles}
         print_json(asdict(result) | timing | {"seconds": time.perf_counter() - started})
     else:
-        click.echo(f"{data}: {size}, {fpga.simulation}, twin against the Verilog under Verilator")
+        echo(f"{data}: {size}, {fpga.simulation}, twin against the Verilog under Verilator")
         counts = (result.sequences, result.words, result.mismatches, cycles, node_cycles)
         header = ("Sequences", "State words", "Mismatches", "Cycles", "Node cycles")
         print_table(header, [[f"{number:,}" for number in counts]])
-        click.echo(result.first_mismatch or "Every state word of the Verilog equals the twin's.")
+        echo(result.first_mismatch or "Every state word of the Verilog equals the twin's.")
     if result.mismatches:
         raise SystemExit(FAILED)

@@ -3,7 +3,7 @@
 import click
 
 from luxloop.boards.instruments.waiting import TraceNeededError
-from luxloop.host.cli.output import Commands, print_json, status
+from luxloop.host.cli.output import Commands, echo, print_json, status
 
 WAITING = 3
 
@@ -18,7 +18,7 @@ class _Waiting(click.Group):
                 status(str(needed))
                 print_json({"waiting": True, **needed.shot})
             else:
-                click.echo(str(needed))
+                echo(str(needed))
             ctx.exit(WAITING)
 
 

@@ -1,9 +1,11 @@
 """Checks of what users pass as ``x`` and ``y``."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -52,8 +54,21 @@ def _check_sequence(index: int, item: Any) -> Floats:
 def label_array(y: Any) -> Labels:
     """Labels of any hashable type as a 1-D array, with none of them converted to another type.
 
-    If each sequence has a list or an array of labels, one a frame, those are the items.
+    If each sequence has a list or an array of labels, one a frame, those are the items. A text
+    that comes in two Unicode forms is one label, in the composed form.
     """
+    labels = _as_array(y)
+    if labels.dtype.kind not in "UO" or is_by_frame(labels):
+        return labels
+    texts = {each for each in labels.tolist() if isinstance(each, str)}
+    forms = Counter(normalize("NFC", text) for text in texts)
+    for text in texts:
+        if forms[composed := normalize("NFC", text)] > 1 and text != composed:
+            labels = np.where([each == text for each in labels.tolist()], composed, labels)
+    return labels
+
+
+def _as_array(y: Any) -> Labels:
     if isinstance(y, str | bytes) or not (isinstance(y, Iterable) or hasattr(y, "__array__")):
         raise InputError(
             f"y should be a 1d array or a list, with a label for each sequence, not {y!r}"

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.inputs import is_by_frame
+from luxloop.host.data.inputs import is_by_frame, label_array
 from luxloop.host.data.wording import abridge
 from luxloop.spec.arrays import Labels
 from luxloop.spec.errors import InputError
@@ -35,6 +36,25 @@ def require_one_spelling(
                 f"{here}: the {role} {str(text)!r} is {str(texts[first])!r} in "
                 f"{there}; spell them alike, or give them names that differ by more"
             )
+
+
+def require_distinct_classes(classes: Labels) -> None:
+    """`require_one_spelling`, for the classes of labels that were given in Python."""
+    texts = [each for each in classes.tolist() if isinstance(each, str)]
+    require_one_spelling("label", texts, lambda _: "y")
+
+
+def spelled_as(classes: Labels, y: Any) -> Labels:
+    """The labels ``y``, with each text spelled as the one of ``classes`` that means the same."""
+    labels = label_array(y)
+    if is_by_frame(labels):
+        return np.fromiter((spelled_as(classes, each) for each in labels), object, len(labels))
+    known = sorted({each for each in classes.tolist() if isinstance(each, str)})
+    texts = list({each for each in labels.tolist() if isinstance(each, str)})
+    if texts == (spellings := as_named_by(known, texts)):
+        return labels
+    spelled = dict(zip(texts, spellings, strict=True))
+    return label_array([spelled.get(each, each) for each in labels.tolist()])
 
 
 def as_named_by(classes: Iterable[object], labels: Iterable[object]) -> list[str]:

@@ -40,7 +40,7 @@ def load_dataset(
     test: Source | None = None,
     noise: Noise | None = None,
     front_end: FrontEnd | None = None,
-    denoise: bool = True,
+    denoise: bool | None = None,
     inputs: Sequence[str] | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
@@ -55,7 +55,7 @@ def load_dataset(
         its training part and ``test`` its test part.
     noise : added to both parts; for recordings only.
     front_end : for recordings; by default `FrontEnd.suited_to` the training part.
-    denoise : whether that default front end suppresses noise.
+    denoise : whether that front end suppresses noise; by default, unless the sounds are steady.
     inputs : the columns of a long table that are its channels; by default all that can be.
     decimal : a table's decimal mark, ``"."`` or ``","``, where its numbers leave that in doubt.
     date_order : ``"dmy"``, ``"mdy"`` or ``"ymd"``, where its dates do.
@@ -140,7 +140,7 @@ def load_tuning_set(
     *,
     noise: Noise | None = None,
     front_end: FrontEnd | None = None,
-    denoise: bool = True,
+    denoise: bool | None = None,
 ) -> Dataset | None:
     """The recordings that ``digits-500`` or ``digits-200`` keeps apart for searches, else None."""
     built_in = _built_in_name(name)

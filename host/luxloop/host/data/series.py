@@ -155,42 +155,73 @@ def load_series(
 
 
 def load_series_inputs(
-    source: Source, recipe: Mapping[str, Any], **dialect: str | None
+    source: Source,
+    recipe: Mapping[str, Any],
+    channels: Sequence[str] = (),
+    targets: Sequence[str] = (),
+    **dialect: str | None,
 ) -> tuple[Series, list[str] | None]:
     """A series to run a model on, read as its training data was, and the time of each step.
 
     ``y`` holds only the steps whose targets are known, which may be none. A built-in name gives its
-    test part. ``decimal``, ``date_order`` and ``sheet`` take the place of the recipe's.
+    test part. ``channels`` and ``targets`` are the model's names for its columns, if the recipe has
+    none. ``decimal``, ``date_order`` and ``sheet`` take the place of the recipe's.
     """
     task, name = recipe.get("task"), os.fspath(source)
     if task is not None and name == task:
         return load_series(task, **{k: v for k, v in recipe.items() if k != "task"})[1], None
-    path, channels = Path(source), recipe.get("inputs", ())
-    if not path.exists():
+    if not (path := Path(source)).exists():
         own = f"; the model was trained on {task}" if task else ""
         raise InputError(f"{path}: no such file{own}")
-    recipe = {**recipe, **{name: value for name, value in dialect.items() if value is not None}}
-    targets = recipe.get("target", ())
-    file = _open(path, recipe, needed=channels, optional=targets, others=not channels)
+    given = {name: value for name, value in dialect.items() if value is not None}
+    recipe = {"horizon": 0, **recipe, **given}
+    channels, targets = recipe.get("inputs", channels), recipe.get("target", targets)
+    if task is None:
+        file = _open(path, recipe, needed=channels, optional=targets, others=not channels)
+    else:
+        file = _open(path, recipe, needed=(), others=True)
+        channels, targets = _task_columns(file, task, recipe)
     is_known = all(map(file.table.find, targets)) and len(file.names(targets)) == len(targets)
     series = _pair(file, channels or file.names(), targets if is_known else (), recipe)
     warn_of(series.notes)
     return replace(series, targets=tuple(targets)), file.written_times
 
 
+def _task_columns(
+    file: SeriesFile, task: str, recipe: Mapping[str, Any]
+) -> tuple[Sequence[str], Sequence[str]]:
+    """The inputs and the targets of a built-in series, in a user's file of the same kind."""
+    inputs, targets = _task_names(task, recipe)
+    if all(map(file.table.find, inputs)):
+        channels = file.names(inputs)
+    else:
+        channels = [
+            name for name in file.names() if task in _FORECASTS or name.casefold() not in targets
+        ]
+    return channels, channels if task in _FORECASTS else targets
+
+
+def _task_names(task: str, recipe: Mapping[str, Any]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Of its inputs and its targets."""
+    if task == "lorenz":
+        return ("x", "y", "z"), ("x", "y", "z")
+    lags = tuple(f"lag {lag + 1}" for lag in range(recipe.get("lags", 0)))
+    return ("u",), lags or ("y",)
+
+
 def _generate(task: str, recipe: dict[str, Any]) -> Series:
     if task == "santa-fe":
         values, horizon = santa_fe_intensities(), recipe["horizon"]
         x, y = values[:-horizon, None], values[horizon:]
-        return Series(x, y, None, ("u",), ("y",), {"task": task} | recipe)
+        return Series(x, y, None, *_task_names(task, recipe), {"task": task} | recipe)
     steps = whole_number("steps", recipe["steps"], least=_FEWEST_STEPS)
     if steps + recipe.get("horizon", 0) > _MOST_STEPS:
         raise InputError(f"a built-in series has at most {_MOST_STEPS:,} steps, with its horizon")
-    random, targets = tasks.Random(np.random.MT19937(recipe["seed"])), ["y"]
+    random = tasks.Random(np.random.MT19937(recipe["seed"]))
     if task == "lorenz":
-        points, names = tasks.lorenz(steps + recipe["horizon"], random), ("x", "y", "z")
-        return Series(points[:steps], points[-steps:], None, names, names, {"task": task} | recipe)
-    if task == "narma10":
+        points = tasks.lorenz(steps + recipe["horizon"], random)
+        x, y = points[:steps], points[-steps:]
+    elif task == "narma10":
         x, y = tasks.narma10(steps, random)
     elif task == "mackey-glass":
         values = tasks.mackey_glass(steps + recipe["horizon"], random)
@@ -204,8 +235,9 @@ def _generate(task: str, recipe: dict[str, Any]) -> Series:
         if lags > (most := min(most, _MOST_LAGS)):
             raise InputError(f"{steps:,} steps take at most {most:,} lags, not {lags:,}")
         x, y = tasks.memory(steps, random, lags)
-        targets = [f"lag {lag + 1}" for lag in range(lags)]
-    return Series(x[:, None], y, None, ("u",), tuple(targets), {"task": task} | recipe)
+    return Series(
+        x.reshape(steps, -1), y, None, *_task_names(task, recipe), {"task": task} | recipe
+    )
 
 
 def _read(path: Path, recipe: Mapping[str, Any]) -> Series:

@@ -27,7 +27,7 @@ def labelled_features(
     test_source: Listing | None,
     noise: Noise | None,
     front_end: FrontEnd | None,
-    denoise: bool,
+    denoise: bool | None,
 ) -> tuple[Dataset, Dataset | None]:
     """The training part, and the test part if there is one."""
     train = source.part(TRAIN)
@@ -68,7 +68,7 @@ def labelled_features(
 
 
 def tuning_features(
-    source: Listing, noise: Noise | None, front_end: FrontEnd | None, denoise: bool
+    source: Listing, noise: Noise | None, front_end: FrontEnd | None, denoise: bool | None
 ) -> Dataset:
     """Like a training part, but with noise of its own."""
     front_end = front_end or FrontEnd.suited_to(_paths(source.entries), denoise=denoise)

@@ -6,6 +6,7 @@ import hashlib
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -24,6 +25,7 @@ from luxloop.host.data.inputs import (
     fingerprint,
     label_array,
 )
+from luxloop.host.data.labels import require_distinct_classes, spelled_as
 from luxloop.host.evaluation import metrics
 from luxloop.host.evaluation.folds import (
     BY_SPEAKER,
@@ -38,6 +40,7 @@ from luxloop.host.learning.input_range import RangeError
 from luxloop.host.learning.readouts import as_readout
 from luxloop.host.learning.recordings import front_end_of
 from luxloop.host.learning.reservoirs import NoReservoir
+from luxloop.host.learning.targets import UNUSED
 from luxloop.spec.arrays import Labels
 from luxloop.spec.errors import DataWarning, InputError, SequenceError, TooLongError
 from luxloop.support.progress import track
@@ -74,15 +77,21 @@ class Classification(Task):
         self.test = test
         if test is None:
             self.protocol, assigned = assign_folds(train, folds)
+            train = replace(train, y=spelled_as(encode_labels(train.y, len(train))[0], train.y))
+            tested, assigned = (
+                train.take(np.flatnonzero(assigned != UNUSED)),
+                assigned[assigned != UNUSED],
+            )
             places = [np.flatnonzero(assigned == fold) for fold in np.unique(assigned)]
-            self._splits = [(train.without(held), train.take(held)) for held in places]
+            self._splits = [(tested.without(held), tested.take(held)) for held in places]
         else:
             self._check(test, train)
-            self.test = without_copies(test, train, "test", "training")
+            test = replace(test, y=spelled_as(decisions(label_array(train.y)), test.y))
+            self.test = tested = without_copies(test, train, "test", "training")
             self.protocol, places = "test set", [np.arange(len(self.test))]
             self._splits = [(train, self.test)]
         self._order = np.argsort(np.concatenate(places))
-        self.targets = decisions(label_array((self.test or train).y))
+        self.targets = label_array(decisions(label_array(tested.y)))
 
     def prepare(self, model: ReservoirClassifier) -> ReservoirClassifier:
         if not isinstance(model, ReservoirClassifier):
@@ -131,6 +140,7 @@ class Classification(Task):
         trained_on = decisions(label_array(self.train.y))
         found = {
             "copies": model.copies_,
+            "copy_weight": model.copy_weight_,
             "classes": list(map(str, classes)),
             "confusion": counts.tolist(),
             "uneven": metrics.is_uneven(self.targets) or metrics.is_uneven(trained_on),
@@ -174,7 +184,7 @@ class Classification(Task):
             return tuning, self, f"{len(tuning)} sequences set apart for it"
         if self.test is not None:
             return train, self, f"the {len(train)} training sequences"
-        reserved, whose = one_in(_RESERVED, train), "a quarter of each class"
+        reserved, whose = one_in(_RESERVED, train)[0], "a quarter of each class"
         if self.folds == BY_SPEAKER:
             if len(speakers := np.unique(train.speakers)) < 3:
                 raise InputError("a search and then leaving one speaker out needs three speakers")
@@ -193,15 +203,17 @@ class Classification(Task):
         return tuning, tested, f"{len(reserved)} sequences that are never tested on ({whose})"
 
     def search_data(self, tuning: Dataset, model: Any, *, holds_out: bool) -> SearchData:
-        held = one_in(_HELD_OUT, tuning) if holds_out else np.empty(0, np.intp)
+        held, searched = np.empty(0, np.intp), np.arange(len(tuning))
+        if holds_out:
+            held, searched = one_in(_HELD_OUT, tuning)
         if holds_out and not len(held):
             raise InputError(
                 f"the search may see only {len(tuning)} sequences; to hold some out and know when "
                 f"to stop, it needs {_HELD_OUT} of a class, or {_HELD_OUT * _RESERVED} with no "
                 "test set"
             )
-        data = tuning.take(np.concatenate([np.setdiff1d(np.arange(len(tuning)), held), held]))
-        return SearchData(check_sequences(data.x), data.y, len(tuning) - len(held))
+        data = tuning.take(np.concatenate([searched, held]))
+        return SearchData(check_sequences(data.x), data.y, len(searched))
 
     def fingerprint(self, *parts: Dataset) -> str:
         digest = hashlib.sha256()
@@ -222,7 +234,9 @@ class Classification(Task):
         with naming(data):
             channels = None if train is None else check_sequences(train.x[:1])[0].shape[1]
             labels = check_labels(data.y, check_sequences(data.x, channels=channels))
-            encode_labels(labels, len(data), for_training=train is None)
+            require_distinct_classes(
+                encode_labels(labels, len(data), for_training=train is None)[0]
+            )
 
     def _on_new_speakers(self) -> Classification | None:
         """None if the data has no speakers to leave out, or if those tested are new already."""

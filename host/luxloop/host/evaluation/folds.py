@@ -1,4 +1,4 @@
-"""Divides labelled sequences, so that no copy is parted from its original."""
+"""Divides labelled sequences, so that no frames are on both sides of a split."""
 
 import warnings
 from dataclasses import replace
@@ -6,25 +6,28 @@ from dataclasses import replace
 import numpy as np
 
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.inputs import check_sequences, encode_labels, is_by_frame
-from luxloop.host.learning.copies import originals, sequence_keys
-from luxloop.host.learning.targets import FOLDS, strata, stratified_folds
+from luxloop.host.data.inputs import check_sequences, encode_labels, is_by_frame, label_array
+from luxloop.host.learning.overlaps import Overlaps, overlaps_any
+from luxloop.host.learning.targets import FOLDS, UNUSED, strata, stratified_folds
 from luxloop.spec.arrays import Indices
 from luxloop.spec.checks import whole_number
 from luxloop.spec.errors import DataWarning, InputError
 
 BY_SPEAKER = "speaker"
+_UNSHARED = ", counting those that share frames as one,"
 
 
 def assign_folds(data: Dataset, folds: int | str | None) -> tuple[str, Indices]:
-    """A description, and the fold of each sequence.
+    """A description, and the fold of each sequence; `UNUSED` for one that overlaps two folds.
 
     ``folds`` is a number of folds, which classes are spread evenly over; ``"speaker"`` to leave one
     speaker out at a time; or None for the data's own folds if it has any, and otherwise five.
     """
-    classes, numbers = encode_labels(data.y, len(data))
-    first = originals(check_sequences(data.x))
-    distinct = len(np.unique(first))
+    numbers = encode_labels(data.y, len(data))[1]
+    first = _overlaps(data).groups(numbers)
+    is_used = first != UNUSED
+    distinct = len(np.unique(first[is_used]))
+    is_grouped = distinct < len(data)
     if folds == BY_SPEAKER:
         if data.speakers is None or len(np.unique(data.speakers)) < 2:
             raise InputError(
@@ -40,22 +43,40 @@ def assign_folds(data: Dataset, folds: int | str | None) -> tuple[str, Indices]:
             "folds", max(min(FOLDS, distinct), 2) if folds is None else folds, least=2
         )
         if count > distinct:
-            raise InputError(f"{distinct} different sequences cannot fill {count} folds")
-        protocol, assigned = f"{count} folds", stratified_folds(numbers, first, count)
-    assigned = assigned[first]
-    if distinct < len(data):
-        message = f"{len(data) - distinct} sequences are copies, and share their original's fold."
+            raise InputError(
+                f"{distinct} different sequences{_UNSHARED * is_grouped} cannot fill {count} folds"
+            )
+        assigned = stratified_folds(numbers, first, count)
+        protocol = f"{assigned.max() + 1} folds"
+    chosen, assigned = assigned[first[is_used]], np.full(len(data), UNUSED)
+    assigned[is_used] = np.unique(chosen, return_inverse=True)[1]
+    if joined := is_used.sum() - distinct:
+        message = f"{joined} sequences are copies of others, or overlap them, and share their fold."
         warnings.warn(message, DataWarning, stacklevel=1)
-    if is_by_frame(numbers):
-        return protocol, assigned
+    if not is_used.all():
+        message = (
+            f"One take holds most of a class, so it is cut in time. The {(~is_used).sum()} "
+            "sequences that lie across a cut are left out."
+        )
+        warnings.warn(message, DataWarning, stacklevel=1)
+    if not is_by_frame(numbers):
+        how = protocol + "; sequences that share frames are in one fold" * is_grouped
+        _check_classes(numbers[is_used], assigned[is_used], how)
+    return protocol, assigned
+
+
+def _overlaps(data: Dataset) -> Overlaps:
+    return Overlaps.of(check_sequences(data.x), by_frame=is_by_frame(label_array(data.y)))
+
+
+def _check_classes(numbers: Indices, assigned: Indices, protocol: str) -> None:
     for fold in np.unique(assigned):
         if len(np.unique(numbers[assigned != fold])) < 2:
             raise InputError(f"one fold leaves only a single class to train on ({protocol})")
-    if all(len(np.unique(assigned[numbers == number])) == 1 for number in range(len(classes))):
+    if all(len(np.unique(assigned[numbers == number])) == 1 for number in np.unique(numbers)):
         raise InputError(
             f"no class is in more than one fold, so none could be learned ({protocol})"
         )
-    return protocol, assigned
 
 
 def by_speaker(data: Dataset, most_folds: int) -> Dataset:
@@ -66,24 +87,30 @@ def by_speaker(data: Dataset, most_folds: int) -> Dataset:
 
 
 def without_copies(data: Dataset, of: Dataset, what: str, whose: str) -> Dataset:
-    """The sequences of ``data`` that are not in ``of``. ``what`` and ``whose`` name the two."""
-    keys, others = (sequence_keys(check_sequences(part.x)) for part in (data, of))
-    is_copy = np.isin(keys, others)
+    """The sequences of ``data`` that share no frames with ``of``, named ``what`` and ``whose``."""
+    is_copy = overlaps_any(check_sequences(data.x), _overlaps(of).keys)
     if is_copy.all():
-        raise InputError(f"every {what} sequence is also in the {whose} data, so none is left")
+        raise InputError(
+            f"every {what} sequence is also in the {whose} data, whole or in part, so none is left"
+        )
     if is_copy.any():
         message = (
-            f"{is_copy.sum()} {what} sequences are also in the {whose} data, and are left out."
+            f"{is_copy.sum()} {what} sequences are also in the {whose} data, whole or in part, "
+            "and are left out."
         )
         warnings.warn(message, DataWarning, stacklevel=1)
     return data.without(np.flatnonzero(is_copy))
 
 
-def one_in(count: int, data: Dataset) -> Indices:
-    """A share of each class, rounded down, with its copies. No seed changes the draw."""
-    classes, first = strata(encode_labels(data.y, len(data))[1]), originals(check_sequences(data.x))
+def one_in(count: int, data: Dataset) -> tuple[Indices, Indices]:
+    """A share of each class, rounded down, and the rest. The two share no frames.
+
+    No seed changes the draw.
+    """
+    classes = strata(encode_labels(data.y, len(data))[1])
+    first = _overlaps(data).groups(classes)
     shuffled = np.random.RandomState(0).permutation(len(data))
     shuffled = shuffled[first[shuffled] == shuffled]
     members = (shuffled[classes[shuffled] == number] for number in np.unique(classes))
-    chosen = np.concatenate([places[: len(places) // count] for places in members])
-    return np.flatnonzero(np.isin(first, chosen))
+    is_chosen = np.isin(first, np.concatenate([each[: len(each) // count] for each in members]))
+    return np.flatnonzero(is_chosen), np.flatnonzero(~is_chosen & (first != UNUSED))

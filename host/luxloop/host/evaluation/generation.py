@@ -8,14 +8,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from luxloop.host.figures import PLAIN, new_figure
-from luxloop.host.learning.copies import Flags, Stretches
+from luxloop.host.learning.copies import Stretches
 from luxloop.host.learning.free_running import LONGEST_WARM_UP
 from luxloop.host.learning.past_inputs import PastInputs, Window
 from luxloop.host.learning.regressor import ReservoirRegressor
 from luxloop.host.learning.scaling import Scaler
 from luxloop.host.learning.series_targets import SeriesTargets
 from luxloop.host.workers import one_thread
-from luxloop.spec.arrays import Floats, Indices
+from luxloop.spec.arrays import Flags, Floats, Indices
 
 # A forecast is valid until its rms error, in standard deviations of each channel, passes this.
 THRESHOLD = 0.4
@@ -57,7 +57,8 @@ def valid_times(model: ReservoirRegressor, x: Floats, first: int, starts: int) -
         return np.cumprod(_is_valid(forecasts, truth), axis=1).sum(axis=1).tolist()  # type: ignore[no-any-return]
 
     histories = (x[max(place - model.memory_ - 1, 0) : place] for place in places)
-    ours = (np.array([model.generate(h, horizon) for h in histories]) - scaler.mean) / scaler.spread
+    forecasts = np.array([model.run_free_unchecked(each, horizon)[0] for each in histories])
+    ours = (forecasts - scaler.mean) / scaler.spread
     rivals = {"persistence": valid(z[places - 1, None])}
     with one_thread():
         for products in (False, True):

@@ -16,21 +16,20 @@ from luxloop.host.data.inputs import fingerprint
 from luxloop.host.data.series import Series
 from luxloop.host.evaluation import metrics
 from luxloop.host.evaluation.task import Control, DescentRecipe, SearchData, Task
-from luxloop.host.learning.copies import Flags, Keys, Stretches
-from luxloop.host.learning.input_range import RangeError
-from luxloop.host.learning.layouts import read_series
+from luxloop.host.learning.copies import Keys, Stretches
+from luxloop.host.learning.input_range import InputRange, RangeError
+from luxloop.host.learning.layouts import Columns, check_no_sentinel, read_series
 from luxloop.host.learning.past_inputs import PastInputs
 from luxloop.host.learning.regressor import ReservoirRegressor
 from luxloop.host.learning.scaling import Scaler
 from luxloop.host.learning.series_targets import SeriesTargets
 from luxloop.host.workers import one_thread
-from luxloop.spec.arrays import Floats
+from luxloop.spec.arrays import Flags, Floats
 from luxloop.spec.errors import DataWarning, InputError, SequenceError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_TASK_WASHOUT = 200
 # Training inputs that run before the test part, or the washout's if that is longer.
 _RUN_IN = 1000
 _HELD_OUT = 0.2  # the end of the training part, by which a search over masks stops
@@ -64,6 +63,12 @@ class Regression(Task):
             raise InputError(
                 "the test part only repeats the training part, so nothing is left to score"
             )
+        check_no_sentinel(
+            [as_arrays(test)[1]],
+            Columns(0, test.targets),
+            "the test part's y",
+            InputRange.of([as_arrays(train)[1]]),
+        )
         self.targets = as_arrays(test)[1][self._scored]
         if constant := np.flatnonzero(np.ptp(self.targets, axis=0) == 0).tolist():
             name = repr(test.targets[constant[0]]) if test.targets else constant[0]
@@ -156,12 +161,8 @@ class Regression(Task):
         return place_in_series(model, data, error)
 
     def suit(self, model: ReservoirRegressor) -> ReservoirRegressor:
-        if (task := self.train.task) is None:
-            return model
-        washout = min(max(_TASK_WASHOUT, self.train.recipe.get("lags", 0)), len(self.train) // 2)
-        usual = {"washout": washout, "direct": False}
-        unset = {name: value for name, value in usual.items() if getattr(model, name) is None}
-        return clone(model).set_params(reservoir=model.reservoir_for(task), **unset)  # type: ignore[no-any-return]
+        usual = model._task_defaults(self.train.recipe, self.train.x)
+        return clone(model).set_params(**usual) if usual else model
 
     def _past_inputs_rival(self, path: PastInputs, scaler: Scaler, tested: Floats) -> Control:
         return Control(str(path), [self._on_scored(path.predict(scaler.apply([tested])[0]))])
@@ -183,7 +184,7 @@ def scored_steps(series: Series, washout: int, trained_on: Keys) -> Flags:
     if is_copy.any():
         message = f"{is_copy.sum():,} steps were also trained on, and are left out of the score."
         warnings.warn(message, DataWarning, stacklevel=1)
-    first = max(washout, _UNSCORED.get(series.task or "", 0) * steps)
+    first = max(washout, _UNSCORED.get(series.task or "", 0) * steps * (series.lead is not None))
     return ~is_copy & (np.arange(steps) >= first)
 
 

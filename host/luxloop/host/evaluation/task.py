@@ -14,7 +14,6 @@ from sklearn.base import clone
 
 from luxloop.host.evaluation.metrics import Metric
 from luxloop.host.learning.estimator import ReservoirEstimator
-from luxloop.host.learning.input_range import RangeError
 from luxloop.host.learning.reservoirs import NoReservoir
 from luxloop.spec.errors import DataWarning, SequenceError
 
@@ -152,9 +151,12 @@ class Task(ABC):
         """Where the answers are known, even wild input can be scored, and is not refused."""
         try:
             return model.predict(x)
-        except RangeError as error:
+        except SequenceError as error:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*predict would refuse it")
+                predictions = model.predict(x, strict=False)
             message = (
                 f"{self.place(model, data, error)}. It is scored here, but predict would refuse it."
             )
             warnings.warn(message, DataWarning, stacklevel=1)
-            return model.predict(x, strict=False)
+            return predictions

@@ -45,12 +45,18 @@ def with_rows(gram: Floats, rows: Floats, forgetting: float) -> Floats:
 
 
 def recursive_least_squares(
-    fit: RidgeFit, gram: Floats, rows: Floats, targets: Floats, forgetting: float
+    fit: RidgeFit,
+    gram: Floats,
+    rows: Floats,
+    targets: Floats,
+    forgetting: float,
+    taken: Floats | None = None,
 ) -> RidgeFit:
     """The ridge regression of all rows so far, from the last one and the new rows alone.
 
     ``gram`` is from `with_rows`, and so holds the new rows too. This is the information form, which
-    stays exact however many steps it takes.
+    stays exact however many steps it takes. ``[features, 1] @ taken`` is taken off all targets so
+    far, as when a fit that comes before this one has moved.
     """
     used = len(fit.weights)
     weighted, penalised = _weighted(rows, forgetting), np.r_[np.ones(used), 0.0] * fit.strength
@@ -58,6 +64,8 @@ def recursive_least_squares(
     # The penalty is on the mean squared error, and so grows with the rows' weight.
     pull = weighted.T @ (targets - fit.outputs(rows))
     pull -= weighted[:, -1].sum() * penalised[:, None] * before
+    if taken is not None:
+        pull -= gram @ taken
     information = gram + np.diag(gram[-1, -1] * penalised)
     after = before + np.linalg.solve(information, pull)
     return replace(fit, weights=after[:-1], bias=after[-1])

@@ -13,11 +13,10 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
-from luxloop.host.learning.copies import Flags
 from luxloop.host.learning.readouts import Readout
 from luxloop.host.learning.readouts.pooled import PooledReadout
-from luxloop.host.learning.ridge import FoldedRidge
-from luxloop.host.learning.targets import Rows, Targets
+from luxloop.host.learning.targets import UNUSED, Rows, Targets
+from luxloop.host.learning.training import Training
 from luxloop.spec.arrays import Floats, Indices
 
 UNKNOWN_SHARE = 0.03  # of held-out training sequences
@@ -55,12 +54,15 @@ class Confidence:
     def probabilities(self, scores: Floats) -> Floats:
         return np.asarray(softmax(scores / self.temperature, axis=-1))
 
-    def is_unknown(self, scores: Floats, inputs: Sequence[Floats]) -> Flags:
-        """For each row of ``scores``. If those are of whole sequences, ``inputs`` has each."""
+    def novelty(self, scores: Floats, inputs: Sequence[Floats]) -> Floats:
+        """For each row of ``scores``, as a share of the threshold.
+
+        If the rows are of whole sequences, ``inputs`` has each.
+        """
         distances = 1.0
         if self.centres.size:
             distances = _distances(_pooled(inputs), scores, self.centres, self.precision)
-        return np.asarray(_novelty(scores, self.ideal, distances) > self.threshold)
+        return np.asarray(_novelty(scores, self.ideal, distances) / self.threshold)
 
     def as_stored(self) -> dict[str, Floats]:
         return {f"confidence_{name}": value for name, value in vars(self).items()}
@@ -77,7 +79,8 @@ class HeldOutSample:
 
     def __init__(self, readout: Readout, inputs: Sequence[Floats], targets: Targets) -> None:
         self._readout, self._inputs, self._targets = readout, inputs, targets
-        order = np.random.default_rng(0).permutation(len(inputs))[:_MOST_SEQUENCES]
+        order = np.random.default_rng(0).permutation(len(inputs))
+        order = order[np.take(targets.folds, order) != UNUSED][:_MOST_SEQUENCES]
         rows = np.cumsum([1 if readout.one_row else len(inputs[n]) for n in order])
         self._chosen = set(order[: np.searchsorted(rows, _MOST_ROWS) + 1].tolist())
         self._kept: dict[int, Rows] = {}
@@ -88,20 +91,32 @@ class HeldOutSample:
                 self._kept[index] = rows
             yield rows
 
-    def confidence(self, regression: FoldedRidge, strength: float) -> Confidence:
-        """From the scores that each kept sequence gets from the other folds."""
-        readout, targets, kept = self._readout, self._targets, list(self._kept)
-        folds = np.array([targets.folds[n] for n in kept])
-        fits = {n: readout.with_fit(regression.fit_without(n, strength)) for n in set(folds)}
-        scores = np.vstack([fits[targets.folds[n]].scores(self._kept[n]) for n in kept])
-        classes = np.hstack([targets.rows[n].argmax(axis=-1) for n in kept])
+    def scores(self, training: Training, strength: float) -> tuple[Floats, Indices]:
+        """What each kept sequence scores with a readout of the other folds; and its class."""
+        folds, wanted = self._targets.folds, self._targets.rows
+        readouts = {
+            fold: training.without(fold, strength) for fold in {folds[n] for n in self._kept}
+        }
+        scores = np.vstack([readouts[folds[n]].scores(rows) for n, rows in self._kept.items()])
+        return scores, np.hstack([wanted[n].argmax(axis=-1) for n in self._kept])
+
+    def log_losses(self, training: Training, strength: float) -> Floats:
+        """Of each of `scores`, at the best temperature."""
+        scores, classes = self.scores(training, strength)
+        logs = log_softmax(scores / _temperature(scores, classes), axis=1)
+        return np.asarray(-logs[range(len(logs)), classes])
+
+    def confidence(self, training: Training, strength: float) -> Confidence:
+        readout, kept = self._readout, list(self._kept)
+        folds = np.array([self._targets.folds[n] for n in kept])
+        scores, classes = self.scores(training, strength)
         count, distances = scores.shape[1], np.ones(len(scores))
         ideal = np.vstack([readout.decide(row[None]) for row in 2 * np.eye(count) - 1])
         spread: tuple[Floats, Floats] = np.empty(0), np.empty(0)
         if not readout.by_frame and self._inputs[0].shape[1] <= _MOST_CHANNELS:
             pooled = _pooled([self._inputs[n] for n in kept])
             spread = _spread(pooled, classes, count)
-            for held in (folds == fold for fold in fits if len(fits) > 1):
+            for held in (folds == fold for fold in set(folds) if np.ptp(folds)):
                 without = _spread(pooled[~held], classes[~held], count)
                 distances[held] = _distances(pooled[held], scores[held], *without)
         novelty = _novelty(scores, ideal, distances)

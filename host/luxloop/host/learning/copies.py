@@ -11,10 +11,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from luxloop.host.data.inputs import content_key
-from luxloop.spec.arrays import Floats, Indices
+from luxloop.spec.arrays import Flags, Floats, Indices
 
 Keys = NDArray[np.uint64]
-Flags = NDArray[np.bool_]
 
 # Changes of value in a row, with the steps between them, that two series do not share by chance.
 _CHANGES = 16
@@ -29,12 +28,6 @@ def sequence_keys(sequences: Sequence[Floats]) -> Keys:
     return np.frombuffer(b"".join(digests), "<u8")
 
 
-def originals(sequences: Sequence[Floats]) -> Indices:
-    """For each sequence, the place of the first that equals it."""
-    _, first, group = np.unique(sequence_keys(sequences), return_index=True, return_inverse=True)
-    return first[group]
-
-
 @dataclass(frozen=True, eq=False)
 class Stretches:
     """The short stretches of a series of ``steps``. Key ``n`` is of ``starts[n]:ends[n]``."""
@@ -46,28 +39,28 @@ class Stretches:
 
     @classmethod
     def of(cls, x: Floats, y: Floats) -> "Stretches":
-        rows = _mixed(_bits(np.column_stack([x, y])))
-        steps = rows @ _factors(rows.shape[1])
+        steps = row_hashes(_bits(np.column_stack([x, y])))
         # Plateaus count once, with their length, so that a slow or sparse series has its own keys.
         bounds = np.flatnonzero(np.r_[True, steps[1:] != steps[:-1], True])
         if len(bounds) <= _CHANGES:
             return cls(steps[:0], bounds[:0], bounds[:0], len(steps))
-        plateaus = _mixed(steps[bounds[:-1]] + np.diff(bounds).astype(np.uint64))
+        plateaus = mixed(steps[bounds[:-1]] + np.diff(bounds).astype(np.uint64))
         keys = sliding_window_view(plateaus, _CHANGES) @ _factors(_CHANGES)
         kept = ~_is_cycle(keys, bounds[:-_CHANGES])
         return cls(keys[kept], bounds[:-_CHANGES][kept], bounds[_CHANGES:][kept], len(steps))
 
     def among(self, keys: Keys) -> Flags:
         """For each step, whether it lies in a stretch with one of ``keys``."""
-        return self._covered(np.isin(self.keys, keys))
+        return self.covered(np.isin(self.keys, keys))
 
     def repeated(self) -> Flags:
         """For each step, whether it lies in a copy of an earlier stretch."""
         later = np.ones(len(self.keys), bool)
         later[np.unique(self.keys, return_index=True)[1]] = False
-        return self._covered(later)
+        return self.covered(later)
 
-    def _covered(self, chosen: Flags) -> Flags:
+    def covered(self, chosen: Flags) -> Flags:
+        """For each step, whether it lies in one of the ``chosen`` stretches."""
         opened, closed = (
             np.bincount(edges[chosen], minlength=self.steps + 1)
             for edges in (self.starts, self.ends)
@@ -87,7 +80,13 @@ def _bits(values: Floats) -> Keys:
     return np.asarray(np.ascontiguousarray(values, "<f8") + 0.0).view("<u8")
 
 
-def _mixed(words: Keys) -> Keys:
+def row_hashes(words: Keys) -> Keys:
+    """A hash of each row of a table of 64-bit words."""
+    return mixed(words) @ _factors(words.shape[1])
+
+
+def mixed(words: Keys) -> Keys:
+    """Spread the bits of each word over all of it. No two words give the same."""
     spread = (words ^ words >> np.uint64(32)) * _ODD
     return np.asarray(spread ^ spread >> np.uint64(29))
 

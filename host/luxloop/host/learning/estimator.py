@@ -29,7 +29,7 @@ from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import Experiment
 from luxloop.physics.plants.own import OwnPlant
 from luxloop.spec.arrays import Floats
-from luxloop.spec.checks import positive_number
+from luxloop.spec.checks import check_array, positive_number
 from luxloop.spec.errors import InputError, LuxloopWarning
 from luxloop.support.progress import track
 
@@ -109,6 +109,27 @@ class ReservoirEstimator(ReservoirModel):
     @abstractmethod
     def _restore(self, stored: model_file.Stored) -> None:
         """Take the readout and the entries of `_stored` from a file."""
+
+    def _check_shapes(self) -> None:
+        """Refuse a model from a file if its parts do not fit together."""
+        channels, experiment, taps = self.columns_.channels, self.experiment_, self.draw_.taps
+        for name, values in (vars(self.scaler_) | vars(self.range_)).items():
+            check_array(f"damaged: its inputs' {name}", np.zeros(values.shape), (channels,))
+        nodes = width = taps.channels(channels)
+        if experiment is not None:
+            nodes = experiment.layers * experiment.nodes
+            for layer, mask in enumerate(experiment.masks):
+                shape = experiment.nodes, experiment.nodes if layer else width
+                check_array(f"damaged: its mask{layer}", mask, shape)
+        frames = min(self.provenance_.get("longest_sequence", 100), 1000)
+        (rows,) = self.readout_.rows(
+            experiment, [np.ones((frames, nodes))], [np.ones((frames, channels))]
+        )
+        self._check_readout(rows[:].shape[1])
+
+    @abstractmethod
+    def _check_readout(self, features: int) -> None:
+        """As `_check_shapes`, for the entries of `_stored` and the readout's weights."""
 
     def _strengths(self, usual: Floats) -> Floats:
         return usual if self.ridge is None else np.array([positive_number("ridge", self.ridge)])

@@ -47,20 +47,22 @@ class GeneratorTraining:
             self._targets[index : index + 1].gather([self._rows(each, index)], self._regression)
             yield each
 
-    def solve(self, seed: int) -> RidgeFit:
-        """A readout that only ever saw true inputs does not pull a stray one back.
+    def solve(self, seed: int) -> tuple[RidgeFit, Floats]:
+        """The fit, and its Gram matrix.
 
-        So one with a sizeable error is trained again, on inputs that are off by about as much.
+        A readout that only ever saw true inputs does not pull a stray one back. So one with a
+        sizeable error is trained again, on inputs that are off by about as much.
         """
         strengths = np.unique(self._targets.strengths.clip(LEAST_STRENGTH))
         fit, board = self._regression.solve(strengths), self._board
         if board is None or board.plays_in_shots or fit.loss < _HARMLESS_ERROR**2:
-            return fit
+            return fit, self._regression.gram()
         random, size = np.random.default_rng(seed), min(1.5 * fit.loss**0.5, _MOST_JITTER)
         self._inputs = [each + random.normal(0, size, each.shape) for each in self._inputs]
         states = enumerate(self._draw.play(board, self._inputs, seed))
         rows = (self._rows(each, index) for index, each in states)
-        return self._targets.gather(rows).solve(strengths)
+        regression = self._targets.gather(rows)
+        return regression.solve(strengths), regression.gram()
 
     def _rows(self, states: Floats, index: int) -> Window:
         return Window(self._inputs[index], 1, states=states[:, : self._nodes])

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from luxloop.host.learning.copies import Flags
 from luxloop.host.learning.scaling import Scaler
-from luxloop.spec.arrays import Floats
+from luxloop.spec.arrays import Flags, Floats
 from luxloop.spec.errors import SequenceError
+
+# What a call does with input that is too far from the training data. Unless refused, it is clipped.
+FarInput = Literal["refuse", "warn", "accept"]
 
 # The least range of a channel of unit variance. A spectrum's quiet channels span less.
 _NARROWEST = 2.0
@@ -39,12 +42,17 @@ class InputRange:
     def unbounded(cls, channels: int) -> "InputRange":
         return cls(np.full(channels, -np.inf, np.float32), np.full(channels, np.inf, np.float32))
 
-    def widened(self, margin: float) -> "InputRange":
+    def widened(self, margin: Floats | float) -> "InputRange":
         """With ``margin`` times its width more on either side."""
-        if not margin:
-            return self
         extra = margin * np.maximum(self.high - self.low, _NARROWEST)
         return InputRange(self.low - extra, self.high + extra)
+
+    def including(self, frames: Floats) -> "InputRange":
+        return InputRange.of([frames, np.array([self.low, self.high])])
+
+    def unscaled(self, scaler: Scaler) -> "InputRange":
+        """In the data's own units."""
+        return InputRange(scaler.undo(self.low), scaler.undo(self.high))
 
     def clip(self, frames: Floats) -> Floats:
         return np.clip(frames, self.low, self.high)
@@ -57,7 +65,7 @@ class InputRange:
         sequences: Sequence[Floats],
         inputs: Sequence[Floats],
         scaler: Scaler,
-        margin: float,
+        margin: Floats | float,
         names: Sequence[str],
     ) -> None:
         """Raise `RangeError` for the first value that is more than ``margin`` widths outside.
@@ -68,8 +76,7 @@ class InputRange:
         for index, scaled in enumerate(inputs):
             if (outside := trusted.outside(scaled)).any():
                 frame, channel = np.argwhere(outside)[0].tolist()
-                ends = np.array([self.low[channel], self.high[channel]])
-                low, high = ends * scaler.spread[channel] + scaler.mean[channel]
+                low, high = (scaler.undo(end)[channel] for end in (self.low, self.high))
                 cause = (
                     f"{sequences[index][frame, channel]:.6g} is too far from the training data, "
                     f"which spans {low:.4g} to {high:.4g}: check the units, or train on such values"

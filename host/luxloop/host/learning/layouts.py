@@ -9,9 +9,11 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from luxloop.host.data.inputs import check_sequences
+from luxloop.host.learning.input_range import InputRange
+from luxloop.host.learning.scaling import in_batches
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError, SequenceError
-from luxloop.tables.sentinels import SMALLEST_CODE, find_sentinel
+from luxloop.tables.sentinels import FEWEST_OTHERS, SMALLEST_CODE, find_sentinel
 
 
 @dataclass(frozen=True)
@@ -70,12 +72,17 @@ def read_series(
     return series, Columns(series[0].shape[1], names)
 
 
-def check_no_sentinel(sequences: Sequence[Floats], columns: Columns, name: str) -> None:
-    """Refuse a code such as -9999, which would wreck the scaling of training data."""
-    peaks = np.max([np.abs(each).max(axis=0) for each in sequences], axis=0)
-    starts = np.cumsum([0, *map(len, sequences)])
+def check_no_sentinel(
+    sequences: Sequence[Floats], columns: Columns, name: str, seen: InputRange | None = None
+) -> None:
+    """Refuse a code such as -9999. A few rows are judged by the range ``seen`` in training."""
+    peaks = np.max([np.abs(frames).max(axis=0) for frames, _ in in_batches(sequences)], axis=0)
     for channel in np.flatnonzero(peaks >= SMALLEST_CODE):
-        if found := find_sentinel(np.concatenate([each[:, [channel]] for each in sequences])):
+        values = [each[:, [channel]] for each in sequences]
+        if seen is not None and np.isfinite(ends := (seen.low[channel], seen.high[channel])).all():
+            values.append(np.linspace(*ends, FEWEST_OTHERS, dtype=values[0].dtype)[:, None])
+        starts = np.cumsum([0, *map(len, sequences)])
+        if (found := find_sentinel(np.concatenate(values))) and found[0] < starts[-1]:
             index = int(np.searchsorted(starts, found[0], "right")) - 1
             column = repr(columns.channel_names[channel]) if columns.channel_names else channel
             place = f"{name}[{index}]" if len(sequences) > 1 else name

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from luxloop.host import defaults
-from luxloop.host.audio.activity import FRAME_SECONDS
+from luxloop.host.audio.ear_design import FRAME_SECONDS
 from luxloop.host.audio.recording import recording_blocks
 from luxloop.host.audio.waveform import check_sample_rate, checked_channels
-from luxloop.host.audio.word_finder import Segment, WordFinder
+from luxloop.host.audio.word_finder import TOO_LONG, Segment, WordFinder
 from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.spec.checks import finite_number
-from luxloop.spec.errors import InputError, LimitError
+from luxloop.spec.errors import DataWarning, InputError, LimitError, LuxloopWarning
 
 _LARGEST_BLOCK = 1 << 16
 # A word may last this many times as long as any that was trained on, and at least these seconds.
@@ -33,8 +35,9 @@ class Word:
     ----------
     start, end : in seconds from the start of the sound.
     found : how many seconds of sound had been needed to know that it had ended.
-    probability : of its label; None from a model that luxloop 0.2.0 saved.
-    unknown : whether it is unlike all that the model was trained on.
+    probability : of its label; None with no label, and from a model that luxloop 0.2.0 saved.
+    reason : why it is passed over, if it is: "unknown", if it is unlike all that the model was
+        trained on; or "cut off", "several words" or "too long", and then its label is None.
     """
 
     label: Any
@@ -42,7 +45,12 @@ class Word:
     end: float
     found: float
     probability: float | None
-    unknown: bool
+    reason: str | None
+
+    @property
+    def unknown(self) -> bool:
+        """Whether it is passed over."""
+        return self.reason is not None
 
 
 def listen(
@@ -56,7 +64,8 @@ def listen(
     """Yield each word as soon as a ``pause`` of so many seconds has followed it.
 
     ``sound`` is a file; or, with its ``sample_rate``, an array of ``(samples,)`` or ``(samples,
-    channels)``, or any iterable of such blocks. Memory does not grow with its length.
+    channels)``, or any iterable of such blocks. Memory does not grow with its length. At its end, a
+    warning says how much was passed over; ``keep_unknown`` yields those sounds too.
 
     Examples
     --------
@@ -93,13 +102,31 @@ class Listener:
         trained = model.provenance_.get("longest_sequence", 0) * FRAME_SECONDS
         self._longest = float(np.clip(_LONGER * trained, *_LONGEST_SECONDS))
         self.seconds = 0.0  # of sound so far
+        self.passed_over: defaultdict[str, float] = defaultdict(float)  # seconds, by reason
 
     def words(self, blocks: Iterable[tuple[Any, float]], name: str) -> Iterator[Word]:
         """Of ``blocks`` with their sample rate, unknown ones too. The board stays open."""
         with self._model.kept_open() as model:
             # One at a time, so that a simulated bench's noise does not depend on the blocks.
             for segment in self._segments(blocks, name):
-                yield self._labelled(model, segment)
+                word = self._labelled(model, segment)
+                if word.reason == TOO_LONG and TOO_LONG not in self.passed_over:
+                    message = (
+                        f"sounds of over {self._longest:.2g} s are passed over: words need pauses "
+                        f"of {self._pause:.2g} s between them"
+                    )
+                    warnings.warn(message, LuxloopWarning, stacklevel=1)
+                if word.reason:
+                    self.passed_over[word.reason] += word.end - word.start
+                yield word
+        self.report()
+
+    def report(self) -> None:
+        """Say how much sound has been passed over, if any has."""
+        if self.passed_over:
+            parts = ", ".join(f"{time:.1f} s {why}" for why, time in self.passed_over.items())
+            message = f"{sum(self.passed_over.values()):.1f} s of sound were passed over: {parts}."
+            warnings.warn(message, DataWarning, stacklevel=1)
 
     def _segments(self, blocks: Iterable[tuple[Any, float]], name: str) -> Iterator[Segment]:
         finder, count, layout = None, 0, (0.0, 0)
@@ -125,7 +152,16 @@ class Listener:
         yield from finder.finish()
 
     def _labelled(self, model: ReservoirClassifier, segment: Segment) -> Word:
-        found = model.classify(self._front_end.hear_once([segment.sound]))
-        probability = None if found.probabilities is None else float(found.probabilities.max())
         times = segment.start, segment.end, segment.found
-        return Word(found.labels.tolist()[0], *times, probability, bool(found.unknown[0]))
+        if segment.fault:
+            return Word(None, *times, None, segment.fault)
+        found, novelty = model.classify_with_novelty(self._front_end.hear_once([segment.sound]))
+        if len(parts := segment.syllables()) > 1:
+            # Parts of one word are less like any word than the whole is.
+            _, of_parts = model.classify_with_novelty(self._front_end.hear_once(parts))
+            if np.count_nonzero(of_parts < min(novelty[0], 1)) > 1:
+                return Word(None, *times, None, "several words")
+        probability = None if found.probabilities is None else float(found.probabilities.max())
+        return Word(
+            found.labels.tolist()[0], *times, probability, "unknown" if found.unknown[0] else None
+        )

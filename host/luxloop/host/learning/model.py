@@ -1,8 +1,9 @@
 """What all estimators share: scaled input, played through a reservoir on a board."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -16,8 +17,8 @@ from luxloop.host import defaults
 from luxloop.host.data.inputs import fingerprint
 from luxloop.host.learning.designs import DESIGNS, usual_filters
 from luxloop.host.learning.draw import Draw
-from luxloop.host.learning.input_range import InputRange
-from luxloop.host.learning.layouts import Columns, read_sequences
+from luxloop.host.learning.input_range import FarInput, InputRange
+from luxloop.host.learning.layouts import Columns, check_no_sentinel, read_sequences
 from luxloop.host.learning.readouts import Readout
 from luxloop.host.learning.reservoirs import KINDS, DelayReservoir, DrivenReservoir, Reservoir
 from luxloop.host.learning.reservoirs.base import MOST_NODES
@@ -27,7 +28,7 @@ from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import whole_number
-from luxloop.spec.errors import InputError, LimitError
+from luxloop.spec.errors import DataWarning, InputError, LimitError, SequenceError
 from luxloop.support.progress import track
 from luxloop.support.provenance import provenance
 
@@ -74,7 +75,7 @@ class ReservoirModel(BaseEstimator, ABC):
 
     def stream_states(self, X: Any) -> Iterator[Floats]:
         """A ``(frames, layers * nodes)`` array for each sequence in turn, the first layer first."""
-        inputs = self._inputs(X, strict=False)
+        inputs = self._inputs(X, "warn")
 
         def play() -> Iterator[Floats]:
             with self._opened(self.experiment_) as board:
@@ -182,10 +183,7 @@ class ReservoirModel(BaseEstimator, ABC):
         self.scaler_, self.columns_, experiment = scaler, columns, draw.experiment
         self.bench_ = self.setup.known_bench
         self.plant_ = self.setup.plant.name if experiment and experiment.uses_loop else None
-        # With no reservoir, nothing folds back.
-        self.range_ = (
-            InputRange.of(inputs) if experiment else InputRange.unbounded(columns.channels)
-        )
+        self.range_ = InputRange.of(inputs)
         self.provenance_: dict[str, Any] = provenance() | {
             "board": board_name(self.setup.board) if experiment else board_name(self.board),
             "utterances": len(inputs),
@@ -211,24 +209,46 @@ class ReservoirModel(BaseEstimator, ABC):
     def channels_(self) -> tuple[str, ...]:
         return self.columns_.channel_names
 
-    def _inputs(self, X: Any, *, strict: bool) -> list[Floats]:
-        """Scaled input. If ``strict``, any that is too far from the training data is refused."""
+    def _inputs(self, X: Any, far: FarInput) -> list[Floats]:
+        """Scaled input, once it has passed every check. All use of a trained model starts here."""
         check_is_fitted(self, "scaler_")
         sequences, _ = self._read(X, self.columns_)
         if self.experiment_ is not None:
             self.setup.check_trained_on(self.provenance_["board"], self.plant_)
         inputs = self.scaler_.apply(sequences)
-        if strict:
-            self.range_.check(
-                sequences, inputs, self.scaler_, self._trusted_margin(), self.channels_
-            )
+        try:
+            if far != "accept":
+                self._check_range(sequences, inputs)
+        except SequenceError as error:
+            if far == "refuse":
+                raise
+            message = f"{error}. It is used here, but predict would refuse it."
+            warnings.warn(message, DataWarning, stacklevel=3)
+        check_no_sentinel(sequences, self.columns_, "X", self.range_.unscaled(self.scaler_))
         return inputs
 
-    def _trusted_margin(self) -> float:
+    def _check_range(self, sequences: Sequence[Floats], inputs: Sequence[Floats]) -> None:
+        if self.experiment_ is not None:  # with no reservoir, nothing folds back
+            margin = self._trusted_margin()
+            self.range_.check(sequences, inputs, self.scaler_, margin, self.channels_)
+
+    def _trusted_margin(self) -> Floats | float:
         return self._margin
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """If the block raises an error, the model is left as it was."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
 
     def _clipped(self, inputs: Sequence[Floats]) -> list[Floats]:
         """Input that is not refused saturates, and so cannot fold back."""
+        if self.experiment_ is None:
+            return list(inputs)
         return list(map(self.range_.widened(self._margin).clip, inputs))
 
     def _opened(self, experiment: Experiment | None) -> AbstractContextManager[Any]:

@@ -18,18 +18,30 @@ from luxloop.host.learning.ridge import RidgeFit
 from luxloop.host.learning.scaling import Scaler
 from luxloop.host.learning.witness import Witness
 from luxloop.physics.bench import Bench
+from luxloop.spec.checks import check_array
 from luxloop.spec.errors import InputError
 from luxloop.support.outputs import OutputKind, npz_with
 
 CLASSIFIER, REGRESSOR = "luxloop-model", "luxloop-regressor"
 _OWNERS = {CLASSIFIER: "ReservoirClassifier", REGRESSOR: "ReservoirRegressor"}
-# Version 1 lacks the entries that are read with a default.
-VERSION = 2
+# Earlier versions lack the entries that are read with a default.
+VERSION = 3
 MODEL_FILE = OutputKind("model", npz_with("header", "weights", "spread"))
 
 # The fields of an experiment that hold a matrix for each layer, and their entries in the file.
 _MATRICES = {"masks": "mask", "recurrent": "recurrent"}
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, SyntaxError)
+_MAY_BE_INFINITE = ("spread", "range", "target_range")
+_POSITIVE = ("spread", "target_spread", "margins", "confidence_temperature", "confidence_threshold")
+_DAMAGE = (
+    IndexError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    KeyError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +119,8 @@ def read_model(path: Path, estimators: Sequence[Any], board: Any = None) -> Any:
         raise InputError(f"{path}: {error.strerror}") from None
     try:
         with file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            header = json.loads(str(archive["header"])) if "header" in archive else {}
+            text = str(archive["header"]) if "header" in archive else "{}"
+            header = json.loads(text)
             if header.get("format") not in _OWNERS:
                 raise InputError("this is not a luxloop model")
             if header["version"] > VERSION:
@@ -121,7 +134,10 @@ def read_model(path: Path, estimators: Sequence[Any], board: Any = None) -> Any:
             # A damaged index must not pass for a file that never had an entry.
             names = archive["entries"] if header["version"] > 1 else archive
             model = fitting[0]()
-            _restore(model, header, {name: archive[name] for name in names})
+            arrays = {name: archive[name] for name in names}
+            _check_numbers(arrays)
+            _restore(model, header, arrays)
+            model._check_shapes()
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (*_DAMAGE, AttributeError, TypeError, ValueError) as error:
@@ -129,6 +145,18 @@ def read_model(path: Path, estimators: Sequence[Any], board: Any = None) -> Any:
             f"{path}: not a luxloop model, or truncated or damaged ({error})"
         ) from None
     return model if board is None else model.set_params(board=board)
+
+
+def _check_numbers(arrays: Mapping[str, Any]) -> None:
+    """Refuse values that no training gives."""
+    for name, values in arrays.items():
+        if name in ("header", "classes", "class_literals"):
+            continue
+        if name in _MAY_BE_INFINITE and values.dtype.kind == "f":
+            values = np.where(np.isinf(values), np.sign(values), values)
+        check_array(f"damaged: its {name!r}", values, values.shape)
+        if name in _POSITIVE and (values <= 0).any():
+            raise InputError(f"damaged: its {name!r} must be greater than 0")
 
 
 def _restore(model: Any, header: dict[str, Any], arrays: Mapping[str, Any]) -> None:
@@ -147,6 +175,7 @@ def _restore(model: Any, header: dict[str, Any], arrays: Mapping[str, Any]) -> N
     )
     model.experiment_ = None
     if stored := reservoir.get("settings"):
+        json.dumps(stored, allow_nan=False)  # raises at a gain that is not finite
         settings = {name: tuple(v) if isinstance(v, list) else v for name, v in stored.items()}
         for field, entry in _MATRICES.items():
             if f"{entry}0" in arrays:

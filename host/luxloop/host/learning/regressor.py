@@ -1,6 +1,5 @@
 """The scikit-learn regressor: scaling, a reservoir on a board, and a readout of every step."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -14,7 +13,9 @@ from luxloop.driver.calibration import Calibration
 from luxloop.host import defaults
 from luxloop.host.learning import clock
 from luxloop.host.learning.designs import takes
+from luxloop.host.learning.extrapolation import LINE_MARGIN, MODEL_MARGIN, linear_margins
 from luxloop.host.learning.free_running import is_next_step
+from luxloop.host.learning.input_range import FarInput, InputRange
 from luxloop.host.learning.layouts import Columns, check_no_sentinel, is_several, read_series
 from luxloop.host.learning.model_file import REGRESSOR, Stored
 from luxloop.host.learning.past_inputs import PastInputs
@@ -30,17 +31,18 @@ from luxloop.host.workers import one_thread
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
-from luxloop.spec.checks import whole_number
-from luxloop.spec.errors import DataWarning, InputError, LimitError, TooLongError
+from luxloop.spec.checks import check_array, whole_number
+from luxloop.spec.errors import InputError, LimitError, TooLongError
 
 _LONGEST_WASHOUT = 100
-# A series' states are held whole, and this many take 2 GB.
 # Version 1 did not store its warm-up. No reservoir has settled within this many steps.
 _LEAST_WARM_UP = 5
+# A series' states are held whole, and this many take 2 GB.
 _MOST_STATES = 250_000_000
 # A model is linear if the reservoir explains less than this share of the targets' variance. Its
-# direct path then goes on alone outside the training range, for so many widths of that range.
-_LINEAR_SHARE, _LINEAR_MARGIN = 0.02, 3.0
+# direct path may then go on alone outside the training range.
+_LINEAR_SHARE = 0.02
+_TASK_WASHOUT = 200
 # A reservoir that lowers the direct path's loss by less than this share needs no warming up.
 _IDLE_SHARE = 0.05
 
@@ -89,7 +91,7 @@ class ReservoirRegressor(RegressorMixin, RealTimeEstimator):
 
     file_format = REGRESSOR
     target_spread_: Floats | None
-    _margin, _harmless = 0.25, 1e-6
+    _margin, _harmless = MODEL_MARGIN, 1e-6
 
     def __init__(
         self,
@@ -118,35 +120,60 @@ class ReservoirRegressor(RegressorMixin, RealTimeEstimator):
         self, X: Any, y: Any, channels: Sequence[str] = (), recipe: Mapping[str, Any] | None = None
     ) -> Self:
         """Train. A `Series`' ``channels`` and ``recipe`` let `luxloop predict` read its like."""
+        given = {name: vars(self)[name] for name in ("reservoir", "washout", "direct")}
+        with self._changing():
+            # The task's defaults hold for this training alone.
+            self.__dict__.update(self._task_defaults(recipe or {}, X))
+            self._fit(X, y, channels, dict(recipe or {}))
+            self.__dict__.update(given)
+        return self
+
+    def _task_defaults(self, recipe: Mapping[str, Any], X: Any) -> dict[str, Any]:
+        """The parameters that the built-in series of ``recipe``, or of the reservoir, sets."""
+        usual: dict[str, Any] = {}
+        if task := recipe.get("task"):
+            steps = min(map(len, self._read(X, None)[0]))
+            usual["washout"] = min(max(_TASK_WASHOUT, recipe.get("lags", 0)), steps // 2)
+        elif not (task := getattr(self.reservoir, "task", None)):
+            return {}
+        unset = {n: v for n, v in (usual | {"direct": False}).items() if getattr(self, n) is None}
+        return {"reservoir": self.reservoir_for(task), **unset}
+
+    def _fit(self, X: Any, y: Any, channels: Sequence[str], recipe: dict[str, Any]) -> None:
         series, columns = self._read(X, None)
-        columns, recipe = self._named(columns, channels), dict(recipe or {})
+        columns = self._named(columns, channels)
         wanted, target_columns = self._read_targets(y, series, None, several=is_several(X))
         check_no_sentinel(series, columns, "X")
-        check_no_sentinel(wanted, target_columns, "y")
         washouts = self._washouts(series)
         known = SeriesTargets.of(series, wanted, washouts)
         self._strengths(STRENGTHS)
         draw, scaler, inputs = self._start_training(series)
         clock.warn_of(self.setup)
-        readout, targets, direct = self._after_direct_path(known, inputs, recipe.get("task"))
+        readout, targets, direct = self._after_direct_path(known, inputs)
         following = scaler.apply(wanted) if is_next_step(series, wanted) else None
         fit = self._train_readouts(readout, draw, inputs, targets, following)
         self.readout_ = readout.with_fit(fit.rescaled(known.spread, 0.0 if direct else known.mean))
         self.direct_ = direct and known.in_real_units(direct)
         self.target_columns_, self.target_spread_ = target_columns, known.spread
+        self.target_range_, self.margins_ = (
+            InputRange.of(wanted),
+            np.full(columns.count, MODEL_MARGIN),
+        )
+        if direct is not None and self._is_linear:
+            with one_thread():
+                self.margins_ = linear_margins(inputs, targets, direct.window)
         self.flat_ = np.ndim(y[0] if is_several(X) else np.asarray(y)) == 1
         self.recipe_, self.trained_on_ = recipe, np.unique(known.stretches.keys)
         self._record(draw, scaler, columns, inputs, [*series, *wanted])
         self.washout_ = int(min(*washouts, self._memory()))
         self.last_inputs_ = self._recent(inputs[-1])
-        return self
 
     def encode(
         self, sequences: Sequence[Floats], inputs: Sequence[Floats], y: Any, folds: int, fitted: int
     ) -> tuple[Readout, Targets]:
         wanted, _ = self._read_targets(y, sequences, None, several=True)
         known = SeriesTargets.of(sequences, wanted, self._washouts(sequences), folds, fitted)
-        return self._after_direct_path(known, inputs, None, fitted)[:2]
+        return self._after_direct_path(known, inputs, fitted)[:2]
 
     def reservoir_for(self, task: str) -> Reservoir:
         """The reservoir, with a built-in series' gains in place of those left unset."""
@@ -173,23 +200,15 @@ class ReservoirRegressor(RegressorMixin, RealTimeEstimator):
         Input too far outside the training range is refused; or, if not ``strict``, clipped.
         So is a series that ends within the washout: `stream` takes one in pieces.
         """
-        inputs = self._inputs(X, strict=strict)
-        if (steps := min(map(len, inputs))) <= self.washout_:
-            raise InputError(
-                f"a series of {steps:,} steps ends within the {self.washout_:,} in which the "
-                "reservoir warms up: give earlier steps too, or push pieces to model.stream()"
-            )
-        outputs = self._outputs(inputs)
+        outputs = self._outputs(self._from_rest(X, "refuse" if strict else "warn"))
         outputs = [each[:, 0] if self.flat_ else each for each in outputs]
         return outputs if is_several(X) else outputs[0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R squared after the washout, which is 1 - NMSE; the mean of it, for several targets."""
-        inputs, several = self._inputs(X, strict=False), is_several(X)
+        inputs, several = self._from_rest(X, "warn"), is_several(X)
         targets, _ = self._read_targets(y, inputs, self.target_columns_, several=several)
-        # A short fold of a cross-validation keeps at least half of its steps.
-        least = (min(self.washout_, len(each) // 2) for each in inputs)
-        washouts = list(map(max, self._washouts(inputs), least))
+        washouts = [max(given, self.washout_) for given in self._washouts(inputs)]
 
         def scored(series: Sequence[Floats]) -> Floats:
             return np.concatenate([each[n:] for each, n in zip(series, washouts, strict=True)])
@@ -219,8 +238,18 @@ class ReservoirRegressor(RegressorMixin, RealTimeEstimator):
             return direct.window - 1
         return self.memory_
 
-    def _trusted_margin(self) -> float:
-        return _LINEAR_MARGIN if self._is_linear else self._margin
+    def _trusted_margin(self) -> Floats:
+        return self.margins_
+
+    def _from_rest(self, X: Any, far: FarInput) -> list[Floats]:
+        """As `_inputs`, for series that must outlast the warm-up."""
+        inputs = self._inputs(X, far)
+        if (steps := min(map(len, inputs))) <= self.washout_:
+            raise InputError(
+                f"a series of {steps:,} steps ends within the {self.washout_:,} in which the "
+                "reservoir warms up: give earlier steps too, or push pieces to model.stream()"
+            )
+        return inputs
 
     def _suited(self, setup: Setup) -> Setup:
         setup = replace(setup, reservoir=_with_gains(setup, None))
@@ -257,6 +286,7 @@ class ReservoirRegressor(RegressorMixin, RealTimeEstimator):
                 raise InputError(
                     f"y{place} has {len(wanted):,} steps, but X{place} has {len(steps):,}"
                 )
+        check_no_sentinel(targets, columns, "y", self.target_range_ if trained else None)
         return [np.asarray(each, np.float64) for each in targets], columns
 
     def _washouts(self, series: Sequence[Floats]) -> list[int]:
@@ -275,11 +305,10 @@ class ReservoirRegressor(RegressorMixin, RealTimeEstimator):
         self,
         known: SeriesTargets,
         inputs: Sequence[Floats],
-        task: str | None,
         fitted: int | None = None,
     ) -> tuple[Readout, Targets, PastInputs | None]:
         """The readout, what the direct path leaves it to learn, and that path."""
-        usual = task is None and isinstance(self.setup.reservoir, DrivenReservoir)
+        usual = isinstance(self.setup.reservoir, DrivenReservoir)
         targets = replace(known.targets, strengths=self._strengths(STRENGTHS))
         with one_thread():
             wanted = usual if self.direct is None else self.direct
@@ -294,19 +323,34 @@ class ReservoirRegressor(RegressorMixin, RealTimeEstimator):
         outputs = self._scores(inputs)
         if self.direct_ is not None:
             for rows, steps in zip(outputs, inputs, strict=True):
-                if self._is_linear and (outside := self.range_.outside(steps).any(axis=1)).any():
-                    rows[outside] = 0
-                    message = (
-                        f"{outside.sum():,} steps lie outside the training range, and are "
-                        "answered by the linear path alone."
-                    )
-                    warnings.warn(message, DataWarning, stacklevel=1)
+                rows[self._is_extrapolated(steps)] = 0
                 rows += self.direct_.predict(steps)
         return outputs
 
     def _output_variance(self, outputs: Floats) -> Floats:
         spread = self.target_spread_
         return (outputs.var(axis=0) if spread is None else spread**2) + 1e-300
+
+    def _check_readout(self, features: int) -> None:
+        channels, spread, recent = self.columns_.count, self.target_spread_, self.last_inputs_
+        count = len(self.readout_.fit.bias if spread is None else spread)
+        self.readout_.fit.check("damaged", features, count)
+        if self.direct_ is not None:
+            self.direct_.fit.check("damaged direct path", self.direct_.window * channels, count)
+        generated = 0 if self.generator_ is None else len(self.generator_.weights)
+        if self.generator_ is not None:
+            most = len(self.stream_readout()[0].weights) + channels
+            self.generator_.check("damaged generator", np.clip(generated, channels, most), channels)
+        for name, values, shape in (
+            ("margins", self.margins_, (channels,)),
+            ("target_spread", spread, (count,)),
+            ("target_range", np.zeros(self.target_range_.low.shape), (count,)),
+            ("gram", self.gram_, (features + 1,) * 2),
+            ("generator_gram", self.generator_gram_, (generated + 1,) * 2),
+            ("last_inputs", recent, (0 if recent is None else len(recent), channels)),
+        ):
+            if values is not None:
+                check_array(f"damaged: its {name!r}", values, shape)
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         # A clock that a calibration or an open board held must not move once they are gone.
@@ -319,6 +363,8 @@ class ReservoirRegressor(RegressorMixin, RealTimeEstimator):
         }
         header |= {"recipe": self.recipe_, "targets": self.target_columns_.names, "direct": None}
         arrays = {} if self.target_spread_ is None else {"target_spread": self.target_spread_}
+        arrays["margins"] = self.margins_
+        arrays["target_range"] = np.array([self.target_range_.low, self.target_range_.high])
         if (path := self.direct_) is not None:
             header["direct"] = {
                 "window": path.window,
@@ -344,6 +390,15 @@ class ReservoirRegressor(RegressorMixin, RealTimeEstimator):
         self._restore_real_time(header, arrays)
         self.readout_ = StepReadout(path["window"] if path else 0).with_fit(stored.fit)
         self.washout_ = header.get("warm_up", _LEAST_WARM_UP if self.experiment_ else 0)
+        # Before version 3, every linear model had the widest margin, and none its targets' range.
+        margin = LINE_MARGIN if self._is_linear else MODEL_MARGIN
+        self.margins_ = arrays.get("margins", np.full(len(self.scaler_.mean), margin))
+        self.target_range_ = InputRange.unbounded(len(stored.fit.bias))
+        if "target_range" in arrays:
+            self.target_range_ = InputRange(*arrays["target_range"])
+        elif self.gram_ is not None and (spread := self.target_spread_) is not None:
+            mean = self.stream_readout()[0].bias
+            self.target_range_ = InputRange(mean - 4 * spread, mean + 4 * spread)
 
 
 def _with_gains(setup: Setup, task: str | None) -> Reservoir:

@@ -9,11 +9,15 @@ import numpy as np
 
 from luxloop.host.learning.dual_ridge import DualRidge
 from luxloop.spec.arrays import Floats
+from luxloop.spec.checks import check_array
 
 # The penalty is on the mean squared error, so a strength means the same for any amount of data.
 STRENGTHS = np.logspace(-8, 2, 41)
 
 _BLOCK_ROWS = 2048
+_WEAKEST = 1e-15  # of the total variance; rounding would swamp a weaker penalty
+# Rows of features, their targets, and how much each row counts.
+_Block = tuple[Floats, Floats, float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +31,11 @@ class RidgeFit:
 
     def outputs(self, rows: Floats) -> Floats:
         return rows @ self.weights + self.bias
+
+    def check(self, name: str, features: int, outputs: int) -> None:
+        """Raise `InputError` unless it is finite, and maps so many features to so many outputs."""
+        check_array(f"{name}: the weights", self.weights, (features, outputs))
+        check_array(f"{name}: the bias", self.bias, (outputs,))
 
     def rescaled(self, factor: Floats, offset: Floats | float) -> "RidgeFit":
         """The fit whose outputs are ``factor`` times these, plus ``offset``."""
@@ -42,16 +51,32 @@ class FoldedRidge:
 
     def __init__(self, *, outputs: int) -> None:
         self._outputs = outputs
-        self._pending: dict[int, list[tuple[Floats, Floats]]] = defaultdict(list)
+        self._pending: dict[int, list[_Block]] = defaultdict(list)
         self._pending_rows: Counter[int] = Counter()
         self._grams: dict[int, Floats] = {}
 
     def add(self, fold: int, features: Floats, targets: Floats) -> None:
         """Add rows of features. ``targets`` is one row for them all, or one for each."""
-        self._pending[fold].append((features, targets))
+        self._pending[fold].append((features, targets, 1.0))
         self._pending_rows[fold] += len(features)
         if self._pending_rows[fold] >= _BLOCK_ROWS:
             self._flush(fold)
+
+    def plus(self, other: "FoldedRidge", weight: float) -> "FoldedRidge":
+        """The regression of these rows and those of ``other``, which count ``weight`` times."""
+        if not weight:
+            return self
+        both = FoldedRidge(outputs=self._outputs)
+        is_wide = not other._grams and self._is_wide(other._pending_rows.total())
+        for part, factor in ((self, 1.0), (other, weight)):
+            if is_wide:
+                both._pending_rows += part._pending_rows
+                for fold, blocks in part._pending.items():
+                    both._pending[fold] += [(x, y, factor * given) for x, y, given in blocks]
+            else:
+                for fold, gram in part._all_grams().items():
+                    both._grams[fold] = both._grams.get(fold, 0) + factor * gram
+        return both
 
     def solve(self, strengths: Floats = STRENGTHS) -> RidgeFit:
         """Fit all the rows, at whichever of ``strengths`` predicts held-out folds best."""
@@ -62,7 +87,7 @@ class FoldedRidge:
 
     def losses(self, strengths: Floats = STRENGTHS) -> Floats:
         """The cross-validated mean squared error at each strength."""
-        return self._solver.squared_errors(strengths) / (self._solver.count * self._outputs)
+        return self._solver.squared_errors(strengths) / float(self._solver.count * self._outputs)
 
     def fit_without(self, fold: int, strength: float) -> RidgeFit:
         """The fit that cross-validation tests ``fold`` with."""
@@ -83,13 +108,20 @@ class FoldedRidge:
     @cached_property
     def _solver(self) -> "DualRidge | _PrimalRidge":
         """No rows may be added once this is known."""
+        if not self._is_wide():
+            return _PrimalRidge(self._all_grams(), self._outputs)
         filled = sorted(self._pending)
-        blocks = [block for fold in filled for block in self._pending[fold]]
-        if not self._grams and self._pending_rows.total() < blocks[0][0].shape[1]:
-            rows = self._stacked(blocks)
-            folds = np.repeat(filled, [self._pending_rows[fold] for fold in filled])
-            return DualRidge(rows[:, : -self._outputs - 1], rows[:, -self._outputs - 1 : -1], folds)
-        return _PrimalRidge(self._all_grams(), self._outputs)
+        rows = self._stacked([block for fold in filled for block in self._pending[fold]])
+        features, targets, roots = np.hsplit(rows, [-self._outputs - 1, -1])
+        folds = np.repeat(filled, [self._pending_rows[fold] for fold in filled])
+        return DualRidge(features / roots, targets / roots, folds, roots[:, 0] ** 2)
+
+    def _is_wide(self, more_rows: int = 0) -> bool:
+        """Whether there are fewer rows than features, all of which are still held."""
+        if self._grams:
+            return False
+        features = next(iter(self._pending.values()))[0][0].shape[1]
+        return bool(self._pending_rows.total() + more_rows < features)
 
     def _all_grams(self) -> dict[int, Floats]:
         for fold in self._pending:
@@ -102,13 +134,16 @@ class FoldedRidge:
             self._grams[fold] = self._grams.get(fold, 0) + rows.T @ rows
             self._pending[fold], self._pending_rows[fold] = [], 0
 
-    def _stacked(self, blocks: list[tuple[Floats, Floats]]) -> Floats:
-        width, count = blocks[0][0].shape[1], sum(len(features) for features, _ in blocks)
+    def _stacked(self, blocks: list[_Block]) -> Floats:
+        """Rows of ``[features, targets, 1]``, each times the root of its weight."""
+        width, count = blocks[0][0].shape[1], sum(len(features) for features, *_ in blocks)
         rows, end = np.empty((count, width + self._outputs + 1)), 0
-        for features, targets in blocks:
+        rows[:, -1] = 1
+        for features, targets, weight in blocks:
             start, end = end, end + len(features)
             rows[start:end, :width], rows[start:end, width:-1] = features, targets
-        rows[:, -1] = 1
+            if weight != 1:
+                rows[start:end] *= math.sqrt(weight)
         return rows
 
 
@@ -118,15 +153,24 @@ class _PrimalRidge:
     def __init__(self, grams: dict[int, Floats], outputs: int) -> None:
         self._grams, self._outputs = grams, outputs
         self._total = sum(grams.values(), start=np.zeros(()))
-        self._paths = {fold: _Path(self._total - gram, outputs) for fold, gram in grams.items()}
         self.count = self._total[-1, -1]
 
     def coefficients(self, strength: float, without: int | None = None) -> tuple[Floats, Floats]:
-        path = _Path(self._total, self._outputs) if without is None else self._paths[without]
-        return path.coefficients(strength)
+        if without is None:
+            return _Path(self._total, self._outputs).coefficients(strength)
+        # For one strength, a direct solution takes a tenth of the time of a decomposition.
+        mean, covariance = _moments(self._total - self._grams[without])
+        width = len(mean) - self._outputs
+        penalised = covariance[:width, :width]
+        penalised[np.diag_indices(width)] += max(strength, _WEAKEST * penalised.trace())
+        weights = np.linalg.solve(penalised, covariance[:width, width:])
+        return weights, mean[width:] - mean[:width] @ weights
 
     def squared_errors(self, strengths: Floats) -> Floats:
-        errors = (path.squared_errors(self._grams[n], strengths) for n, path in self._paths.items())
+        errors = (
+            _Path(self._total - gram, self._outputs).squared_errors(gram, strengths)
+            for gram in self._grams.values()
+        )
         return np.asarray(sum(errors))
 
 

@@ -32,7 +32,7 @@ class Scaler:
 
         Some channels of a cochleagram are nearly empty, and must not be scaled up.
         """
-        ranges = [(run.min(axis=0), run.max(axis=0)) for run, _ in _joined(sequences)]
+        ranges = [(run.min(axis=0), run.max(axis=0)) for run, _ in in_batches(sequences)]
         low, high = (
             np.min(ranges, (0, 1)).astype(np.float64),
             np.max(ranges, (0, 1)).astype(np.float64),
@@ -57,11 +57,16 @@ class Scaler:
 
     def apply(self, sequences: Sequence[Floats]) -> list[Floats]:
         results = []
-        for run, bounds in _joined(sequences):
+        for run, bounds in in_batches(sequences):
             with np.errstate(over="ignore"):
                 scaled = np.clip((run - self.mean) / self.spread, -_LIMIT, _LIMIT)
             results += [scaled[start:end].astype(np.float32) for start, end in pairwise(bounds)]
         return results
+
+    def undo(self, scaled: Floats) -> Floats:
+        """Back in the data's own units. A channel that never varied gets its one value."""
+        varies = np.isfinite(self.spread)
+        return np.where(varies, scaled * np.where(varies, self.spread, 1.0), 0.0) + self.mean
 
     def _is_spectrum(self, sequences: Sequence[Floats], low: Floats, high: Floats) -> bool:
         """Whether these are many levels that rise from zero, each much like its neighbour."""
@@ -74,13 +79,15 @@ class Scaler:
             return False
         if np.quantile(np.abs(np.diff(np.log(self.spread[live]))), 0.9) > np.log(3):
             return False
-        runs = (self.apply([run])[0][:, live].astype(np.float64) for run, _ in _joined(sequences))
+        runs = (
+            self.apply([run])[0][:, live].astype(np.float64) for run, _ in in_batches(sequences)
+        )
         sums = [((z[:, 1:] * z[:, :-1]).sum(axis=0), (z**2).sum(axis=0)) for z in runs]
         shared, power = (np.sum(each, axis=0) for each in zip(*sums, strict=True))
         return bool(np.median(shared / np.sqrt(power[1:] * power[:-1])) > 0.7)
 
 
-def _joined(sequences: Sequence[Floats]) -> Iterator[tuple[Floats, list[int]]]:
+def in_batches(sequences: Sequence[Floats]) -> Iterator[tuple[Floats, list[int]]]:
     """Runs of sequences end to end, and their bounds. NumPy is slow over many small arrays."""
     first, bounds = 0, [0]
     for end, frames in enumerate(sequences, start=1):

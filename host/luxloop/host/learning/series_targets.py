@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from luxloop.host.learning.copies import Stretches
+from luxloop.host.learning.overlaps import Overlaps
 from luxloop.host.learning.past_inputs import PastInputs
 from luxloop.host.learning.targets import FOLDS, UNUSED, Targets, folds_in_time
 from luxloop.spec.arrays import Floats
@@ -41,7 +42,11 @@ class SeriesTargets:
         """Washouts and repeated stretches are not used. Only the first ``fitted`` series steer."""
         lengths = [len(each) for each in series]
         stretches = Stretches.of(np.concatenate(series), np.concatenate(y))
-        used = np.split(~stretches.repeated(), np.cumsum(lengths)[:-1])
+        repeated = stretches.repeated()
+        if len(series) > 1:  # they may be short windows of one take
+            tables = list(map(np.column_stack, zip(series, y, strict=True)))
+            repeated |= Overlaps.of(tables).stretches.repeated()
+        used = np.split(~repeated, np.cumsum(lengths)[:-1])
         for flags, washout in zip(used, washouts, strict=True):
             flags[:washout] = False
         pairs = list(zip(y, used, strict=True))[:fitted]

@@ -7,12 +7,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from luxloop.host.learning.copies import Flags
 from luxloop.host.learning.ridge import FoldedRidge, RidgeFit
-from luxloop.spec.arrays import Floats, Indices
+from luxloop.spec.arrays import Flags, Floats, Indices
 
 FOLDS = 5
-UNUSED = -1  # in place of the fold of a step that is not trained on
+UNUSED = -1  # in place of the fold of a step or a sequence that is not trained on
 _BLOCK_STEPS = 4096
 
 
@@ -50,7 +49,8 @@ class Targets:
         regression = into or FoldedRidge(outputs=self.rows[0].shape[-1])
         for given, wanted, folds in zip(features, self.rows, self.folds, strict=True):
             if not np.ndim(folds):
-                regression.add(int(folds), given[:], wanted)
+                if folds != UNUSED:
+                    regression.add(int(folds), given[:], wanted)
                 continue
             edges = np.union1d(np.flatnonzero(np.diff(folds)) + 1, [len(folds)])
             for start, end in pairwise(np.union1d(edges, range(0, len(folds), _BLOCK_STEPS))):
@@ -78,12 +78,18 @@ def strata(classes: Indices) -> Indices:
     return np.zeros(len(classes), np.intp) if classes.dtype == object else classes
 
 
-def stratified_folds(classes: Indices, originals: Indices, count: int) -> Indices:
-    """A fold for each sequence. Classes are spread evenly, and a copy goes with its original."""
-    distinct, folds = np.unique(originals), np.empty(len(classes), np.intp)
-    order = distinct[np.argsort(strata(classes)[distinct], kind="stable")]
-    folds[order] = np.arange(len(order)) % count
-    return folds[originals]
+def stratified_folds(classes: Indices, groups: Indices, count: int) -> Indices:
+    """A fold for each sequence. Classes are spread evenly, and `Overlaps.groups` stay whole."""
+    distinct, sizes = np.unique_counts(groups[groups != UNUSED])
+    folds, kinds = np.empty(len(classes), np.intp), strata(classes)[distinct]
+    is_coarse = sizes.mean() > 2 and len(np.unique(kinds)) < len(kinds)
+    order = np.lexsort((-sizes * is_coarse, kinds))
+    turns = np.arange(len(order))
+    if is_coarse:
+        # A fold with more takes of one class would be tested on the class that training lacks.
+        turns -= np.searchsorted(kinds[order], kinds[order])
+    folds[distinct[order]] = turns % count
+    return np.where(groups == UNUSED, UNUSED, folds[groups])
 
 
 def folds_in_time(used: Sequence[Flags], count: int) -> list[Indices]:

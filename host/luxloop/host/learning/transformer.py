@@ -7,6 +7,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from luxloop.boards.opening import Board
 from luxloop.driver.calibration import Calibration
+from luxloop.host.learning.layouts import check_no_sentinel
 from luxloop.host.learning.model import ReservoirModel
 from luxloop.host.learning.readouts import Readout, as_readout
 from luxloop.host.learning.reservoirs import Reservoir
@@ -56,6 +57,7 @@ class ReservoirTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Re
 
     def fit(self, X: Any, y: Any = None) -> Self:
         sequences, columns = self._read(X, None)
+        check_no_sentinel(sequences, columns, "X")
         draw, scaler, inputs = self._start_training(sequences)
         self._record(draw, scaler, columns, inputs, sequences)
         played = draw.experiment
@@ -65,7 +67,7 @@ class ReservoirTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Re
 
     def transform(self, X: Any) -> Floats:
         """A ``(sequences, features)`` array. Input far outside the training range is refused."""
-        inputs = self._inputs(X, strict=True)
+        inputs = self._inputs(X, "refuse")
         with one_thread(), self._opened(self.experiment_) as board:
             return self._pooled(self._run(board, self.draw_, inputs, "Running"), inputs)
 

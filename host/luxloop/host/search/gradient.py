@@ -179,6 +179,8 @@ def _sample(problem: Problem, random: np.random.Generator) -> tuple[list[Floats]
     whole, noise, inputs, rows, folds = problem.targets, problem.recipe.input_noise, [], [], []
     for n in random.permutation(problem.searched)[:SEQUENCES_A_STEP]:
         x, wanted, used = problem.inputs[n], whole.rows[n], whole.folds[n]
+        if np.all(used == UNUSED):
+            continue
         if np.ndim(used) and len(x) > STEPS_OF_A_SERIES:
             # Around a step that is trained on, since copies of earlier stretches are not.
             centre = random.choice(np.flatnonzero(used != UNUSED))

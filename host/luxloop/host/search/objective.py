@@ -15,7 +15,8 @@ from luxloop.host.evaluation.task import DescentRecipe
 from luxloop.host.learning.draw import Draw
 from luxloop.host.learning.estimator import ReservoirEstimator
 from luxloop.host.learning.readouts import Readout
-from luxloop.host.learning.targets import Rows, Targets
+from luxloop.host.learning.targets import UNUSED, Rows, Targets
+from luxloop.host.learning.training import gather_training
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
@@ -98,20 +99,19 @@ def score(problem: Problem, trial: Trial) -> dict[str, Any]:
         steering: Iterable[Rows] = islice(rows, searched)
         if problem.counts_errors:
             steering = list(steering)
-        regression = targets.gather(steering)
+        training = gather_training(readout, steering, targets)
         held_out = list(rows)
-    losses = regression.losses(targets.strengths)
-    ridge = float(targets.strengths[losses.argmin()])
-    result = {"loss": float(losses.min()), "ridge": ridge}
+    fit = training.trained().fit
+    result = {"loss": fit.loss, "ridge": fit.strength}
     if problem.counts_errors:
-        fitted = {n: readout.with_fit(regression.fit_without(n, ridge)) for n in set(targets.folds)}
+        fitted = {n: training.without(n, fit.strength) for n in set(targets.folds) - {UNUSED}}
         wrong = [
             fitted[fold].scores(given).argmax(axis=-1) != wanted.argmax(axis=-1)
             for given, wanted, fold in zip(steering, targets.rows, targets.folds, strict=True)
+            if fold != UNUSED
         ]
         result["error"] = float(np.hstack(wrong).mean())
     if trial.check:
-        fit = regression.solve(np.array([ridge]))
         result["held_out_loss"] = problem.targets[searched:].loss(fit, held_out)
     return result | {"clipped": bool(clipping), "versions": versions()}
 

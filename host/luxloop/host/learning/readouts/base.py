@@ -5,11 +5,12 @@ from copy import copy
 from typing import ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from luxloop.driver.board import Board
 from luxloop.driver.scores import LinearReadout
 from luxloop.host.learning.ridge import RidgeFit
-from luxloop.host.learning.targets import Rows
+from luxloop.host.learning.targets import Rows, Targets
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
@@ -61,7 +62,11 @@ class Readout:
     def has_gradient(self) -> bool:
         """Features of its own need a `features_gradient` of its own."""
         own = type(self).features_gradient is not Readout.features_gradient
-        return own or type(self).features is Readout.features
+        return (own or type(self).features is Readout.features) and not self.has_own_training
+
+    @property
+    def has_own_training(self) -> bool:
+        return type(self).train is not Readout.train
 
     def decide(self, outputs: Floats) -> Floats:
         """A score for each class, from the outputs for a sequence's rows."""
@@ -81,6 +86,18 @@ class Readout:
         if experiment is not None and experiment.readout_sees_input:
             states = map(np.hstack, zip(states, inputs, strict=True))
         return map(self.features, states)
+
+    def train(self, rows: Sequence[Rows], targets: Targets) -> Self:
+        """A trained copy, by ridge regression with a cross-validated strength.
+
+        ``rows[n]`` holds the `features` of sequence ``n``, and ``targets.rows[n]`` the outputs that
+        they should give: one row for them all, or one for each. An override returns `with_weights`.
+        """
+        return self.with_fit(targets.gather(rows).solve(targets.strengths))
+
+    def with_weights(self, weights: ArrayLike, bias: ArrayLike) -> Self:
+        """A trained copy, with ``(features, classes)`` weights and a bias for each class."""
+        return self.with_fit(RidgeFit(np.array(weights, float), np.array(bias, float), 0.0, 0.0))
 
     def with_fit(self, fit: RidgeFit) -> Self:
         trained = copy(self)

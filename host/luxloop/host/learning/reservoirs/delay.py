@@ -57,6 +57,8 @@ class DelayReservoir(DrivenReservoir):
     cancel : whether the FPGA cancels each pass's echoes, or waits for them to die away.
     optical_alpha : the feedback that the attenuator is set to; digital feedback makes up the rest.
         By default, the strongest ``alpha``.
+    task : the built-in series that it is made for, as by `for_series`. A regressor then has no
+        direct path unless it is asked for one.
     """
 
     kind, experiment_type = "delay", DelayExperiment
@@ -92,6 +94,7 @@ class DelayReservoir(DrivenReservoir):
         gap: float | None = None,
         cancel: bool = True,
         optical_alpha: float | None = None,
+        task: str | None = None,
     ) -> None:
         self.layers = layers
         self.nodes = nodes
@@ -108,6 +111,7 @@ class DelayReservoir(DrivenReservoir):
         self.gap = gap
         self.cancel = cancel
         self.optical_alpha = optical_alpha
+        self.task = task
 
     @classmethod
     def for_series(
@@ -129,7 +133,7 @@ class DelayReservoir(DrivenReservoir):
             usual["bias"] -= float(fed_back) * math.sin(usual["bias"])
         if settings.get("bias") is not None or not np.all(settings.get("beta", 1)):
             usual |= {"node_bias": None, "taps": None}
-        return cls(**settings).suited_to(usual)
+        return cls(**settings, task=task).suited_to(usual)
 
     def suited_to(self, usual: Mapping[str, Any]) -> Self:
         given = {name: value for name, value in self.get_params().items() if value is not None}
