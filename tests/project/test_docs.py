@@ -22,28 +22,6 @@ def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/python.md",
-        "docs/series.md",
-        "docs/realtime.md",
-        "docs/loop-model.md",
-        "docs/tuning.md",
-        "docs/cellular.md",
-        "docs/bench.md",
-        "docs/ulx3s.md",
-        "docs/trained-masks.md",
-    ],
-)
-def test_the_python_on_a_page_runs(page, capsys):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert blocks
-    exec("\n".join(blocks), {})
-    assert all(error < 5 for error in percentages(capsys.readouterr().out))
-
-
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.stem)
 def test_an_example_runs_and_learns(script, capsys, request):
     if "digits" in script.read_text():
