@@ -98,10 +98,11 @@ def test_the_open_loop_keeps_the_taps_and_a_rival_sees_them():
 
 
 def test_few_channels_get_kernels_that_learn_shapes():
-    train, test = bumps(40, 0), bumps(60, 1)
+    # With 40, cross-validation can hardly tell the shape from chance, and may choose no fit at all.
+    train, test = bumps(80, 0), bumps(60, 1)
     result = evaluate(ReservoirClassifier(), train, test, workers=1)
     assert result.model.reservoir_.masks == "kernels"
-    assert result.error < 0.15 < 0.3 < result.controls["input_taps"]
+    assert result.error < 0.05 < 0.3 < result.controls["input_taps"]
 
 
 def test_a_shape_or_masks_that_were_given_stay_as_they_are(vowels):
