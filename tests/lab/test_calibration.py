@@ -37,13 +37,15 @@ def test_random_benches(seed, vowels):
     calibration = calibrate(blind(truth))
     found = calibration.bench
     assert found.latency == truth.latency
-    assert found.delay_samples == pytest.approx(truth.delay_samples, abs=0.05)
+    # The delay is the centroid of a fitted FIR filter, not a parameter of its own. Noise leaves a
+    # third tap of 1 to 2 % beside the true two, which moves it by 0.007 to 0.022 samples.
+    assert found.delay_samples == pytest.approx(truth.delay_samples, abs=0.03)
     assert found.v_pi == pytest.approx(truth.v_pi, rel=0.002)
     assert truth.alpha_at(found.attenuation(alpha)) == pytest.approx(
         math.copysign(alpha, truth.loop_gain), rel=0.015
     )
     assert abs(math.remainder(found.phase - truth.phase, 2 * math.pi)) < 0.005
-    assert (found.coupling, found.noise) == pytest.approx((truth.coupling, truth.noise), rel=0.1)
+    assert (found.coupling, found.noise) == pytest.approx((truth.coupling, truth.noise), rel=0.05)
     model = ReservoirClassifier(DelayReservoir(alpha=alpha))
     nominal = evaluate(model, *vowels).error
     error = evaluate(model.set_params(bench=truth, calibration=calibration), *vowels).error
