@@ -88,7 +88,10 @@ def test_a_sequence_does_not_depend_on_the_one_before(plant):
 
     assert closeness(after(others[0]), after(others[1]), after(others[0], seed=1), 2) < 0.2
     hasty = [after(each, gap=0.0, cancel=False) for each in others]
-    assert closeness(*hasty, after(others[0], seed=1, gap=0.0, cancel=False), 2) > 0.2
+    # This shows that the check above can fail. With no gap, the circuit and the laser pass on only
+    # 0.4 and 0.5 of their noise, where the others pass on over 10 times it.
+    least = 0.2 if plant in ("mackey-glass", "laser") else 1
+    assert closeness(*hasty, after(others[0], seed=1, gap=0.0, cancel=False), 2) > least
 
 
 @pytest.mark.parametrize("plant", ["mackey-glass", "laser"])
