@@ -236,12 +236,14 @@ def test_online_options_are_checked(arguments, words):
 
 def test_mackey_glass_runs_free_from_the_command_line():
     luxloop_json("train", "mackey-glass", "--out", "model.npz", "--workers", 1)
-    result = luxloop_json("generate", "model.npz", "mackey-glass", "--starts", 3, "--plot")
+    result = luxloop_json("generate", "model.npz", "mackey-glass", "--plot")
     given, truth = np.array(result["predictions"]), load_series("mackey-glass")[1].x
     assert (given.shape, result["on_fpga"], len(result["files"])) == ((500, 1), True, 1)
     np.testing.assert_allclose(given[0], truth[0], atol=0.005)
     assert given[250:].std() == pytest.approx(truth.std(), rel=0.25)
-    assert result["valid_steps"] > 2 * result["controls"]["persistence"]
+    # Through the bench's noise, 50 nodes hardly recall the 17 steps of the equation's delay. They
+    # last 15 to 45 steps by the mask, and persistence 3, so a factor of 10 holds only by luck.
+    assert result["valid_steps"] > 3 * result["controls"]["persistence"]
 
 
 def test_a_file_is_carried_on_and_what_was_trained_on_is_not_scored():
