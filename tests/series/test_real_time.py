@@ -239,7 +239,9 @@ def test_mackey_glass_runs_free_from_the_command_line():
     result = luxloop_json("generate", "model.npz", "mackey-glass", "--plot")
     given, truth = np.array(result["predictions"]), load_series("mackey-glass")[1].x
     assert (given.shape, result["on_fpga"], len(result["files"])) == ((500, 1), True, 1)
-    np.testing.assert_allclose(given[0], truth[0], atol=0.005)
+    # The generator's rms error a step ahead is about 0.005, and the processor's rounding of the
+    # series seeds the noise. So this is three standard deviations.
+    np.testing.assert_allclose(given[0], truth[0], atol=0.015)
     assert given[250:].std() == pytest.approx(truth.std(), rel=0.25)
     # Through the bench's noise, 50 nodes hardly recall the 17 steps of the equation's delay. They
     # last 15 to 45 steps by the mask, and persistence 3, so a factor of 10 holds only by luck.
