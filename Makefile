@@ -5,12 +5,15 @@ BIN := .venv/bin
 UV := .uv/bin/uv
 READY := .venv/.ready
 
-.PHONY: demo test slow lint faults synth bitstream bench setup clean
+.PHONY: demo quick test slow lint faults synth bitstream bench setup clean
 
 demo: $(READY)
 	$(BIN)/luxloop train vowels --layers 6 --nodes 50 --readout vote
 	$(BIN)/luxloop train vowels --layers 6 --nodes 50
 	$(BIN)/luxloop verify vowels --layers 6 --nodes 50 --sequences 20
+
+quick: lint
+	$(BIN)/pytest --numprocesses 2 --dist worksteal @tests/quick.txt
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
@@ -25,7 +28,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 faults: $(READY)
-	LUXLOOP_INJECTIONS=1000 $(BIN)/pytest --numprocesses 2 -rP tests/boards/test_faults.py
+	LUXLOOP_INJECTIONS=1000 $(BIN)/pytest --numprocesses 2 -rP tests/boards/driver/test_faults.py
 
 synth: $(READY)
 	$(BIN)/luxloop build vc707 --no-vivado

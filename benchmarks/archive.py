@@ -17,7 +17,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from luxloop.host import DelayReservoir, NoReservoir, ReservoirClassifier, load_dataset
+from luxloop.host import (
+    DelayReservoir,
+    NoReservoir,
+    ReservoirClassifier,
+    ReservoirTransformer,
+    load_dataset,
+)
 
 SETS = ("GunPoint", "BasicMotions", "ArrowHead", "ItalyPowerDemand", "OSULeaf")
 
@@ -40,7 +46,7 @@ def open_loop(seed, train, test):
 
 
 def same_taps(seed, train, test):
-    design = ReservoirClassifier().design(train.x)
+    design = ReservoirTransformer().fit(train.x).reservoir_
     return luxloop(seed, train, test, NoReservoir(taps=design.taps, tap_spacing=design.tap_spacing))
 
 

@@ -14,7 +14,7 @@ from timing import race
 
 from luxloop.boards.opening import open_rtl, open_twin
 from luxloop.host import Bench, DelayReservoir, load_dataset
-from luxloop.host.learning.scaling import Scaler
+from luxloop.host.learning.inputs.scaling import Scaler
 from luxloop.physics.plants.modulator.loop import OpticalLoop
 
 BENCH = Bench(drift=0.01)

@@ -14,7 +14,7 @@ from timing import race
 
 from boards import numpy_loop
 from luxloop.host import DelayReservoir, ReservoirClassifier, calibrate, load_dataset, open_board
-from luxloop.host.learning.scaling import Scaler
+from luxloop.host.learning.inputs.scaling import Scaler
 from luxloop.spec.errors import DriftError
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -7,8 +7,8 @@ import click
 import numpy as np
 from lyon.calc import LyonCalc
 
-from luxloop.host.audio.ear import run_ear
-from luxloop.host.audio.ear_design import FRAME_SAMPLES, SAMPLE_RATE
+from luxloop.host.audio.cochlea.ear import run_ear
+from luxloop.host.audio.cochlea.ear_design import FRAME_SAMPLES, SAMPLE_RATE
 from luxloop.host.audio.front_end import FrontEnd
 from luxloop.host.data.fsdd import fsdd_folder
 from luxloop.spec.arrays import Floats

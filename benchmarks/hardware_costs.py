@@ -113,7 +113,7 @@ class Task:
         for seed in range(seeds):
             model = clone(self.model).set_params(board=board, seed=seed)
             if hardware.mask_bits:
-                drawn = model.check(self.data[0].x).masks
+                drawn = reservoir.draw(np.shape(self.data[0].x[0])[-1], seed).masks
                 model.reservoir.masks = [coarse_mask(mask, hardware.mask_bits) for mask in drawn]
             errors.append(self._error(model))
         return np.array(errors)

@@ -15,6 +15,19 @@ def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def write(tmp_path):
+    """Write text, byte for byte, to a file below the test's folder."""
+
+    def write_text(name, text):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode())
+        return path
+
+    return write_text
+
+
 @pytest.fixture(scope="session")
 def fsdd():
     folder = fsdd_location()

@@ -1,18 +1,24 @@
 """Inputs and measures that several test modules share."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 from click.testing import CliRunner
 
 from luxloop.driver.scores import LinearReadout
-from luxloop.driver.streams import FrameReadout, Learning, StreamJob
+from luxloop.driver.streams.job import FrameReadout, Learning, StreamJob
+from luxloop.host import ReservoirRegressor
 from luxloop.host.cli import main
 from luxloop.host.data.dataset import Dataset
+from luxloop.host.learning.estimators.base import parameters_of
+from luxloop.host.learning.running.runner import check_runs
+from luxloop.host.learning.settings.resolve import resolve_for_labels, resolve_for_series
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import CellularExperiment, DelayExperiment
 from luxloop.spec.registers import ReadoutKind
 
+ROOT = Path(__file__).parents[1]
 # A short fibre and a high coupling corner make for short gaps, and so for quick simulations.
 QUICK_BENCH = Bench(delay=0.31e-6, coupling=4e6, latency=23)
 
@@ -73,7 +79,7 @@ def random_stream(random, experiment, frames, mode, *, used=None, outputs=3):
         targets = inputs[:, :1] * random.normal(size=outputs)
         targets[random.random(frames) < 0.4] = np.nan
         symbols = np.arange(-3.0, 4.0, 2.0) if mode == "decisions" else None
-        learning = Learning(targets, random.uniform(0, 0.4 / used, frames), 0.3, symbols)
+        learning = Learning(targets, random.uniform(0, 0.4 / used, frames), 0.3, symbols, reach=2.0)
     if mode == "feedback":
         return StreamJob(inputs, readout, None, frames - 3, random.normal(0, 0.1, (outputs,) * 2))
     return StreamJob(inputs, readout, learning)
@@ -127,3 +133,26 @@ def luxloop_json(*arguments):
     result = luxloop(*arguments, "--json")
     assert result.exit_code == 0, result.output
     return json.loads(result.stdout)
+
+
+def resolved(model, X):
+    """The setup that training ``model`` on ``X`` would use."""
+    if isinstance(model, ReservoirRegressor):
+        return resolve_for_series(parameters_of(model), [np.reshape(X, (len(X), -1))])
+    return resolve_for_labels(parameters_of(model), X)
+
+
+def drawn(model, X):
+    """The experiment that training would play, once the board is known to take it."""
+    is_series = isinstance(model, ReservoirRegressor)
+    return check_runs(resolved(model, X), [np.reshape(X, (len(X), -1))] if is_series else X)
+
+
+def write_csv(name, *, labelled=True, header="x,y", classes=str, seed=0):
+    with Path(name).open("w") as file:
+        print("sequence,speaker," + "label," * labelled + header, file=file)
+        for number, (frames, label) in enumerate(zip(*tones(seed=seed), strict=True)):
+            known = [number, f"s{number // 8}", *[classes(label)] * labelled]
+            for frame in frames:
+                print(*known, *frame, sep=",", file=file)
+    return name

@@ -19,7 +19,7 @@ from luxloop.host import (
     open_board,
     scope,
 )
-from luxloop.host.learning.scaling import Scaler
+from luxloop.host.learning.inputs.scaling import Scaler
 from luxloop.physics.digital_loop import digital_bench
 from luxloop.spec.errors import InputError, LimitError
 from support import luxloop_json, random_cells, random_experiment, random_sequences, tones

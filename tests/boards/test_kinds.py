@@ -11,17 +11,24 @@ from luxloop.boards.connected import ConnectedKind
 from luxloop.boards.ulx3s.limits import ULX3S
 from luxloop.boards.vc707.bringup import Card
 from luxloop.driver.link import Link
-from luxloop.host import Bench, Calibration, DelayReservoir, calibrate, open_board, scope
-from luxloop.host.learning.clock import matched
-from luxloop.host.learning.setup import Setup
+from luxloop.host import (
+    Bench,
+    Calibration,
+    DelayReservoir,
+    ReservoirRegressor,
+    calibrate,
+    open_board,
+    scope,
+)
+from luxloop.host.learning.settings.clock import with_matched_clock
 from luxloop.physics.plants.modulator.loop import OpticalLoop
 from luxloop.sim.digital_modulator import DigitalModulator
 from luxloop.sim.twin.board import Twin
 from luxloop.spec.build import Build, Converters
 from luxloop.spec.errors import InputError, LimitError, WriteError
-from support import luxloop, luxloop_json
+from support import ROOT, luxloop, luxloop_json
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 
 
 def test_an_installed_package_adds_a_board_to_the_command_line(tmp_path, monkeypatch):
@@ -89,7 +96,7 @@ def test_a_real_digital_loop_needs_no_limit(monkeypatch):
 
 
 def match(nodes, bench=None):
-    return matched(Setup(DelayReservoir(1, nodes), "twin", bench, None))
+    return ReservoirRegressor(DelayReservoir(1, nodes), bench=bench).setup
 
 
 def test_every_matched_clock_runs_on_the_default_bitstream():
@@ -98,27 +105,29 @@ def test_every_matched_clock_runs_on_the_default_bitstream():
     link, board = Link(twin), open_board("twin")
     for nodes in range(1, 406):
         setup = match(nodes)
-        bench, slot = setup.known_bench, setup.reservoir.samples_per_node
+        bench, slot = setup.site.known_bench, setup.reservoir.samples_per_node
         Card(link, bench.sample_rate)  # which refuses any rate that the bitstream cannot run
         board.bench = bench
         board.check(setup.reservoir.draw(1, 0), [])
         assert bench.delay_samples / slot == pytest.approx(nodes + 1)
-        assert (bench.loop_gain == 0) == (setup.advice is not None) == (nodes < 20)
-        assert matched(setup).known_bench == bench
+        assert (bench.loop_gain == 0) == (setup.clock_advice is not None) == (nodes < 20)
+        assert with_matched_clock(setup, keep_rate=False, keep_slot=False).site.known_bench == bench
 
 
 def test_a_fibre_too_short_for_its_nodes_is_offered_the_digital_delay():
     with pytest.raises(LimitError, match=r"at most 405 nodes a layer.*--digital-delay"):
         match(600)
     setup = match(600, Bench(loop_gain=0))
-    open_board("twin", setup.bench).check(setup.reservoir.draw(1, 0), [])
-    assert setup.bench.delay_samples / setup.reservoir.samples_per_node == pytest.approx(601)
+    open_board("twin", setup.site.bench).check(setup.reservoir.draw(1, 0), [])
+    assert setup.site.bench.delay_samples / setup.reservoir.samples_per_node == pytest.approx(601)
 
 
 def test_the_advice_fits_a_bench_of_any_rate():
-    assert 8e9 <= match(50, Bench(plant="laser")).bench.sample_rate <= 10e9
-    assert "to 19.7165 GHz" in match(50, Bench(plant="laser", sample_rate=20e9)).advice
-    assert " kHz" in match(50, Bench(plant="mackey-glass", sample_rate=1e5, delay=0.0043)).advice
+    assert 8e9 <= match(50, Bench(plant="laser")).site.bench.sample_rate <= 10e9
+    assert "to 19.7165 GHz" in match(50, Bench(plant="laser", sample_rate=20e9)).clock_advice
+    assert (
+        " kHz" in match(50, Bench(plant="mackey-glass", sample_rate=1e5, delay=0.0043)).clock_advice
+    )
 
 
 @pytest.mark.parametrize(("command", "key"), [("calibrate", "delay"), ("scope", "samples")])

@@ -2,14 +2,13 @@
 
 import re
 import runpy
-from pathlib import Path
 
 import pytest
 
 from luxloop.host.cli import main
 from luxloop.spec.tables import fault_table, register_table
+from support import ROOT
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

@@ -1,7 +1,6 @@
 """The script behind `docs/hardware-costs.md` runs, and measures what it says."""
 
 import runpy
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,8 +8,9 @@ import pytest
 from click.testing import CliRunner
 
 from luxloop.host import DelayReservoir, ReservoirClassifier, load_dataset
+from support import ROOT
 
-SCRIPT = Path(__file__).parents[2] / "benchmarks" / "hardware_costs.py"
+SCRIPT = ROOT / "benchmarks" / "hardware_costs.py"
 costs = SimpleNamespace(**runpy.run_path(str(SCRIPT)))
 
 

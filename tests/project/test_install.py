@@ -5,11 +5,11 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from support import ROOT
+
 UV = shutil.which("uv", path=ROOT / ".uv" / "bin") or shutil.which("uv")
 OUTSIDE = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 NEED_THE_EXTRA = ["build vc707", "build ulx3s", "verify", "train vowels --board rtl"]

@@ -13,8 +13,8 @@ import pytest
 import soundfile
 
 from luxloop.host import DelayReservoir, ReservoirClassifier, load_dataset
+from support import ROOT
 
-ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"```python\n(.*?)```", re.DOTALL)
 PAGES = {
     page.stem.replace("-", "_").lower(): blocks
@@ -80,12 +80,13 @@ def file_formats(run, fixture):
 
 def loop_model(run, fixture):
     printed, left = run()
-    assert (printed, left["model"].setup.known_bench.delay) == ("", 5e-6)
+    assert (printed, left["model"].setup.site.known_bench.delay) == ("", 5e-6)
 
 
 def python(run, fixture):
     printed, left = run()
-    assert printed == "" and np.mean(left["labels"] == left["test"].y) > 0.9
+    assert f"```\n{printed}```" in (ROOT / "docs/python.md").read_text() and "user" in printed
+    assert np.mean(left["labels"] == left["test"].y) > 0.9
     assert (left["probabilities"].shape, left["states"][0].shape[1]) == ((370, 9), 200)
 
 

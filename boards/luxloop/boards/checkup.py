@@ -8,8 +8,8 @@ import numpy as np
 from luxloop.boards.kind import Request
 from luxloop.driver.attenuator import ask_dac_limit
 from luxloop.driver.board import Board
-from luxloop.driver.latency import measure_latency
 from luxloop.driver.link import BoardFaultError, Link
+from luxloop.driver.monitoring.latency import measure_latency
 from luxloop.physics.experiment import DelayExperiment
 from luxloop.spec.errors import AdcClippingError, BoardError, LinkError, NoLightError
 from luxloop.spec.formats import ADC_BITS, WORD_BYTES, signed_range

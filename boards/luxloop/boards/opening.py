@@ -1,19 +1,26 @@
 """Opens boards by name."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
+from functools import partial
 from importlib.metadata import entry_points
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from luxloop.boards.kind import BoardKind, Request
+from luxloop.boards.sharing import Connection, release_boards
 from luxloop.driver.attenuator import Attenuator
 from luxloop.driver.board import Board as Board
-from luxloop.driver.board import Capabilities
-from luxloop.driver.calibration import Calibration
+from luxloop.driver.calibration import (
+    BenchSource,
+    Calibration,
+    CalibrationSource,
+    as_bench,
+    as_calibration,
+)
 from luxloop.driver.driver import Driver
 from luxloop.physics.bench import Bench
+from luxloop.physics.loop import Loop
 from luxloop.spec.errors import InputError
 
 # Each is imported when it is first named. Other packages add theirs as entry points.
@@ -41,6 +48,7 @@ def register_board(kind: BoardKind) -> None:
     if kind.name in KINDS:
         raise InputError(f"{kind.name} is a built-in board: choose another name")
     _registered[kind.name] = kind
+    release_boards()
 
 
 def find_kind(name: str) -> BoardKind | None:
@@ -67,8 +75,8 @@ def kind_of(name: str) -> BoardKind:
 
 def open_board(
     name: str,
-    bench: Bench | None = None,
-    calibration: Calibration | None = None,
+    bench: BenchSource = None,
+    calibration: CalibrationSource = None,
     *,
     uncalibrated: bool = False,
     attenuator: Attenuator | None = None,
@@ -81,6 +89,7 @@ def open_board(
     ----------
     bench : the true values of a simulated bench; by default the calibration's, or else nominal.
     calibration : what the driver knows of the bench. With none, a simulated board knows the truth.
+        Either may be the path of its file.
     uncalibrated : let a real board open with no calibration: to measure it, or for its cells.
     attenuator : sets a real bench's attenuator; by default the person at the bench is asked to.
     dac_limit : the most of its full scale that the DAC may give. A real board needs it from here,
@@ -89,13 +98,28 @@ def open_board(
         to close the gateware around; ``bench`` is then what you know of it. ``awg`` takes
         ``instruments``, a generator and an oscilloscope of your own.
     """
-    check_types(bench, calibration)
-    kind = kind_of(name)
+    kind, bench, calibration = kind_of(name), as_bench(bench), as_calibration(calibration)
     if unknown := [key for key in options if key not in kind.options and options[key] is not None]:
         raise InputError(f"the {kind.name} board takes no {unknown[0]}")
     if dac_limit is not None:
         bench = changed_bench(bench, calibration, dac_limit=dac_limit)
+    if not kind.is_shareable:  # a device has one owner at a time
+        release_boards(name)
     return kind.open(Request(name, bench, calibration, uncalibrated, attenuator, options))
+
+
+def connect(
+    name: str, bench: Bench | None, calibration: Calibration | None, uncalibrated: bool
+) -> Connection:
+    """This process's connection to the board that `open_board` would give."""
+    opener = partial(open_board, name, bench, calibration, uncalibrated=uncalibrated)
+    if (kind := kind_of(name)).is_shareable:
+        return Connection.shared(
+            name, (bench if calibration else kind.bench_for(bench), calibration), opener
+        )
+    # Benches compare equal whether or not their values were stated, but a real board minds.
+    stated = bench and [bench.is_stated(each.name) for each in fields(Loop)]
+    return Connection.shared(name, (bench, stated, calibration, uncalibrated, Path.cwd()), opener)
 
 
 def changed_bench(bench: Bench | None, calibration: Calibration | None, **changes: Any) -> Bench:
@@ -109,54 +133,10 @@ def changed_bench(bench: Bench | None, calibration: Calibration | None, **change
     return changed
 
 
-def capabilities(board: str | Board) -> Capabilities:
-    if not isinstance(board, str | Board):
-        raise InputError(f"board must be a name or a Board, not a {type(board).__name__}")
-    return kind_of(board) if isinstance(board, str) else board
-
-
-def known_bench(
-    board: str | Board, bench: Bench | None, calibration: Calibration | None
-) -> Bench | None:
-    """What the driver will take the bench to be, with the nominal one spelled out."""
-    check_types(bench, calibration)
-    if not isinstance(board, str):
-        return board.bench
-    if calibration is not None:
-        return calibration.bench
-    # A model file may name a board that this process does not know.
-    return kind.bench_for(bench) if (kind := find_kind(board)) else bench
-
-
-def board_name(board: str | Board) -> str:
-    return board if isinstance(board, str) else board.name
-
-
 def is_shareable(board: str | Board) -> bool:
     """Whether each worker can open a board like this for itself."""
     kind = find_kind(board) if isinstance(board, str) else None
     return kind is not None and kind.is_shareable and kind.name not in _registered
-
-
-@contextmanager
-def using_board(
-    board: str | Board,
-    bench: Bench | None = None,
-    calibration: Calibration | None = None,
-    *,
-    uncalibrated: bool = False,
-) -> Iterator[Board]:
-    """A board for the length of a block. One that the caller opened is left open."""
-    check_types(bench, calibration)
-    if isinstance(board, str):
-        with closing(open_board(board, bench, calibration, uncalibrated=uncalibrated)) as opened:
-            yield opened
-    elif (calibration.bench if calibration else bench) not in (None, board.bench):
-        raise InputError(
-            "a board that is already open has its own bench: leave `bench` and `calibration` out"
-        )
-    else:
-        yield board
 
 
 def open_twin(bench: Bench | None = None, known: Bench | None = None) -> Driver:
@@ -175,9 +155,3 @@ def open_rtl(bench: Bench | None = None, known: Bench | None = None, **options: 
 
 def _taken_for(known: Bench | None) -> Calibration | None:
     return None if known is None else Calibration(known, (), {})
-
-
-def check_types(bench: object, calibration: object) -> None:
-    for name, value, kind in (("bench", bench, Bench), ("calibration", calibration, Calibration)):
-        if not (value is None or isinstance(value, kind)):
-            raise InputError(f"{name} must be a {kind.__name__}, not a {type(value).__name__}")

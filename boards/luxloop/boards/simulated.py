@@ -1,10 +1,10 @@
 """What the twin and the Verilog share: a simulated plant and chip, and the VC707's limits."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 from luxloop.boards.checkup import check_light, check_link, describe_gateware
 from luxloop.boards.kind import BoardKind, Checks, Request
@@ -13,6 +13,7 @@ from luxloop.driver.driver import Driver
 from luxloop.physics.bench import PLANTS, Bench
 from luxloop.physics.plant import Plant
 from luxloop.physics.plants.own import GuardedPlant, OwnPlant
+from luxloop.physics.stepping import SimulatedTransport
 from luxloop.sim.cells.ace16k import Ace16k
 from luxloop.sim.plant import CellPlant
 from luxloop.spec.errors import InputError
@@ -25,8 +26,8 @@ class SimulatedKind(BoardKind):
     converters = "simulated converters"
 
     @abstractmethod
-    def transport(self, plant: Plant, chip: CellPlant, bench: Bench) -> Any:
-        """A `Transport` to gateware that is closed around both. It also has ``restart(seed)``."""
+    def transport(self, plant: Plant, chip: CellPlant, bench: Bench) -> SimulatedTransport:
+        """A transport to gateware that is closed around both."""
 
     def open(self, request: Request) -> Driver:
         own = request.options.get("plant")
@@ -37,7 +38,7 @@ class SimulatedKind(BoardKind):
             model, given = OwnPlant(own.name, own), request.true_bench or Bench()
             request = replace(request, bench=replace(given, plant=model, latency=own.latency))
         truth, known = request.true_bench or Bench(), request.known_bench
-        plant: Any = truth.plant.open(truth)
+        plant = truth.plant.open(truth)
         transport = self.transport(plant, Ace16k(truth.chip), truth)
         # Probes would find nothing on a bench that is known exactly and cannot change.
         is_steady = known == truth == replace(truth, drift=0.0, fade=0.0, light=1.0)
@@ -51,7 +52,7 @@ class SimulatedKind(BoardKind):
             clock=self.clock,
         )
         board.plant = truth.plant
-        board.has_attenuator = own is None or hasattr(own.plant, "attenuate")
+        board.has_attenuator = own is None or own.has_attenuator
         return board
 
     def checks(self, request: Request, opened: ExitStack) -> Checks:
@@ -67,6 +68,6 @@ class SimulatedKind(BoardKind):
         title, check = self.loop_check()
         yield title, lambda: check(board())
 
-    def loop_check(self) -> tuple[str, Any]:
+    def loop_check(self) -> tuple[str, Callable[[Driver], str]]:
         """The title of the last of `checks`, and its function of the open board."""
         return "light", lambda board: check_light(board.link, Request(self.name, board.bench))

@@ -5,7 +5,7 @@ from typing import Any
 
 from amaranth.back import rtlil, verilog
 
-from luxloop.hdl.toolchain import TOP_NAME
+from luxloop.spec.build import TOP_NAME
 
 _BLANK_MEMORY = re.compile(
     r"^ *cell \$meminit_v2 .*\n(?: *(?:parameter|connect \\ADDR) .*\n)*"

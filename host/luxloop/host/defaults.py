@@ -57,6 +57,8 @@ TASKS: dict[str, dict[str, float]] = {
 # NARMA10 needs all of a small reservoir for memory; a large one has nodes to spare.
 LARGE, LARGE_NARMA10 = 120, {"alpha": 0.87, "beta": 0.22, "bias": 0.4}
 
+# Steps: the most that a default washout takes, and that of a built-in series.
+LONGEST_WASHOUT, TASK_WASHOUT = 100, 200
 LEARNING_RATE = 0.05
 
 WINDOW_SIDE = 8

@@ -10,21 +10,25 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from functools import cache, partial
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
 
+from luxloop.boards.sharing import keep_last_board_open
 from luxloop.spec.checks import whole_number
 from luxloop.spec.errors import InputError, LuxloopError, LuxloopWarning
 
-Call = Callable[[], Any]
-# Gives the result of each call, in their order.
-Workers = Callable[[Sequence[Call]], Iterator[Any]]
+Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 10
+
+
+class Workers(Protocol):
+    def __call__(self, calls: Sequence[Callable[[], Result]]) -> Iterator[Result]:
+        """The result of each call, in their order."""
 
 
 @contextmanager
@@ -44,7 +48,7 @@ def open_workers(
         client = None if scheduler is None else stack.enter_context(closing(_connect(scheduler)))
         size = 1
 
-        def run(calls: Sequence[Call]) -> Iterator[Any]:
+        def run(calls: Sequence[Callable[[], Result]]) -> Iterator[Result]:
             nonlocal size
             if client is not None:
                 return _in_parallel(calls, backend="dask", client=client, n_jobs=-1)
@@ -58,13 +62,13 @@ def open_workers(
         yield run
 
 
-def one_thread() -> Any:
+def one_thread() -> AbstractContextManager[object]:
     """Hold BLAS to one thread for the length of a ``with`` block."""
-    return _thread_pools().limit(limits=1)
+    return _thread_pools().limit(limits=1)  # type: ignore[no-any-return]
 
 
 @cache
-def _thread_pools() -> Any:
+def _thread_pools() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, which must be loaded to be found
 
     return ThreadpoolController()
@@ -86,7 +90,7 @@ def _connect(address: str) -> Any:
     return client
 
 
-def _in_parallel(calls: Sequence[Call], **backend: Any) -> Iterator[Any]:
+def _in_parallel(calls: Sequence[Callable[[], Result]], **backend: object) -> Iterator[Result]:
     # The data stays inside each call. As an argument, Dask would lose it with its worker.
     jobs = (joblib.delayed(partial(_with_warnings, call))() for call in calls)
     try:
@@ -112,12 +116,13 @@ def _serve(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _on_one_thread(call: Call) -> Any:
+def _on_one_thread(call: Callable[[], Result]) -> Result:
     with one_thread():
         return call()
 
 
-def _with_warnings(call: Call) -> tuple[Any, list[Any]]:
+def _with_warnings(call: Callable[[], Result]) -> tuple[Result, list[Warning | str]]:
+    keep_last_board_open()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         return _on_one_thread(call), [each.message for each in caught]

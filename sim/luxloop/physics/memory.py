@@ -19,8 +19,7 @@ def measure_memory(plant: Plant, loop: Loop, alpha: float, bias: float, quiet: i
     The two must then agree for ``quiet`` samples and for two round trips, since an echo may be on
     its way. The result is infinite for a plant that does not forget.
     """
-    if attenuate := getattr(plant, "attenuate", None):
-        attenuate(loop.attenuation(alpha))
+    plant.attenuate(loop.attenuation(alpha))
     quiet, limit = max(quiet, math.ceil(2 * loop.delay_samples)), loop.dac_limit_code
     kick = np.random.RandomState(0).uniform(-1, 1, _KICK // 32).repeat(32)
 

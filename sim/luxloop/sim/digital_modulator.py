@@ -17,5 +17,8 @@ class DigitalModulator:
     def restart(self, seed: int) -> None:
         """It is always at rest."""
 
+    def attenuate(self, decibels: float) -> None:
+        """It has no optical feedback."""
+
     def step(self, dac: Codes) -> Codes:
         return self._table.take(dac & (sine_table.TURN - 1))

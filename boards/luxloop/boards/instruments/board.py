@@ -29,7 +29,7 @@ from luxloop.support.progress import track
 _RAW_SWING, _RAW_GAP = 3072, 1 << 14
 _NEARLY_SHUT = 20.0  # decibels
 
-# Estimators open a board anew for each use.
+# A board is opened again after an error, and for another clock.
 _ask_once = cache(ask_dac_limit)
 
 Job = tuple[Experiment, Sequence[Floats]]
@@ -78,6 +78,10 @@ class InstrumentBoard(Board):
     def longest_recording(self) -> int:
         """Half of a shot's room is left for the warm-up."""
         return max(self._raw_setting(math.inf).room(self.source.memory) // 2, 1)
+
+    def resume(self) -> bool:
+        self.source.refresh()
+        return True
 
     def require_dac_limit(self) -> None:
         if self._needs_dac_limit:

@@ -6,7 +6,6 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -49,8 +48,13 @@ class Folder(Source):
         if path.exists() and not path.is_dir():
             raise InputError(f"{path}: is a file, and files: needs a folder")
         self._path = path
+        self.refresh()
+
+    def refresh(self) -> None:
         self._loaded: dict[Path, dict[str, Result]] = {}
         self.memory, _, _ = self._settings()
+        stored = sorted(self._path.glob(f"shot-*/{recorded.RESULTS}"))
+        self._index = {key: path.parent for path in stored for key in recorded.read_keys(path)}
 
     def check(self, rate: float) -> str:
         check_writable(self._path / SETTINGS)
@@ -103,11 +107,6 @@ class Folder(Source):
         self._index |= dict.fromkeys(results, folder)
         self._loaded[folder] = results
         return results
-
-    @cached_property
-    def _index(self) -> dict[str, Path]:
-        stored = sorted(self._path.glob(f"shot-*/{recorded.RESULTS}"))
-        return {key: path.parent for path in stored for key in recorded.read_keys(path)}
 
     def _folder_of(self, shot: Shot) -> Path:
         shots = [

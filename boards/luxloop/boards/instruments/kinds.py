@@ -83,7 +83,7 @@ class VisaKind(InstrumentKind):
         return _connected(wiring, request.attenuator)
 
 
-# Estimators open a board anew for each use, and must find the same instruments behind it.
+# A board that is opened again must find the same instruments behind it.
 _simulated = lru_cache(maxsize=4)(SimulatedPair)
 _connected = cache(VisaPair)
 

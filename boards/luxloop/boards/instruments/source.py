@@ -44,6 +44,9 @@ class Source(ABC):
         del self._uses[key]
         return self._ahead.pop(key, None)
 
+    def refresh(self) -> None:  # noqa: B027
+        """Forget whatever the user may have changed since the last job."""
+
     def check(self, rate: float) -> str:
         """For ``doctor``: what it is. Nothing is played."""
         return f"up to {self.memory:,} samples a shot, at {rate:.9g} a second"

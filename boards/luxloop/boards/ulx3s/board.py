@@ -58,7 +58,8 @@ class Ulx3s(Fpga):
 class Ulx3sTwinKind(SimulatedKind):
     name, options, converters = Ulx3s.twin, (), _CONVERTERS
 
-    def transport(self, *_: Any) -> Transport:
+    def transport(self, *_: object) -> Transport:  # type: ignore[override]
+        """Its loop is inside the FPGA, so there is no bench to control."""
         return Twin(DigitalModulator(), ULX3S)
 
     def open(self, request: Request) -> Driver:
@@ -67,14 +68,14 @@ class Ulx3sTwinKind(SimulatedKind):
     def bench_for(self, wanted: Bench | None) -> Bench:
         return digital_bench(wanted)
 
-    def loop_check(self) -> tuple[str, Any]:
+    def loop_check(self) -> tuple[str, Callable[[Driver], str]]:
         return "test pattern", check_test_pattern
 
 
 class Ulx3sRtlKind(Ulx3sTwinKind):
     name = Ulx3s.rtl
 
-    def transport(self, *_: Any) -> Transport:
+    def transport(self, *_: object) -> Transport:  # type: ignore[override]
         from luxloop.sim.rtl.pins import simulated_standalone
 
         return simulated_standalone(ULX3S)

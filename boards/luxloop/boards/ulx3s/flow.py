@@ -8,8 +8,8 @@ import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
-from luxloop.boards.build_folder import write_build_files
-from luxloop.hdl.toolchain import fpga_extra
+from luxloop.boards.building.build_folder import write_build_files
+from luxloop.sim.toolchain import fpga_extra
 from luxloop.spec.errors import ToolError
 from luxloop.spec.serial import bit_cycles
 from luxloop.support.files import write_atomically

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from luxloop.boards.synthesis import LogicPath, Netlist
+from luxloop.boards.building.synthesis import LogicPath, Netlist
 from luxloop.boards.vc707.project import BLACK_BOX, CLOCK_NETS, VERILOG
 
 DEVICE = {

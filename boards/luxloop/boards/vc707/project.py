@@ -9,16 +9,17 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from luxloop.boards.build_folder import write_build_files
-from luxloop.hdl.toolchain import TOP_NAME, fpga_extra
+from luxloop.boards.building.build_folder import write_build_files
+from luxloop.sim.toolchain import fpga_extra
+from luxloop.spec.build import TOP_NAME
 from luxloop.spec.errors import ToolError
 
 with fpga_extra():
     from amaranth.back import rtlil
 
-    from luxloop.boards.vc707.pcie import black_box
+    from luxloop.boards.vc707.gateware.pcie import black_box
+    from luxloop.boards.vc707.gateware.top import Options, VC707Top
     from luxloop.boards.vc707.platform import CONFIGURATION, VC707Platform
-    from luxloop.boards.vc707.top import Options, VC707Top
     from luxloop.hdl.verilog import from_rtlil
 
 __all__ = ["Options", "find_vivado", "run_vivado", "write_project"]

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
-from luxloop.host.audio.ear_design import FRAME_SAMPLES, FRAME_SECONDS, SAMPLE_RATE
+from luxloop.host.audio.cochlea.ear_design import FRAME_SAMPLES, FRAME_SECONDS, SAMPLE_RATE
 from luxloop.spec.arrays import Floats, Indices
 
 # Kept around a sound, since noise hides its faint ends.

@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 from scipy.ndimage import uniform_filter1d
 
-from luxloop.host.audio.ear_design import FRAME_SAMPLES
+from luxloop.host.audio.cochlea.ear_design import FRAME_SAMPLES
 from luxloop.spec.arrays import Floats
 
 _HOP = FRAME_SAMPLES

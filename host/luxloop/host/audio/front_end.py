@@ -15,13 +15,13 @@ import numpy as np
 from numba import config
 from numpy.typing import ArrayLike
 
-from luxloop.host.audio import ear
 from luxloop.host.audio.activity import is_steady
-from luxloop.host.audio.cochleagram import Cochleagram
+from luxloop.host.audio.cochlea import ear
+from luxloop.host.audio.cochlea.cochleagram import Cochleagram
+from luxloop.host.audio.cochlea.ear_design import SAMPLE_RATE
+from luxloop.host.audio.cochlea.feature_cache import Sound, cache_limit, cached_responses
 from luxloop.host.audio.denoise import suppress_noise, trim_faint_ends
-from luxloop.host.audio.ear_design import SAMPLE_RATE
-from luxloop.host.audio.feature_cache import Sound, cache_limit, cached_responses
-from luxloop.host.audio.recording import read_recording, read_sample_rate
+from luxloop.host.audio.reading.recording import read_recording, read_sample_rate
 from luxloop.host.audio.source import AddedNoise, Samples, Source, digest_of
 from luxloop.host.audio.waveform import LOWEST_SAMPLE_RATE, rms, standard_waveform
 from luxloop.spec.arrays import Floats

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from luxloop.host.audio.ear_design import FRAME_SAMPLES, SAMPLE_RATE
+from luxloop.host.audio.cochlea.ear_design import FRAME_SAMPLES, SAMPLE_RATE
 from luxloop.spec.arrays import Floats
 
 _WINDOW = 2 * FRAME_SAMPLES

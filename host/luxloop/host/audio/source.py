@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from luxloop.host.audio.recording import read_recording
+from luxloop.host.audio.reading.recording import read_recording
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from scipy import fft
 
 from luxloop.host.audio.activity import cut_background
-from luxloop.host.audio.ear_design import FRAME_SAMPLES, SAMPLE_RATE
+from luxloop.host.audio.cochlea.ear_design import FRAME_SAMPLES, SAMPLE_RATE
 from luxloop.host.audio.silence import trim_silence
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError

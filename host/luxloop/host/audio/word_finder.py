@@ -10,7 +10,7 @@ from scipy.signal import find_peaks
 
 from luxloop.host.audio import activity
 from luxloop.host.audio.activity import FEWEST_FRAMES, Bands
-from luxloop.host.audio.ear_design import FRAME_SECONDS
+from luxloop.host.audio.cochlea.ear_design import FRAME_SECONDS
 from luxloop.host.audio.source import Samples
 from luxloop.spec.arrays import Floats, Indices
 

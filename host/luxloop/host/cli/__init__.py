@@ -2,18 +2,18 @@
 
 import click
 
-from luxloop.host.cli.build import build
-from luxloop.host.cli.calibrate import calibrate
-from luxloop.host.cli.capacity import capacity
-from luxloop.host.cli.doctor import doctor
-from luxloop.host.cli.generate import generate
-from luxloop.host.cli.listen import listen
-from luxloop.host.cli.predict import predict
-from luxloop.host.cli.reproduce import reproduce
-from luxloop.host.cli.scope import scope
-from luxloop.host.cli.train import train
-from luxloop.host.cli.tune import tune
-from luxloop.host.cli.verify import verify
+from luxloop.host.cli.commands.build import build
+from luxloop.host.cli.commands.calibrate import calibrate
+from luxloop.host.cli.commands.capacity import capacity
+from luxloop.host.cli.commands.doctor import doctor
+from luxloop.host.cli.commands.generate import generate
+from luxloop.host.cli.commands.listen import listen
+from luxloop.host.cli.commands.predict import predict
+from luxloop.host.cli.commands.reproduce import reproduce
+from luxloop.host.cli.commands.scope import scope
+from luxloop.host.cli.commands.train import train
+from luxloop.host.cli.commands.tune import tune
+from luxloop.host.cli.commands.verify import verify
 from luxloop.host.cli.waiting import ResumableCommands
 
 

@@ -2,125 +2,93 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 from click.core import ParameterSource
 
-from luxloop.host import defaults
 from luxloop.host.cli.hardware import Options, hardware
 from luxloop.spec.errors import InputError
 
 if TYPE_CHECKING:
-    from luxloop.host.learning.estimator import ReservoirEstimator
+    from luxloop.host.learning.files.parameters import Fitted
     from luxloop.host.learning.reservoirs import Reservoir
+    from luxloop.host.learning.reservoirs.base import Settings
+    from luxloop.host.learning.settings.setup import Parameters, Setup
 
 
-def reservoir(options: Options, usual: Callable[[Reservoir], Any]) -> Reservoir:
-    """Settings that were left out stay unset, for ``usual`` to fill in as the estimator will."""
-    from luxloop.host.learning.mask_file import by_layer, read_masks
-    from luxloop.host.learning.model_file import MODEL_FILE
+def parameters(options: Options, *, of_series: bool) -> Parameters:
+    """What the options ask of a regressor or a classifier. The rest stays unset."""
+    from luxloop.host.learning.files.parameters import read_masks
+    from luxloop.host.learning.settings.resolve import resolve_for_labels, resolve_for_series
+    from luxloop.host.learning.settings.setup import Parameters
+
+    names = (
+        "board",
+        "seed",
+        "ridge",
+        *(("washout", "direct") if of_series else ("readout", "copies")),
+    )
+    kind, settings = _reservoir_settings(options)
+    asked = Parameters(
+        reservoir=kind(**settings),
+        **{name: options[name] for name in names if name in options},
+        **hardware(options),
+        match_clock=of_series if options["match_clock"] is None else options["match_clock"],
+        keep_rate=options["sample_rate"] is not None,
+        keep_slot=options["samples_per_node"] is not None,
+    )
+    return read_masks(asked, settings, resolve_for_series if of_series else resolve_for_labels)
+
+
+def load_model(path: Path, options: Options) -> tuple[Fitted, Setup]:
+    """A saved model, and its setup on the board and the bench that the options name."""
+    from luxloop.host.learning.files.parameters import load_fitted
+    from luxloop.host.learning.settings.resolve import resolve_elsewhere
+    from luxloop.host.learning.settings.setup import Parameters
+
+    model = load_fitted(path)
+    setup, site = model.setup, model.setup.site
+    placed = Parameters(
+        reservoir=setup.reservoir,
+        board=options["board"] or site.board,
+        **hardware(options, {"bench": site.bench, "calibration": site.calibration}),
+        seed=setup.seed,
+        match_clock=setup.match_clock,
+    )
+    return model, resolve_elsewhere(setup, placed)
+
+
+def board_used(model: Fitted, setup: Setup) -> str:
+    return setup.site.name if model.feature_map.experiment else "none"
+
+
+def _reservoir_settings(options: Options) -> tuple[type[Reservoir], Settings]:
+    """The kind of reservoir and its arguments. Options of other kinds are refused."""
     from luxloop.host.learning.reservoirs import KINDS
 
-    kind: Any = KINDS[options["reservoir"]]
+    kind = KINDS[options["reservoir"]]
     every = {name for each in KINDS.values() for name in (*each.options, *each.hardware_options)}
     taken = {*kind.options, *kind.hardware_options}
-    if kind().board_for(None) == options.get("board"):
+    if kind().board_for("") == options.get("board"):
         taken.add("board")
     if unused := given(*sorted(every - taken)):
         raise InputError(f"{unused[0]} has no effect with --reservoir {kind.kind}")
     if options["array"] == "fabric" and options.get("board") == "chip":
         raise InputError("--array fabric is in the FPGA, which --board chip leaves out")
-    settings = {
-        n: options[n] for n in kind.options if options[n] is not None and n != "match_clock"
-    }
-    settings = kind.parameters(settings)
-    if (masks := settings.get("masks", "random")) in defaults.MASKS:
-        return kind(**settings)  # type: ignore[no-any-return]
-    path = Path(masks)
-    found = read_masks(path)
-    if MODEL_FILE.holds(path):
-        saved: Any = load_model(path)
-        kept = _saved_settings(saved.reservoir, kind, settings)
-        # A slot that was matched to a simulated fibre does not suit a measured one.
-        if options.get("calibration") and saved.calibration is None and hasattr(saved, "washout"):
-            kept = {
-                n: value for n, value in kept.items() if n not in ("samples_per_node", "settle")
-            }
-        settings = kept | settings
-        if saved.draw_.taps.constant:
-            found["mask0"] = found["mask0"][:, :-1]
-            found["node_bias"] = saved.reservoir.node_biases(saved.seed)
-    if (node_bias := found.pop("node_bias", None)) is not None and options["node_bias"] is None:
-        if "node_bias" not in kind.options:
-            raise InputError(f"{path}: node_bias has no effect with --reservoir {kind.kind}")
-        settings["node_bias"] = node_bias
-    chosen: Any = kind(**settings)
-    chosen.masks = by_layer(path, found, usual(chosen).size()[0], kind().mask_sources()[0])
-    return chosen  # type: ignore[no-any-return]
+    typed = {n: options[n] for n in kind.options if options[n] is not None and n != "match_clock"}
+    return kind, kind.settings_from_options(typed)
 
 
-def as_options(reservoir: Reservoir, given: Reservoir | None) -> str:
-    """The settings of ``reservoir`` that ``given`` left unset, as `luxloop train` takes them."""
-    own = given.get_params() if given else {}
-    settings = (reservoir.get_params() | {"task": None}).items()
-    return flags({name: v for name, v in settings if v is not None and own.get(name) is None})
+def flags(settings: Settings) -> str:
+    """A reservoir's settings, as `luxloop train` takes them."""
 
-
-def flags(settings: Options) -> str:
-    def text(value: Any) -> str:
+    def text(value: str | float | list[float]) -> str:
         values = value if isinstance(value, list) else [value]
         return value if isinstance(value, str) else ",".join(f"{each:.12g}" for each in values)
 
     return " ".join(f"--{name.replace('_', '-')} {text(v)}" for name, v in settings.items())
-
-
-def _saved_settings(saved: Any, kind: type[Reservoir], settings: Options) -> Options:
-    """Masks that were tuned suit the settings that they were tuned with."""
-    if not isinstance(saved, kind):
-        return {}
-    kept: Options = saved.get_params()
-    if settings.get("layers", kept.get("layers")) != kept.get("layers"):
-        kept = {name: value for name, value in kept.items() if not isinstance(value, list | tuple)}
-    return kept | ({"settle": None} if "samples_per_node" in settings else {})
-
-
-def estimator(options: Options, *, of_series: bool) -> Any:
-    """An untrained regressor or classifier."""
-    from luxloop.host.learning.classifier import ReservoirClassifier
-    from luxloop.host.learning.regressor import ReservoirRegressor
-
-    model: Any = ReservoirClassifier(
-        readout=options.get("readout", "pooled"), copies=options.get("copies")
-    )
-    if of_series:
-        own: Options = {name: options.get(name) for name in ("washout", "direct")}
-        model = ReservoirRegressor(match_clock=options["match_clock"] is not False, **own)
-    model.set_params(**{n: options.get(n) for n in ("ridge", "board", "seed")}, **hardware(options))
-    chosen = reservoir(options, lambda given: model.set_params(reservoir=given).setup.reservoir)
-    return model.set_params(reservoir=chosen)
-
-
-def with_clock(model: Any, options: Options) -> Any:
-    """``model``, with its clock matched around the rate and the slot that the user typed."""
-    from luxloop.host.learning.clock import match_clock
-
-    keep_rate, keep_slot = (options[n] is not None for n in ("sample_rate", "samples_per_node"))
-    matches_itself = getattr(model, "match_clock", False)
-    if (keep_rate or keep_slot) if matches_itself else options["match_clock"]:
-        return match_clock(model, keep_rate=keep_rate, keep_slot=keep_slot)
-    return model
-
-
-def load_model(path: Path, board: str | None = None) -> ReservoirEstimator:
-    """A saved classifier or regressor, whichever it is."""
-    from luxloop.host.learning.classifier import ReservoirClassifier
-    from luxloop.host.learning.model_file import read_model
-    from luxloop.host.learning.regressor import ReservoirRegressor
-
-    return read_model(path, [ReservoirClassifier, ReservoirRegressor], board)  # type: ignore[no-any-return]
 
 
 def given(*names: str) -> list[str]:

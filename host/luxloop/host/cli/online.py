@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -15,7 +15,7 @@ from luxloop.spec.errors import InputError
 
 if TYPE_CHECKING:
     from luxloop.host.evaluation.result import Evaluation
-    from luxloop.host.evaluation.task import Task
+    from luxloop.host.evaluation.task import AnyTask, Summary
 
 online_options = _group(
     click.option(
@@ -37,7 +37,7 @@ online_options = _group(
 )
 
 
-def with_learning(task: Task, model: Any, options: Options) -> Task:
+def with_learning(task: AnyTask, options: Options) -> AnyTask:
     """``task``, or with --online the one whose readout goes on learning."""
     from luxloop.host.evaluation.online import OnlineRegression
     from luxloop.host.evaluation.regression import Regression
@@ -49,16 +49,16 @@ def with_learning(task: Task, model: Any, options: Options) -> Task:
     if not isinstance(task, Regression):
         raise InputError("--online is for a series: a built-in one, or --target or --horizon")
     rate, decides = options["learning_rate"], options["decisions"]
-    return OnlineRegression(task.train, task.test, model, rate, decides)
+    return OnlineRegression(task.train, task.test, task.washout, rate, decides)
 
 
-def stages(task: Task, result: Evaluation, summary: dict[str, Any]) -> dict[str, Sequence[float]]:
+def stages(task: AnyTask, result: Evaluation, summary: Summary) -> dict[str, Sequence[float]]:
     """The model's rows of the table. Those of online training join the summary's controls."""
     from luxloop.host.evaluation.online import OnlineRegression
 
     if not isinstance(task, OnlineRegression):
         return {"": result.errors}
-    controls = task.controls(result.model)
+    controls = task.controls(result.fitted)  # type: ignore[arg-type]
     summary["controls"] |= controls
     return {
         ", online": result.errors,

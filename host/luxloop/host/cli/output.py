@@ -6,10 +6,10 @@ import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from io import TextIOWrapper
-from typing import Any
 
 import click
 
+from luxloop.boards.sharing import release_boards
 from luxloop.spec.errors import DataWarning, InputError, LuxloopError, LuxloopWarning
 from luxloop.support.outputs import WriteWarning
 
@@ -23,6 +23,7 @@ class Commands(click.Group):
     """Turns the errors that are meant for users into a message and an exit status."""
 
     def invoke(self, ctx: click.Context) -> None:
+        ctx.call_on_close(release_boards)
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, TextIOWrapper):  # users' text may be more than it can encode
                 stream.reconfigure(errors="backslashreplace")
@@ -71,14 +72,14 @@ def _notes() -> list[str]:
     return notes
 
 
-def _show(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show(message: Warning | str, *_: object, **__: object) -> None:
     if isinstance(message, WriteWarning):
         click.get_current_context().meta[_UNWRITTEN] = True
     prefix = {DataWarning: "", WriteWarning: "Error: "}.get(type(message), "Warning: ")  # type: ignore[arg-type]
     note(f"{prefix}{message}")
 
 
-def print_json(result: Mapping[str, Any]) -> None:
+def print_json(result: Mapping[str, object]) -> None:
     echo(json.dumps({**result, "notes": _notes()}, allow_nan=False))
 
 

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from luxloop.host.cli import choices
 from luxloop.host.cli.data_options import dataset_arguments, series_arguments
@@ -16,8 +16,12 @@ from luxloop.spec.errors import InputError
 from luxloop.support.outputs import keeping_results
 
 if TYPE_CHECKING:
-    from luxloop.host.audio.noise import Noise
-    from luxloop.host.evaluation.task import Task
+    from luxloop.host.audio.augmentation.noise import Noise
+    from luxloop.host.evaluation.classification import Classification
+    from luxloop.host.evaluation.regression import Regression
+    from luxloop.host.evaluation.task import AnyTask, Summary
+    from luxloop.host.learning.files.parameters import Fitted
+    from luxloop.host.learning.settings.setup import Parameters, Setup
 
 _OF_SERIES = (
     "target",
@@ -30,7 +34,6 @@ _OF_SERIES = (
     "direct",
 )
 _OF_LABELS = ("folds", "noise", "copies", "denoise")
-_MOST_LAGS = 400
 # Further errors that a summary may have, each beside that of the rival.
 _REMARKS = {
     "balanced_error": "Balanced error, as the classes are uneven",
@@ -41,7 +44,7 @@ _REMARKS = {
 def check_outputs(data: str, options: Options) -> None:
     """Refuse, before any work, an output that would replace an input or a file of the user's."""
     from luxloop.host.data.formats.export import check_export_path
-    from luxloop.host.learning.model_file import MODEL_FILE
+    from luxloop.host.learning.fitted.model_file import MODEL_FILE
     from luxloop.host.search.run_folder import begun_in
 
     out, states = options["out"], options["export_states"]
@@ -58,11 +61,9 @@ def check_outputs(data: str, options: Options) -> None:
         check_export_path(states, reading=reading)
 
 
-def open_task(data: str, options: Options) -> tuple[Any, Task]:
-    """The untrained model that the options describe, and its task."""
-    from luxloop.host.data.load import BUILT_IN
+def open_task(data: str, options: Options) -> tuple[Parameters, AnyTask]:
+    """What the options ask for, and the task on the data that they name."""
     from luxloop.host.data.series import is_series
-    from luxloop.host.evaluation import result
 
     of_series = bool(options["target"]) or options["horizon"] is not None or is_series(data)
     if of_series and (
@@ -71,15 +72,13 @@ def open_task(data: str, options: Options) -> tuple[Any, Task]:
         raise InputError(f"{unused[0]} has no effect with a series, which is split in time")
     if not of_series and (unused := choices.given(*_OF_SERIES)):
         raise InputError(f"{unused[0]} is for a series: a built-in one, or --target or --horizon")
-    model = choices.estimator(options, of_series=of_series)
-    parts = _load_series(data, options, model) if of_series else _load_labelled(data, options)
-    note(*parts[0].notes)
-    task = result.open_task(model, *parts, options["folds"], new_speakers=data not in BUILT_IN)
-    return choices.with_clock(task.suit(model), options), task
+    parameters = choices.parameters(options, of_series=of_series)
+    task = _series_task(data, options, parameters) if of_series else _labelling_task(data, options)
+    return parameters, task
 
 
 def noise(options: Options) -> Noise | None:
-    from luxloop.host.audio.noise import Noise
+    from luxloop.host.audio.augmentation.noise import Noise
 
     if options["snr"] is None and options["noise"] is not None:
         raise InputError("--noise needs --snr, which says how loud to make it")
@@ -88,7 +87,7 @@ def noise(options: Options) -> Noise | None:
     )
 
 
-def write_outputs(task: Task, model: Any, options: Options) -> list[Path]:
+def write_outputs(task: AnyTask, model: Fitted, options: Options) -> list[Path]:
     written = []
     for name, write in (
         ("out", model.save),
@@ -101,24 +100,26 @@ def write_outputs(task: Task, model: Any, options: Options) -> list[Path]:
     return written
 
 
-def task_name(data: str, task: Task) -> str:
+def task_name(data: str, task: AnyTask) -> str:
     """For the names of plots: the data's own name, and a hash of what was asked of it."""
-    parts = [part for part in (task.train, task.test) if part is not None]
     stem = re.sub(r"[^\w.-]", "_", Path(data).absolute().stem)[:40]
-    return f"{stem}-{task.fingerprint(*parts)[:6]}"
+    return f"{stem}-{task.fingerprint(*task.parts)[:6]}"
 
 
-def chosen(model: Any, trained: Any) -> str | None:
+def chosen(setup: Setup) -> str | None:
     """The options that give the same reservoir, if the data chose its taps."""
-    if trained.draw_.taps == model.setup.reservoir.input_taps():
+    from luxloop.host.learning.settings.setup import Origin
+
+    if Origin.DATA not in map(setup.origins.get, ("taps", "tap_spacing", "binning", "node_bias")):
         return None
-    return choices.as_options(trained.reservoir_, model.reservoir)
+    settings = setup.reservoir.given_settings().items()
+    return choices.flags({name: value for name, value in settings if not setup.is_given(name)})
 
 
 def report(
     data: str,
-    model: Any,
-    summary: dict[str, Any],
+    model: Fitted,
+    summary: Summary,
     stages: dict[str, Sequence[float]],
     files: Sequence[Path],
     *,
@@ -126,18 +127,22 @@ def report(
     started: float,
 ) -> None:
     """Print a summary. ``stages`` are the model's rows of the table, by what follows its name."""
-    from luxloop.boards.opening import board_name
     from luxloop.host.evaluation.metrics import METRICS
+    from luxloop.host.learning.fitted.regressor import FittedRegressor
 
-    setup, metric = model.setup, METRICS[summary["metric"]]
-    name, bench, slot = (
-        model.reservoir_.describe(),
-        setup.known_bench,
-        getattr(setup.reservoir, "samples_per_node", None),
+    reservoir, bench, metric = (
+        model.setup.reservoir,
+        model.feature_map.bench,
+        METRICS[summary["metric"]],
     )
-    board = "none" if name == "none" else board_name(setup.board)
+    name, board, settings = (
+        reservoir.describe(),
+        model.feature_map.board_name,
+        reservoir.get_params(),
+    )
+    slot = settings.get("samples_per_node")
     clock = (bench.sample_rate, slot, bench.delay_samples / slot) if bench and slot else (None,) * 3
-    direct = getattr(model, "direct_", None)
+    direct = model.direct if isinstance(model, FittedRegressor) else None
     if as_json:
         print_json(
             summary
@@ -146,13 +151,13 @@ def report(
             | {"files": list(map(str, files)), "seconds": time.perf_counter() - started}
         )
         return
-    if clock[0] and abs(clock[2] - setup.reservoir.nodes - 1) < 1:
+    if clock[0] and abs(clock[2] - settings["nodes"] - 1) < 1:
         status(
             "Clock: {:.4f} MHz, {} samples a node, a delay of {:.2f} slots".format(
                 clock[0] / 1e6, *clock[1:]
             )
         )
-    unit = "steps" if model.readout_.by_frame else "sequences"
+    unit = "steps" if model.readout.by_frame else "sequences"
     echo(f"{data}: {summary['test_count']} {unit} tested ({summary['protocol']})")
     readout, errors = (
         summary["readout"] + (f", after {direct}" if direct else ""),
@@ -184,9 +189,10 @@ def report(
     status(*(f"Wrote {path}" for path in files))
 
 
-def _load_labelled(data: str, options: Options) -> tuple[Any, Any]:
+def _labelling_task(data: str, options: Options) -> Classification:
     from luxloop.host.data.load import load_dataset
-    from luxloop.host.learning.recordings import front_end_of
+    from luxloop.host.evaluation.classification import Classification
+    from luxloop.host.learning.inputs.recordings import front_end_of
 
     if options["test"] is not None and options["folds"] is not None:
         raise InputError("give --test or --folds, not both")
@@ -195,21 +201,22 @@ def _load_labelled(data: str, options: Options) -> tuple[Any, Any]:
     )
     if choices.given("denoise") and front_end_of(training.x[0]) is None:
         raise InputError(f"{data}: only recordings are denoised, and this is not audio")
-    if test is None or options["folds"] is None:
-        return training, test
-    if options["snr"] is not None and options["noise"] is None:
+    if test and options["folds"] and options["snr"] is not None and options["noise"] is None:
         raise InputError(
             f"{data}: babble is drawn from its training part, which --folds would test on: "
             "leave --folds out, or give a --noise file"
         )
-    return training.joined(test), None
+    note(*training.notes)
+    return Classification.of_loaded(data, training, test, options["folds"])
 
 
-def _load_series(data: str, options: Options, model: Any) -> tuple[Any, Any]:
+def _series_task(data: str, options: Options, parameters: Parameters) -> Regression:
     from luxloop.host.data.series import load_series
+    from luxloop.host.evaluation.regression import Regression, lags_to_recall
 
     given = series_arguments(options)
-    if data == "memory-capacity" and given["lags"] is None and options["reservoir"] != "none":
-        layers, nodes = model.reservoir_for(data).size()
-        given["lags"] = min(2 * layers * nodes, _MOST_LAGS)
-    return load_series(data, seed=options["seed"], **given)
+    if data == "memory-capacity" and given["lags"] is None:
+        given["lags"] = lags_to_recall(parameters.reservoir)
+    train, test = load_series(data, seed=options["seed"], **given)
+    note(*train.notes)
+    return Regression(train, test, parameters.washout)

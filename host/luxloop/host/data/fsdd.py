@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from luxloop.host.data.download import data_folder, download
+from luxloop.host.data.builtin.download import data_folder, download
 from luxloop.spec.errors import InputError
 
 _NAME = re.compile(r"[0-9]_[a-z]+_[0-9]+\.wav")

@@ -12,22 +12,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from luxloop.host.data import digits
+from luxloop.host.data.audio.listing import TEST, Listing
+from luxloop.host.data.builtin import digits
+from luxloop.host.data.builtin.vowels import load_vowels
+from luxloop.host.data.builtin.waveforms import load_waveforms
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.data.formats.read import read_sequences
 from luxloop.host.data.formats.sources import recognises
 from luxloop.host.data.labels import match_labels
-from luxloop.host.data.listing import TEST, Listing
-from luxloop.host.data.vowels import load_vowels
-from luxloop.host.data.waveforms import load_waveforms
 from luxloop.host.data.wording import warn_of
 from luxloop.host.defaults import TASKS
 from luxloop.spec.errors import InputError
 from luxloop.tables.table import Dialect
 
 if TYPE_CHECKING:
+    from luxloop.host.audio.augmentation.noise import Noise
     from luxloop.host.audio.front_end import FrontEnd
-    from luxloop.host.audio.noise import Noise
 
 BUILT_IN = ("vowels", *digits.NAMES, "waveform")
 
@@ -76,7 +76,7 @@ def load_dataset(
             f"{audio} is audio and {other} is not; training and test data must be of one kind"
         )
     if is_audio:
-        from luxloop.host.data.speech import labelled_features
+        from luxloop.host.data.audio.speech import labelled_features
 
         test_listing = None if test_at is None else _list_labelled(test_at, dialect)
         train_part, test_part = labelled_features(
@@ -121,8 +121,8 @@ def load_inputs(
     """
     at, dialect = _locate(source), Dialect(decimal, date_order, sheet)
     if _is_audio(at, dialect):
-        from luxloop.host.data.recordings import list_all
-        from luxloop.host.data.speech import input_features
+        from luxloop.host.data.audio.recordings import list_all
+        from luxloop.host.data.audio.speech import input_features
 
         listing = list_all(at, dialect) if isinstance(at, Path) else _list_labelled(at, dialect)
         entries = listing.entries if isinstance(at, Path) else listing.part(TEST)
@@ -146,8 +146,8 @@ def load_tuning_set(
     built_in = _built_in_name(name)
     if built_in is None or built_in not in digits.SUBSETS:
         return None
+    from luxloop.host.data.audio.speech import tuning_features
     from luxloop.host.data.fsdd import fsdd_folder
-    from luxloop.host.data.speech import tuning_features
 
     return tuning_features(
         digits.list_tuning_digits(built_in, fsdd_folder()), noise, front_end, denoise
@@ -184,7 +184,7 @@ def _is_audio(at: str | Path, dialect: Dialect) -> bool:
 
 def _list_labelled(at: str | Path, dialect: Dialect) -> Listing:
     if isinstance(at, Path):
-        from luxloop.host.data.recordings import list_labelled
+        from luxloop.host.data.audio.recordings import list_labelled
 
         return list_labelled(at, dialect)
     from luxloop.host.data.fsdd import fsdd_folder

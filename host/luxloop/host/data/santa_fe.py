@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from luxloop.host.data.download import data_folder, download
+from luxloop.host.data.builtin.download import data_folder, download
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from luxloop.host.data import tasks
+from luxloop.host.data.builtin import tasks
 from luxloop.host.data.formats.export import exported_split
 from luxloop.host.data.santa_fe import santa_fe_intensities
 from luxloop.host.data.series_file import SeriesFile, read_series_file
@@ -21,6 +21,8 @@ from luxloop.spec.errors import InputError
 from luxloop.tables.table import Dialect
 
 Source = str | os.PathLike[str]
+# The task and the options of `load_series` that made a series.
+Recipe = Mapping[str, Any]
 
 # What each task takes, with its defaults; and under None, what a table takes.
 _USUAL = {"steps": 10_000, "test_share": 0.5}
@@ -63,7 +65,7 @@ class Series:
     lead: Floats | None = None
     channels: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
-    recipe: Mapping[str, Any] = field(default_factory=dict)
+    recipe: Recipe = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     times: NDArray[Any] | None = None
     lines: Indices | None = None
@@ -156,7 +158,7 @@ def load_series(
 
 def load_series_inputs(
     source: Source,
-    recipe: Mapping[str, Any],
+    recipe: Recipe,
     channels: Sequence[str] = (),
     targets: Sequence[str] = (),
     **dialect: str | None,
@@ -188,7 +190,7 @@ def load_series_inputs(
 
 
 def _task_columns(
-    file: SeriesFile, task: str, recipe: Mapping[str, Any]
+    file: SeriesFile, task: str, recipe: Recipe
 ) -> tuple[Sequence[str], Sequence[str]]:
     """The inputs and the targets of a built-in series, in a user's file of the same kind."""
     inputs, targets = _task_names(task, recipe)
@@ -201,7 +203,7 @@ def _task_columns(
     return channels, channels if task in _FORECASTS else targets
 
 
-def _task_names(task: str, recipe: Mapping[str, Any]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _task_names(task: str, recipe: Recipe) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Of its inputs and its targets."""
     if task == "lorenz":
         return ("x", "y", "z"), ("x", "y", "z")
@@ -209,11 +211,11 @@ def _task_names(task: str, recipe: Mapping[str, Any]) -> tuple[tuple[str, ...], 
     return ("u",), lags or ("y",)
 
 
-def _generate(task: str, recipe: dict[str, Any]) -> Series:
+def _generate(task: str, recipe: Recipe) -> Series:
     if task == "santa-fe":
         values, horizon = santa_fe_intensities(), recipe["horizon"]
         x, y = values[:-horizon, None], values[horizon:]
-        return Series(x, y, None, *_task_names(task, recipe), {"task": task} | recipe)
+        return Series(x, y, None, *_task_names(task, recipe), {"task": task, **recipe})
     steps = whole_number("steps", recipe["steps"], least=_FEWEST_STEPS)
     if steps + recipe.get("horizon", 0) > _MOST_STEPS:
         raise InputError(f"a built-in series has at most {_MOST_STEPS:,} steps, with its horizon")
@@ -236,11 +238,11 @@ def _generate(task: str, recipe: dict[str, Any]) -> Series:
             raise InputError(f"{steps:,} steps take at most {most:,} lags, not {lags:,}")
         x, y = tasks.memory(steps, random, lags)
     return Series(
-        x.reshape(steps, -1), y, None, *_task_names(task, recipe), {"task": task} | recipe
+        x.reshape(steps, -1), y, None, *_task_names(task, recipe), {"task": task, **recipe}
     )
 
 
-def _read(path: Path, recipe: Mapping[str, Any]) -> Series:
+def _read(path: Path, recipe: Recipe) -> Series:
     target, inputs, horizon = _names(recipe["target"]), _names(recipe["inputs"]), recipe["horizon"]
     if not path.exists():
         raise InputError(f"{path}: no such file, and not a built-in series ({', '.join(TASKS)})")
@@ -260,13 +262,13 @@ def _read(path: Path, recipe: Mapping[str, Any]) -> Series:
     return replace(series.part(slice(steps)), notes=(mapping, *series.notes))
 
 
-def _open(path: Path, recipe: Mapping[str, Any], **columns: Any) -> SeriesFile:
+def _open(path: Path, recipe: Recipe, **columns: Any) -> SeriesFile:
     dialect = Dialect(*map(recipe.get, _DIALECT))
     return read_series_file(path, dialect, time=recipe.get("time"), **columns)
 
 
 def _pair(
-    file: SeriesFile, channels: Sequence[str], targets: Sequence[str], recipe: Mapping[str, Any]
+    file: SeriesFile, channels: Sequence[str], targets: Sequence[str], recipe: Recipe
 ) -> Series:
     """Every row's inputs, and the targets of those rows that have one a horizon on."""
     y = file.values(targets)[recipe["horizon"] :] if targets else np.empty(0)

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, product
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -15,7 +14,13 @@ from scipy.stats import beta
 
 from luxloop.host.evaluation.capacity_plots import capacity_figure
 from luxloop.host.evaluation.capacity_terms import Targets, Term, terms_ending_at
-from luxloop.host.learning.regressor import ReservoirRegressor
+from luxloop.host.evaluation.task import Summary
+from luxloop.host.learning.estimators.base import parameters_of
+from luxloop.host.learning.estimators.regressor import ReservoirRegressor
+from luxloop.host.learning.inputs.layouts import Columns
+from luxloop.host.learning.running.runner import open_runner
+from luxloop.host.learning.settings.resolve import resolve_for_series
+from luxloop.host.learning.settings.setup import Parameters, Setup
 from luxloop.host.workers import one_thread
 from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import whole_number
@@ -74,7 +79,7 @@ class Capacity:
             f"of {self.states} states of rank {self.rank}>"
         )
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         """Its figures, by their names in JSON."""
         names = ("linear", "nonlinear", "total", "states", "rank", "steps", "threshold")
         return {name: getattr(self, name) for name in names} | {
@@ -92,14 +97,21 @@ def measure_capacity(
     model: ReservoirRegressor, *, steps: int = STEPS, degree: int = DEGREE, lags: int | None = None
 ) -> Capacity:
     """Drive an untrained model's reservoir with uniform noise on its board; see `capacity`."""
-    drive = np.random.default_rng(model.seed).uniform(-1, 1, (_checked_steps(steps), 1))
-    if not (jobs := model.jobs(drive, drive)):
-        raise InputError("with no reservoir there is no capacity to measure")
-    experiment, inputs = jobs[0]
-    _plan(steps, experiment.layers * experiment.nodes, degree, lags)
-    with model.opened_board() as board:
-        (states,) = board.run(experiment, inputs, seed=model.seed)
-    return capacity(drive, states, degree=degree, lags=lags)
+    return capacity_on_board(parameters_of(model), steps=steps, degree=degree, lags=lags)[0]
+
+
+def capacity_on_board(
+    parameters: Parameters, *, steps: int, degree: int, lags: int | None
+) -> tuple[Capacity, Setup]:
+    """As `measure_capacity`, with the setup that the parameters resolved to."""
+    drive = np.random.default_rng(parameters.seed).uniform(-1, 1, (_checked_steps(steps), 1))
+    with open_runner(setup := resolve_for_series(parameters, [drive])) as runner:
+        mapped, inputs = runner.fit_feature_map([drive], Columns(1), 0.0)
+        if mapped.experiment is None:
+            raise InputError("with no reservoir there is no capacity to measure")
+        _plan(steps, mapped.state_count, degree, lags)
+        (states,) = runner.play(mapped.experiment, inputs, setup.seed)
+    return capacity(drive, states, degree=degree, lags=lags), setup
 
 
 def capacity(

@@ -10,10 +10,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from sklearn.base import clone
 
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.data.formats.export import export_states
@@ -23,9 +22,11 @@ from luxloop.host.data.inputs import (
     decisions,
     encode_labels,
     fingerprint,
+    is_by_frame,
     label_array,
 )
 from luxloop.host.data.labels import require_distinct_classes, spelled_as
+from luxloop.host.data.load import BUILT_IN, Source
 from luxloop.host.evaluation import metrics
 from luxloop.host.evaluation.folds import (
     BY_SPEAKER,
@@ -34,14 +35,26 @@ from luxloop.host.evaluation.folds import (
     one_in,
     without_copies,
 )
-from luxloop.host.evaluation.task import Control, DescentRecipe, SearchData, Task
-from luxloop.host.learning.classifier import ReservoirClassifier
-from luxloop.host.learning.input_range import RangeError
-from luxloop.host.learning.readouts import as_readout
-from luxloop.host.learning.recordings import front_end_of
+from luxloop.host.evaluation.task import (
+    Control,
+    DescentRecipe,
+    Job,
+    SearchData,
+    Summary,
+    Task,
+    planned_jobs,
+)
+from luxloop.host.learning.fitted.classifier import MARGIN, FittedClassifier, LabelledData
+from luxloop.host.learning.inputs.input_range import RangeError
+from luxloop.host.learning.inputs.layouts import read_sequences
+from luxloop.host.learning.inputs.recordings import front_end_of, source_of
+from luxloop.host.learning.linear.targets import UNUSED, Targets
+from luxloop.host.learning.readouts import Readout
 from luxloop.host.learning.reservoirs import NoReservoir
-from luxloop.host.learning.targets import UNUSED
-from luxloop.spec.arrays import Labels
+from luxloop.host.learning.running.runner import Runner, check_runs, open_runner, states_of
+from luxloop.host.learning.settings.resolve import resolve_for_labels
+from luxloop.host.learning.settings.setup import Parameters, Setup
+from luxloop.spec.arrays import Floats, Labels
 from luxloop.spec.errors import DataWarning, InputError, SequenceError, TooLongError
 from luxloop.support.progress import track
 
@@ -53,7 +66,7 @@ _HELD_OUT = 5  # one in this many of those is for stopping it
 _MOST_SPEAKER_FOLDS = 10
 
 
-class Classification(Task):
+class Classification(Task[Dataset, FittedClassifier]):
     """With no ``test``, each fold trains afresh, so that what it holds out steers nothing.
 
     ``new_speakers`` is whether `details` also cross-validates by speaker, if the data names any.
@@ -93,54 +106,75 @@ class Classification(Task):
         self._order = np.argsort(np.concatenate(places))
         self.targets = label_array(decisions(label_array(tested.y)))
 
-    def prepare(self, model: ReservoirClassifier) -> ReservoirClassifier:
-        if not isinstance(model, ReservoirClassifier):
-            raise InputError(f"labels need a ReservoirClassifier, not a {type(model).__name__}")
-        with naming(self.train):
-            designed = model.pinned(self.train.x)
-        for part in filter(None, (self.train, self.test)):
+    @classmethod
+    def of_loaded(
+        cls, source: Source, train: Dataset, test: Dataset | None, folds: int | str | None
+    ) -> Classification:
+        """Of what `load_dataset` gave. With ``folds``, its two parts are joined."""
+        if test is not None and folds is not None:
+            train, test = train.joined(test), None
+        return cls(train, test, folds, new_speakers=source not in BUILT_IN)
+
+    def resolve(self, parameters: Parameters, design_data: Dataset | None = None) -> Setup:
+        by_frame, design = (
+            is_by_frame(label_array(self.train.y)),
+            _sequences(design_data) if design_data else None,
+        )
+        return resolve_for_labels(
+            parameters, _sequences(self.train), by_frame=by_frame, design_data=design
+        )
+
+    def check(self, setup: Setup) -> None:
+        for part in self.parts:
             with naming(part):
-                designed.check(part.x)
-        return model
+                check_runs(setup, _sequences(part))
 
-    def leave_the_disk(self, model: ReservoirClassifier) -> None:
-        for frames in self.train.x if model.copies != 0 else ():
-            if source := getattr(frames, "source", None):
-                source.hold()
+    def load_into_memory(self, setup: Setup) -> None:
+        for source in filter(None, map(source_of, self.train.x if setup.copies else ())):
+            source.hold()
 
-    def fit(self, model: ReservoirClassifier) -> ReservoirClassifier:
-        return model.fit(self.train.x, self.train.y, self.train.channels)
+    def fit(self, setup: Setup) -> FittedClassifier:
+        with open_runner(setup) as runner:
+            return _train(runner, self.train)
 
-    def held_out(self, model: ReservoirClassifier) -> tuple[Labels, ReservoirClassifier]:
-        count = len(self._splits)
-        splits = track(self._splits, "Folds", count) if count > 1 else self._splits
-        given = [self._predict(model.fit(a.x, a.y, a.channels), b.x, b) for a, b in splits]
-        return decisions(np.concatenate(given)[self._order]), model
+    def held_out(self, setup: Setup) -> tuple[Labels, FittedClassifier]:
+        count, predictions = len(self._splits), []
+        with open_runner(setup) as runner:
+            for train, test in track(self._splits, "Folds", count) if count > 1 else self._splits:
+                model = _train(runner, train)
+                predictions.append(
+                    model.predict(runner, model.read(test.x, self.warn_of_far_input(test)))
+                )
+        return decisions(np.concatenate(predictions)[self._order]), model
 
-    def jobs(self, model: ReservoirClassifier) -> list[Any]:
-        return [job for train, test in self._splits for job in model.jobs(train.x, test.x, train.y)]
+    def jobs(self, setup: Setup) -> list[Job]:
+        splits = ((_sequences(train), _sequences(test)) for train, test in self._splits)
+        return [job for split in splits for job in planned_jobs(setup, *split, MARGIN)]
 
-    def rivals(self, model: ReservoirClassifier) -> dict[str, Control]:
-        readout = as_readout(model.readout).without_reservoir()
-        plain = clone(model).set_params(readout=readout)
-        if not isinstance(model.reservoir, NoReservoir):
-            plain.set_params(reservoir=NoReservoir(), ridge=None)
+    def rivals(self, setup: Setup) -> dict[str, Control]:
+        plain = replace(setup, readout=setup.readout.without_reservoir())
+        if not isinstance(setup.reservoir, NoReservoir):
+            plain = plain.without_reservoir(NoReservoir())
         predictions, trained = self.held_out(plain)
-        found = {"no_reservoir": Control(trained.readout_.kind, [predictions])}
-        if trained.copies_:  # on clean words, they cost so small a model more than they give
-            bare = self.held_out(clone(plain).set_params(copies=0))[0]
-            found["no_reservoir_no_copies"] = Control(f"{readout.kind}, no copies", [bare])
+        found = {"no_reservoir": Control(trained.readout.kind, [predictions])}
+        if setup.copies:  # on clean words, they cost so small a model more than they give
+            predictions, _ = self.held_out(replace(plain, copies=0))
+            found["no_reservoir_no_copies"] = Control(
+                f"{plain.readout.kind}, no copies", [predictions]
+            )
         return found
 
-    def details(self, predictions: Sequence[Labels], rival: Labels, model: Any) -> dict[str, Any]:
+    def details(
+        self, predictions: Sequence[Labels], rival: Labels, model: FittedClassifier
+    ) -> Summary:
         classes, counts = metrics.confusion(self.targets, predictions)
         if missed := [str(c) for c, n in zip(classes, counts.sum(axis=0), strict=True) if not n]:
             warnings.warn(f"Never predicted: {', '.join(missed[:10])}.", DataWarning, stacklevel=1)
         balanced = partial(metrics.balanced_error_rate, self.targets)
         trained_on = decisions(label_array(self.train.y))
         found = {
-            "copies": model.copies_,
-            "copy_weight": model.copy_weight_,
+            "copies": model.setup.copies,
+            "copy_weight": model.copy_weight,
             "classes": list(map(str, classes)),
             "confusion": counts.tolist(),
             "uneven": metrics.is_uneven(self.targets) or metrics.is_uneven(trained_on),
@@ -148,13 +182,17 @@ class Classification(Task):
             "baseline_balanced_error": balanced(rival),
         }
         if (task := self._on_new_speakers()) is not None:
-            error, rivals = partial(self.metric.of, task.targets), task.rivals(model).values()
-            found["new_speaker_error"] = error(task.held_out(clone(model))[0])
+            error, rivals = partial(self.metric.of, task.targets), task.rivals(model.setup).values()
+            found["new_speaker_error"] = error(task.held_out(model.setup)[0])
             found["baseline_new_speaker_error"] = min(error(r.predictions[0]) for r in rivals)
         return found
 
     def figures(
-        self, title: str, predictions: Sequence[Labels], rival: Labels, model: Any
+        self,
+        title: str,
+        predictions: Sequence[Labels],
+        rival: Labels,
+        model: FittedClassifier | None,
     ) -> dict[str, Figure]:
         from luxloop.host.evaluation import plots
 
@@ -163,20 +201,20 @@ class Classification(Task):
             return {"confusion": matrix}
         return {"confusion": matrix, "states": plots.states_figure(model, self.test or self.train)}
 
-    def export_states(self, path: Path, model: ReservoirClassifier) -> None:
+    def export_states(self, path: Path, model: FittedClassifier) -> None:
         train, test = self.train, self.test
         parts = {"train": train} if test is None else {"train": train, "test": test}
         everything = train if test is None else train.joined(test)
         export_states(
             path,
-            [s.astype("f4") for part in parts.values() for s in model.stream_states(part.x)],
+            [s.astype("f4") for part in self.parts for s in states_of(model, part.x)],
             labels=everything.y,
             names=everything.names,
             speakers=everything.speakers,
             split=None if test is None else [name for name, part in parts.items() for _ in part.x],
         )
 
-    def for_search(self, tuning: Dataset | None) -> tuple[Dataset, Task, str]:
+    def for_search(self, tuning: Dataset | None) -> tuple[Dataset, Classification, str]:
         train = self.train
         if tuning is not None:
             self._check(tuning, train)
@@ -185,7 +223,7 @@ class Classification(Task):
         if self.test is not None:
             return train, self, f"the {len(train)} training sequences"
         reserved, whose = one_in(_RESERVED, train)[0], "a quarter of each class"
-        if self.folds == BY_SPEAKER:
+        if self.folds == BY_SPEAKER and train.speakers is not None:
             if len(speakers := np.unique(train.speakers)) < 3:
                 raise InputError("a search and then leaving one speaker out needs three speakers")
             chosen = speakers[: max(len(speakers) // _RESERVED, 1)]
@@ -202,7 +240,7 @@ class Classification(Task):
         tested = Classification(rest, None, self.folds, new_speakers=self._new_speakers)
         return tuning, tested, f"{len(reserved)} sequences that are never tested on ({whose})"
 
-    def search_data(self, tuning: Dataset, model: Any, *, holds_out: bool) -> SearchData:
+    def search_data(self, tuning: Dataset, *, holds_out: bool) -> SearchData:
         held, searched = np.empty(0, np.intp), np.arange(len(tuning))
         if holds_out:
             held, searched = one_in(_HELD_OUT, tuning)
@@ -215,6 +253,12 @@ class Classification(Task):
         data = tuning.take(np.concatenate([searched, held]))
         return SearchData(check_sequences(data.x), data.y, len(searched))
 
+    def search_targets(
+        self, setup: Setup, data: SearchData, inputs: Sequence[Floats]
+    ) -> tuple[Readout, Targets]:
+        labelled = LabelledData.read(data.sequences, data.y, fitted=data.searched)
+        return labelled.targets(setup, setup.reservoir.search_folds)
+
     def fingerprint(self, *parts: Dataset) -> str:
         digest = hashlib.sha256()
         for part in parts:
@@ -223,8 +267,8 @@ class Classification(Task):
             digest.update((fingerprint(check_sequences(part.x)) + repr(columns)).encode())
         return digest.hexdigest()
 
-    def place(self, model: Any, data: Dataset, error: SequenceError) -> str:
-        return _place(data, error)
+    def locate(self, data: Dataset, error: SequenceError) -> str:
+        return _locate(data, error)
 
     def _check(self, data: Dataset, train: Dataset | None) -> None:
         if not isinstance(data, Dataset):
@@ -254,7 +298,15 @@ class Classification(Task):
             return None
 
 
-def _place(data: Dataset, error: SequenceError) -> str:
+def _sequences(data: Dataset) -> list[Floats]:
+    return read_sequences(data.x, None)[0]
+
+
+def _train(runner: Runner, data: Dataset) -> FittedClassifier:
+    return FittedClassifier.train(runner, LabelledData.read(data.x, data.y, data.channels))
+
+
+def _locate(data: Dataset, error: SequenceError) -> str:
     problem = error.problem
     if isinstance(error, RangeError):
         channel = repr(data.channels[error.channel]) if data.channels else error.channel + 1
@@ -270,4 +322,4 @@ def naming(data: Dataset) -> Iterator[None]:
     try:
         yield
     except SequenceError as error:
-        raise InputError(_place(data, error)) from None
+        raise InputError(_locate(data, error)) from None

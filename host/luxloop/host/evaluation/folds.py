@@ -7,8 +7,8 @@ import numpy as np
 
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.data.inputs import check_sequences, encode_labels, is_by_frame, label_array
-from luxloop.host.learning.overlaps import Overlaps, overlaps_any
-from luxloop.host.learning.targets import FOLDS, UNUSED, strata, stratified_folds
+from luxloop.host.learning.inputs.overlaps import Overlaps, overlaps_any
+from luxloop.host.learning.linear.targets import FOLDS, UNUSED, strata, stratified_folds
 from luxloop.spec.arrays import Indices
 from luxloop.spec.checks import whole_number
 from luxloop.spec.errors import DataWarning, InputError

@@ -8,12 +8,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from luxloop.host.figures import PLAIN, new_figure
-from luxloop.host.learning.copies import Stretches
-from luxloop.host.learning.free_running import LONGEST_WARM_UP
-from luxloop.host.learning.past_inputs import PastInputs, Window
-from luxloop.host.learning.regressor import ReservoirRegressor
-from luxloop.host.learning.scaling import Scaler
-from luxloop.host.learning.series_targets import SeriesTargets
+from luxloop.host.learning.fitted.regressor import FittedRegressor
+from luxloop.host.learning.fitted.series_data import SeriesTargets
+from luxloop.host.learning.inputs.duplicates import Stretches
+from luxloop.host.learning.inputs.scaling import Scaler
+from luxloop.host.learning.linear.past_inputs import PastInputs, Window
+from luxloop.host.learning.realtime.generation import LONGEST_WARM_UP, run_free
+from luxloop.host.learning.running.runner import Runner
 from luxloop.host.workers import one_thread
 from luxloop.spec.arrays import Flags, Floats, Indices
 
@@ -38,13 +39,15 @@ class ValidTimes:
         return max(self.rivals, key=lambda name: float(np.median(self.rivals[name])))
 
 
-def valid_times(model: ReservoirRegressor, x: Floats, first: int, starts: int) -> ValidTimes | None:
+def valid_times(
+    model: FittedRegressor, runner: Runner, x: Floats, first: int, starts: int
+) -> ValidTimes | None:
     """Of forecasts from ``x[first:]``, after all that the model was trained on; None with no room.
 
     The rivals are trained on what comes before them.
     """
     x = np.asarray(x, np.float64)
-    trained = np.flatnonzero(Stretches.of(x[:-1], x[1:]).among(model.trained_on_))
+    trained = np.flatnonzero(Stretches.of(x[:-1], x[1:]).among(model.trained_on))
     first = int(max(first, LONGEST_WARM_UP + 1, *(trained[-1:] + 2)))
     if (horizon := min(_LONGEST, (len(x) - first) // 2)) < _SHORTEST:
         return None
@@ -56,8 +59,8 @@ def valid_times(model: ReservoirRegressor, x: Floats, first: int, starts: int) -
     def valid(forecasts: Floats) -> list[int]:
         return np.cumprod(_is_valid(forecasts, truth), axis=1).sum(axis=1).tolist()  # type: ignore[no-any-return]
 
-    histories = (x[max(place - model.memory_ - 1, 0) : place] for place in places)
-    forecasts = np.array([model.run_free_unchecked(each, horizon)[0] for each in histories])
+    histories = (x[max(place - model.memory - 1, 0) : place] for place in places)
+    forecasts = np.array([run_free(model, runner, each, horizon).series for each in histories])
     ours = (forecasts - scaler.mean) / scaler.spread
     rivals = {"persistence": valid(z[places - 1, None])}
     with one_thread():

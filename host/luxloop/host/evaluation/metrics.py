@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from luxloop.host.data.builtin.tasks import SYMBOLS
 from luxloop.host.data.inputs import encode_labels
-from luxloop.host.data.tasks import SYMBOLS
 from luxloop.spec.arrays import Floats, Indices, Labels
 
 # Classes are uneven if the largest has over this many times the members of the smallest.

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from luxloop.driver.streams import FrameReadout, Learning
+from luxloop.driver.streams.job import FrameReadout, Learning
+from luxloop.host.data.builtin.tasks import SYMBOLS
 from luxloop.host.data.series import Series
-from luxloop.host.data.tasks import SYMBOLS
 from luxloop.host.evaluation import metrics
 from luxloop.host.evaluation.regression import Regression, as_arrays, with_lead
 from luxloop.host.evaluation.task import Control
-from luxloop.host.learning.adaptive import least_mean_squares
-from luxloop.host.learning.past_inputs import PastInputs, Window
-from luxloop.host.learning.regressor import ReservoirRegressor
-from luxloop.host.learning.scaling import Scaler
+from luxloop.host.learning.fitted.regressor import FittedRegressor
+from luxloop.host.learning.inputs.scaling import Scaler
+from luxloop.host.learning.linear.adaptive import least_mean_squares
+from luxloop.host.learning.linear.past_inputs import PastInputs, Window
+from luxloop.host.learning.realtime.stream import Stream
+from luxloop.host.learning.running.feature_map import warn
+from luxloop.host.learning.settings.setup import Setup
 from luxloop.spec.arrays import Floats, Indices
 from luxloop.spec.errors import InputError
 
@@ -35,9 +38,9 @@ class OnlineRegression(Regression):
     """
 
     def __init__(
-        self, train: Series, test: Series, model: ReservoirRegressor, rate: float, decides: bool
+        self, train: Series, test: Series, washout: int | None, rate: float, decides: bool
     ) -> None:
-        super().__init__(train, test, model)
+        super().__init__(train, test, washout)
         if decides and self.metric is not metrics.SYMBOL_ERROR_RATE:
             raise InputError("--decisions is for a series of symbols, such as drifting-channel")
         if (self.train.recipe.get("horizon") or 0) > 1:
@@ -48,11 +51,11 @@ class OnlineRegression(Regression):
         self._rate, self._symbols = rate, SYMBOLS if decides else None
         self.protocol += f", and then on {'decisions' if decides else 'each target'}"
 
-    def held_out(self, model: ReservoirRegressor) -> tuple[Floats, ReservoirRegressor]:
-        self.fit(model)
+    def held_out(self, setup: Setup) -> tuple[Floats, FittedRegressor]:
+        model = self.fit(setup)
         return self._on_scored(self._streamed(model, self._rate)), model
 
-    def controls(self, model: ReservoirRegressor) -> dict[str, float]:
+    def controls(self, model: FittedRegressor) -> dict[str, float]:
         """The errors of a trained model with frozen weights, and learning in floating point."""
         runs = {
             "frozen": self._streamed(model, 0.0),
@@ -61,7 +64,11 @@ class OnlineRegression(Regression):
         return {n: self.metric.of(self.targets, self._on_scored(run)) for n, run in runs.items()}
 
     def figures(
-        self, title: str, predictions: Sequence[Floats], rival: Floats, model: Any
+        self,
+        title: str,
+        predictions: Sequence[Floats],
+        rival: Floats,
+        model: FittedRegressor | None,
     ) -> dict[str, Figure]:
         from luxloop.host.figures import PLAIN, new_figure
 
@@ -90,13 +97,13 @@ class OnlineRegression(Regression):
         mended[steps] = given[steps]
         return self.metric.of(wanted, mended) * len(wanted) / len(steps)
 
-    def _streamed(self, model: ReservoirRegressor, rate: float, *, on_host: bool = False) -> Floats:
+    def _streamed(self, model: FittedRegressor, rate: float, *, on_host: bool = False) -> Floats:
         """Every stream of one model meets the same noise, and so has the same states."""
-        stream, test = model.stream(symbols=self._symbols, on_host=on_host), self.test
-        if lead := len(inputs := with_lead(model, test)) - len(test):
-            stream.push(inputs[:lead], strict=False)
-        stream.rate = rate
-        return stream.push(test.x, test.y if self._symbols is None else None, strict=False)
+        stream, test = Stream(model, model.setup, symbols=self._symbols, on_host=on_host), self.test
+        if lead := len(inputs := with_lead(test, self.washout)) - len(test):
+            stream.advance(inputs[:lead], None, warn)
+        stream.rate, y = rate, test.y if self._symbols is None else None
+        return stream.advance(test.x, y, self.warn_of_far_input(test.part(slice(None))))
 
     def _past_inputs_rival(self, path: PastInputs, scaler: Scaler, tested: Floats) -> Control:
         (x, _), (_, wanted) = as_arrays(self.train), as_arrays(self.test)

@@ -12,7 +12,8 @@ from matplotlib.ticker import MaxNLocator
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.evaluation.metrics import recall
 from luxloop.host.figures import PLAIN, new_figure
-from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.fitted.classifier import FittedClassifier
+from luxloop.host.learning.running.runner import states_of
 from luxloop.spec.arrays import Floats, Indices, Labels
 
 _MOST_LABELLED_CLASSES = 30
@@ -43,14 +44,14 @@ def confusion_figure(classes: Labels, counts: Indices, title: str) -> Figure:
     return figure
 
 
-def states_figure(model: ReservoirClassifier, data: Dataset) -> Figure:
+def states_figure(model: FittedClassifier, data: Dataset) -> Figure:
     """The first sequence of ``data``, with its states."""
-    frames, (states,) = data.x[0], model.states(data.x[:1])
+    frames, (states,) = data.x[0], states_of(model, data.x[:1])
     figure = new_figure(8, 7)
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[1, 2])
-    is_audio = model.front_end_ is not None
+    is_audio = model.front_end is not None
     style: dict[str, Any] = {"aspect": "auto", "interpolation": "nearest"}
-    shown = frames if is_audio else model.scaler_.apply([frames])[0]
+    shown = frames if is_audio else model.feature_map.scaler.apply([frames])[0]
     figure.colorbar(top.imshow(shown.T, cmap="magma" if is_audio else "viridis", **style))
     top.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if 0 < len(data.channels) <= _MOST_NAMED_CHANNELS:
@@ -61,15 +62,20 @@ def states_figure(model: ReservoirClassifier, data: Dataset) -> Figure:
     reach = np.abs(states).max()
     figure.colorbar(bottom.imshow(states.T, cmap="RdBu_r", vmin=-reach, vmax=reach, **style))
     bottom.set(xlabel="Frame", ylabel="Node")
-    if (experiment := model.experiment_) is not None:
-        bottom.set_title(f"States ({model.provenance_['board']})", **PLAIN)
+    if (experiment := model.feature_map.experiment) is not None:
+        bottom.set_title(f"States ({model.feature_map.board_name})", **PLAIN)
         for layer in range(1, experiment.layers):
             bottom.axhline(layer * experiment.nodes - 0.5, color="black", linewidth=0.6)
     return figure
 
 
 def series_figure(
-    targets: Floats, given: Floats, rival: Floats, names: Sequence[str], times: Any, title: str
+    targets: Floats,
+    given: Floats,
+    rival: Floats,
+    names: Sequence[str],
+    times: Labels | None,
+    title: str,
 ) -> Figure:
     """The first steps of the first targets. ``times`` are dates, numbers or None."""
     count = min(targets.shape[1], _TARGETS_SHOWN)

@@ -6,23 +6,38 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from sklearn.base import clone
 
+from luxloop.host import defaults
 from luxloop.host.data.formats.export import export_series_states
 from luxloop.host.data.inputs import fingerprint
 from luxloop.host.data.series import Series
 from luxloop.host.evaluation import metrics
-from luxloop.host.evaluation.task import Control, DescentRecipe, SearchData, Task
-from luxloop.host.learning.copies import Keys, Stretches
-from luxloop.host.learning.input_range import InputRange, RangeError
-from luxloop.host.learning.layouts import Columns, check_no_sentinel, read_series
-from luxloop.host.learning.past_inputs import PastInputs
-from luxloop.host.learning.regressor import ReservoirRegressor
-from luxloop.host.learning.scaling import Scaler
-from luxloop.host.learning.series_targets import SeriesTargets
+from luxloop.host.evaluation.task import (
+    Control,
+    DescentRecipe,
+    Job,
+    SearchData,
+    Summary,
+    Task,
+    planned_jobs,
+)
+from luxloop.host.learning.fitted.extrapolation import MODEL_MARGIN
+from luxloop.host.learning.fitted.regressor import FittedRegressor, of_one_series
+from luxloop.host.learning.fitted.series_data import SeriesData, SeriesTargets, washouts_of
+from luxloop.host.learning.inputs.duplicates import Keys, Stretches
+from luxloop.host.learning.inputs.input_range import InputRange, RangeError
+from luxloop.host.learning.inputs.layouts import Columns, check_no_sentinel, read_series
+from luxloop.host.learning.inputs.scaling import Scaler
+from luxloop.host.learning.linear.past_inputs import PastInputs
+from luxloop.host.learning.linear.targets import Targets
+from luxloop.host.learning.readouts import Readout
+from luxloop.host.learning.reservoirs import DrivenReservoir, Reservoir
+from luxloop.host.learning.running.runner import check_runs, open_runner, states_of
+from luxloop.host.learning.settings.resolve import resolve_for_series, task_washout
+from luxloop.host.learning.settings.setup import Parameters, Setup, washout_of
 from luxloop.host.workers import one_thread
 from luxloop.spec.arrays import Flags, Floats
 from luxloop.spec.errors import DataWarning, InputError, SequenceError
@@ -36,28 +51,26 @@ _HELD_OUT = 0.2  # the end of the training part, by which a search over masks st
 _METRICS = dict.fromkeys(("channel-equalisation", "drifting-channel"), metrics.SYMBOL_ERROR_RATE)
 # The share of a test part, at its start, that is played but not scored.
 _UNSCORED = {"drifting-channel": 0.5}
-_MEMORY = "memory-capacity"
+_MEMORY, _MOST_LAGS = "memory-capacity", 400
 
 
-class Regression(Task):
-    """A test part with a ``lead`` is scored whole, and any other after the washout of ``model``."""
+class Regression(Task[Series, FittedRegressor]):
+    """A test part with a ``lead`` is scored whole, and any other after the ``washout``."""
 
+    test: Series
     descent = DescentRecipe(rate=0.3, steps_a_check=25, warm_up=10, halving=200)
 
-    def __init__(self, train: Series, test: Series | None, model: ReservoirRegressor) -> None:
-        if not isinstance(train, Series) or not isinstance(test, Series):
-            wrong = test if isinstance(train, Series) else train
-            raise InputError(
-                f"training and test data must each be a Series(x, y), not {type(wrong).__name__}"
-            )
-        if not isinstance(model, ReservoirRegressor):
-            raise InputError(f"a series needs a ReservoirRegressor, not a {type(model).__name__}")
+    def __init__(self, train: Series, test: Series | None, washout: int | None) -> None:
+        if not isinstance(test, Series):
+            raise InputError(f"the test data must be a Series(x, y), not {type(test).__name__}")
         self.train, self.test = train, test
         self.metric = metric_of(train)
         part = "test file" if test.lead is None else "the end of the series"
         self.protocol = f"{part}, after training on {len(train)}"
-        suited = self.suit(model)
-        first = unsettled_steps(suited, test, suited.washout_of(len(train)), "the test part")
+        self.washout = task_washout(washout, [train.x], train.recipe)
+        first = unsettled_steps(
+            test, self.washout, washout_of(self.washout, len(train)), "the test part"
+        )
         self._scored = scored_steps(test, first, Stretches.of(*as_arrays(train)).keys)
         if self._scored.sum() < 2:
             raise InputError(
@@ -74,27 +87,34 @@ class Regression(Task):
             name = repr(test.targets[constant[0]]) if test.targets else constant[0]
             raise InputError(f"target {name} is constant in the test part, so it has no NMSE")
 
-    def prepare(self, model: ReservoirRegressor) -> ReservoirRegressor:
-        model = self.suit(model)
-        model.check(self.train.x)
-        return model
+    def resolve(self, parameters: Parameters, design_data: Series | None = None) -> Setup:
+        return resolve_for_series(parameters, [_table(self.train.x, "X")], self.train.recipe)
 
-    def fit(self, model: ReservoirRegressor) -> ReservoirRegressor:
-        return model.fit(self.train.x, self.train.y, self.train.channels, self.train.recipe)
+    def check(self, setup: Setup) -> None:
+        with of_one_series():
+            check_runs(setup, [_table(self.train.x, "X")])
 
-    def held_out(self, model: ReservoirRegressor) -> tuple[Floats, ReservoirRegressor]:
-        given = self._predict(self.fit(model), with_lead(model, self.test), self.test)
-        return self._on_scored(given), model
+    def fit(self, setup: Setup) -> FittedRegressor:
+        data = SeriesData.read(self.train.x, self.train.y, self.train.channels, self.train.recipe)
+        with open_runner(setup) as runner:
+            return FittedRegressor.train(runner, data)
 
-    def jobs(self, model: ReservoirRegressor) -> list[Any]:
-        return model.jobs(self.train.x, with_lead(model, self.test))
+    def held_out(self, setup: Setup) -> tuple[Floats, FittedRegressor]:
+        model = self.fit(setup)
+        inputs = model.read(with_lead(self.test, self.washout), self.warn_of_far_input(self.test))
+        with open_runner(setup) as runner:
+            return self._on_scored(model.predict(runner, inputs)[0]), model
 
-    def rivals(self, model: ReservoirRegressor) -> dict[str, Control]:
-        (x, y), tested = as_arrays(self.train), _table(with_lead(model, self.test), "X")
+    def jobs(self, setup: Setup) -> list[Job]:
+        train, test = (_table(x, "X") for x in (self.train.x, with_lead(self.test, self.washout)))
+        return planned_jobs(setup, [train], [test], MODEL_MARGIN)
+
+    def rivals(self, setup: Setup) -> dict[str, Control]:
+        (x, y), tested = as_arrays(self.train), _table(with_lead(self.test, self.washout), "X")
         rivals, scaler = {}, Scaler.fit([x])
         if (present := _present_values(x, y, self.train.recipe.get("horizon") or 1)) is not None:
             rivals["persistence"] = Control("persistence", [self._on_scored(tested[:, present])])
-        known = SeriesTargets.of([x], [y], [model.washout_of(len(x))])
+        known = SeriesTargets.of([x], [y], [washout_of(self.washout, len(x))])
         for name, products in (("past_inputs", False), ("past_inputs_and_products", True)):
             with one_thread():
                 if path := known.fit_past_inputs(scaler.apply([x]), products=products):
@@ -102,7 +122,9 @@ class Regression(Task):
                     rivals[name] = self._past_inputs_rival(path, scaler, tested)
         return rivals
 
-    def details(self, predictions: Sequence[Floats], rival: Floats, model: Any) -> dict[str, Any]:
+    def details(
+        self, predictions: Sequence[Floats], rival: Floats, model: FittedRegressor
+    ) -> Summary:
         if self.train.task != _MEMORY:
             return {}
         *ours, rivals = (metrics.memory_capacity(self.targets, p) for p in (*predictions, rival))
@@ -115,7 +137,11 @@ class Regression(Task):
         }
 
     def figures(
-        self, title: str, predictions: Sequence[Floats], rival: Floats, model: Any
+        self,
+        title: str,
+        predictions: Sequence[Floats],
+        rival: Floats,
+        model: FittedRegressor | None,
     ) -> dict[str, Figure]:
         from luxloop.host.evaluation import plots
 
@@ -126,49 +152,62 @@ class Regression(Task):
         curves = self.targets, predictions[0], rival
         return {"series": plots.series_figure(*curves, self.test.targets, times, title)}
 
-    def export_states(self, path: Path, model: ReservoirRegressor) -> None:
+    def export_states(self, path: Path, model: FittedRegressor) -> None:
         train, test = (
-            model.states(with_lead(model, part))[-len(part) :].astype("f4")
-            for part in (self.train, self.test)
+            np.vstack([*states_of(model, with_lead(part, self.washout))])[-len(part) :].astype("f4")
+            for part in self.parts
         )
-        if model.direct_ is not None:
+        if model.direct is not None:
             message = f"{path} holds the states alone, and the model also has a linear path."
             warnings.warn(message, DataWarning, stacklevel=1)
         targets, continued = (self.train.y, self.test.y), self.test.lead is not None
         export_series_states(path, (train, test), targets, continued=continued)
 
-    def for_search(self, tuning: Series | None) -> tuple[Series, Task, str]:
+    def for_search(self, tuning: Series | None) -> tuple[Series, Regression, str]:
         if tuning is None:
             return self.train, self, f"the {len(self.train)} training steps"
         if Stretches.of(*as_arrays(tuning)).among(Stretches.of(*as_arrays(self.test)).keys).any():
             raise InputError("the series to search on shares a stretch with the test part")
         return tuning, self, f"{len(tuning)} steps set apart for it"
 
-    def search_data(
-        self, tuning: Series, model: ReservoirRegressor, *, holds_out: bool
-    ) -> SearchData:
+    def search_data(self, tuning: Series, *, holds_out: bool) -> SearchData:
         x, y = as_arrays(tuning)
         end = len(x) - round(_HELD_OUT * len(x))
         pieces = (
-            [slice(end), slice(end - model.washout_of(end), None)] if holds_out else [slice(None)]
+            [slice(end), slice(end - washout_of(self.washout, end), None)]
+            if holds_out
+            else [slice(None)]
         )
         return SearchData([x[piece] for piece in pieces], [y[piece] for piece in pieces], 1)
+
+    def search_targets(
+        self, setup: Setup, data: SearchData, inputs: Sequence[Floats]
+    ) -> tuple[Readout, Targets]:
+        series, folds = SeriesData.read(data.sequences, data.y), setup.reservoir.search_folds
+        known = SeriesTargets.of(
+            series.x, series.y, washouts_of(self.washout, series.x), folds, data.searched
+        )
+        return known.after_direct_path(setup, inputs, data.searched)[:2]
 
     def fingerprint(self, *parts: Series) -> str:
         return fingerprint([array for part in parts for array in as_arrays(part)])
 
-    def place(self, model: ReservoirRegressor, data: Series, error: SequenceError) -> str:
-        return place_in_series(model, data, error)
-
-    def suit(self, model: ReservoirRegressor) -> ReservoirRegressor:
-        usual = model._task_defaults(self.train.recipe, self.train.x)
-        return clone(model).set_params(**usual) if usual else model
+    def locate(self, data: Series, error: SequenceError) -> str:
+        return locate_in_series(data, self.washout, error)
 
     def _past_inputs_rival(self, path: PastInputs, scaler: Scaler, tested: Floats) -> Control:
         return Control(str(path), [self._on_scored(path.predict(scaler.apply([tested])[0]))])
 
     def _on_scored(self, given: Floats) -> Floats:
         return np.reshape(given[-len(self.test) :], (len(self.test), -1))[self._scored]
+
+
+def lags_to_recall(reservoir: Reservoir) -> int | None:
+    """How far back ``memory-capacity`` asks by default: twice the nodes, up to a limit."""
+    if not isinstance(reservoir, DrivenReservoir):
+        return None
+    layers, nodes = reservoir.with_defaults({"layers": defaults.SERIES_LAYERS}).size()
+    return min(2 * layers * nodes, _MOST_LAGS)
 
 
 def metric_of(series: Series) -> metrics.Metric:
@@ -188,7 +227,7 @@ def scored_steps(series: Series, washout: int, trained_on: Keys) -> Flags:
     return ~is_copy & (np.arange(steps) >= first)
 
 
-def unsettled_steps(model: ReservoirRegressor, series: Series, needed: int, name: str) -> int:
+def unsettled_steps(series: Series, washout: int | None, needed: int, name: str) -> int:
     """The first steps of ``series``, in which a model warms up; in training it had ``needed``."""
     if series.lead is not None:
         return 0
@@ -198,25 +237,26 @@ def unsettled_steps(model: ReservoirRegressor, series: Series, needed: int, name
             "earlier rows before them, train with a shorter --washout, or in Python push the rows "
             "to model.stream()"
         )
-    return max(model.washout_of(len(series), name), needed)
+    return max(washout_of(washout, len(series), name), needed)
 
 
-def with_lead(model: ReservoirRegressor, series: Series) -> Floats:
+def with_lead(series: Series, washout: int | None) -> Floats:
     """The inputs of ``series``, after enough of its lead to warm a reservoir up."""
     if series.lead is None:
         return series.x
-    return np.concatenate([series.lead[-max(_RUN_IN, model.washout or 0) :], series.x])
+    return np.concatenate([series.lead[-max(_RUN_IN, washout or 0) :], series.x])
 
 
-def place_in_series(model: ReservoirRegressor, series: Series, error: SequenceError) -> str:
+def locate_in_series(series: Series, washout: int | None, error: SequenceError) -> str:
+    """The message of an error about `with_lead`'s inputs, with the place in the user's file."""
     if not isinstance(error, RangeError):
         return f"the series {error.problem}"
-    step = error.frame + len(series) - len(with_lead(model, series))
+    step = error.frame + len(series) - len(with_lead(series, washout))
     return f"{series.place(max(step, 0), error.channel)}: {error.cause}"
 
 
-def _table(values: Any, name: str) -> Floats:
-    return np.asarray(read_series(values, None, "a Series", name=name, several=False)[0][0])
+def _table(values: object, name: str) -> Floats:
+    return np.asarray(read_series(values, None, name=name, several=False)[0][0])
 
 
 def as_arrays(series: Series) -> tuple[Floats, Floats]:

@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
 from statistics import fmean, stdev
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sklearn.base import clone
 
-from luxloop.boards.opening import board_name, is_shareable
-from luxloop.host import defaults
-from luxloop.host.data.series import Series
+from luxloop.boards.opening import is_shareable
+from luxloop.host.data.dataset import Dataset
+from luxloop.host.data.load import Source, load_dataset
+from luxloop.host.data.series import Series, load_series
 from luxloop.host.evaluation import metrics
 from luxloop.host.evaluation.classification import Classification
-from luxloop.host.evaluation.regression import Regression
-from luxloop.host.evaluation.task import Control, Task
-from luxloop.host.learning.estimator import ReservoirEstimator
+from luxloop.host.evaluation.regression import Regression, lags_to_recall
+from luxloop.host.evaluation.task import AnyTask, Control, Summary
+from luxloop.host.learning.estimators.base import AnyEstimator, parameters_of, with_record
+from luxloop.host.learning.estimators.classifier import ReservoirClassifier
+from luxloop.host.learning.estimators.regressor import ReservoirRegressor
+from luxloop.host.learning.files.parameters import Fitted
+from luxloop.host.learning.reservoirs import DrivenReservoir
+from luxloop.host.learning.settings.setup import Setup
 from luxloop.host.workers import Workers, open_workers
 from luxloop.spec.arrays import Indices, Labels
-from luxloop.spec.checks import whole_number
-from luxloop.spec.errors import InputError, LimitError
+from luxloop.spec.errors import InputError
 from luxloop.support.progress import track
 
 if TYPE_CHECKING:
@@ -38,14 +45,16 @@ class Evaluation:
     predictions : for each seed, the answers to `targets`.
     rivals : the simple methods with no reservoir, by name. The best of them is the baseline.
     open_loop : the same reservoir with no feedback, if controls were asked for.
-    fitted : the first seed's model; after cross-validation, that of the last fold.
+    fitted : the first seed's fitted record; after cross-validation, that of the last fold.
+    model : that as an estimator, if there was a test set; None after cross-validation.
     """
 
-    task: Task
-    predictions: list[Any]
+    task: AnyTask
+    predictions: list[Labels]
     rivals: dict[str, Control]
     open_loop: Control | None
-    fitted: ReservoirEstimator
+    fitted: Fitted
+    model: AnyEstimator | None = None
 
     @property
     def errors(self) -> list[float]:
@@ -67,7 +76,7 @@ class Evaluation:
         return min(self.rivals.values(), key=lambda rival: self._errors_of(rival.predictions))
 
     @property
-    def baseline_predictions(self) -> Any:
+    def baseline_predictions(self) -> Labels:
         return self.baseline.predictions[0]
 
     @property
@@ -81,12 +90,7 @@ class Evaluation:
         return {name: fmean(self._errors_of(each.predictions)) for name, each in every.items()}
 
     @property
-    def model(self) -> Any:
-        """The first seed's model, if there was a test set; None after cross-validation."""
-        return None if self.task.test is None else self.fitted
-
-    @property
-    def targets(self) -> Any:
+    def targets(self) -> Labels:
         """The true label of each sequence or frame that was tested; or ``(steps, targets)``."""
         return self.task.targets
 
@@ -102,7 +106,7 @@ class Evaluation:
 
     @property
     def readout(self) -> str:
-        return self.fitted.readout_.kind
+        return self.fitted.readout.kind
 
     @property
     def capacities(self) -> list[float]:
@@ -114,18 +118,18 @@ class Evaluation:
         return metrics.memory_capacity(self.targets, self.baseline_predictions)
 
     @cached_property
-    def details(self) -> dict[str, Any]:
+    def details(self) -> Summary:
         """Such as the balanced error. That on new speakers takes a cross-validation of its own."""
         return self.task.details(self.predictions, self.baseline_predictions, self.fitted)
 
-    def _errors_of(self, predictions: Sequence[Any]) -> list[float]:
+    def _errors_of(self, predictions: Sequence[Labels]) -> list[float]:
         return [self.task.metric.of(self.targets, given) for given in predictions]
 
     def confusion(self) -> tuple[Labels, Indices]:
         """The classes, and counts by true class (rows) and given class (columns) over all seeds."""
         return metrics.confusion(self.targets, self.predictions)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Summary:
         """The figures, as `luxloop train --json` gives them."""
         return {
             **{name: getattr(self, name) for name in ("metric", "error", "errors", "spread")},
@@ -139,11 +143,11 @@ class Evaluation:
         """The confusion matrix; or a series' predictions over its targets."""
         return next(iter(self.plots(None).values()))
 
-    def plots(self, trained: ReservoirEstimator | None) -> dict[str, Figure]:
+    def plots(self, trained: Fitted | None) -> dict[str, Figure]:
         """Every picture by name, with those that need a ``trained`` model if one is given."""
-        metric, setup = self.task.metric, self.fitted.setup
+        metric, mapped = self.task.metric, self.fitted.feature_map
         ours, rivals = metric.text(self.errors), metric.text([self.baseline_error])
-        source = board_name(setup.board) if self.fitted.experiment_ else "no reservoir"
+        source = mapped.board_name if mapped.experiment else "no reservoir"
         title = (
             f"{metric.heading} {ours} ({source})\n"
             f"No reservoir ({self.baseline.description}): {rivals}"
@@ -159,9 +163,9 @@ class Evaluation:
 
 
 def evaluate(
-    model: ReservoirEstimator,
-    train: Any,
-    test: Any = None,
+    model: AnyEstimator,
+    train: Dataset | Series | Source,
+    test: Dataset | Series | Source | None = None,
     *,
     folds: int | str | None = None,
     repeats: int = 1,
@@ -175,7 +179,7 @@ def evaluate(
     ----------
     model : ReservoirClassifier or ReservoirRegressor
         It is left as it is.
-    train, test : Dataset or Series
+    train, test : Dataset or Series; or a path or a built-in name, read as `luxloop train` does
         With no ``test``, a `Dataset` is cross-validated. Copies of training data are not scored.
     folds : int or "speaker", optional
         By default the data's own folds, or five.
@@ -186,52 +190,86 @@ def evaluate(
     workers, scheduler : optional
         Local processes for the seeds, by default one a core; or a Dask scheduler's address.
     """
-    task = open_task(model, train, test, folds)
-    with workers_for(model, task, workers, scheduler) as pool:
-        return run_task(task, seeded(task.prepare(model), repeats), pool, controls=controls)
+    parameters = parameters_of(model)
+    task = task_for(model, train, test, folds)
+    setups = task.resolve(parameters).seeded(repeats)
+    task.check(setups[0])
+    with workers_for(setups[0], task, workers, scheduler) as pool:
+        result = run_task(task, setups, pool, controls=controls)
+    return (
+        result
+        if task.test is None
+        else replace(result, model=with_record(clone(model), result.fitted))
+    )
 
 
 evaluate_series = evaluate
 
 
-def open_task(
-    model: Any, train: Any, test: Any, folds: int | str | None, *, new_speakers: bool = True
-) -> Task:
-    if not isinstance(train, Series):
-        return Classification(train, test, folds, new_speakers=new_speakers)
-    if folds is not None:
-        raise InputError("folds have no effect with a series, which is split in time")
-    return Regression(train, test, model)
+def task_for(
+    model: AnyEstimator,
+    train: Dataset | Series | Source,
+    test: Dataset | Series | Source | None,
+    folds: int | str | None,
+) -> AnyTask:
+    """The task of an estimator on this data, which is read first if it is named."""
+    if isinstance(model, ReservoirRegressor):
+        if folds is not None:
+            raise InputError("folds have no effect with a series, which is split in time")
+        if isinstance(train, str | os.PathLike):
+            lags = lags_to_recall(parameters_of(model).reservoir)
+            options = {"lags": lags} if train == "memory-capacity" else {}
+            train, test = load_series(train, test=_named(test), seed=model.seed, **options)
+        if not isinstance(train, Series):
+            raise InputError(
+                f"a ReservoirRegressor takes a Series(x, y), not a {type(train).__name__}"
+            )
+        return Regression(train, test, model.washout)  # type: ignore[arg-type]
+    if isinstance(train, Series) or not isinstance(model, ReservoirClassifier):
+        wanted = (
+            "a series needs a ReservoirRegressor"
+            if isinstance(train, Series)
+            else "labels need a ReservoirClassifier"
+        )
+        raise InputError(f"{wanted}, not a {type(model).__name__}")
+    if isinstance(train, str | os.PathLike):
+        return Classification.of_loaded(train, *load_dataset(train, test=_named(test)), folds)
+    return Classification(train, test, folds)  # type: ignore[arg-type]
 
 
 def run_task(
-    task: Task, models: Sequence[Any], workers: Workers, *, controls: bool = False
+    task: AnyTask, setups: Sequence[Setup], workers: Workers, *, controls: bool = False
 ) -> Evaluation:
-    """``models`` are untrained, one for each seed."""
-    opened = [model.open_loop() for model in models] if controls else []
-    if models[0].setup.capabilities.plays_in_shots:
-        with models[0].opened_board() as board:
-            board.expect([job for model in (*models, *opened) for job in task.jobs(model)])
-    calls = [partial(task.held_out, clone(model)) for model in (*models, *opened)]
-    results = workers(calls)
-    shown = track(results, "Seeds", len(calls)) if len(calls) > 1 else results
-    predictions, fitted = zip(*islice(shown, len(models)), strict=True)
+    """Train and test one setup for each seed, and then the controls and the rivals."""
+    everything, site = (
+        [*setups, *(each.with_open_loop() for each in setups if controls)],
+        setups[0].site,
+    )
+    if isinstance(setups[0].reservoir, DrivenReservoir) and site.capabilities.plays_in_shots:
+        jobs = [job for setup in everything for job in task.jobs(setup)]
+        with site.lease() as board:
+            board.expect(jobs)
+    results = workers([partial(task.held_out, setup) for setup in everything])
+    shown = track(results, "Seeds", len(everything)) if len(everything) > 1 else results
+    predictions, fitted = zip(*islice(shown, len(setups)), strict=True)
     without = [given for given, _ in shown]
     open_loop = Control("open loop", without) if without else None
-    rivals = task.rivals(models[0]) | task.tapped_rival(fitted[0])
+    rivals = task.rivals(setups[0]) | task.tapped_rival(setups[0])
     return Evaluation(task, list(predictions), rivals, open_loop, fitted[0])
 
 
-def seeded(model: Any, count: int) -> list[Any]:
-    """Copies of ``model``, with seeds from its own upward."""
-    if whole_number("repeats", count, least=1) > defaults.MOST_REPEATS:
-        raise LimitError(f"repeats must be at most {defaults.MOST_REPEATS:,}, not {count:,}")
-    return [clone(model).set_params(seed=model.seed + repeat) for repeat in range(count)]
-
-
 def workers_for(
-    model: ReservoirEstimator, task: Task, count: int | None, scheduler: str | None
-) -> Any:
+    setup: Setup, task: AnyTask, count: int | None, scheduler: str | None
+) -> AbstractContextManager[Workers]:
     if scheduler is not None:
-        task.leave_the_disk(model)
-    return open_workers(count, scheduler, shareable=is_shareable(model.setup.board))
+        task.load_into_memory(setup)
+    is_shared = is_shareable(setup.site.board) or not isinstance(setup.reservoir, DrivenReservoir)
+    return open_workers(count, scheduler, shareable=is_shared)
+
+
+def _named(test: object) -> Source | None:
+    if not isinstance(test, str | os.PathLike | None):
+        raise InputError(
+            "give the training and the test data both as paths, or both as loaded data"
+        )
+    return test

@@ -8,17 +8,33 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
-from sklearn.base import clone
-
+from luxloop.host.data.dataset import Dataset
+from luxloop.host.data.series import Series
 from luxloop.host.evaluation.metrics import Metric
-from luxloop.host.learning.estimator import ReservoirEstimator
+from luxloop.host.learning.files.parameters import Fitted
+from luxloop.host.learning.fitted.classifier import augmented_inputs
+from luxloop.host.learning.inputs.layouts import Columns
+from luxloop.host.learning.linear.targets import Targets
+from luxloop.host.learning.readouts import Readout
 from luxloop.host.learning.reservoirs import NoReservoir
+from luxloop.host.learning.running.feature_map import OnFarInput
+from luxloop.host.learning.running.runner import open_runner
+from luxloop.host.learning.settings.setup import Parameters, Setup
+from luxloop.physics.experiment import Experiment
+from luxloop.spec.arrays import Floats, Labels
 from luxloop.spec.errors import DataWarning, SequenceError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+Data = TypeVar("Data", bound=Dataset | Series)
+Model = TypeVar("Model", bound=Fitted)
+# What `Board.run` is given.
+Job = tuple[Experiment, Sequence[Floats]]
+# Figures by their names in JSON.
+Summary = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,15 +42,15 @@ class Control:
     """Something to compare a model with: what it is in words, and its predictions for each seed."""
 
     description: str
-    predictions: list[Any] = field(repr=False)
+    predictions: list[Labels] = field(repr=False)
 
 
 @dataclass(frozen=True, eq=False)
 class SearchData:
-    """What a search sees. The sequences after the first ``searched`` say when to stop."""
+    """What a search sees. The sequences after the first ``searched`` are for early stopping."""
 
-    sequences: list[Any]
-    y: Any
+    sequences: list[Floats]
+    y: Labels | list[Floats] | None
     searched: int
 
 
@@ -61,7 +77,7 @@ class DescentRecipe:
         return self.rate * min(step / self.warm_up, 1) / (1 + (step / self.halving) ** 2)
 
 
-class Task(ABC):
+class Task(ABC, Generic[Data, Model]):
     """Training data, and what is held out from it.
 
     Attributes
@@ -73,90 +89,110 @@ class Task(ABC):
     descent : how masks are trained for it.
     """
 
-    train: Any
-    test: Any
+    train: Data
+    test: Data | None
     folds: int | str | None = None
-    targets: Any
+    targets: Labels
     protocol: str
     metric: Metric
     descent: ClassVar[DescentRecipe]
 
-    def suit(self, model: Any) -> Any:
-        """``model``, with this task's own values for what it leaves unset."""
-        return model
+    @property
+    def parts(self) -> list[Data]:
+        return [part for part in (self.train, self.test) if part is not None]
 
-    def leave_the_disk(self, model: Any) -> None:  # noqa: B027
+    def load_into_memory(self, setup: Setup) -> None:
         """Read in all that training will need, for workers on other machines."""
 
     @abstractmethod
-    def prepare(self, model: Any) -> Any:
-        """As `suit`, once it is known that the model can run on all the data."""
+    def resolve(self, parameters: Parameters, design_data: Data | None = None) -> Setup:
+        """The setup for this task. Any ``design_data`` chooses the reservoir's design."""
 
     @abstractmethod
-    def fit(self, model: Any) -> Any:
-        """Train ``model`` on all of ``train``."""
+    def check(self, setup: Setup) -> None:
+        """Raise `InputError` unless ``setup`` can run on all the data. Nothing is played."""
 
     @abstractmethod
-    def held_out(self, model: Any) -> tuple[Any, Any]:
-        """An untrained model's predictions for `targets`, and the model as it was last fitted."""
+    def fit(self, setup: Setup) -> Model:
+        """Train on all of ``train``."""
 
     @abstractmethod
-    def jobs(self, model: Any) -> list[Any]:
+    def held_out(self, setup: Setup) -> tuple[Labels, Model]:
+        """Train and test: the predictions for `targets`, and the model that was trained last."""
+
+    @abstractmethod
+    def jobs(self, setup: Setup) -> list[Job]:
         """All that `held_out` will give the board."""
 
     @abstractmethod
-    def rivals(self, model: Any) -> dict[str, Control]:
+    def rivals(self, setup: Setup) -> dict[str, Control]:
         """The simple methods with no reservoir, each tuned on training data."""
 
-    def tapped_rival(self, trained: Any) -> dict[str, Control]:
-        """If a model has input taps, the readout on just those: it sees the same history."""
-        taps = trained.draw_.taps
-        if taps.count == 1 or trained.experiment_ is None:
+    def tapped_rival(self, setup: Setup) -> dict[str, Control]:
+        """If a reservoir has input taps, the readout on just those: it sees the same history."""
+        taps = setup.reservoir.input_taps()
+        if taps.count == 1 or isinstance(setup.reservoir, NoReservoir):
             return {}
-        reservoir = NoReservoir(
-            taps=taps.count, tap_spacing=list(taps.spacings), binning=taps.binning
-        )
-        plain = clone(trained).set_params(reservoir=reservoir, ridge=None)
-        return {"input_taps": Control(f"the same {taps}", [self.held_out(plain)[0]])}
+        rival = NoReservoir(taps=taps.count, tap_spacing=list(taps.spacings), binning=taps.binning)
+        predictions, _ = self.held_out(setup.without_reservoir(rival))
+        return {"input_taps": Control(f"the same {taps}", [predictions])}
 
     @abstractmethod
-    def details(self, predictions: Sequence[Any], rival: Any, model: Any) -> dict[str, Any]:
-        """Further figures, by their names in JSON."""
+    def details(self, predictions: Sequence[Labels], rival: Labels, model: Model) -> Summary:
+        """The figures that only this kind of task has."""
 
     @abstractmethod
     def figures(
-        self, title: str, predictions: Sequence[Any], rival: Any, model: Any
+        self, title: str, predictions: Sequence[Labels], rival: Labels, model: Model | None
     ) -> dict[str, Figure]:
-        """Pictures of a result, by name, with the main one first. ``model`` is trained."""
+        """Plots of a result, by name, with the main one first. Some need the ``model``."""
 
     @abstractmethod
-    def export_states(self, path: Path, model: Any) -> None: ...
+    def export_states(self, path: Path, model: Model) -> None:
+        """Write the states of all the data to a file."""
 
     @abstractmethod
-    def for_search(self, tuning: Any) -> tuple[Any, Task, str]:
+    def for_search(self, tuning: Data | None) -> tuple[Data, Task[Data, Model], str]:
         """The data that a search may see, the task that tests its result, and the data in words."""
 
     @abstractmethod
-    def search_data(self, tuning: Any, model: Any, *, holds_out: bool) -> SearchData: ...
+    def search_data(self, tuning: Data, *, holds_out: bool) -> SearchData:
+        """``tuning`` as sequences. A search that ``holds_out`` gets a share for early stopping."""
 
     @abstractmethod
-    def fingerprint(self, *parts: Any) -> str:
+    def search_targets(
+        self, setup: Setup, data: SearchData, inputs: Sequence[Floats]
+    ) -> tuple[Readout, Targets]:
+        """The readout that a search trains on the scaled ``inputs``, and its targets."""
+
+    @abstractmethod
+    def fingerprint(self, *parts: Data) -> str:
         """A hash of some data of this kind."""
 
     @abstractmethod
-    def place(self, model: Any, data: Any, error: SequenceError) -> str:
+    def locate(self, data: Data, error: SequenceError) -> str:
         """The message of an error about ``data``, with the place as its user knows it."""
 
-    def _predict(self, model: ReservoirEstimator, x: Any, data: Any) -> Any:
-        """Where the answers are known, even wild input can be scored, and is not refused."""
-        try:
-            return model.predict(x)
-        except SequenceError as error:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", ".*predict would refuse it")
-                predictions = model.predict(x, strict=False)
-            message = (
-                f"{self.place(model, data, error)}. It is scored here, but predict would refuse it."
-            )
+    def warn_of_far_input(self, data: Data) -> OnFarInput:
+        """Where the answers are known, even far input can be scored, and is not refused."""
+
+        def warn(error: SequenceError) -> None:
+            message = f"{self.locate(data, error)}. It is scored here, but predict would refuse it."
             warnings.warn(message, DataWarning, stacklevel=1)
-            return predictions
+
+        return warn
+
+
+AnyTask = Task[Any, Any]
+
+
+def planned_jobs(
+    setup: Setup, train: Sequence[Floats], test: Sequence[Floats], margin: float
+) -> list[Job]:
+    """What the board will be given to train on ``train``, and to predict ``test``."""
+    with open_runner(setup) as runner:
+        mapped, inputs = runner.fit_feature_map(train, Columns(train[0].shape[1]), margin)
+    if mapped.experiment is None:
+        return []
+    batches = [inputs, *augmented_inputs(mapped, train), mapped.clip(mapped.scaler.apply(test))]
+    return [(mapped.experiment, job) for batch in batches for job in mapped.taps.jobs(batch)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from luxloop.driver.board import Board, Stimulus
 from luxloop.driver.calibration import Calibration
-from luxloop.driver.probe import probe_codes
+from luxloop.driver.monitoring.probe import probe_codes
 from luxloop.host.lab import fit_stages
 from luxloop.host.lab.description import describe
 from luxloop.host.lab.first_look import FITTED, SILENCE, FirstLook

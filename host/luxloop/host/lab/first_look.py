@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from luxloop.driver.latency import triangle
+from luxloop.driver.monitoring.latency import triangle
 from luxloop.host.lab.fit_stages import REACH, Scales
 from luxloop.host.lab.recorder import Recorder, Recording, state_rms
 from luxloop.host.lab.slopes import survey

@@ -8,6 +8,7 @@ from luxloop.driver.calibration import Calibration
 from luxloop.driver.calibration_plots import draw_gains, draw_model, draw_step
 from luxloop.host.lab.calibration import Evidence
 from luxloop.physics.bench import Bench
+from luxloop.physics.plants.measured import Calibrated
 
 _SHOWN = 400  # samples
 
@@ -36,7 +37,8 @@ def calibration_figure(calibration: Calibration, evidence: Evidence) -> Figure:
     trace.legend(loc="upper right")
     residual.plot(expected, answer - expected, ".", ms=1)
     reach = max(0.25 * float(answer.std()), float(np.abs(answer - expected).max()))
-    misfit = f"Residual: {getattr(bench.plant, 'misfit', 0):.1%} beyond the noise"
+    share = bench.plant.misfit if isinstance(bench.plant, Calibrated) else 0
+    misfit = f"Residual: {share:.1%} beyond the noise"
     residual.set(xlabel="Model", ylabel="Bench less model", ylim=(-reach, reach), title=misfit)
     return figure
 

@@ -78,7 +78,7 @@ class Trace:
 
 def scope(
     board: Board,
-    drive: ArrayLike,
+    drive: ArrayLike | os.PathLike[str],
     *,
     alpha: float | Sequence[float] = 0.0,
     bias: float = 0.0,
@@ -87,11 +87,14 @@ def scope(
 ) -> Trace:
     """Play ``drive``, in radians, once at each ``alpha``, which may be of any size.
 
-    The loop first runs for ``warm_up`` round trips at ``bias``. Nothing is cancelled.
+    ``drive`` is an array, or a file of one channel. The loop first runs for ``warm_up`` round
+    trips at ``bias``. Nothing is cancelled.
     """
     if board.bench is None or not board.longest_recording:
         raise InputError(f"the {board.name} board has no converters to record: use the twin")
     board.require_dac_limit()
+    if isinstance(drive, str | os.PathLike):
+        drive = read_waveform(Path(drive))
     bench, radians = board.bench, np.asarray(drive, np.float64)
     if radians.ndim != 1 or not radians.size or not np.isfinite(radians).all():
         raise InputError("the waveform must be one row of finite numbers")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
-from luxloop.driver.latency import dither_response, triangle
+from luxloop.driver.monitoring.latency import dither_response, triangle
 from luxloop.host.lab.recorder import Recorder
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import NoLightError

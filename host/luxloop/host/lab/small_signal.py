@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.signal import correlate
 
-from luxloop.driver.latency import SIGNIFICANT
+from luxloop.driver.monitoring.latency import SIGNIFICANT
 from luxloop.host.lab.recorder import Recording, detrended, trend_basis
 from luxloop.physics import step_response
 from luxloop.physics.responses import Response

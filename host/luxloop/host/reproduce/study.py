@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
-from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.settings.setup import Setup
 from luxloop.host.reproduce.tasks import Benchmark
 from luxloop.host.search.objective import Candidate, noting_clipping
 from luxloop.host.search.plan import Plan, plan_search, run_plans
 from luxloop.host.search.resumable import parse_record
 from luxloop.host.search.run_folder import Record, open_run
 from luxloop.host.workers import Workers
+from luxloop.spec.arrays import Labels
 from luxloop.support.files import write_json
 from luxloop.support.progress import track
 
@@ -25,12 +25,12 @@ from luxloop.support.progress import track
 class Found:
     """For each seed of a search: its start, its best candidate and its evaluations."""
 
-    starts: list[Any]
+    starts: list[Setup]
     best: list[Candidate]
     evaluations: list[list[Record]]
 
     @property
-    def models(self) -> list[Any]:
+    def models(self) -> list[Setup]:
         return [best.applied_to(start) for best, start in zip(self.best, self.starts, strict=True)]
 
     def series(self, key: str) -> list[list[float]]:
@@ -52,7 +52,7 @@ class Study:
     root: Path
     workers: Workers
 
-    def plan(self, method: str, start: ReservoirClassifier, **options: Any) -> Plan:
+    def plan(self, method: str, start: Setup, **options: Any) -> Plan:
         return plan_search(method, start, self.benchmark.splits, **options)
 
     def search(self, title: str, plans: Mapping[str, Plan]) -> dict[str, Found]:
@@ -72,7 +72,7 @@ class Study:
             found[name] = Found(plan.starts, candidates, by_seed)
         return found
 
-    def test(self, models: Mapping[str, list[ReservoirClassifier]]) -> dict[str, Record]:
+    def test(self, models: Mapping[str, list[Setup]]) -> dict[str, Record]:
         """For each name, ``errors`` by seed and test utterance, and the ``baseline``'s likewise."""
         files = {
             name: [self._place("tests", f"{name}-seed{model.seed}.json") for model in seeds]
@@ -94,19 +94,19 @@ class Study:
         return self.root / kind / self.benchmark.name / name
 
 
-def _test(benchmark: Benchmark, model: ReservoirClassifier) -> Record:
+def _test(benchmark: Benchmark, model: Setup) -> Record:
     task = benchmark.splits.tested
     with noting_clipping() as clipping:
-        given, fitted = task.held_out(clone(model))
+        given, fitted = task.held_out(model)
     (rival,) = task.rivals(model).values()
 
-    def by_sequence(predictions: Any) -> list[float]:
+    def by_sequence(predictions: Labels) -> list[float]:
         # Where each step has a label, the sequences are all of one length.
         wrong = np.reshape(predictions != task.targets, (len(task.test or task.train), -1))
         return wrong.mean(axis=1).tolist()  # type: ignore[no-any-return]
 
     return {
-        "readout": fitted.readout_.kind,
+        "readout": fitted.readout.kind,
         "errors": by_sequence(given),
         "baseline": by_sequence(rival.predictions[0]),
         "clipped": bool(clipping),

@@ -8,15 +8,17 @@ from pathlib import Path
 
 import numpy as np
 
-from luxloop.host.audio.mixer import Mixer
-from luxloop.host.audio.noise import Noise
+from luxloop.host.audio.augmentation.mixer import Mixer
+from luxloop.host.audio.augmentation.noise import Noise
+from luxloop.host.data.audio.speech import with_noise
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.data.inputs import is_by_frame
 from luxloop.host.data.load import Source, load_dataset, load_tuning_set
-from luxloop.host.data.speech import with_noise
 from luxloop.host.evaluation.classification import Classification
-from luxloop.host.learning.classifier import ReservoirClassifier
-from luxloop.host.learning.recordings import front_end_of
+from luxloop.host.learning.fitted.classifier import FittedClassifier
+from luxloop.host.learning.inputs.recordings import front_end_of
+from luxloop.host.learning.running.runner import check_runs
+from luxloop.host.learning.settings.setup import Setup
 from luxloop.host.search.run_folder import Record
 from luxloop.host.search.splits import Splits
 from luxloop.spec.errors import InputError
@@ -30,6 +32,8 @@ TITLES = {
 }
 BABBLE = Noise(snr=3)
 
+WordSplits = Splits[Dataset, FittedClassifier]
+
 _TAKES = 10  # of each word by each speaker, in both papers
 _TI46_SPEAKER = re.compile(r"[fm][1-8]")
 
@@ -40,7 +44,7 @@ class Benchmark:
 
     name: str
     source: str
-    splits: Splits
+    splits: WordSplits
 
     def describe(self) -> Record:
         train, test = self.splits.tested.train, self.splits.tested.test
@@ -55,14 +59,15 @@ class Benchmark:
             "notes": list(train.notes),
         }
 
-    def check(self, model: ReservoirClassifier) -> None:
-        self.splits.tested.prepare(model).check(self.splits.tuning.x)
+    def check(self, setup: Setup) -> None:
+        self.splits.tested.check(setup)
+        check_runs(setup, self.splits.tuning.x)
 
     def fingerprint(self) -> str:
-        return self.splits.tested.fingerprint(self.splits.tuning, *self.splits.tested_parts)
+        return self.splits.tested.fingerprint(self.splits.tuning, *self.splits.tested.parts)
 
 
-def _splits(train: Dataset, test: Dataset | None, tuning: Dataset | None, folds: int) -> Splits:
+def _splits(train: Dataset, test: Dataset | None, tuning: Dataset | None, folds: int) -> WordSplits:
     return Splits.of(Classification(train, test, None if test else folds), tuning)
 
 
@@ -96,7 +101,7 @@ def spoken_digits(
     return [clean, replace(clean, name=NOISY_DIGITS, splits=splits)]
 
 
-def _cut_like_the_papers(corpus: Dataset, speakers: int, folds: int) -> Splits | None:
+def _cut_like_the_papers(corpus: Dataset, speakers: int, folds: int) -> WordSplits | None:
     """Of the first speakers, ten takes a word to test and ten to search; None if there are less."""
     if corpus.speakers is None or corpus.y is None:
         return None
@@ -119,9 +124,10 @@ def _cut_like_the_papers(corpus: Dataset, speakers: int, folds: int) -> Splits |
     return _splits(tested, None, tuning, folds)
 
 
-def _in_babble(clean: Splits, folds: int, babble: Noise) -> Splits:
+def _in_babble(clean: WordSplits, folds: int, babble: Noise) -> WordSplits:
     """The voices are those that the searches see, so none is ever tested on."""
-    front_end = clean.tested.train.x[0].front_end
+    front_end = front_end_of(clean.tested.train.x[0])
+    assert front_end is not None
     mixer = Mixer(babble, front_end, [Path(name) for name in clean.tuning.names])
 
     def mixed(data: Dataset, part: str) -> Dataset:

@@ -5,19 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from luxloop.driver.clipping import ClippingWarning
 from luxloop.host.evaluation.task import DescentRecipe
-from luxloop.host.learning.draw import Draw
-from luxloop.host.learning.estimator import ReservoirEstimator
+from luxloop.host.learning.linear.targets import UNUSED, Rows, Targets
 from luxloop.host.learning.readouts import Readout
-from luxloop.host.learning.targets import UNUSED, Rows, Targets
-from luxloop.host.learning.training import gather_training
-from luxloop.physics.bench import Bench
+from luxloop.host.learning.readouts.training import gather_training
+from luxloop.host.learning.reservoirs.base import DrivenReservoir, Settings
+from luxloop.host.learning.running.feature_map import play_tapped
+from luxloop.host.learning.running.runner import open_runner
+from luxloop.host.learning.settings.setup import Origin, Setup
+from luxloop.host.search.run_folder import Record
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
 from luxloop.support.provenance import versions
@@ -25,28 +25,25 @@ from luxloop.support.provenance import versions
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """How a model differs from the start: in ``settings``, some layers' ``masks``, or biases."""
+    """How a setup differs from the start: in ``settings``, some layers' ``masks``, or biases."""
 
-    settings: Mapping[str, Any] = field(default_factory=dict)
+    settings: Settings = field(default_factory=dict)
     masks: Mapping[int, Floats] = field(default_factory=dict)
     node_bias: Floats | None = None
 
-    def applied_to(self, start: ReservoirEstimator) -> ReservoirEstimator:
-        """An untrained copy of ``start``, with these changes."""
-        model: ReservoirEstimator = clone(start)
-        reservoir: Any = model.reservoir
-        settings = dict(self.settings)
-        if "sample_rate" in settings:
-            model.bench = replace(
-                model.setup.known_bench or Bench(), sample_rate=settings.pop("sample_rate")
-            )
+    def applied_to(self, start: Setup) -> Setup:
+        """``start``, with these changes."""
+        settings, site = dict(self.settings), start.site
         if self.masks:
-            sources = enumerate(reservoir.mask_sources())
+            assert isinstance(start.reservoir, DrivenReservoir)
+            sources = enumerate(start.reservoir.mask_sources())
             settings["masks"] = [self.masks.get(layer, source) for layer, source in sources]
         if self.node_bias is not None:
             settings["node_bias"] = self.node_bias
-        reservoir.set_params(**settings)
-        return model
+        origins = {**start.origins, **dict.fromkeys(settings, Origin.SEARCH)}
+        if "sample_rate" in settings:
+            site = site.with_bench(sample_rate=settings.pop("sample_rate"))
+        return replace(start.with_reservoir(**settings), site=site, origins=origins)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +52,7 @@ class Problem:
 
     Attributes
     ----------
-    start : the untrained model that candidates change.
+    start : the setup that candidates change.
     inputs, readout, targets : scaled sequences, and what is trained on their states.
     searched : how many of them steer the search. The rest are held out, to tell when to stop.
     recipe : for gradient descent.
@@ -64,7 +61,7 @@ class Problem:
     fixed : the states of the layers before that one.
     """
 
-    start: ReservoirEstimator
+    start: Setup
     inputs: list[Floats]
     readout: Readout
     targets: Targets
@@ -74,8 +71,8 @@ class Problem:
     counts_errors: bool
     fixed: list[Floats] | None = None
 
-    def experiment(self, model: ReservoirEstimator) -> Experiment:
-        experiment = model.setup.reservoir.draw(self.inputs[0].shape[1], model.seed)
+    def experiment(self, setup: Setup) -> Experiment:
+        experiment = setup.reservoir.draw(self.inputs[0].shape[1], setup.seed)
         assert experiment is not None
         return experiment
 
@@ -87,14 +84,14 @@ class Trial:
     check: bool  # whether to score the held-out sequences too
 
 
-def score(problem: Problem, trial: Trial) -> dict[str, Any]:
+def score(problem: Problem, trial: Trial) -> Record:
     """One run of the board. Every ridge strength is tried on its states, and the best counts."""
-    model = trial.candidate.applied_to(problem.start)
-    experiment, searched = problem.experiment(model), problem.searched
+    setup = trial.candidate.applied_to(problem.start)
+    experiment, searched = problem.experiment(setup), problem.searched
     inputs = problem.inputs if trial.check else problem.inputs[:searched]
     readout, targets = problem.readout, problem.targets[:searched]
     with noting_clipping() as clipping:
-        states = _states(problem, model, experiment, len(inputs), trial.noise_seed)
+        states = _states(problem, setup, experiment, len(inputs), trial.noise_seed)
         rows = readout.rows(experiment, states, inputs)
         steering: Iterable[Rows] = islice(rows, searched)
         if problem.counts_errors:
@@ -119,22 +116,22 @@ def score(problem: Problem, trial: Trial) -> dict[str, Any]:
 def run_fixed_layers(problem: Problem, noise_seed: int) -> list[Floats]:
     """The states of the layers that no candidate changes."""
     part = problem.experiment(problem.start).up_to(problem.first_layer)
-    with problem.start.opened_board() as board:
-        states = Draw(problem.start.setup.reservoir, part).play(board, problem.inputs, noise_seed)
+    with open_runner(problem.start) as runner:
+        states = runner.play(part, problem.inputs, noise_seed)
         return [each.astype(np.float32) for each in states]
 
 
 def _states(
     problem: Problem,
-    model: ReservoirEstimator,
+    setup: Setup,
     experiment: Experiment,
     count: int,
     noise_seed: int,
 ) -> Iterator[Floats]:
-    with model.opened_board() as board:
+    with setup.site.lease() as board:
         if problem.fixed is None:
-            draw = Draw(model.setup.reservoir, experiment)
-            yield from draw.play(board, problem.inputs[:count], noise_seed)
+            taps = setup.reservoir.input_taps()
+            yield from play_tapped(board, experiment, taps, problem.inputs[:count], noise_seed)
             return
         fixed = problem.fixed[:count]
         operands = [states[:, -experiment.nodes :] for states in fixed]
@@ -143,9 +140,9 @@ def _states(
 
 
 @contextmanager
-def noting_clipping() -> Iterator[list[Any]]:
+def noting_clipping() -> Iterator[list[Warning | str]]:
     """A search is meant to try too much drive. That goes in its record, not on the screen."""
-    clipping: list[Any] = []
+    clipping: list[Warning | str] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ClippingWarning)
         yield clipping

@@ -2,23 +2,24 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
 
-from luxloop.boards.opening import board_name
 from luxloop.host.data.inputs import fingerprint
-from luxloop.host.evaluation.result import seeded
-from luxloop.host.learning.estimator import ReservoirEstimator
-from luxloop.host.learning.scaling import Scaler
-from luxloop.host.search.methods import Method, choose_method
+from luxloop.host.learning.inputs.scaling import Scaler
+from luxloop.host.learning.settings.setup import Setup
+from luxloop.host.search.methods.choice import Method, choose_method
 from luxloop.host.search.objective import Candidate, Problem
 from luxloop.host.search.run_folder import Record, RunFolder
-from luxloop.host.search.splits import Splits
+from luxloop.host.search.splits import AnySplits
 from luxloop.host.search.trials import Trials, run_together
 from luxloop.host.workers import Workers
 from luxloop.support.progress import counting
+
+# Those that only a classifier or only a regressor has.
+_OWN_SETTINGS = ("copies", "direct", "washout")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,7 @@ class Plan:
     description: Record
 
     @property
-    def starts(self) -> list[ReservoirEstimator]:
+    def starts(self) -> list[Setup]:
         return [problem.start for problem in self.problems]
 
 
@@ -42,8 +43,8 @@ def judged_losses(records: Sequence[Record]) -> tuple[list[float], str]:
 
 def plan_search(
     name: str,
-    start: ReservoirEstimator,
-    splits: Splits,
+    start: Setup,
+    splits: AnySplits,
     *,
     over: str | Sequence[str] | None = None,
     budget: int | None = None,
@@ -51,20 +52,18 @@ def plan_search(
     repeats: int = 1,
 ) -> Plan:
     task = splits.tested
-    whole = task.search_data(splits.tuning, start, holds_out=False)
-    start = start.pinned(whole.sequences)
-    starts = seeded(start, repeats)
+    whole, starts = task.search_data(splits.tuning, holds_out=False), start.seeded(repeats)
     method = choose_method(name, start, whole.sequences, repeats, over, budget, batch)
-    data = task.search_data(splits.tuning, start, holds_out=True) if method.holds_out else whole
+    data = task.search_data(splits.tuning, holds_out=True) if method.holds_out else whole
     inputs = list(
         map(np.asarray, Scaler.fit(data.sequences[: data.searched]).apply(data.sequences))
     )
-    folds = start.setup.reservoir.search_folds
-    readout, targets = start.encode(data.sequences, inputs, data.y, folds, data.searched)
+    readout, targets = task.search_targets(start, data, inputs)
     counts_errors = method.is_grid and task.metric.in_percent
     shared = data.searched, task.descent, method.first_layer, counts_errors
-    for each in starts:
-        each.reservoir = each.reservoir.fitted_to(inputs[: data.searched], each.seed)
+    starts = [
+        replace(s, reservoir=s.reservoir.fitted_to(inputs[: data.searched], s.seed)) for s in starts
+    ]
     problems = [Problem(each, inputs, readout, targets, *shared) for each in starts]
     return Plan(method, problems, _description(name, method, problems, splits))
 
@@ -102,28 +101,32 @@ def _showing_losses(advance: Callable[[str], None]) -> Callable[[Record], None]:
     return report
 
 
-def _description(name: str, method: Method, problems: list[Problem], splits: Splits) -> Record:
+def _description(name: str, method: Method, problems: list[Problem], splits: AnySplits) -> Record:
     """Everything that decides the result, so that only the same search resumes from a folder."""
     start = problems[0].start
-    setup, experiment = start.setup, problems[0].experiment(start)
+    site, experiment = start.site, problems[0].experiment(start)
     reservoir: Record = {"layers": experiment.layers, "nodes": experiment.nodes} | vars(experiment)
     masks = [*reservoir.pop("masks"), *reservoir.pop("recurrent", ())]
     searched, tested = splits.fingerprints()
-    own = {k: v for k, v in start.get_params().items() if k in ("washout", "direct", "copies")}
+    own = {
+        n: vars(start)[n] if start.is_given(n) else None
+        for n in _OWN_SETTINGS
+        if n in start.origins
+    }
     description = {
         "method": name,
         "seeds": [problem.start.seed for problem in problems],
-        "kind": setup.reservoir.kind,
+        "kind": start.reservoir.kind,
         "reservoir": reservoir,
-        "taps": setup.reservoir.input_taps().lags.tolist(),
+        "taps": start.reservoir.input_taps().lags.tolist(),
         "over": method.over,
         "budget": method.budget,
         "batch": method.batch,
-        "readout": start.untrained_readout().kind,
+        "readout": start.readout.kind,
         "ridge": start.ridge,
-        "board": board_name(setup.board),
-        "bench": setup.known_bench and setup.known_bench.as_stored(),
-        "true_bench": start.calibration and start.bench and start.bench.as_stored(),
+        "board": site.name,
+        "bench": site.known_bench and site.known_bench.as_stored(),
+        "true_bench": site.calibration and site.bench and site.bench.as_stored(),
         "folds": splits.tested.folds,
         "search_data_sha256": searched,
         "test_data_sha256": tested,

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from luxloop.host.learning.estimator import ReservoirEstimator
 from luxloop.host.learning.reservoirs.axes import Axis
+from luxloop.host.learning.settings.setup import Setup
 from luxloop.host.search.objective import Candidate
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import Experiment
@@ -24,13 +24,13 @@ class SettingSpace:
     def __init__(
         self,
         over: Sequence[str] | None,
-        start: ReservoirEstimator,
+        start: Setup,
         experiment: Experiment,
         *,
         grid: bool,
     ) -> None:
-        setup, self._layers = start.setup, experiment.layers
-        offered = setup.reservoir.searchable(experiment, setup.known_bench or Bench())
+        site, self._layers = start.site, experiment.layers
+        offered = start.reservoir.searchable(experiment, site.known_bench or Bench())
         self._start, self._known = offered.start, offered.by_name
         named = [axis for text in over or () for axis in self._parse(text)]
         usual = offered.usual_grid if grid else offered.usual
@@ -45,9 +45,9 @@ class SettingSpace:
             raise InputError(
                 f"{idle[0].name} narrows a search over the {idle[0].setting}: name that too"
             )
-        if "sample_rate" in searched and (start.calibration or not isinstance(start.board, str)):
+        if "sample_rate" in searched and (site.calibration or site.is_open):
             raise InputError("the sample rate of an open or calibrated board cannot be searched")
-        if (clocks := {"sample_rate", "samples_per_node"} & searched) and not setup.known_bench:
+        if (clocks := {"sample_rate", "samples_per_node"} & searched) and not site.known_bench:
             raise InputError(f"{clocks.pop()} has no effect on a board with no clock: use the twin")
 
     @property

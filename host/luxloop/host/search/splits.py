@@ -1,29 +1,27 @@
 """Which data a search may see. It never sees any that is tested on."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic
 
-from luxloop.host.evaluation.task import Task
+from luxloop.host.evaluation.task import Data, Model, Task
 
 
 @dataclass(frozen=True)
-class Splits:
+class Splits(Generic[Data, Model]):
     """A search sees ``tuning``, errors come from ``tested``, and the model learns ``whole``."""
 
-    whole: Task
-    tuning: Any
-    tested: Task
+    whole: Task[Data, Model]
+    tuning: Data
+    tested: Task[Data, Model]
     description: str
 
     @classmethod
-    def of(cls, task: Task, tuning: Any = None) -> "Splits":
+    def of(cls, task: Task[Data, Model], tuning: Data | None = None) -> "Splits[Data, Model]":
         return cls(task, *task.for_search(tuning))
 
     def fingerprints(self) -> tuple[str, str]:
         """Of the data that is searched on, and of that which the errors come from."""
-        tested = self.tested
-        return tested.fingerprint(self.tuning), tested.fingerprint(*self.tested_parts)
+        return self.tested.fingerprint(self.tuning), self.tested.fingerprint(*self.tested.parts)
 
-    @property
-    def tested_parts(self) -> list[Any]:
-        return [part for part in (self.tested.train, self.tested.test) if part is not None]
+
+AnySplits = Splits[Any, Any]

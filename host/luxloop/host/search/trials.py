@@ -14,13 +14,14 @@ import numpy as np
 from luxloop.host.data.inputs import fingerprint
 from luxloop.host.search.objective import Candidate, Problem, Trial, run_fixed_layers, score
 from luxloop.host.search.run_folder import Record, RunFolder
-from luxloop.host.workers import Call, Workers
+from luxloop.host.workers import Workers
 from luxloop.physics.experiment import Experiment
+from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 
 Result = TypeVar("Result")
 # Each call comes with a function that takes its result as soon as there is one.
-Steps = Generator[list[tuple[Call, Callable[[Any], None]]], None, Result]
+Steps = Generator[list[tuple[Callable[[], object], Callable[[Any], None]]], None, Result]
 
 
 def check_budget(budget: int, least: int, reason: str) -> None:
@@ -35,7 +36,7 @@ class Trials:
         self, problem: Problem, folder: RunFolder, data_hash: str, report: Callable[[Record], None]
     ) -> None:
         self.problem = problem
-        self.seed = int(problem.start.seed)
+        self.seed = problem.start.seed
         self.count = 0
         self._folder = folder
         self._data_hash = data_hash
@@ -45,7 +46,7 @@ class Trials:
     def start(self) -> Experiment:
         """What the search starts from, less the input mask's column for the nodes' biases."""
         drawn = self.problem.experiment(self.problem.start)
-        if not self.problem.start.setup.reservoir.input_taps().constant:
+        if not self.problem.start.reservoir.input_taps().constant:
             return drawn
         return replace(drawn, masks=(drawn.masks[0][:, :-1], *drawn.masks[1:]))
 
@@ -92,7 +93,7 @@ class Trials:
 
     def _fix_layers(self) -> Steps[None]:
         if self.problem.first_layer and self.problem.fixed is None:
-            states: list[Any] = []
+            states: list[Floats] = []
             yield [(partial(run_fixed_layers, self.problem, self._noise_seed(0)), states.extend)]
             self.problem = replace(self.problem, fixed=states)
 

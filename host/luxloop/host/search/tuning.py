@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -14,21 +14,32 @@ from typing import TYPE_CHECKING, Any
 
 from sklearn.base import clone
 
-from luxloop.boards.opening import board_name
+from luxloop.host.data.dataset import Dataset
+from luxloop.host.data.load import Source, load_tuning_set
+from luxloop.host.data.series import Series
+from luxloop.host.evaluation.classification import Classification
 from luxloop.host.evaluation.metrics import METRICS
-from luxloop.host.evaluation.result import open_task, run_task, workers_for
-from luxloop.host.evaluation.task import Task
-from luxloop.host.learning.estimator import ReservoirEstimator
+from luxloop.host.evaluation.result import run_task, task_for, workers_for
+from luxloop.host.evaluation.task import AnyTask
+from luxloop.host.learning.estimators.base import (
+    AnyEstimator,
+    parameters_of,
+    with_record,
+)
+from luxloop.host.learning.files.parameters import Fitted, load_fitted
+from luxloop.host.learning.inputs.recordings import front_end_of, recompute_features
 from luxloop.host.learning.reservoirs import DrivenReservoir
 from luxloop.host.learning.reservoirs.axes import Axis
+from luxloop.host.learning.settings.resolve import resolve_for_labels
+from luxloop.host.learning.settings.setup import Origin, Parameters, Setup
 from luxloop.host.search.objective import Candidate
-from luxloop.host.search.older_runs import as_begun
 from luxloop.host.search.plan import Plan, judged_losses, plan_search, run_plans
 from luxloop.host.search.run_folder import Record, begun_in, open_run
 from luxloop.host.search.space import names_masks
-from luxloop.host.search.splits import Splits
+from luxloop.host.search.splits import AnySplits, Splits
 from luxloop.host.workers import Workers, one_thread
 from luxloop.spec.errors import InputError
+from luxloop.support.migrations import upgrade_result, upgrade_search
 from luxloop.support.outputs import keeping_results
 from luxloop.support.progress import track
 
@@ -42,19 +53,20 @@ class Tuning:
 
     Attributes
     ----------
-    model : the first seed's result, trained.
+    fitted, model : the first seed's result, as a fitted record and as an estimator.
     summary : what ``result.json`` holds, such as the errors and the settings of each seed.
     evaluations : a record of each run of the board.
     run_dir : the folder with all of these, and the plots.
     axes, is_grid : the settings that were searched, and whether by a sweep.
     """
 
-    model: Any
+    fitted: Fitted
     summary: Record
     evaluations: list[Record]
     run_dir: Path
     axes: Sequence[Axis]
     is_grid: bool
+    model: AnyEstimator | None = None
 
     @property
     def error(self) -> float:
@@ -76,7 +88,7 @@ class Tuning:
         """Every picture, by name."""
         from luxloop.host.search.plots import search_figures
 
-        board = board_name(self.model.setup.board)
+        board = self.fitted.setup.site.name
         return search_figures(self.evaluations, self.axes, board, is_grid=self.is_grid)
 
     def __repr__(self) -> str:
@@ -88,15 +100,15 @@ class Tuning:
 
 
 def tune(
-    model: ReservoirEstimator,
-    train: Any,
-    test: Any = None,
+    model: AnyEstimator,
+    train: Dataset | Series | Source,
+    test: Dataset | Series | Source | None = None,
     *,
     method: str | None = None,
     over: str | Sequence[str] | None = None,
     budget: int | None = None,
     batch: int | None = None,
-    tuning: Any = None,
+    tuning: Dataset | Series | None = None,
     folds: int | str | None = None,
     repeats: int = 1,
     controls: bool = False,
@@ -111,7 +123,7 @@ def tune(
     ----------
     model : ReservoirClassifier or ReservoirRegressor
         Where the search starts. It is left as it is.
-    train, test : Dataset or Series
+    train, test : Dataset or Series, or a path or a built-in name
     method : str, optional
         "bayes", "random", "csa" or "sweep" for settings; "cma", "gradient" or "in-situ" for masks.
         By default "staged", which does settings and then masks; or, with ``over``, "bayes" for
@@ -130,24 +142,32 @@ def tune(
     figure_format : str
         Of the plots in that folder: "png", "pdf" or "svg".
     """
-    search: Record = {
-        "method": method,
-        "over": over,
-        "budget": budget,
-        "batch": batch,
-        "repeats": repeats,
-    }
-    where: Record = {"run_dir": run_dir, "workers": workers, "scheduler": scheduler}
-    task = open_task(model, train, test, folds)
-    return tune_task(
-        model, task, tuning, controls=controls, figure_format=figure_format, **search, **where
+    task = task_for(model, train, test, folds)
+    if tuning is None and task.test is None and isinstance(train, str):
+        tuning = load_tuning_set(train)
+    result = tune_task(
+        parameters_of(model),
+        task,
+        tuning,
+        method=method,
+        over=over,
+        budget=budget,
+        batch=batch,
+        repeats=repeats,
+        controls=controls,
+        run_dir=run_dir,
+        figure_format=figure_format,
+        workers=workers,
+        scheduler=scheduler,
     )
+    tuned = with_record(clone(model), result.fitted, pins=True)
+    return replace(result, model=tuned.set_params(board=model.board))
 
 
 def tune_task(
-    model: ReservoirEstimator,
-    task: Task,
-    tuning: Any,
+    parameters: Parameters,
+    task: AnyTask,
+    tuning: Dataset | Series | None,
     *,
     method: str | None,
     controls: bool,
@@ -157,24 +177,34 @@ def tune_task(
     scheduler: str | None,
     **search: Any,
 ) -> Tuning:
-    """Whatever would fail after the search fails before it."""
+    """As `tune`. Whatever would fail after the search fails before it."""
     from luxloop.host.figures import save_figure
 
-    begun = {} if run_dir is None else begun_in(Path(run_dir))
-    model, task, tuning = as_begun(begun, model, task, tuning)
-    start = task.prepare(model)
-    if not isinstance(start.setup.reservoir, DrivenReservoir):
+    begun = upgrade_search({} if run_dir is None else begun_in(Path(run_dir)))
+    if not isinstance(parameters.reservoir, DrivenReservoir):
         raise InputError("with no reservoir there is nothing to search: train chooses the ridge")
     if figure_format not in ("png", "pdf", "svg"):
         raise InputError(f"figure_format must be png, pdf or svg, not {figure_format!r}")
-    splits = Splits.of(task, tuning)
+    if (
+        begun["plain_recordings"]
+        and isinstance(task, Classification)
+        and front_end_of(task.train.x[0])
+    ):
+        splits, start = _on_plain_recordings(parameters, task, tuning)
+    else:
+        splits = Splits.of(task, tuning)
+        start = task.resolve(parameters, splits.tuning)
+    start = replace(
+        start, match_clock=False, origins={**start.origins, "match_clock": Origin.SEARCH}
+    )
+    splits.whole.check(start)
     method = method or begun.get("method") or _usual_method(search["over"])
     if method == begun.get("method") == "gradient" and search["over"] is None:
         search["over"] = begun["over"]
     plan = plan_search(method, start, splits, **search)
     path = _usual_folder(plan) if run_dir is None else Path(run_dir)
     with (
-        workers_for(start, task, workers, scheduler) as pool,
+        workers_for(start, splits.whole, workers, scheduler) as pool,
         open_run(path, plan.description, extensible=not plan.method.is_grid) as folder,
         one_thread(),
     ):
@@ -189,21 +219,15 @@ def tune_task(
                 raise
             with keeping_results():
                 for repeat, each in enumerate(trained):
-                    each.save(path / model_name(repeat, each.seed))
+                    each.save(path / model_name(repeat, each.setup.seed))
                 folder.finish(summary)
         else:
-            trained = [type(start).load(path / "model.npz", board=start.board)]
+            trained = [load_fitted(path / "model.npz")]
         assert summary is not None
-        # Before a series could be searched, a result named neither its metric nor its one rival.
-        plain = {"no_reservoir": summary["readout"]}
-        usual = {
-            "method": method,
-            "metric": "error_rate",
-            "rivals": plain,
-            "controls": dict.fromkeys(plain, summary["baseline_error"]),
-        }
         axes, is_grid = plan.method.axes, plan.method.is_grid
-        result = Tuning(trained[0], usual | summary, folder.evaluations, path, axes, is_grid)
+        result = Tuning(
+            trained[0], upgrade_result(summary, method), folder.evaluations, path, axes, is_grid
+        )
         if is_new or not (path / f"convergence.{figure_format}").exists():
             with keeping_results():
                 for name, figure in result.plots().items():
@@ -214,6 +238,22 @@ def tune_task(
 def model_name(repeat: int, seed: int) -> str:
     """Of the file in a run folder that holds one seed's result."""
     return f"model-seed{seed}.npz" if repeat else "model.npz"
+
+
+def _on_plain_recordings(
+    parameters: Parameters, task: Classification, tuning: Any
+) -> tuple[AnySplits, Setup]:
+    """For a run folder that was begun with no denoising, no copies and no design from the data."""
+    front_end = front_end_of(task.train.x[0])
+    if front_end and front_end.denoise:
+        front_end = type(front_end)(bandwidth=front_end.bandwidth)
+    parts = task.train, task.test, tuning
+    train, test, tuning = (
+        part and replace(part, x=recompute_features(front_end, part.x)) for part in parts
+    )
+    assert train is not None
+    plain = Classification(train, test, task.folds, new_speakers=False)
+    return Splits.of(plain, tuning), resolve_for_labels(replace(parameters, copies=0))
 
 
 def _usual_method(over: str | Sequence[str] | None) -> str:
@@ -235,20 +275,20 @@ def _usual_folder(plan: Plan) -> Path:
 def _conclude(
     plan: Plan,
     best: list[Candidate],
-    splits: Splits,
+    splits: AnySplits,
     evaluations: list[Record],
     workers: Workers,
     controls: bool,
-) -> tuple[list[ReservoirEstimator], Record]:
+) -> tuple[list[Fitted], Record]:
     """Each seed's result, trained on everything, and the summary."""
     starts, task = plan.starts, splits.tested
     results = [candidate.applied_to(start) for candidate, start in zip(best, starts, strict=True)]
     tested = run_task(task, results, workers, controls=controls)
-    calls = [partial(task.held_out, clone(start)) for start in starts]
-    calls += [partial(splits.whole.fit, each) for each in results[task.test is not None :]]
-    outcomes = list(track(workers(calls), "Testing", len(calls)))
-    start_errors = [task.metric.of(task.targets, given) for given, _ in outcomes[: len(starts)]]
-    trained = [tested.model] * (task.test is not None) + outcomes[len(starts) :]
+    calls = [partial(task.held_out, start) for start in starts]
+    outcomes = track(workers(calls), "Testing", len(calls))
+    start_errors = [task.metric.of(task.targets, given) for given, _ in outcomes]
+    trained = [tested.fitted] * (task.test is not None)
+    trained += workers([partial(splits.whole.fit, each) for each in results[len(trained) :]])
     losses = [judged_losses([r for r in evaluations if r["seed"] == s.seed])[0] for s in starts]
     return trained, tested.summary() | {
         "start_error": fmean(start_errors),
@@ -259,5 +299,5 @@ def _conclude(
         "evaluations": len(evaluations),
         "settings": [dict(candidate.settings) for candidate in best],
         "masks_were_trained": [bool(c.masks) or c.node_bias is not None for c in best],
-        "ridge": trained[0].readout_.fit.strength,
+        "ridge": trained[0].readout.fit.strength,
     }

@@ -1,6 +1,5 @@
 """A plant that the user wrote as a plain object, and the checks of one."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
@@ -39,7 +38,11 @@ class GuardedPlant:
         wanted = f"a whole number from 1 to {_LONGEST_LATENCY:,}"
         self.require(fits, "latency", f"its latency must be {wanted}, not {latency!r}")
         self.latency = int(latency)
-        self.attenuate: Callable[[float], object] = getattr(plant, "attenuate", lambda _: None)
+        self.has_attenuator = hasattr(plant, "attenuate")
+
+    def attenuate(self, decibels: float) -> None:
+        if self.has_attenuator:
+            self.plant.attenuate(decibels)
 
     def require(self, holds: object, rule: str, problem: str) -> None:
         if not holds:
@@ -110,7 +113,7 @@ def check_plant(plant: Plant) -> None:
     )
     rested = answer(codes=np.zeros_like(dac))
     guarded.require((rested != whole).any(), "response", "its answer does not depend on the DAC")
-    if hasattr(plant, "attenuate"):
+    if guarded.has_attenuator:
         shut = answer(decibels=np.inf)
         problem = "attenuate(inf) and attenuate(3) give the same answer: restart() must not undo it"
         guarded.require((shut != answer(decibels=3.0)).any(), "attenuate", problem)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from luxloop.physics.stepping import SimulatedTransport, SkippablePlant
 from luxloop.sim.cells.port import ChipPort
 from luxloop.sim.plant import CellPlant, Plant
 from luxloop.sim.rtl.library import SIMULATED_BIT_CYCLES, shared_library, two_links_verilog
@@ -59,7 +60,7 @@ def _load(build: Build, sources: tuple[Path, ...]) -> ctypes.CDLL:
     return library
 
 
-class Rtl:
+class Rtl(SimulatedTransport):
     """The Verilog, closed around ``plant`` and any ``chip``. Time passes only within `read`.
 
     Parameters
@@ -136,7 +137,6 @@ class Rtl:
         self._advance(0)
 
     def restart(self, seed: int) -> None:
-        """Start the bench from rest. The board must be stopped."""
         self.plant.restart(seed)
         self._adc[:] = 0
         self._shared.block_filled = self._shared.command_count = 0
@@ -144,8 +144,8 @@ class Rtl:
             self._port.chip.restart(seed)
 
     def skip_to(self, sample: int) -> None:
-        """Put the bench at rest, at a later time. The board must be stopped."""
-        self.plant.skip_to(sample)  # type: ignore[attr-defined]
+        assert isinstance(self.plant, SkippablePlant)
+        self.plant.skip_to(sample)
         self._adc[:] = self._shared.block_filled = 0
 
     def write(self, data: bytes) -> None:

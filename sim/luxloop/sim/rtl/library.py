@@ -15,7 +15,7 @@ from filelock import FileLock
 
 import luxloop.hdl
 import luxloop.spec
-from luxloop.hdl.toolchain import VERILATOR, fpga_extra
+from luxloop.sim.toolchain import VERILATOR, fpga_extra
 from luxloop.spec.build import Build
 from luxloop.spec.registers import constants
 from luxloop.support.files import cache_folder, write_atomically

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from luxloop.physics.bench import PERFECT_CHIP
+from luxloop.physics.stepping import SimulatedTransport, SkippablePlant
 from luxloop.sim.cells.ace16k import Ace16k
 from luxloop.sim.plant import CellPlant, Plant
 from luxloop.sim.twin.cell_core import CellCore
@@ -44,7 +45,7 @@ def _require(condition: object, fault: Fault) -> None:
         raise _RefusedError(fault)
 
 
-class Twin:
+class Twin(SimulatedTransport):
     """A transport that answers as the gateware would, closed around ``plant`` and any ``chip``.
 
     It takes no time: a run is over when `write` returns. Its clock never stops. Only a
@@ -53,6 +54,7 @@ class Twin:
     """
 
     watchdog = 20_000
+    bypasses_link = True
 
     def __init__(self, plant: Plant, build: Build, chip: CellPlant | None = None) -> None:
         self.plant = plant
@@ -76,15 +78,14 @@ class Twin:
         self.samples = 0  # that the plant has been stepped by
 
     def restart(self, seed: int) -> None:
-        """Start the bench from rest. The board must be stopped."""
         self.plant.restart(seed)
         self._in_flight[:] = 0
         if self._chip is not None:
             self._chip.restart(seed)
 
     def skip_to(self, sample: int) -> None:
-        """Put the bench at rest, at a later time. The board must be stopped."""
-        self.plant.skip_to(sample)  # type: ignore[attr-defined]
+        assert isinstance(self.plant, SkippablePlant)
+        self.plant.skip_to(sample)
         self._in_flight[:] = 0
 
     def run_pieces(self, pieces: Iterable[Any], first_layer: int) -> Iterator[Played]:

@@ -8,8 +8,8 @@ import warnings
 
 from luxloop.boards.vc707.bringup.commands import Queue
 from luxloop.boards.vc707.bringup.setup import PADDING
-from luxloop.driver.latency import measure_latency
 from luxloop.driver.link import Link
+from luxloop.driver.monitoring.latency import measure_latency
 from luxloop.physics.bench import Bench
 from luxloop.spec.errors import LuxloopWarning, NoLightError
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from luxloop.host.audio.cochleagram import Cochleagram
+from luxloop.host.audio.cochlea.cochleagram import Cochleagram
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.data.formats.pieces import Piece
 from luxloop.spec.errors import InputError

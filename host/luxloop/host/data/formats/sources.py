@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path, PurePath
 
-from luxloop.host.audio.suffixes import AUDIO_SUFFIXES
+from luxloop.host.audio.reading.suffixes import AUDIO_SUFFIXES
 from luxloop.host.data.formats import cochleagrams, uci_vowels
 from luxloop.host.data.formats.export import STATES_FILE
 from luxloop.host.data.formats.folders import visible_files

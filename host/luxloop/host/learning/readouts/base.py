@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from luxloop.driver.board import Board
 from luxloop.driver.scores import LinearReadout
-from luxloop.host.learning.ridge import RidgeFit
-from luxloop.host.learning.targets import Rows, Targets
+from luxloop.host.learning.linear.ridge import RidgeFit
+from luxloop.host.learning.linear.targets import Rows, Targets
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from luxloop.driver.board import Board
+from luxloop.host.learning.linear.targets import Rows
 from luxloop.host.learning.readouts.base import Readout
 from luxloop.host.learning.readouts.framewise import MeanReadout
-from luxloop.host.learning.targets import Rows
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError

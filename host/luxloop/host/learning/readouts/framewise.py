@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from luxloop.host.learning.past_inputs import Window
+from luxloop.host.learning.linear.past_inputs import Window
+from luxloop.host.learning.linear.targets import Rows
 from luxloop.host.learning.readouts.base import Readout
-from luxloop.host.learning.targets import Rows
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
 from luxloop.spec.registers import ReadoutKind

@@ -9,9 +9,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from luxloop.driver.board import Board
+from luxloop.host.learning.inputs.taps import InputTaps
+from luxloop.host.learning.linear.targets import FOLDS
 from luxloop.host.learning.reservoirs.axes import Searchable, one_or_each
-from luxloop.host.learning.taps import InputTaps
-from luxloop.host.learning.targets import FOLDS
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
@@ -20,6 +21,9 @@ from luxloop.spec.errors import InputError
 
 # Beyond this, a readout's Gram matrices take gigabytes, unless it has few rows to work in.
 MOST_NODES = 4000
+
+# Keyword arguments of a reservoir's constructor.
+Settings = Mapping[str, Any]
 
 
 class Reservoir(BaseEstimator, ABC):
@@ -31,6 +35,7 @@ class Reservoir(BaseEstimator, ABC):
     options, hardware_options : the command line's options that bear on it.
     search_folds : over how many folds a search cross-validates.
     most_nodes : the most that a readout takes, if each sequence gives it just one row.
+    task : the built-in series that it is made for, if any.
     """
 
     kind: ClassVar[str]
@@ -38,19 +43,28 @@ class Reservoir(BaseEstimator, ABC):
     hardware_options: ClassVar[tuple[str, ...]] = ()
     search_folds: ClassVar[int] = FOLDS
     most_nodes: ClassVar[int] = MOST_NODES
+    task: str | None = None
 
     @classmethod
-    def parameters(cls, settings: dict[str, Any]) -> dict[str, Any]:
-        """Those of the constructor, from the `options` that were given."""
-        return settings
+    def settings_from_options(cls, options: Settings) -> Settings:
+        """The constructor's arguments, from the `options` that were given."""
+        return options
 
-    def suited_to(self, usual: Mapping[str, Any]) -> Self:
-        """A copy with ``usual`` values for the settings that were left unset."""
-        return self
+    def given_settings(self) -> Settings:
+        """Those that differ from the constructor's defaults."""
+        unset, given = type(self)().get_params(), self.get_params().items()
+        return {n: v for n, v in given if type(v) is not type(unset[n]) or v != unset[n]}
 
-    def leaves_design_open(self) -> bool:
-        """Whether the data may choose its shape, taps and masks."""
-        return False
+    def settings_in_use(self) -> Settings:
+        """For printing: the settings that have a value, or that imply one."""
+        return {name: value for name, value in self.get_params().items() if value is not None}
+
+    def with_settings(self, **changes: object) -> Self:
+        return type(self)(**self.get_params() | changes)
+
+    def with_defaults(self, values: Settings) -> Self:
+        """A copy with these ``values`` for the settings that were left unset."""
+        return self.with_settings()
 
     def fitted_to(self, inputs: Sequence[Floats], seed: int) -> Self:
         """A copy that holds any masks which depend on the scaled training ``inputs``."""
@@ -60,7 +74,7 @@ class Reservoir(BaseEstimator, ABC):
         """What the host makes of the input before the masks see it."""
         return InputTaps()
 
-    def board_for(self, board: Any) -> Any:
+    def board_for(self, board: str | Board) -> str | Board:
         """Where it runs, if the estimator is given ``board``."""
         return board
 
@@ -79,7 +93,7 @@ class Reservoir(BaseEstimator, ABC):
     def searchable(self, experiment: Any, bench: Bench) -> Searchable:
         raise InputError("with no reservoir there is nothing to search: train chooses the ridge")
 
-    def warn_of(self, experiment: Any, bench: Bench | None) -> None:
+    def warn_if_poor(self, experiment: Any, bench: Bench | None) -> None:
         """Warn of settings that will run on this bench, but poorly."""
 
 
@@ -138,13 +152,13 @@ class DrivenReservoir(Reservoir):
             **{name: known[name] for name in cls().get_params() if name in known}, **settings
         )
 
-    def mask_sources(self) -> list[Any]:
+    def mask_sources(self) -> list[object]:
         """For each layer, its mask or the word that says how to draw it."""
         return for_each_layer(
             "masks", "random" if self.masks is None else self.masks, self.size()[0]
         )
 
-    def _drive(self, inputs: int, seed: int) -> dict[str, Any]:
+    def _masks_and_betas(self, inputs: int, seed: int) -> dict[str, Any]:
         layers, nodes = self.size()
         sources = enumerate(self.mask_sources())
         betas = for_each_layer("beta", self.beta, layers)
@@ -152,13 +166,13 @@ class DrivenReservoir(Reservoir):
             "masks": tuple(
                 draw_mask(source, (nodes, nodes), seed, n)
                 if n
-                else self._first(source, inputs, seed)
+                else self._input_mask(source, inputs, seed)
                 for n, source in sources
             ),
             "betas": tuple(finite_number("beta", beta) for beta in betas),
         }
 
-    def _first(self, source: object, inputs: int, seed: int) -> Floats:
+    def _input_mask(self, source: object, inputs: int, seed: int) -> Floats:
         """The input mask."""
         return draw_mask(source, (self.size()[1], inputs), seed, 0)
 

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from luxloop.host import defaults
 from luxloop.host.learning.reservoirs.axes import BETA, Axis, Searchable
-from luxloop.host.learning.reservoirs.base import DrivenReservoir
+from luxloop.host.learning.reservoirs.base import DrivenReservoir, Settings
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import CellularExperiment
 from luxloop.spec.cells import CHIP_SIDE
@@ -68,8 +68,9 @@ class CellularReservoir(DrivenReservoir):
         self.array = array
 
     @classmethod
-    def parameters(cls, settings: dict[str, Any]) -> dict[str, Any]:
+    def settings_from_options(cls, options: Settings) -> Settings:
         """A count of nodes means the squarest window of them."""
+        settings = dict(options)
         if settings.pop("layers", 1) != 1:
             raise InputError("a cellular reservoir has one layer")
         window, nodes = settings.pop("window", {}), settings.pop("nodes", None)
@@ -90,7 +91,7 @@ class CellularReservoir(DrivenReservoir):
         return f"{self.rows} x {self.columns} cells{', digital' * (self.array == 'fabric')}"
 
     def open_loop(self) -> Self:
-        return type(self)(**self.get_params() | {"template": (0.0, 0.0, 0.0)})
+        return self.with_settings(template=(0.0, 0.0, 0.0))
 
     def searchable(self, experiment: CellularExperiment, bench: Bench) -> Searchable:
         start = {
@@ -116,7 +117,7 @@ class CellularReservoir(DrivenReservoir):
         if self.array not in defaults.ARRAYS:
             raise InputError(f"array must be 'chip' or 'fabric', not {self.array!r}")
         return CellularExperiment(
-            **self._drive(inputs, seed),
+            **self._masks_and_betas(inputs, seed),
             template=nine_weights(self.template),
             rows=int(self.rows),
             columns=int(self.columns),

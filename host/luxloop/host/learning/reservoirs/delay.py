@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
@@ -12,13 +12,18 @@ from numpy.typing import ArrayLike
 
 from luxloop.host import defaults
 from luxloop.host.lab.resonance import ResonanceWarning, advice
+from luxloop.host.learning.inputs.taps import InputTaps
 from luxloop.host.learning.reservoirs.axes import ALPHA, BETA, Axis, Searchable, one_or_each
-from luxloop.host.learning.reservoirs.base import DrivenReservoir, draw_mask, for_each_layer
+from luxloop.host.learning.reservoirs.base import (
+    DrivenReservoir,
+    Settings,
+    draw_mask,
+    for_each_layer,
+)
 from luxloop.host.learning.reservoirs.kernels import draw_kernels, scale_kernels
 from luxloop.host.learning.reservoirs.spectral import draw_spectral
-from luxloop.host.learning.taps import InputTaps
 from luxloop.physics.bench import Bench
-from luxloop.physics.experiment import DelayExperiment
+from luxloop.physics.experiment import DelayExperiment, Experiment
 from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError
@@ -122,36 +127,30 @@ class DelayReservoir(DrivenReservoir):
         A ``dc_coupled`` loop feeds its resting light back too, so the bias makes room for that.
         With a ``bias`` given, the nodes get no biases or taps that ``settings`` do not ask for.
         """
-        if task is not None and task not in defaults.TASKS:
-            raise InputError(f"there is no task {task!r}: choose {', '.join(defaults.TASKS)}")
-        suited = defaults.SERIES if task is None else defaults.TASKS[task]
-        nodes = whole_number("nodes", settings.get("nodes", defaults.NODES), least=1)
-        if task == "narma10" and nodes >= defaults.LARGE:
-            suited = defaults.LARGE_NARMA10
-        usual: dict[str, Any] = {"layers": defaults.SERIES_LAYERS, **suited}
-        if dc_coupled and isinstance(fed_back := settings.get("alpha", usual["alpha"]), Real):
-            usual["bias"] -= float(fed_back) * math.sin(usual["bias"])
-        if settings.get("bias") is not None or not np.all(settings.get("beta", 1)):
-            usual |= {"node_bias": None, "taps": None}
-        return cls(**settings, task=task).suited_to(usual)
+        return cls(**settings, task=task).with_defaults(series_defaults(task, settings, dc_coupled))
 
-    def suited_to(self, usual: Mapping[str, Any]) -> Self:
+    def with_defaults(self, values: Settings) -> Self:
         given = {name: value for name, value in self.get_params().items() if value is not None}
         if not isinstance(self.masks, str | None):  # they were made for the input as it was given
             given = dict.fromkeys(("node_bias", "taps", "tap_spacing", "binning")) | given
-        return type(self)(**{**usual, **given})
+        return type(self)(**{**values, **given})
+
+    def settings_in_use(self) -> Settings:
+        implied = {"masks": "random", "taps": 1, "settle": (self.samples_per_node or 0) // 4}
+        values = implied | dict(super().settings_in_use())
+        return {name: values[name] for name in vars(self) if name in values}
 
     def leaves_design_open(self) -> bool:
-        is_unset = all(v is None for v in (self.layers, self.nodes, self.masks))
-        return is_unset or self.filters is not None
+        """Whether the data may choose its shape, taps and masks."""
+        return all(each is None for each in (self.layers, self.nodes, self.masks))
 
     def fitted_to(self, inputs: Sequence[Floats], seed: int) -> Self:
         if self.filters != "kernels":
             return self
         first, *later = self.mask_sources()
-        mask = self._first(first, inputs[0].shape[1], seed)
+        mask = self._input_mask(first, inputs[0].shape[1], seed)
         scaled = scale_kernels(mask, self.input_taps(), inputs, seed)
-        return type(self)(**self.get_params() | {"masks": [scaled, *later]})
+        return self.with_settings(masks=[scaled, *later])
 
     def input_taps(self) -> InputTaps:
         spread = self.node_bias
@@ -163,21 +162,21 @@ class DelayReservoir(DrivenReservoir):
         return super().describe() + f", {taps}" * (taps.count > 1)
 
     @classmethod
-    def restore(cls, experiment: Any, masks: str | None, **settings: Any) -> Self:
+    def restore(cls, experiment: Experiment, masks: str | None, **settings: Any) -> Self:
         reservoir = super().restore(experiment, masks, **settings)
         if reservoir.input_taps().constant and masks is None:
             reservoir.masks = [experiment.masks[0][:, :-1], *experiment.masks[1:]]
         return reservoir
 
     def size(self) -> tuple[int, int]:
-        return DrivenReservoir.size(self.suited_to(defaults.FOR_LABELS))
+        return DrivenReservoir.size(self.with_defaults(defaults.FOR_LABELS))
 
     def open_loop(self) -> Self:
-        return type(self)(**self.get_params() | {"alpha": 0.0, "optical_alpha": None})
+        return self.with_settings(alpha=0.0, optical_alpha=None)
 
     def searchable(self, experiment: DelayExperiment, bench: Bench) -> Searchable:
         rate, layers = bench.sample_rate, experiment.layers
-        start: dict[str, Any] = {
+        start: dict[str, object] = {
             "alpha": one_or_each(experiment.alphas),
             "beta": one_or_each(experiment.betas),
             "bias": experiment.bias,
@@ -195,13 +194,13 @@ class DelayReservoir(DrivenReservoir):
         groups = {"betas": beta.for_each_layer(layers), "alphas": ALPHA.for_each_layer(layers)}
         return Searchable(start, axes, groups)
 
-    def warn_of(self, experiment: DelayExperiment, bench: Bench | None) -> None:
+    def warn_if_poor(self, experiment: DelayExperiment, bench: Bench | None) -> None:
         text = bench and advice(bench, experiment.samples_per_node, experiment.nodes)
         if text and any(experiment.alphas):
             warnings.warn(text, ResonanceWarning, stacklevel=4)
 
     def draw(self, inputs: int, seed: int) -> DelayExperiment:
-        return self.suited_to(defaults.FOR_LABELS)._draw(inputs, seed)
+        return self.with_defaults(defaults.FOR_LABELS)._draw(inputs, seed)
 
     def _draw(self, inputs: int, seed: int) -> DelayExperiment:
         alphas = tuple(
@@ -212,7 +211,7 @@ class DelayReservoir(DrivenReservoir):
         settle = slot // 4 if self.settle is None else whole_number("settle", self.settle, least=0)
         if settle >= slot:
             raise InputError(f"settle = {settle} would drop all {slot} samples of a node")
-        drive = self._drive(inputs, seed)
+        drive = self._masks_and_betas(inputs, seed)
         if self.input_taps().constant:
             (first, *later), beta = drive["masks"], drive["betas"][0]
             if not beta:
@@ -246,17 +245,33 @@ class DelayReservoir(DrivenReservoir):
         first = self.masks[0] if isinstance(self.masks, list | tuple) and self.masks else self.masks
         return first if isinstance(first, str) and first in _FILTERS else None
 
-    def mask_sources(self) -> list[Any]:
+    def mask_sources(self) -> list[object]:
         if isinstance(self.masks, str) and self.filters:
             return [self.filters, *["random"] * (self.size()[0] - 1)]
         return super().mask_sources()
 
-    def _first(self, source: object, inputs: int, seed: int) -> Floats:
+    def _input_mask(self, source: object, inputs: int, seed: int) -> Floats:
         taps, nodes = self.input_taps(), self.size()[1]
         if self.filters:
             return _FILTERS[self.filters](taps, nodes, taps.bins(inputs), seed)
         mask = draw_mask(source, (nodes, len(taps.lags) * taps.bins(inputs)), seed, 0)
         return mask / math.sqrt(len(taps.lags)) if isinstance(source, str) else mask
+
+
+def series_defaults(task: str | None, given: Settings, dc_coupled: bool) -> dict[str, Any]:
+    """The defaults of `DelayReservoir.for_series`, some of which depend on the ``given`` ones."""
+    if task is not None and task not in defaults.TASKS:
+        raise InputError(f"there is no task {task!r}: choose {', '.join(defaults.TASKS)}")
+    gains = defaults.SERIES if task is None else defaults.TASKS[task]
+    nodes = whole_number("nodes", given.get("nodes", defaults.NODES), least=1)
+    if task == "narma10" and nodes >= defaults.LARGE:
+        gains = defaults.LARGE_NARMA10
+    values = {"layers": defaults.SERIES_LAYERS, **gains}
+    if dc_coupled and isinstance(alpha := given.get("alpha", values["alpha"]), Real):
+        values["bias"] -= float(alpha) * math.sin(values["bias"])
+    if given.get("bias") is not None or not np.all(given.get("beta", 1)):
+        return {name: value for name, value in values.items() if name not in ("node_bias", "taps")}
+    return values
 
 
 def _gain(name: str, value: object) -> float:

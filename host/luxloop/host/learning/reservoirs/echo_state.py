@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from luxloop.driver.board import Board
 from luxloop.host import defaults
 from luxloop.host.learning.reservoirs.axes import ALPHA, BETA, Searchable, one_or_each
 from luxloop.host.learning.reservoirs.base import DrivenReservoir
@@ -45,14 +46,14 @@ class EchoStateReservoir(DrivenReservoir):
         self.beta = beta
         self.masks = masks
 
-    def board_for(self, board: Any) -> str:
+    def board_for(self, board: str | Board) -> str:
         return "ideal"
 
     def describe(self) -> str:
         return f"{super().describe()} esn"
 
     def open_loop(self) -> Self:
-        return type(self)(**self.get_params() | {"alpha": 0.0})
+        return self.with_settings(alpha=0.0)
 
     def searchable(self, experiment: EchoStateExperiment, bench: Bench) -> Searchable:
         start = {"alpha": experiment.alpha, "beta": one_or_each(experiment.betas)}
@@ -61,7 +62,7 @@ class EchoStateReservoir(DrivenReservoir):
     def draw(self, inputs: int, seed: int) -> EchoStateExperiment:
         layers, nodes = self.size()
         return EchoStateExperiment(
-            **self._drive(inputs, seed),
+            **self._masks_and_betas(inputs, seed),
             alpha=finite_number("alpha", self.alpha),
             recurrent=tuple(_recurrent(nodes, seed, layer) for layer in range(layers)),
         )

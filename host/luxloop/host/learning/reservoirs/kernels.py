@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from luxloop.host.learning.taps import InputTaps
+from luxloop.host.learning.inputs.taps import InputTaps
 from luxloop.spec.arrays import Floats
 
 _FEWEST_WEIGHTS, _MOST_CHANNELS = 3, 4

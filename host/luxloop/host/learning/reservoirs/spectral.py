@@ -7,7 +7,7 @@ tells words apart much the same for every speaker, microphone and steady noise.
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from luxloop.host.learning.taps import InputTaps
+from luxloop.host.learning.inputs.taps import InputTaps
 from luxloop.spec.arrays import Floats
 
 # Chosen on FSDD's takes 10 to 49. See `docs/speech.md`.

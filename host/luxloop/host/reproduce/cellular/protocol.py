@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from luxloop.host.data.load import Source
-from luxloop.host.evaluation.result import seeded
-from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.reservoirs import CellularReservoir, EchoStateReservoir
+from luxloop.host.learning.settings.resolve import resolve_for_labels
+from luxloop.host.learning.settings.setup import Parameters, Setup
 from luxloop.host.reproduce.study import Study
 from luxloop.host.reproduce.tasks import WAVEFORM, Benchmark, built_in, spoken_digits
 from luxloop.host.search.run_folder import Record
@@ -52,10 +52,12 @@ class Protocol:
             "annealing",
             {name: study.plan("csa", _cells(name), **annealing) for name in (IDEAL, CHIP)},
         )
-        ordinary = ReservoirClassifier(EchoStateReservoir(), readout="mean", copies=0)
+        ordinary = resolve_for_labels(
+            Parameters(reservoir=EchoStateReservoir(), readout="mean", copies=0)
+        )
         tests = study.test(
             {name: found.models for name, found in annealed.items()}
-            | {ORDINARY: seeded(ordinary, self.ordinary_seeds)}
+            | {ORDINARY: ordinary.seeded(self.ordinary_seeds)}
         )
         entries = {name: {"board": name} | annealed[name].summary() for name in annealed}
         entries[ORDINARY] = {"board": "ideal"}
@@ -73,5 +75,7 @@ FULL = Protocol()
 QUICK = Protocol(steps=5, sweep_seeds=3, iterations=100, annealing_seeds=2, ordinary_seeds=3)
 
 
-def _cells(board: str) -> ReservoirClassifier:
-    return ReservoirClassifier(CellularReservoir(), readout="mean", copies=0, **_BOARDS[board])
+def _cells(board: str) -> Setup:
+    return resolve_for_labels(
+        Parameters(reservoir=CellularReservoir(), readout="mean", copies=0, **_BOARDS[board])
+    )

@@ -1,11 +1,9 @@
 """What is run to compare deep and shallow reservoirs in babble. Nothing here sees a test error."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 from luxloop.host.data.load import Source
-from luxloop.host.evaluation.result import seeded
-from luxloop.host.learning.classifier import ReservoirClassifier
+from luxloop.host.learning.settings.setup import Setup
 from luxloop.host.reproduce.photonic.protocol import papers_model, size_name
 from luxloop.host.reproduce.study import Study, joined_tests
 from luxloop.host.reproduce.tasks import BABBLE, Benchmark, spoken_digits
@@ -45,10 +43,10 @@ class Protocol:
     def check(self, benchmark: Benchmark) -> None:
         for shape in self._shapes():
             benchmark.check(papers_model(*shape))
-        benchmark.splits.tested.search_data(benchmark.splits.tuning, None, holds_out=True)
+        benchmark.splits.tested.search_data(benchmark.splits.tuning, holds_out=True)
 
     def measure(self, study: Study) -> Record:
-        models: dict[str, list[ReservoirClassifier]] = {}
+        models: dict[str, list[Setup]] = {}
         entries: Record = {}
         shared = {
             size_name(*shape): study.plan("bayes", papers_model(*shape), budget=self.shared_budget)
@@ -65,7 +63,7 @@ class Protocol:
                 repeats=self.seeds,
             )
             (trained,) = study.search(f"masks of {name}", {f"masks-{name}": plan}).values()
-            staged = seeded(first, self.seeds), seeded(gains, self.seeds), trained.models
+            staged = first.seeded(self.seeds), gains.seeded(self.seeds), trained.models
             for stage, each in zip(STAGES, staged, strict=True):
                 models[f"{stage}-{name}"], entries[f"{stage}-{name}"] = each, _described(each)
         tests = [
@@ -88,26 +86,26 @@ class Protocol:
             raise InputError(f"{source}: babble can be added only to recordings")
         return noisy[0]
 
-    def _tune_layers(self, study: Study, name: str, model: Any) -> ReservoirClassifier:
+    def _tune_layers(self, study: Study, name: str, model: Setup) -> Setup:
         """Both gains of each layer in turn, with the budget shared out among the layers."""
-        layers = model.reservoir.layers
+        layers = model.reservoir.get_params()["layers"]
         for layer in range(layers):
             over = f"alpha{layer},beta{layer}" if layers > 1 else "alpha,beta"
             plan = study.plan("bayes", model, over=over, budget=self.layers_budget // layers)
             (found,) = study.search(f"gains of {name}", {f"gains-{name}-{layer}": plan}).values()
             (model,) = found.models
-        return model  # type: ignore[no-any-return]
+        return model
 
 
 FULL = Protocol()
 QUICK = Protocol(most_layers=2, seeds=2, shared_budget=9, layers_budget=18, gradient_budget=2)
 
 
-def _described(models: list[Any]) -> Record:
-    reservoirs = [model.reservoir for model in models]
+def _described(models: list[Setup]) -> Record:
+    reservoirs = [model.reservoir.get_params() for model in models]
     return {
-        "layers": reservoirs[0].layers,
-        "nodes": reservoirs[0].nodes,
+        "layers": reservoirs[0]["layers"],
+        "nodes": reservoirs[0]["nodes"],
         "board": "twin",
-        "settings": [{"alpha": each.alpha, "beta": each.beta} for each in reservoirs],
+        "settings": [{"alpha": each["alpha"], "beta": each["beta"]} for each in reservoirs],
     }

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from luxloop.host.audio.ear_design import FRAME_SAMPLES, SAMPLE_RATE
+from luxloop.host.audio.cochlea.ear_design import FRAME_SAMPLES, SAMPLE_RATE
 from luxloop.host.reproduce.photonic.protocol import size_name
 from luxloop.host.reproduce.tasks import DIGITS, NOISY_DIGITS, TITLES
 from luxloop.host.reproduce.verdicts import (

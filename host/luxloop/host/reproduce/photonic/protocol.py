@@ -1,16 +1,16 @@
 """What is run for the photonic paper. Nothing here looks at a test error."""
 
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
-
-from sklearn.base import clone
 
 from luxloop.boards.opening import open_twin
 from luxloop.host.data.load import Source
-from luxloop.host.evaluation.result import seeded
-from luxloop.host.learning.classifier import ReservoirClassifier
 from luxloop.host.learning.reservoirs import DelayReservoir
+from luxloop.host.learning.running.runner import states_of
+from luxloop.host.learning.settings.resolve import resolve_for_labels
+from luxloop.host.learning.settings.setup import Parameters, Setup
+from luxloop.host.learning.settings.site import Site
 from luxloop.host.reproduce.study import Found, Study
 from luxloop.host.reproduce.tasks import DIGITS, VOWELS, Benchmark, built_in, spoken_digits
 from luxloop.host.search.objective import noting_clipping
@@ -41,18 +41,18 @@ class Protocol:
         benchmark.check(papers_model(depth, nodes))
         benchmark.check(papers_model(1, depth * nodes))
         splits = benchmark.splits
-        splits.tested.search_data(splits.tuning, None, holds_out=True)
+        splits.tested.search_data(splits.tuning, holds_out=True)
 
     def measure(self, study: Study) -> Record:
         nodes, seeds = self._size(study.benchmark)
         tuned = self._tune_settings(study, nodes)
         masks = self._tune_masks(study, tuned[size_name(2, nodes)].models[0], seeds)
-        models = {name: seeded(found.models[0], seeds) for name, found in tuned.items()}
+        models = {name: found.models[0].seeded(seeds) for name, found in tuned.items()}
         tests = study.test(models | {name: found.models for name, found in masks.items()})
         entries = {}
         for name, found in (tuned | masks).items():
-            reservoir: Any = found.starts[0].reservoir
-            shape = {"layers": reservoir.layers, "nodes": reservoir.nodes, "board": "twin"}
+            reservoir = found.starts[0].reservoir.get_params()
+            shape = {"layers": reservoir["layers"], "nodes": reservoir["nodes"], "board": "twin"}
             checks = {"held_out_losses": found.series("held_out_loss")} if name in masks else {}
             entries[name] = shape | found.summary() | checks | tests[name]
         measured: Record = {"nodes": nodes, "entries": entries}
@@ -82,7 +82,7 @@ class Protocol:
         ours = {
             f"pooled-{size_name(*shape)}": study.plan(
                 "bayes",
-                ReservoirClassifier(DelayReservoir(*shape), copies=0),
+                resolve_for_labels(Parameters(reservoir=DelayReservoir(*shape), copies=0)),
                 over="alpha,beta,bias",
                 budget=budget,
             )
@@ -96,7 +96,7 @@ class Protocol:
             tuned[our_name(depth * nodes)] = min(rivals, key=lambda f: f.summary()["losses"])
         return tuned
 
-    def _tune_masks(self, study: Study, start: ReservoirClassifier, seeds: int) -> dict[str, Found]:
+    def _tune_masks(self, study: Study, start: Setup, seeds: int) -> dict[str, Found]:
         budget = 1 + self.generations * (self.population + 1)
         cma = study.plan("cma", start, budget=budget, batch=self.population, repeats=seeds)
         gradient = study.plan(
@@ -128,19 +128,20 @@ def our_name(total_nodes: int) -> str:
     return f"ours-{total_nodes}"
 
 
-def papers_model(layers: int, nodes: int) -> ReservoirClassifier:
+def papers_model(layers: int, nodes: int) -> Setup:
     """The paper's equations are those of a modulator at quadrature."""
-    return ReservoirClassifier(DelayReservoir(layers, nodes, bias=0.0), readout="vote", copies=0)
+    reservoir = DelayReservoir(layers, nodes, bias=0.0)
+    return resolve_for_labels(Parameters(reservoir=reservoir, readout="vote", copies=0))
 
 
-def _traffic(benchmark: Benchmark, model: ReservoirClassifier) -> Record:
+def _traffic(benchmark: Benchmark, model: Setup) -> Record:
     """What it takes to get the states of the words: time on the board, and values on the link."""
     words = benchmark.splits.tested.train
     with closing(open_twin()) as board, noting_clipping():
         twin: Any = board.link.transport
-        trained = clone(model).set_params(board=board).fit(words.x, words.y)
+        trained = benchmark.splits.tested.fit(replace(model, site=Site(board)))
         before = twin.samples
-        states = sum(each.size for each in trained.stream_states(words.x))
+        states = sum(each.size for each in states_of(trained, words.x))
         return {
             "frames": sum(map(len, words.x)),
             "samples": twin.samples - before,

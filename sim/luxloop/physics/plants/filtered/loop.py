@@ -9,11 +9,12 @@ from luxloop.physics.noise import noise_key, noise_table
 from luxloop.physics.plants.filtered import kernel
 from luxloop.physics.plants.modulator.filters import REACH, unrolled_pole
 from luxloop.physics.responses import Responses
+from luxloop.physics.stepping import SkippablePlant
 from luxloop.spec.arrays import Codes
 from luxloop.spec.errors import InputError
 
 
-class FilteredLoop:
+class FilteredLoop(SkippablePlant):
     """A `Plant`. ``hum`` is at the ADC, in state units. A bench with no ``noise`` has none of it.
 
     The filters are made causal, and ``latency`` is shorter than the bench's by as much.

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from luxloop.physics.loop import NOISE_SAMPLES, Loop
 from luxloop.physics.noise import noise_key, noise_table
 from luxloop.physics.plants.modulator import filters, kernel
+from luxloop.physics.stepping import SkippablePlant
 from luxloop.spec.arrays import Codes
 
 _TURN = 2 * math.pi
 
 
-class OpticalLoop:
+class OpticalLoop(SkippablePlant):
     """Modulator, fibre, attenuator, detectors and converters, stepped at sample rate."""
 
     def __init__(self, bench: Loop, *, alpha: float = 0.0, seed: int = 0) -> None:

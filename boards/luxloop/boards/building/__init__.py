@@ -1,0 +1,1 @@
+"""Synthesis and build folders, shared by the FPGA boards."""

@@ -1,0 +1,1 @@
+"""The VC707's own gateware: converters, clocks, card control and PCI Express."""

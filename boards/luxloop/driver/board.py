@@ -1,0 +1,170 @@
+"""What the estimators ask of any board. `docs/extending.md` shows how to write one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, Self
+
+from luxloop.driver.scores import LinearReadout, Scores
+from luxloop.driver.streams.job import CannotStreamError, Streamed, StreamJob
+from luxloop.physics.bench import Bench
+from luxloop.physics.experiment import Experiment
+from luxloop.physics.plant import PlantModel
+from luxloop.spec.arrays import Codes, Floats
+from luxloop.spec.build import Build
+from luxloop.spec.errors import InputError
+
+
+class ClockRange(NamedTuple):
+    """Sample rates in hertz: those that a board runs as it is, and the most of any build of it."""
+
+    slowest: float
+    fastest: float
+    ceiling: float
+
+
+class Stimulus(NamedTuple):
+    """One raw recording: what to play, and how the loop is set meanwhile.
+
+    Attributes
+    ----------
+    codes : of the DAC, one a sample.
+    decibels : of the attenuator; infinity means shut.
+    rest, warm_up : the DAC holds the code ``rest`` for ``warm_up`` samples before ``codes``.
+    latency : sample ``n`` of the answer is taken this long after code ``n`` is played; at least 1.
+    feedback : the registers of `loop_settings.digital_feedback`, for a board with gateware.
+    """
+
+    codes: Codes
+    decibels: float
+    rest: int = 0
+    warm_up: int = 0
+    latency: int = 1
+    feedback: Mapping[str, int] | None = None
+
+
+class Capabilities:
+    """What can be asked of a kind of board before one is open, and of an open one.
+
+    Attributes
+    ----------
+    is_ideal : whether it computes a reservoir's bare equations. A readout that was trained on those
+        cannot read a bench's states, nor the other way round.
+    has_diffusion_readout : whether `Board.read_out` works.
+    plays_in_shots : whether it gains by hearing of jobs ahead, through `Board.expect`.
+    clock : its sample rates; None if it has no limits of its own.
+    """
+
+    name: str
+    is_ideal = False
+    has_diffusion_readout = False
+    plays_in_shots = False
+    clock: ClockRange | None = None
+
+
+class Board(Capabilities, ABC):
+    """Whatever can run a reservoir. A subclass needs only a ``name`` and `run`.
+
+    Attributes
+    ----------
+    bench : what is known of its bench, if it has one.
+    plant : what a simulated board is closed around, which a calibration may not know.
+    twin : the name of the board that simulates it around any bench.
+    has_attenuator : whether anything can change the strength of its feedback.
+    records_codes : whether `record` gives a 14-bit ADC's codes. If not, scale and offset are free.
+    """
+
+    bench: Bench | None = None
+    plant: PlantModel | None = None
+    twin = "twin"
+    has_attenuator = True
+    records_codes = True
+
+    def __repr__(self) -> str:
+        return f"<{self.name} board{f' around {self.plant.name}' if self.plant else ''}>"
+
+    def __sklearn_clone__(self) -> Self:
+        """Copies of an estimator share its board: there is only the one."""
+        return self
+
+    @abstractmethod
+    def run(
+        self,
+        experiment: Experiment,
+        sequences: Sequence[Floats],
+        *,
+        seed: int,
+        first_layer: int = 0,
+    ) -> Iterator[Floats]:
+        """The ``(frames, layers * nodes)`` states of each sequence, as they arrive.
+
+        With ``first_layer``, the sequences are the states of the layer before that one, and the
+        result holds only the layers from there on.
+        """
+
+    def expect(self, jobs: Sequence[tuple[Experiment, Sequence[Floats]]]) -> None:
+        """Learn of the jobs that `run` is about to be given, so as to play them together."""
+
+    def check_size(self, *, inputs: int, layers: int, nodes: int) -> None:
+        """Raise `LimitError` if the board cannot hold such a reservoir."""
+
+    def check(
+        self, experiment: Experiment, sequences: Sequence[Floats], *, first_layer: int = 0
+    ) -> None:
+        """Raise `InputError` if the board cannot run this job. Nothing is played."""
+
+    def score(
+        self,
+        experiment: Experiment,
+        readout: LinearReadout,
+        sequences: Sequence[Floats],
+        *,
+        seed: int,
+    ) -> Iterator[Scores] | None:
+        """Each sequence's scores, if the board can apply this readout to this job; else None."""
+        return None
+
+    def stream(self, experiment: Experiment, job: StreamJob, *, seed: int) -> Streamed:
+        """Play one series unbroken, with its readout, any learning and any feedback on an FPGA."""
+        raise CannotStreamError(f"the {self.name} board has no FPGA")
+
+    def read_out(
+        self, experiment: Experiment, states: Floats, weights: Floats, *, seed: int
+    ) -> Floats:
+        """``states @ weights`` as a cellular chip computes it: by masking, and then diffusion."""
+        raise InputError(f"the {self.name} board has no diffusion readout: use the chip board")
+
+    @property
+    def longest_recording(self) -> int:
+        """The most codes in a `Stimulus`; 0 for a board with no converters."""
+        return 0
+
+    @property
+    def gateware(self) -> Build | None:
+        """The sizes of its gateware. A board with none has no digital feedback."""
+        return None
+
+    def record(self, stimuli: Sequence[Stimulus], *, seed: int) -> list[Floats]:
+        """The detector's answer to each stimulus, a sample for each code.
+
+        `calibrate` and `scope` need nothing else. No stimulus depends on the answer to another.
+        """
+        raise InputError(f"the {self.name} board has no converters to record: use the twin")
+
+    def to_codes(self, answer: Floats) -> Floats:
+        """An answer of `record`, in the ADC codes that ``bench`` is stated in."""
+        return answer
+
+    def require_dac_limit(self) -> None:
+        """Ask for the DAC's limit, if it is needed and has not been given."""
+
+    @property
+    def limit_cut_in(self) -> bool:
+        """Whether the DAC's limit changed any sample of the latest job."""
+        return False
+
+    def resume(self) -> bool:
+        """Get ready for more work after a pause. False if the board must be opened again."""
+        return True
+
+    def close(self) -> None:
+        """Let go of any device."""

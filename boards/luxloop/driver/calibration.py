@@ -1,0 +1,150 @@
+"""Calibrations and bench descriptions, as files. `docs/calibration.md` gives the format."""
+
+import json
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from luxloop.driver.calibration_plots import draw_gains, draw_model
+from luxloop.physics.bench import Bench
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import InputError
+from luxloop.support.files import write_json
+from luxloop.support.migrations import upgrade_calibration
+from luxloop.support.outputs import OutputKind, json_of_format
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMAT = "luxloop-calibration"
+VERSION = 2
+CALIBRATION_FILE = OutputKind("calibration", json_of_format(FORMAT))
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration:
+    """What `calibrate` measured.
+
+    Attributes
+    ----------
+    bench : the values, which a driver works by and a twin can take as its own.
+    gains : the signed alpha that was measured at each setting of the attenuator, in decibels.
+    provenance : when, on which board and with which versions.
+    scale, offset : of `to_codes`.
+    """
+
+    bench: Bench
+    gains: tuple[tuple[float, float], ...]
+    provenance: Mapping[str, Any]
+    scale: float = 1.0
+    offset: float = 0.0
+
+    def __repr__(self) -> str:
+        bench = self.bench
+        return (
+            f"<Calibration of {self.provenance.get('board', 'a bench')}: delay "
+            f"{bench.delay_samples:.2f} samples, latency {bench.latency}, "
+            f"loop gain {bench.loop_gain:+.3g}, noise {bench.noise:.2g}>"
+        )
+
+    def to_codes(self, answer: Floats) -> Floats:
+        """The answer of a board that has no ADC codes of its own, in those of ``bench``."""
+        return (answer - self.offset) * self.scale
+
+    def plot(self) -> "Figure":
+        """The curve, the responses, and alpha against the attenuator; or the last, if no more."""
+        from matplotlib.figure import Figure
+
+        bench, figure = self.bench, Figure(figsize=(9, 7), layout="constrained")
+        if bench.plant.has_twin and bench.plant.responses(bench):
+            draw_model(figure.subplots(2, 2).ravel().tolist(), bench, self.gains)
+        else:
+            draw_gains(figure.subplots(), bench, self.gains)
+        return figure
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        CALIBRATION_FILE.check(Path(path))
+        write_json(Path(path), self.as_stored())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Calibration":
+        try:
+            return cls.from_stored(json.loads(Path(path).read_bytes()))
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{path}: not a calibration, or a damaged one ({error})") from None
+
+    def as_stored(self) -> dict[str, Any]:
+        own = vars(self) | {"bench": self.bench.as_stored(), "provenance": dict(self.provenance)}
+        return {"format": FORMAT, "version": VERSION} | own
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Calibration":
+        if stored.get("format") != FORMAT:
+            raise InputError("not a calibration: `luxloop calibrate` makes one")
+        if int(stored["version"]) > VERSION:
+            raise InputError(
+                f"this calibration has format version {stored['version']}, and this luxloop reads "
+                f"up to {VERSION}: upgrade luxloop"
+            )
+        if missing := [name for name in _MEASURED if name not in stored["bench"]]:
+            raise InputError(f"this calibration lacks {missing[0]}")
+        gains = tuple((float(decibels), float(alpha)) for decibels, alpha in stored["gains"])
+        stored = upgrade_calibration(stored)
+        conversion = float(stored["scale"]), float(stored["offset"])
+        return cls(Bench.from_fields(stored["bench"]), gains, stored["provenance"], *conversion)
+
+
+_MEASURED = (
+    *("sample_rate", "delay", "latency", "v_pi", "dac_full_scale", "phase", "extinction"),
+    *("bandwidth", "coupling", "adc_full_scale", "noise", "loop_gain", "cancel_error", "dac_limit"),
+)
+
+
+def read_bench(path: Path) -> Bench:
+    """A TOML or JSON file of `Bench` fields, in which any that is left out is nominal."""
+    parse = json.loads if path.suffix.casefold() == ".json" else tomllib.loads
+    try:
+        values = parse(path.read_text("utf-8-sig"))
+        if not values:
+            raise InputError("holds no values")
+        if values.get("format") == FORMAT:
+            return Calibration.from_stored(values).bench
+        # TOML has no null.
+        return Bench.from_fields({k: None if v is False else v for k, v in values.items()})
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: not a table of a bench's values ({error})") from None
+
+
+BenchSource = Bench | str | os.PathLike[str] | None
+CalibrationSource = Calibration | str | os.PathLike[str] | None
+
+
+def as_bench(given: BenchSource) -> Bench | None:
+    """``given``, or the bench in the file that it names."""
+    if isinstance(given, str | os.PathLike):
+        return read_bench(Path(given))
+    if not isinstance(given, Bench | None):
+        raise InputError(f"bench must be a Bench or a path, not a {type(given).__name__}")
+    return given
+
+
+def as_calibration(given: CalibrationSource) -> Calibration | None:
+    """``given``, or the calibration in the file that it names."""
+    if isinstance(given, str | os.PathLike):
+        return Calibration.load(given)
+    if not isinstance(given, Calibration | None):
+        raise InputError(
+            f"calibration must be a Calibration or a path, not a {type(given).__name__}"
+        )
+    return given

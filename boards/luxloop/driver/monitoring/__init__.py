@@ -1,0 +1,1 @@
+"""Probes of a bench's latency, bias and gain, before and during a job."""

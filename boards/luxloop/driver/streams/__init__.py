@@ -1,0 +1,1 @@
+"""Streams: one unbroken pass, with the readout, learning and feedback on the FPGA."""

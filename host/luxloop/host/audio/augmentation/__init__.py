@@ -1,0 +1,1 @@
+"""Added noise, and augmented copies of training recordings."""

@@ -1,0 +1,1 @@
+"""Lyon's cochlear model, its output and its cache."""

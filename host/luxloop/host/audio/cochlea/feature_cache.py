@@ -1,0 +1,99 @@
+"""The cochlear model's responses, kept on disk under a hash of their input, up to a limit."""
+
+import hashlib
+import os
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import soxr
+
+from luxloop.host.audio.cochlea import ear
+from luxloop.host.audio.cochlea.ear_design import CHANNELS
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import InputError
+from luxloop.support.files import cache_folder
+from luxloop.support.limited_folder import LimitedFolder
+
+# Raise this with any change to what the front end or the cochlear model computes.
+_VERSION = 1
+_STORED_TYPE = np.dtype("<f4")
+# The model runs as soon as this many samples are waiting for it, which bounds their memory.
+_MOST_WAITING = 1 << 23
+_LIMIT_VARIABLE, _USUAL_MEGABYTES = "LUXLOOP_CACHE_MB", 2000
+
+
+@dataclass(frozen=True)
+class Sound:
+    """The way to make the cochlear model's input, and ``about`` it all that bears on the result."""
+
+    prepare: Callable[[], Floats]
+    about: tuple[object, ...]
+
+    def key(self) -> str:
+        return hashlib.sha256(repr((self.about, soxr.__version__)).encode()).hexdigest()
+
+
+def cached_responses(sounds: Iterable[Sound]) -> list[Floats]:
+    """The cochlear model's response to each sound. Only those not yet on disk are computed."""
+    cache = LimitedFolder(cache_folder() / "cochleagrams", cache_limit())
+    folder = cache.path / f"v{_VERSION}"
+    entries = []
+    responses: dict[Path, Floats] = {}
+    waiting: dict[Path, Floats] = {}
+    samples_waiting = 0
+    for sound in sounds:
+        key = sound.key()
+        entries.append(entry := folder.joinpath(key[:2], key[2:]))
+        if (stored := _load(entry)) is not None:
+            responses[entry] = stored
+            continue
+        waiting[entry] = sound.prepare()
+        samples_waiting += len(waiting[entry])
+        if samples_waiting >= _MOST_WAITING:
+            responses |= _compute(waiting, cache)
+            waiting, samples_waiting = {}, 0
+    responses |= _compute(waiting, cache)
+    return [responses[entry] for entry in entries]
+
+
+def cache_limit() -> int:
+    """In bytes."""
+    text = os.environ.get(_LIMIT_VARIABLE) or str(_USUAL_MEGABYTES)
+    if not text.isdecimal():
+        raise InputError(f"{_LIMIT_VARIABLE} must be a whole number of megabytes, not {text!r}")
+    return int(text) * 10**6
+
+
+def _compute(waveforms: dict[Path, Floats], cache: LimitedFolder) -> dict[Path, Floats]:
+    responses = dict(zip(waveforms, ear.run_ear(list(waveforms.values())), strict=True))
+    # A full or read-only cache costs only time.
+    with suppress(OSError):
+        cache.store({entry: _packed(entry, response) for entry, response in responses.items()})
+    return responses
+
+
+def _checksum(entry: Path, values: bytes) -> bytes:
+    return zlib.crc32(entry.name.encode() + values).to_bytes(4, "little")
+
+
+def _load(entry: Path) -> Floats | None:
+    try:
+        stored = entry.read_bytes()
+    except OSError:
+        return None
+    with suppress(OSError):
+        entry.touch()
+    checksum, values = stored[:4], stored[4:]
+    if checksum != _checksum(entry, values):
+        return None
+    return np.frombuffer(values, _STORED_TYPE).reshape(-1, CHANNELS)
+
+
+def _packed(entry: Path, response: Floats) -> bytes:
+    """The checksum catches an entry that a power cut has torn."""
+    values = response.astype(_STORED_TYPE).tobytes()
+    return _checksum(entry, values) + values

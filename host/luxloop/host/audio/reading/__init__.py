@@ -1,0 +1,1 @@
+"""Readers of audio files, pipes and microphones."""

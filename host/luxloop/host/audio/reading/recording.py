@@ -1,0 +1,125 @@
+"""Audio files, read through libsndfile, with the checks that it leaves out."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from luxloop.host.audio.reading.containers import container_blocks, container_of
+from luxloop.host.audio.reading.suffixes import AUDIO_SUFFIXES
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import InputError
+
+# libsndfile opens any MATLAB file, and takes its first two variables for a rate and samples.
+_NOT_AUDIO_FORMATS = frozenset({"MAT4", "MAT5"})
+
+_SPHERE_HEADER_BYTES = 1024
+_MOST_HEADER_BYTES = 4096
+_BLOCK_FRAMES = 1 << 16
+
+# libsndfile reads what there is of a file that was cut off, and says so only in its log.
+_LOGGED_SIZE = re.compile(r"^ *(?:data|SSND|Data Size|riff) *: (\d+) \(should be (\d+)\)", re.M)
+_LOGGED_CUT = re.compile(r"lacks an end-of-stream bit|does not match value from 'ds64'")
+# Programs that write to a pipe cannot go back to the header, and leave a size about this large.
+_UNKNOWN_SIZE = 0x7F00_0000
+
+
+def is_recording(path: Path) -> bool:
+    """Whether the file is meant as audio: by its suffix, or else by its content."""
+    if path.suffix.lower() in AUDIO_SUFFIXES:
+        return True
+    if not path.is_file():
+        return False
+    try:
+        with _open(path):
+            return True
+    except InputError:
+        return False
+
+
+def read_sample_rate(path: Path) -> int:
+    """The sample rate, from the header alone where libsndfile reads it."""
+    if container := container_of(path):
+        return next(container_blocks(path, *container))[1]
+    with _open(path) as (sound, _):
+        return int(sound.samplerate)
+
+
+def read_recording(path: Path) -> tuple[Floats, int]:
+    """The ``(samples, channels)`` array and the sample rate of a complete audio file."""
+    # In blocks, since a damaged header can promise more samples than memory holds.
+    blocks, rates = zip(*recording_blocks(path), strict=True)
+    return np.concatenate(blocks), rates[0]
+
+
+def recording_blocks(path: Path) -> Iterator[tuple[Floats, int]]:
+    """As `read_recording`, a block at a time. Truncation shows at the end."""
+    if container := container_of(path):
+        yield from container_blocks(path, *container)
+        return
+    with _open(path) as (sound, promised):
+        count, length = 0, _BLOCK_FRAMES
+        while length == _BLOCK_FRAMES:
+            block = sound.read(_BLOCK_FRAMES, always_2d=True)
+            count, length = count + len(block), len(block)
+            yield block, int(sound.samplerate)
+        if count < promised or _log_shows_cut(sound.extra_info):
+            raise InputError(
+                f"{path}: truncated: the file breaks off after {count} samples; "
+                "copy it again or remove it"
+            )
+        if not count and path.stat().st_size > _MOST_HEADER_BYTES:
+            raise InputError(
+                f"{path}: its header gives a length of 0, as when a recorder is cut off; "
+                "mend it with `sox --ignore-length IN OUT`"
+            )
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[tuple[soundfile.SoundFile, int]]:
+    """Yield the open file, and the least number of samples that its header promises."""
+    try:
+        with path.open("rb", buffering=0) as file:
+            header = file.read(_SPHERE_HEADER_BYTES)
+            if not header:
+                raise InputError(f"{path}: the file is empty")
+            promised = _sphere_sample_count(path, header)
+            file.seek(0)
+            # By descriptor, so that only the content decides the format. libsndfile closes the
+            # one that it is given, even when it fails.
+            with soundfile.SoundFile(os.dup(file.fileno())) as sound:
+                if sound.format in _NOT_AUDIO_FORMATS:
+                    raise InputError(f"{path}: a MATLAB file, not a recording")
+                # The length of an MP3 file may be an estimate from its bit rate.
+                frames = sound.frames * 9 // 10 if sound.format == "MP3" else sound.frames
+                yield sound, max(promised, frames)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    except soundfile.LibsndfileError as error:
+        cause = error.error_string.removeprefix("Error : ").rstrip(".")
+        raise InputError(f"{path}: damaged, truncated or not audio ({cause})") from error
+
+
+def _sphere_sample_count(path: Path, header: bytes) -> int:
+    """The count in a NIST SPHERE header, which libsndfile ignores; 0 for other formats."""
+    if not header.startswith(b"NIST_1A"):
+        return 0
+    if coding := re.search(rb"^sample_coding .*(shorten|shortpack)", header, re.M):
+        raise InputError(
+            f"{path}: NIST SPHERE compressed with {coding[1].decode()}; "
+            "unpack it first with `sph2pipe -f wav IN OUT`"
+        )
+    count = re.search(rb"^sample_count -i (\d+)", header, re.M)
+    return int(count[1]) if count else 0
+
+
+def _log_shows_cut(log: str) -> bool:
+    # A missing pad byte after the last sample loses nothing.
+    return bool(_LOGGED_CUT.search(log)) or any(
+        int(present) + 1 < int(declared) < _UNKNOWN_SIZE
+        for declared, present in _LOGGED_SIZE.findall(log)
+    )

@@ -1,0 +1,1 @@
+"""From folders and manifests of recordings to labelled data sets."""

@@ -1,0 +1,1 @@
+"""The scikit-learn estimators: thin shells around resolve, open and fit."""

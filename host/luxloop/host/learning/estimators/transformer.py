@@ -1,0 +1,98 @@
+"""The scikit-learn transformer: a reservoir's states, for a readout of your own choice."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from luxloop.driver.board import Board
+from luxloop.driver.calibration import BenchSource, CalibrationSource
+from luxloop.host.learning.estimators.base import ReservoirEstimator, parameters_of, with_record
+from luxloop.host.learning.fitted.classifier import MARGIN
+from luxloop.host.learning.inputs.layouts import check_no_sentinel, read_sequences
+from luxloop.host.learning.readouts import Readout
+from luxloop.host.learning.reservoirs import Reservoir
+from luxloop.host.learning.running.feature_map import FeatureMap, OnFarInput, refuse
+from luxloop.host.learning.running.runner import open_runner
+from luxloop.host.learning.settings.resolve import resolve_for_labels
+from luxloop.host.learning.settings.setup import Parameters, Setup
+from luxloop.host.workers import one_thread
+from luxloop.spec.arrays import Floats
+
+
+class ReservoirTransformer(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReservoirEstimator[FeatureMap]
+):
+    """Turns each sequence into one row of features, for any scikit-learn model.
+
+    ``X`` is as for `ReservoirClassifier`. Fitting finds the scaling and draws the masks; the board
+    runs only in `transform`.
+
+    Parameters
+    ----------
+    reservoir, board, bench, calibration, seed
+        As for `ReservoirClassifier`.
+    pooling : str or Readout
+        Whose features: "pooled" for the mean state of each third, side by side, or "mean" for that
+        of the whole sequence.
+
+    Examples
+    --------
+    >>> train, test = load_dataset("vowels")
+    >>> model = make_pipeline(ReservoirTransformer(DelayReservoir(2, 50)), SVC())
+    >>> model.fit(train.x, train.y).score(test.x, test.y) > 0.9
+    True
+    """
+
+    def __init__(
+        self,
+        reservoir: Reservoir | None = None,
+        *,
+        pooling: str | Readout = "pooled",
+        board: str | Board = "twin",
+        bench: BenchSource = None,
+        calibration: CalibrationSource = None,
+        seed: int = 0,
+    ) -> None:
+        self.reservoir = reservoir
+        self.pooling = pooling
+        self.board = board
+        self.bench = bench
+        self.calibration = calibration
+        self.seed = seed
+
+    def fit(self, X: Any, y: object = None) -> Self:
+        """Find the scaling and draw the masks. ``y`` is not used."""
+        sequences, columns = read_sequences(X, None)
+        check_no_sentinel(sequences, columns, "X")
+        with open_runner(
+            resolve_for_labels(replace(parameters_of(self), copies=0), sequences)
+        ) as runner:
+            feature_map, inputs = runner.fit_feature_map(sequences, columns, MARGIN)
+        no_states = np.zeros((len(inputs[0]), feature_map.state_count))
+        self._n_features_out = _pooled(feature_map, [no_states], inputs[:1]).shape[1]
+        return with_record(self, feature_map)
+
+    def transform(self, X: Any) -> Floats:
+        """A ``(sequences, features)`` array. Input far outside the training range is refused."""
+        inputs = self._inputs(X, refuse)
+        with self._runner() as runner, one_thread():
+            return _pooled(self._fitted, runner.states(self._fitted, inputs), inputs)
+
+    @property
+    def _feature_map(self) -> FeatureMap:
+        return self._fitted
+
+    def _resolve(self, parameters: Parameters) -> Setup:
+        return resolve_for_labels(parameters)
+
+    def _inputs(self, X: object, on_far: OnFarInput) -> list[Floats]:
+        sequences, _ = read_sequences(X, self._fitted.columns, owner="ReservoirTransformer")
+        return self._fitted.scale(sequences, on_far)
+
+
+def _pooled(feature_map: FeatureMap, states: Iterable[Floats], inputs: list[Floats]) -> Floats:
+    rows = feature_map.setup.readout.rows(feature_map.experiment, states, inputs)
+    return np.array([each[:].mean(axis=0) for each in rows], np.float64)

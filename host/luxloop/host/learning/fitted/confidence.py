@@ -1,0 +1,165 @@
+"""When a classifier should not trust itself, learned from its own cross-validation.
+
+An input's *novelty* is the squared distance of its scores from the winning class's ideal ones,
+times a power of the input's Mahalanobis distance from that class. The first is large for a sound
+like no class or like several; the second, for one that fools the readout, such as a pure tone.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
+
+from luxloop.host.learning.fitted.model_file import Contents
+from luxloop.host.learning.linear.targets import UNUSED, Rows, Targets
+from luxloop.host.learning.readouts import Readout
+from luxloop.host.learning.readouts.pooled import PooledReadout
+from luxloop.host.learning.readouts.training import Training
+from luxloop.spec.arrays import Floats, Indices
+
+UNKNOWN_SHARE = 0.03  # of held-out training sequences
+
+# What is kept of the training sequences' features, to score each without its own fold.
+_MOST_SEQUENCES, _MOST_ROWS = 3000, 20_000
+_MOST_CHANNELS = 128
+_INPUT_POWER = 1.5  # more finds more tones, and fewer noises
+# Of the mean variance: what is added to each, so that few sequences still give a distance.
+_SHRINKAGE = 0.01
+# With less, a vote that is unanimous would hide any distance of the input.
+_LEAST_DISTANCE = 0.01
+_TEMPERATURES = (1e-3, 1e3)
+
+
+@dataclass(frozen=True, eq=False)
+class Confidence:
+    """What turns scores into probabilities, and into a verdict of unknown.
+
+    Attributes
+    ----------
+    temperature : divides the scores before their softmax.
+    threshold : the greatest novelty of a known input.
+    ideal : each class's ideal scores.
+    centres, precision : each class's mean pooled input, and the inverse of the covariance about
+        those. They are empty for labels by frame, and for very many channels.
+    """
+
+    temperature: Floats
+    threshold: Floats
+    ideal: Floats
+    centres: Floats
+    precision: Floats
+
+    def probabilities(self, scores: Floats) -> Floats:
+        return np.asarray(softmax(scores / self.temperature, axis=-1))
+
+    def novelty(self, scores: Floats, inputs: Sequence[Floats]) -> Floats:
+        """For each row of ``scores``, as a share of the threshold.
+
+        If the rows are of whole sequences, ``inputs`` has each.
+        """
+        distances: Floats | float = 1.0
+        if self.centres.size:
+            distances = _distances(_pooled(inputs), scores, self.centres, self.precision)
+        return np.asarray(_novelty(scores, self.ideal, distances) / self.threshold)
+
+    def as_stored(self) -> dict[str, Floats]:
+        return {f"confidence_{name}": value for name, value in vars(self).items()}
+
+    @classmethod
+    def from_stored(cls, stored: Contents, classes: int) -> Self | None:
+        if "confidence_threshold" not in stored.arrays:
+            return None
+        size = len(stored.arrays["confidence_precision"])
+        centres, precision = ((classes, size), (size, size)) if size else ((0,), (0,))
+        shapes = zip(fields(cls), ((), (), (classes, classes), centres, precision), strict=True)
+        return cls(*(stored.array(f"confidence_{field.name}", *shape) for field, shape in shapes))
+
+
+class HeldOutSample:
+    """Keeps the features of some training sequences as they stream past, in bounded memory."""
+
+    def __init__(self, readout: Readout, inputs: Sequence[Floats], targets: Targets) -> None:
+        self._readout, self._inputs, self._targets = readout, inputs, targets
+        order = np.random.default_rng(0).permutation(len(inputs))
+        order = order[np.take(targets.folds, order) != UNUSED][:_MOST_SEQUENCES]
+        rows = np.cumsum([1 if readout.one_row else len(inputs[n]) for n in order])
+        self._chosen = set(order[: np.searchsorted(rows, _MOST_ROWS) + 1].tolist())
+        self._kept: dict[int, Rows] = {}
+
+    def watch(self, features: Iterable[Rows]) -> Iterator[Rows]:
+        for index, rows in enumerate(features):
+            if index in self._chosen:
+                self._kept[index] = rows
+            yield rows
+
+    def scores(self, training: Training, strength: float) -> tuple[Floats, Indices]:
+        """What each kept sequence scores with a readout of the other folds; and its class."""
+        folds, wanted = self._targets.folds, self._targets.rows
+        readouts = {
+            fold: training.without(fold, strength) for fold in {folds[n] for n in self._kept}
+        }
+        scores = np.vstack([readouts[folds[n]].scores(rows) for n, rows in self._kept.items()])
+        return scores, np.hstack([wanted[n].argmax(axis=-1) for n in self._kept])
+
+    def log_losses(self, training: Training, strength: float) -> Floats:
+        """Of each of `scores`, at the best temperature."""
+        scores, classes = self.scores(training, strength)
+        logs = log_softmax(scores / _temperature(scores, classes), axis=1)
+        return np.asarray(-logs[range(len(logs)), classes])
+
+    def confidence(self, training: Training, strength: float) -> Confidence:
+        readout, kept = self._readout, list(self._kept)
+        folds = np.array([self._targets.folds[n] for n in kept])
+        scores, classes = self.scores(training, strength)
+        count, distances = scores.shape[1], np.ones(len(scores))
+        ideal = np.vstack([readout.decide(row[None]) for row in 2 * np.eye(count) - 1])
+        spread: tuple[Floats, Floats] = np.empty(0), np.empty(0)
+        if not readout.by_frame and self._inputs[0].shape[1] <= _MOST_CHANNELS:
+            pooled = _pooled([self._inputs[n] for n in kept])
+            spread = _spread(pooled, classes, count)
+            for held in (folds == fold for fold in set(folds) if np.ptp(folds)):
+                without = _spread(pooled[~held], classes[~held], count)
+                distances[held] = _distances(pooled[held], scores[held], *without)
+        novelty = _novelty(scores, ideal, distances)
+        threshold = np.quantile(novelty, 1 - UNKNOWN_SHARE, method="higher")
+        return Confidence(_temperature(scores, classes), np.asarray(threshold), ideal, *spread)
+
+
+def _pooled(inputs: Sequence[Floats]) -> Floats:
+    return np.vstack(list(map(PooledReadout().features, inputs)))
+
+
+def _spread(pooled: Floats, classes: Indices, count: int) -> tuple[Floats, Floats]:
+    """A class with no sequence here gets the centre of all."""
+    centres = np.array(
+        [(pooled[classes == n] if n in classes else pooled).mean(axis=0) for n in range(count)]
+    )
+    offsets = pooled - centres[classes]
+    covariance = offsets.T @ offsets / len(offsets)
+    least = _SHRINKAGE * max(covariance.diagonal().mean(), _SHRINKAGE)
+    return centres, np.linalg.inv(covariance + least * np.eye(len(covariance))).astype(np.float32)
+
+
+def _distances(pooled: Floats, scores: Floats, centres: Floats, precision: Floats) -> Floats:
+    offsets = pooled - centres[scores.argmax(axis=1)]
+    squares = np.abs(np.einsum("nf,nf->n", offsets @ precision, offsets))
+    return np.asarray(squares ** (_INPUT_POWER / 2))
+
+
+def _novelty(scores: Floats, ideal: Floats, distances: Floats | float) -> Floats:
+    misses = np.square(scores - ideal[scores.argmax(axis=1)]).sum(axis=1)
+    return np.asarray((misses + _LEAST_DISTANCE) * distances)
+
+
+def _temperature(scores: Floats, classes: Indices) -> Floats:
+    """That with the least log loss. As in Platt's scaling, no label counts as quite certain."""
+    doubt = 1 / (len(classes) + 2)
+
+    def loss(logarithm: float) -> float:
+        logs = log_softmax(scores / np.exp(logarithm), axis=1)
+        return float(-(1 - doubt) * logs[range(len(logs)), classes].mean() - doubt * logs.mean())
+
+    return np.asarray(np.exp(minimize_scalar(loss, bounds=np.log(_TEMPERATURES)).x))

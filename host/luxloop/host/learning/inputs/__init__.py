@@ -1,0 +1,1 @@
+"""Checks, scaling and input taps; and the search for duplicates and overlaps."""

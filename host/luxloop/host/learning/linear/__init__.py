@@ -1,0 +1,1 @@
+"""Linear regression: ridge, recursive least squares and least mean squares."""

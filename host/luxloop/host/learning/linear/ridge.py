@@ -1,0 +1,207 @@
+"""Ridge regression from running sums, with its strength chosen by cross-validation."""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from luxloop.host.learning.linear.dual_ridge import DualRidge
+from luxloop.spec.arrays import Floats
+from luxloop.spec.checks import check_array
+
+# The penalty is on the mean squared error, so a strength means the same for any amount of data.
+STRENGTHS = np.logspace(-8, 2, 41)
+
+_BLOCK_ROWS = 2048
+_WEAKEST = 1e-15  # of the total variance; rounding would swamp a weaker penalty
+# Rows of features, their targets, and how much each row counts.
+_Block = tuple[Floats, Floats, float]
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeFit:
+    """``outputs = rows @ weights + bias``. ``loss`` is the cross-validated mean squared error."""
+
+    weights: Floats
+    bias: Floats
+    strength: float
+    loss: float
+
+    def outputs(self, rows: Floats) -> Floats:
+        return rows @ self.weights + self.bias
+
+    def check(self, name: str, features: int, outputs: int) -> None:
+        """Raise `InputError` unless it is finite, and maps so many features to so many outputs."""
+        check_array(f"{name}: the weights", self.weights, (features, outputs))
+        check_array(f"{name}: the bias", self.bias, (outputs,))
+
+    def rescaled(self, factor: Floats, offset: Floats | float) -> "RidgeFit":
+        """The fit whose outputs are ``factor`` times these, plus ``offset``."""
+        return replace(self, weights=self.weights * factor, bias=self.bias * factor + offset)
+
+
+class FoldedRidge:
+    """Gathers rows by fold, in memory that does not grow with their number.
+
+    Each fold keeps the Gram matrix of ``[features, targets, 1]``. That holds all that a fit or a
+    squared error needs, and the training share of a fold is the total less that fold.
+    """
+
+    def __init__(self, *, outputs: int) -> None:
+        self._outputs = outputs
+        self._pending: dict[int, list[_Block]] = defaultdict(list)
+        self._pending_rows: Counter[int] = Counter()
+        self._grams: dict[int, Floats] = {}
+
+    def add(self, fold: int, features: Floats, targets: Floats) -> None:
+        """Add rows of features. ``targets`` is one row for them all, or one for each."""
+        self._pending[fold].append((features, targets, 1.0))
+        self._pending_rows[fold] += len(features)
+        if self._pending_rows[fold] >= _BLOCK_ROWS:
+            self._flush(fold)
+
+    def plus(self, other: "FoldedRidge", weight: float) -> "FoldedRidge":
+        """The regression of these rows and those of ``other``, which count ``weight`` times."""
+        if not weight:
+            return self
+        both = FoldedRidge(outputs=self._outputs)
+        is_wide = not other._grams and self._is_wide(other._pending_rows.total())
+        for part, factor in ((self, 1.0), (other, weight)):
+            if is_wide:
+                both._pending_rows += part._pending_rows
+                for fold, blocks in part._pending.items():
+                    both._pending[fold] += [(x, y, factor * given) for x, y, given in blocks]
+            else:
+                for fold, gram in part._all_grams().items():
+                    both._grams[fold] = both._grams.get(fold, 0) + factor * gram
+        return both
+
+    def solve(self, strengths: Floats = STRENGTHS) -> RidgeFit:
+        """Fit all the rows, at whichever of ``strengths`` predicts held-out folds best."""
+        losses = self.losses(strengths)
+        best = int(np.argmin(losses))
+        weights, bias = self._solver.coefficients(strengths[best])
+        return RidgeFit(weights, bias, float(strengths[best]), float(losses[best]))
+
+    def losses(self, strengths: Floats = STRENGTHS) -> Floats:
+        """The cross-validated mean squared error at each strength."""
+        return self._solver.squared_errors(strengths) / float(self._solver.count * self._outputs)
+
+    def fit_without(self, fold: int, strength: float) -> RidgeFit:
+        """The fit that cross-validation tests ``fold`` with."""
+        return RidgeFit(*self._solver.coefficients(strength, without=fold), strength, math.nan)
+
+    def gram(self) -> Floats:
+        """The Gram matrix of ``[features, 1]``, over all rows."""
+        total = np.sum(list(self._all_grams().values()), axis=0)
+        kept = np.r_[: len(total) - self._outputs - 1, -1]
+        return np.asarray(total[np.ix_(kept, kept)])
+
+    def first_features(self, count: int) -> "FoldedRidge":
+        """The regression of the same rows with only their first ``count`` features."""
+        narrow, kept = FoldedRidge(outputs=self._outputs), np.r_[:count, -self._outputs - 1 : 0]
+        narrow._grams = {n: gram[np.ix_(kept, kept)] for n, gram in self._all_grams().items()}
+        return narrow
+
+    @cached_property
+    def _solver(self) -> "DualRidge | _PrimalRidge":
+        """No rows may be added once this is known."""
+        if not self._is_wide():
+            return _PrimalRidge(self._all_grams(), self._outputs)
+        filled = sorted(self._pending)
+        rows = self._stacked([block for fold in filled for block in self._pending[fold]])
+        features, targets, roots = np.hsplit(rows, [-self._outputs - 1, -1])
+        folds = np.repeat(filled, [self._pending_rows[fold] for fold in filled])
+        return DualRidge(features / roots, targets / roots, folds, roots[:, 0] ** 2)
+
+    def _is_wide(self, more_rows: int = 0) -> bool:
+        """Whether there are fewer rows than features, all of which are still held."""
+        if self._grams:
+            return False
+        features = next(iter(self._pending.values()))[0][0].shape[1]
+        return bool(self._pending_rows.total() + more_rows < features)
+
+    def _all_grams(self) -> dict[int, Floats]:
+        for fold in self._pending:
+            self._flush(fold)
+        return dict(sorted(self._grams.items()))
+
+    def _flush(self, fold: int) -> None:
+        if self._pending[fold]:
+            rows = self._stacked(self._pending[fold])
+            self._grams[fold] = self._grams.get(fold, 0) + rows.T @ rows
+            self._pending[fold], self._pending_rows[fold] = [], 0
+
+    def _stacked(self, blocks: list[_Block]) -> Floats:
+        """Rows of ``[features, targets, 1]``, each times the root of its weight."""
+        width, count = blocks[0][0].shape[1], sum(len(features) for features, *_ in blocks)
+        rows, end = np.empty((count, width + self._outputs + 1)), 0
+        rows[:, -1] = 1
+        for features, targets, weight in blocks:
+            start, end = end, end + len(features)
+            rows[start:end, :width], rows[start:end, width:-1] = features, targets
+            if weight != 1:
+                rows[start:end] *= math.sqrt(weight)
+        return rows
+
+
+class _PrimalRidge:
+    """The fits of all rows, and of all but each fold, from the folds' Gram matrices."""
+
+    def __init__(self, grams: dict[int, Floats], outputs: int) -> None:
+        self._grams, self._outputs = grams, outputs
+        self._total = sum(grams.values(), start=np.zeros(()))
+        self.count = self._total[-1, -1]
+
+    def coefficients(self, strength: float, without: int | None = None) -> tuple[Floats, Floats]:
+        if without is None:
+            return _Path(self._total, self._outputs).coefficients(strength)
+        # For one strength, a direct solution takes a tenth of the time of a decomposition.
+        mean, covariance = _moments(self._total - self._grams[without])
+        width = len(mean) - self._outputs
+        penalised = covariance[:width, :width]
+        penalised[np.diag_indices(width)] += max(strength, _WEAKEST * penalised.trace())
+        weights = np.linalg.solve(penalised, covariance[:width, width:])
+        return weights, mean[width:] - mean[:width] @ weights
+
+    def squared_errors(self, strengths: Floats) -> Floats:
+        errors = (
+            _Path(self._total - gram, self._outputs).squared_errors(gram, strengths)
+            for gram in self._grams.values()
+        )
+        return np.asarray(sum(errors))
+
+
+def _moments(gram: Floats) -> tuple[Floats, Floats]:
+    """The mean and the covariance of ``[features, targets]``."""
+    mean = gram[-1, :-1] / gram[-1, -1]
+    return mean, gram[:-1, :-1] / gram[-1, -1] - np.outer(mean, mean)
+
+
+class _Path:
+    """The fits of one Gram matrix at every strength, from one decomposition."""
+
+    def __init__(self, gram: Floats, outputs: int) -> None:
+        self._width = width = len(gram) - outputs - 1
+        self._mean, covariance = _moments(gram)
+        values, self._vectors = np.linalg.eigh(covariance[:width, :width])
+        self._values = np.maximum(values, 0)[:, None]
+        self._projected = self._vectors.T @ covariance[:width, width:]
+
+    def coefficients(self, strength: float) -> tuple[Floats, Floats]:
+        weights = self._vectors @ (self._projected / (self._values + strength))
+        return weights, self._mean[self._width :] - self._mean[: self._width] @ weights
+
+    def squared_errors(self, held_out: Floats, strengths: Floats) -> Floats:
+        """The sum of squared errors over the rows of another Gram matrix, at each strength."""
+        width, vectors, projected = self._width, self._vectors, self._projected
+        mean, covariance = _moments(held_out)
+        about_fit = covariance + np.outer(mean - self._mean, mean - self._mean)
+        # In the eigenvectors' basis, the error is a quadratic form in these factors.
+        factors = 1 / (self._values + strengths)
+        square = (vectors.T @ about_fit[:width, :width] @ vectors) * (projected @ projected.T)
+        linear = ((vectors.T @ about_fit[:width, width:]) * projected).sum(axis=1, keepdims=True)
+        mean_errors = (factors * (square @ factors - 2 * linear)).sum(axis=0)
+        return (mean_errors + np.trace(about_fit[width:, width:])) * held_out[-1, -1]  # type: ignore[no-any-return]

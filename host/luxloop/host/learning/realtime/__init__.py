@@ -1,0 +1,1 @@
+"""Streams and listening, on a fitted record and an open board."""

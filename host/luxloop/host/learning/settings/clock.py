@@ -1,0 +1,144 @@
+"""Matches the clock to N nodes, so that a round trip lasts N + 1 slots.
+
+Each node is then fed by its neighbour of one step ago, and the loop remembers for longest.
+"""
+
+import math
+import warnings
+from dataclasses import replace
+
+from luxloop.driver.board import ClockRange
+from luxloop.host import defaults
+from luxloop.host.learning.reservoirs import DelayReservoir
+from luxloop.host.learning.settings.setup import Origin, Setup
+from luxloop.host.learning.settings.site import Site
+from luxloop.physics.bench import Bench
+from luxloop.spec.build import Build
+from luxloop.spec.checks import whole_number
+from luxloop.spec.errors import LimitError, LuxloopWarning
+from luxloop.spec.formats import SHORTEST_FEEDBACK
+
+_SLOTS = range(Build.min_samples_per_node, Build.max_samples_per_node + 1)
+# In slots: how far the delay may be from N + 1 and count as matched, and how near to N is too near.
+_MATCHED, _RESONANT = 0.25, 0.5
+# Of its rate: how far down the clock of a bench that is on no board's clock is taken to go.
+_TRIM = 0.8
+
+
+class ClockWarning(LuxloopWarning):
+    """The clock does not match the nodes, or matches them only in a way that the user must know."""
+
+
+def warn_of_clock(setup: Setup) -> None:
+    if setup.clock_advice:
+        warnings.warn(setup.clock_advice, ClockWarning, stacklevel=3)
+
+
+def with_matched_clock(setup: Setup, *, keep_rate: bool, keep_slot: bool) -> Setup:
+    """``setup``, with the sample rate and the slot that `match_clock` describes."""
+    reservoir, site, bench, advice = setup.reservoir, setup.site, setup.site.known_bench, None
+    if not (bench and isinstance(reservoir, DelayReservoir) and bench.plant.knows_delay(bench)):
+        return setup
+    slots, clock = reservoir.size()[1] + 1, _clock(site, bench)
+    usual = bench.plant.series_defaults.get("samples_per_node", defaults.SAMPLES_PER_NODE)
+    slot = whole_number("samples_per_node", reservoir.samples_per_node, least=1)
+    keep_slot |= slot not in (usual, defaults.SAMPLES_PER_NODE) or reservoir.settle is not None
+    keep_rate |= site.is_open or bool(site.calibration)
+    keep_rate |= bench.sample_rate != bench.nominal("sample_rate")
+
+    if bench.loop_gain == 0 and not site.is_open:
+        site, slot = _with_digital_delay(site, bench, slots, slot, keep_slot)
+    elif keep_rate:
+        slot = slot if keep_slot else _nearest_slot(bench, slots)
+        advice = _advice(bench, clock, slots, slot, keep_slot)
+    else:
+        slot = slot if keep_slot else _best_slot(bench, clock, slots)
+        rate = slots * slot / bench.delay
+        if rate > (clock.ceiling if keep_slot else clock.fastest):
+            raise LimitError(_too_short(bench, clock, slots, slot))
+        if rate < clock.slowest and not keep_slot and bench.plant.sums_feedback:
+            site, slot = _with_digital_delay(site, bench, slots, int(usual), keep_slot)
+            advice = f"{_too_long(clock, slots)}: the digital delay is used"
+        else:
+            site = site.with_bench(sample_rate=rate)
+    moved = {"samples_per_node": not keep_slot, "sample_rate": site.known_bench != bench}
+    origins = {name: Origin.CLOCK for name, has_moved in moved.items() if has_moved}
+    setup = setup.with_reservoir(samples_per_node=slot)
+    return replace(setup, site=site, clock_advice=advice, origins={**setup.origins, **origins})
+
+
+def _clock(site: Site, bench: Bench) -> ClockRange:
+    """The board's, unless the bench is one that no build of the board could drive."""
+    clock, rate = site.capabilities.clock, bench.sample_rate
+    if clock is None:
+        return ClockRange(0.0, rate, math.inf)
+    if rate > clock.ceiling:
+        return ClockRange(_TRIM * rate, rate, math.inf)
+    return clock._replace(fastest=max(clock.fastest, rate))
+
+
+def _with_digital_delay(
+    site: Site, bench: Bench, slots: int, slot: int, keep_slot: bool
+) -> tuple[Site, int]:
+    """The FPGA's delay line has a shortest and a longest length, which may move the slot."""
+    if not keep_slot:
+        least = math.ceil((bench.latency + SHORTEST_FEEDBACK) / slots)
+        slot = max(min(slot, (bench.latency + Build().longest_feedback) // slots), least, _SLOTS[0])
+    return site.with_bench(delay=slots * slot / bench.sample_rate, loop_gain=0.0), slot
+
+
+def _best_slot(bench: Bench, clock: ClockRange, slots: int) -> int:
+    """The slot whose matched rate is nearest to the clock's fastest, from below if there is one."""
+    return min(max(math.floor(clock.fastest * bench.delay / slots), _SLOTS[0]), _SLOTS[-1])
+
+
+def _nearest_slot(bench: Bench, slots: int) -> int:
+    def miss(slot: int) -> tuple[bool, float]:
+        delay = bench.delay_samples / slot
+        return abs(delay - (slots - 1)) < _RESONANT, abs(delay - slots)
+
+    return min(_SLOTS, key=miss)
+
+
+def _advice(bench: Bench, clock: ClockRange, slots: int, slot: int, keep_slot: bool) -> str | None:
+    delay = bench.delay_samples / slot
+    if abs(delay - slots) <= _MATCHED:
+        return None
+    found = f"at {_hertz(bench.sample_rate)} the delay is {delay:.2f} slots, not {slots}"
+    if bench.loop_gain == 0:
+        return f"{found}: open the board with a delay of {slots * slot / bench.sample_rate:.9g} s"
+    # A clock that the board runs as it is should stay in that range. Any other moves least.
+    best = _best_slot(bench, clock, slots)
+    slot = min(slot, best) if keep_slot or bench.sample_rate < clock.slowest else best
+    if (rate := slots * slot / bench.delay) > clock.fastest:
+        return f"{found}; {_too_short(bench, clock, slots, slot)}"
+    if rate < clock.slowest <= bench.sample_rate and not keep_slot:
+        return f"{found}; {_too_long(clock, slots)}: use more nodes{_digital_offer(bench)}"
+    return (
+        f"{found}: to match it, set the clock to {_hertz(rate, '.4f')}, for "
+        f"{slot} samples a node, and calibrate a real bench again"
+    )
+
+
+def _too_long(clock: ClockRange, slots: int) -> str:
+    return f"the fibre is too long to match {slots - 1} nodes at {_hertz(clock.slowest)} or more"
+
+
+def _too_short(bench: Bench, clock: ClockRange, slots: int, slot: int) -> str:
+    return (
+        f"matching {slots - 1} nodes of {slot} samples needs a clock of "
+        f"{_hertz(slots * slot / bench.delay, '.1f')}, and this one reaches "
+        f"{_hertz(clock.fastest)}: use at most "
+        f"{math.floor(clock.fastest * bench.delay / slot) - 1} nodes a layer"
+        f"{', fewer samples a node' * (slot > _SLOTS[0])}{_digital_offer(bench)}, "
+        "or leave the clock alone (--no-match-clock, match_clock=False)"
+    )
+
+
+def _digital_offer(bench: Bench) -> str:
+    return ", or the digital delay (--digital-delay, loop_gain=0)" * bench.plant.sums_feedback
+
+
+def _hertz(rate: float, form: str = "g") -> str:
+    unit, name = (1e9, "GHz") if rate >= 1e9 else (1e6, "MHz") if rate >= 1e6 else (1e3, "kHz")
+    return f"{rate / unit:{form}} {name}"

@@ -1,0 +1,171 @@
+"""Fills in every default. No other module of the estimators or the commands does.
+
+A setting comes from the first of these that has it: the user, the task, the data, the plant, and
+the default. The gains of a task or of a kind of data were chosen for the modulator, so they do not
+apply where a plant has gains of its own. The clock is matched last.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from luxloop.host import defaults
+from luxloop.host.data.series import Recipe
+from luxloop.host.learning.inputs.recordings import count_copies
+from luxloop.host.learning.readouts import as_readout
+from luxloop.host.learning.readouts.framewise import StepReadout
+from luxloop.host.learning.reservoirs import DelayReservoir, DrivenReservoir
+from luxloop.host.learning.reservoirs.base import Settings
+from luxloop.host.learning.reservoirs.delay import series_defaults
+from luxloop.host.learning.settings.clock import with_matched_clock
+from luxloop.host.learning.settings.designs import design_for
+from luxloop.host.learning.settings.setup import Origin, Parameters, Setup
+from luxloop.host.learning.settings.site import Site
+from luxloop.spec.arrays import Floats
+from luxloop.spec.checks import positive_number, whole_number
+
+
+def resolve_for_labels(
+    parameters: Parameters,
+    training: Sequence[Floats] = (),
+    *,
+    by_frame: bool = False,
+    design_data: Sequence[Floats] | None = None,
+) -> Setup:
+    """The setup of a classifier or a transformer. With no data, the data decides nothing.
+
+    Parameters
+    ----------
+    by_frame : whether the training data has a label for each frame.
+    design_data : what chooses the reservoir's design, if not ``training``.
+    """
+    setup = _as_given(parameters, "copies")
+    reservoir, plant = setup.reservoir, setup.site.plant.label_defaults
+    if training and isinstance(reservoir, DelayReservoir):
+        # A design's 600 nodes are more than a clock can be matched to.
+        is_open = reservoir.leaves_design_open() and not parameters.match_clock
+        if reservoir.filters or is_open:
+            design = design_for(reservoir, design_data or training, setup.site)
+            setup = _filled(setup, Origin.DATA, _apart_from(design, plant))
+    setup = _filled(_filled(setup, Origin.PLANT, plant), Origin.DEFAULT, defaults.FOR_LABELS)
+    setup = _with_settling(setup)
+    copies = count_copies(training, parameters.copies, by_frame=by_frame)
+    origins = {"copies": Origin.DATA} if copies and parameters.copies is None else {}
+    return _with_clock(
+        replace(setup, copies=copies, origins={**setup.origins, **origins}), parameters
+    )
+
+
+def resolve_for_series(
+    parameters: Parameters, training: Sequence[Floats] = (), recipe: Recipe | None = None
+) -> Setup:
+    """The setup of a regressor. The task is that of ``recipe``, or else of the reservoir."""
+    setup = _as_given(replace(parameters, readout=StepReadout()), "washout", "direct")
+    given, plant, recipe = setup.reservoir, setup.site.plant.series_defaults, recipe or {}
+    task, origins = recipe.get("task") or given.task, dict(setup.origins)
+    washout, direct = task_washout(parameters.washout, training, recipe), parameters.direct
+    if washout != parameters.washout:
+        origins["washout"] = Origin.TASK
+    if direct is None:  # a built-in task is there to measure the reservoir
+        direct = not task and isinstance(given, DrivenReservoir)
+        origins["direct"] = Origin.TASK if task else Origin.DEFAULT
+    setup = replace(setup, washout=washout, direct=bool(direct), origins=origins)
+
+    # A plant's bias counts as given, since its gains were chosen with that one for all nodes.
+    known = {"bias": plant.get("bias"), **given.given_settings()}
+    gains = _apart_from(series_defaults(task, known, setup.site.is_dc_coupled) | dict(plant), plant)
+    setup = _filled(setup, Origin.TASK if task else Origin.DEFAULT, gains)
+    setup = _filled(_filled(setup, Origin.PLANT, plant), Origin.DEFAULT, defaults.FOR_LABELS)
+    setup = _with_clock(setup, parameters)
+
+    # Node biases that nobody asked for give way to data that needs every input channel.
+    taps = setup.reservoir.input_taps()
+    is_optional = bool(training) and taps.constant and not given.input_taps().constant
+    if is_optional and not setup.site.holds(inputs=taps.channels(training[0].shape[1]), nodes=1):
+        return _changed(setup, Origin.DATA, node_bias=0.0)
+    return setup
+
+
+def resolve_elsewhere(trained: Setup, parameters: Parameters) -> Setup:
+    """The setup of a trained model on the board and the bench of ``parameters``."""
+    given = _as_given(replace(parameters, reservoir=trained.reservoir))
+    placed = {name: given.origins[name] for name in ("board", "plant", "sample_rate", "seed")}
+    moved = replace(
+        trained, site=given.site, seed=given.seed, origins={**trained.origins, **placed}
+    )
+    return (
+        with_matched_clock(moved, keep_rate=False, keep_slot=True)
+        if parameters.match_clock
+        else moved
+    )
+
+
+def task_washout(given: int | None, training: Sequence[Floats], recipe: Recipe) -> int | None:
+    """The ``given`` washout; or, if that is unset, the one of a built-in series."""
+    if given is not None or not recipe.get("task"):
+        return given
+    washout: int = max(defaults.TASK_WASHOUT, recipe.get("lags", 0))
+    return min([washout, *(len(x) // 2 for x in training)])
+
+
+def _as_given(parameters: Parameters, *own_names: str) -> Setup:
+    """The user's settings alone. ``own_names`` are those that only this kind of model has."""
+    reservoir, ridge = parameters.reservoir, parameters.ridge
+    usual, readout = vars(Parameters(reservoir=reservoir)), as_readout(parameters.readout)
+    given = [name for name, value in vars(parameters).items() if value != usual[name]]
+    given += [*reservoir.given_settings(), *["reservoir"] * (reservoir.kind != "delay")]
+    bench = parameters.bench or (parameters.calibration and parameters.calibration.bench)
+    if bench or not isinstance(parameters.board, str):
+        given += ["plant", *["sample_rate"] * (not bench or bench.is_stated("sample_rate"))]
+    names = "reservoir", "board", "bench", "plant", "sample_rate", "seed", "readout", "ridge"
+    origins = dict.fromkeys((*reservoir.get_params(), *names, *own_names), Origin.DEFAULT)
+    origins |= {name: Origin.USER for name in given if name in origins}
+    if readout.by_frame:
+        origins["readout"] = Origin.DEFAULT
+    uncalibrated = "calibration" not in reservoir.hardware_options
+    board = reservoir.board_for(parameters.board)
+    return Setup(
+        reservoir=reservoir,
+        site=Site(board, parameters.bench, parameters.calibration, uncalibrated),
+        readout=readout,
+        seed=whole_number("seed", parameters.seed, least=0),
+        ridge=None if ridge is None else positive_number("ridge", ridge),
+        origins=origins,
+    )
+
+
+def _filled(setup: Setup, origin: Origin, values: Settings) -> Setup:
+    """``setup``, with ``values`` for the reservoir's settings that are still unset."""
+    before, reservoir = setup.reservoir.get_params(), setup.reservoir.with_defaults(values)
+    new = [n for n, v in reservoir.get_params().items() if v is not None and before[n] is None]
+    return replace(
+        setup, reservoir=reservoir, origins={**setup.origins, **dict.fromkeys(new, origin)}
+    )
+
+
+def _changed(setup: Setup, origin: Origin, **values: object) -> Setup:
+    origins = {**setup.origins, **dict.fromkeys(values, origin)}
+    return replace(setup.with_reservoir(**values), origins=origins)
+
+
+def _apart_from(values: Settings, plant: Mapping[str, float]) -> Settings:
+    """``values``, less those that the plant gave."""
+    return {name: value for name, value in values.items() if value != plant.get(name)}
+
+
+def _with_settling(setup: Setup) -> Setup:
+    """If ``settle`` is unset, drop as much of a slot as the plant's step needs, up to half."""
+    reservoir, bench = setup.reservoir, setup.site.known_bench
+    if bench is None or not isinstance(reservoir, DelayReservoir) or reservoir.settle is not None:
+        return setup
+    slot = whole_number("samples_per_node", reservoir.samples_per_node, least=1)
+    settle = min(bench.plant.settle(bench), slot // 2)
+    return _changed(setup, Origin.PLANT, settle=settle) if settle > slot // 4 else setup
+
+
+def _with_clock(setup: Setup, parameters: Parameters) -> Setup:
+    if not parameters.match_clock:
+        return setup
+    matched = with_matched_clock(
+        setup, keep_rate=parameters.keep_rate, keep_slot=parameters.keep_slot
+    )
+    return replace(matched, match_clock=not (parameters.keep_rate or parameters.keep_slot))

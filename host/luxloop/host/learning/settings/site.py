@@ -1,0 +1,120 @@
+"""Where a reservoir runs: a board, and the bench behind it."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Self
+
+from luxloop.boards import opening
+from luxloop.boards.sharing import Connection
+from luxloop.driver.board import Board, Capabilities
+from luxloop.driver.calibration import Calibration
+from luxloop.physics.bench import Bench
+from luxloop.physics.plant import PlantModel
+from luxloop.spec.errors import InputError, LimitError
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A board that is given by name stays open for as long as a site refers to it.
+
+    Attributes
+    ----------
+    board, bench, calibration : as for `open_board`; or a board that is already open.
+    uncalibrated : whether a real board may open with no calibration, as for a cellular reservoir.
+    """
+
+    board: str | Board
+    bench: Bench | None = None
+    calibration: Calibration | None = None
+    uncalibrated: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.board, str | Board):
+            raise InputError(f"board must be a name or a Board, not a {type(self.board).__name__}")
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy, as in a worker process, makes a connection of its own."""
+        return {field.name: vars(self)[field.name] for field in fields(self)}
+
+    @property
+    def name(self) -> str:
+        return self.board if isinstance(self.board, str) else self.board.name
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the user opened the board, so that its bench can no longer change."""
+        return not isinstance(self.board, str)
+
+    @cached_property
+    def capabilities(self) -> Capabilities:
+        return opening.kind_of(self.board) if isinstance(self.board, str) else self.board
+
+    @cached_property
+    def known_bench(self) -> Bench | None:
+        """The bench that the driver assumes, with the nominal one spelled out."""
+        if not isinstance(self.board, str):
+            return self.board.bench
+        if self.calibration is not None:
+            return self.calibration.bench
+        # A model file may name a board that this process does not know.
+        return kind.bench_for(self.bench) if (kind := opening.find_kind(self.board)) else self.bench
+
+    @cached_property
+    def plant(self) -> PlantModel:
+        """The calibration's plant if there is one, and otherwise the simulated plant."""
+        known = self.known_bench or Bench()
+        if known.plant.is_measured:
+            return known.plant
+        if isinstance(self.board, str):
+            return (self.bench or known).plant
+        return self.board.plant or known.plant
+
+    @property
+    def is_dc_coupled(self) -> bool:
+        """Whether a modulator's resting light is fed back. On the ideal board it never is."""
+        bench = self.known_bench
+        if bench is None or self.capabilities.is_ideal:
+            return False
+        return bench.coupling is None and "coupling" not in bench.plant.unused
+
+    @cached_property
+    def frames_checked(self) -> dict[str, int]:
+        """For each model from another bench, by its data's hash: the frames that it passed on."""
+        return {}
+
+    def with_bench(self, **changes: float) -> Self:
+        """The site whose true and calibrated benches both have these values."""
+
+        def changed(bench: Bench | None) -> Bench | None:
+            return bench and replace(bench, **changes)  # type: ignore[arg-type]
+
+        if (calibration := self.calibration) is None:
+            return replace(self, bench=changed(self.known_bench))
+        calibration = replace(calibration, bench=changed(calibration.bench) or calibration.bench)
+        return replace(self, bench=changed(self.bench), calibration=calibration)
+
+    def lease(self) -> AbstractContextManager[Board]:
+        """The open board, for the length of a ``with`` block."""
+        if isinstance(self.board, str):
+            return self._connection.lease()
+        given = self.calibration.bench if self.calibration else self.bench
+        if given not in (None, self.board.bench):
+            raise InputError(
+                "a board that is already open has its own bench: "
+                "leave `bench` and `calibration` out"
+            )
+        return nullcontext(self.board)
+
+    def holds(self, *, inputs: int, nodes: int) -> bool:
+        """Whether one layer of this size is within the board's limits."""
+        with self.lease() as board:
+            try:
+                board.check_size(inputs=inputs, layers=1, nodes=nodes)
+            except LimitError:
+                return False
+        return True
+
+    @cached_property
+    def _connection(self) -> Connection:
+        return opening.connect(self.name, self.bench, self.calibration, self.uncalibrated)

@@ -1,0 +1,1 @@
+"""A differentiable model of the loop, and back-propagation through it."""

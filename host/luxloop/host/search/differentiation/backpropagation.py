@@ -1,0 +1,106 @@
+"""The loss of a batch and its gradient, back through the readout's fit and every layer."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from luxloop.host.learning.inputs.taps import InputTaps
+from luxloop.host.learning.linear.targets import UNUSED, Targets
+from luxloop.host.learning.readouts import Readout
+from luxloop.host.search.differentiation.smooth_loop import SmoothLoop
+from luxloop.physics.experiment import DelayExperiment
+from luxloop.spec.arrays import Floats, Indices
+
+
+class Gradient(NamedTuple):
+    """The loss; and of each layer, the gradients for ``beta * mask`` and alpha, and the input."""
+
+    loss: float
+    weights: list[Floats]
+    alphas: list[float]
+    operands: list[Floats]
+
+
+class Batch:
+    """Sequences, of which the first ``fitted_share`` fit a readout and the rest score it.
+
+    The gradient passes through that fit as well. With a share of 1, all rows both fit and score.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Floats],
+        taps: InputTaps,
+        targets: Targets,
+        readout: Readout,
+        ridge: float,
+        fitted_share: float,
+    ) -> None:
+        self._inputs, self._readout, self._ridge = inputs, readout, ridge
+        self.played = list(map(taps.apply, inputs))
+        self._starts: Indices = np.cumsum([0, *map(len, inputs)])
+        counts = [1 if readout.one_row else len(frames) for frames in inputs]
+        self._row_starts = np.cumsum([0, *counts])
+        rows = zip(targets.rows, targets.folds, counts, strict=True)
+        wanted, folds = zip(
+            *((np.broadcast_to(t, (n, t.shape[-1])), np.broadcast_to(f, n)) for t, f, n in rows),
+            strict=True,
+        )
+        self._used = np.flatnonzero(np.concatenate(folds) != UNUSED)
+        self._targets, self._fitted, self._scored = np.vstack(wanted)[self._used], slice(None), 0
+        if fitted_share < 1 and len(inputs) > 1:
+            fitted = min(max(round(fitted_share * len(inputs)), 1), len(inputs) - 1)
+            self._scored = int(self._row_starts[fitted])
+            self._fitted = slice(self._scored)
+
+    def differentiate(
+        self,
+        loop: SmoothLoop,
+        experiment: DelayExperiment,
+        random: np.random.Generator | None = None,
+        measured: Floats | None = None,
+    ) -> Gradient:
+        """``measured`` states of all layers, side by side, take the place of the model's own."""
+        operands, runs, layers = [np.concatenate(self.played, dtype=float)], [], experiment.layers
+        for weights, alpha in zip(experiment.weights, experiment.alphas, strict=True):
+            runs.append(loop.forward(alpha, operands[-1] @ weights, self._starts, random))
+            own = runs[-1].states
+            operands.append(own if measured is None else np.hsplit(measured, layers)[len(runs) - 1])
+        loss, by_states = self._through_readout(np.hstack(operands[1:]))
+
+        by_weights, by_alphas, from_above = [], [], np.zeros(())
+        for layer, direct in reversed(list(enumerate(np.hsplit(by_states, layers)))):
+            by_drive, by_alpha = loop.backward(runs[layer], direct + from_above)
+            by_weights.append(by_drive.T @ operands[layer])
+            by_alphas.append(by_alpha)
+            if layer:
+                from_above = by_drive @ experiment.weights[layer].T
+        return Gradient(loss, by_weights[::-1], by_alphas[::-1], operands[:-1])
+
+    def _through_readout(self, states: Floats) -> tuple[float, Floats]:
+        readout, parts = self._readout, np.split(states, self._starts[1:-1])
+        rows = np.concatenate([each[:] for each in readout.rows(None, parts, self._inputs)])
+        by_rows = np.zeros_like(rows)
+        loss, by_rows[self._used] = self._through_ridge(rows[self._used])
+        by_parts = np.split(by_rows, self._row_starts[1:-1])
+        return loss, np.concatenate(list(map(readout.features_gradient, by_parts, parts)))
+
+    def _through_ridge(self, rows: Floats) -> tuple[float, Floats]:
+        fitted, scored = self._fitted, slice(self._scored, None)
+        x, y = rows - rows[fitted].mean(axis=0), self._targets - self._targets[fitted].mean(axis=0)
+        x_fit, count = x[fitted], len(x[fitted])
+        gram = x_fit.T @ x_fit
+        # Rounding would swamp a weaker penalty, and could leave the system with no solution.
+        gram[np.diag_indices_from(gram)] += max(self._ridge * count, 1e-13 * gram.trace())
+        factor = cho_factor(gram, overwrite_a=True, check_finite=False)
+        weights = cho_solve(factor, x_fit.T @ y[fitted], check_finite=False)
+        errors = x @ weights - y
+        by_outputs = np.zeros_like(errors)
+        by_outputs[scored] = 2 * errors[scored] / errors[scored].size
+        adjoint = cho_solve(factor, x.T @ by_outputs, check_finite=False)
+        by_outputs[fitted] -= x_fit @ adjoint + by_outputs.sum(axis=0) / count
+        by_rows = by_outputs @ weights.T
+        by_rows[fitted] -= errors[fitted] @ adjoint.T
+        return float(np.mean(errors[scored] ** 2)), by_rows
