@@ -119,7 +119,7 @@ async def the_dac_has_no_gap_between_frames_at_the_fastest_pace(dut):
 @cocotb.test(**BOUNDED)
 async def extreme_values_saturate_and_are_counted(dut):
     warnings.simplefilter("ignore", ClippingWarning)
-    tolerant = patch.object(clipping_module, "_MOST_AT_RAILS", 1)
+    tolerant = patch.object(clipping_module, "_MAX_AT_RAILS", 1)
     rig = await Rig(dut, bench=replace(QUICK_BENCH, adc_full_scale=0.4)).start()
     random = np.random.default_rng(4)
     experiment = random_experiment(random, inputs=32, layers=2, nodes=24, samples_per_node=4)

@@ -15,7 +15,7 @@ from luxloop.spec.cells import HIGHEST, UNIT_SHIFT, ArraySetup
 _UNIT = 1 << UNIT_SHIFT
 # Diffusion lasts this many time constants, which leaves under 1 % of the slowest ripple.
 _SPREAD = 5.0
-_MOST_GAIN = 8.0  # that of the largest template weight
+_MAX_GAIN = 8.0  # that of the largest template weight
 
 
 class ChipBoard(Board):
@@ -55,8 +55,8 @@ class ChipBoard(Board):
         per_code = (np.abs(weights).max(axis=0) + 1e-300) / HIGHEST
         masks = np.rint(weights / per_code).T.astype(np.int16)
         codes = np.rint(states * _UNIT).astype(np.int16)
-        read = array.weigh_and_diffuse(codes, masks, _MOST_GAIN, _SPREAD)
-        return read * per_code * setup.cells / _MOST_GAIN  # type: ignore[no-any-return]
+        read = array.weigh_and_diffuse(codes, masks, _MAX_GAIN, _SPREAD)
+        return read * per_code * setup.cells / _MAX_GAIN  # type: ignore[no-any-return]
 
     def _array(self, experiment: Experiment, seed: int) -> tuple[Ace16k, ArraySetup, int]:
         chip, setup, offset = experiment.cells(self.bench)

@@ -7,7 +7,7 @@ from luxloop.driver.program import Program
 from luxloop.spec.errors import AdcClippingError, LuxloopWarning
 
 # A state that touches a rail now and then is a rare peak. Past this share, the light is too strong.
-_MOST_AT_RAILS = 0.01
+_MAX_AT_RAILS = 0.01
 
 
 class ClippingWarning(LuxloopWarning):
@@ -33,7 +33,7 @@ class Clipping:
 
     def check(self, program: Program) -> None:
         """Refuse one run's states if the ADC clipped too many. A scope shows what there is."""
-        if self.adc > _MOST_AT_RAILS * self.slots + 1 and not program.is_scope:
+        if self.adc > _MAX_AT_RAILS * self.slots + 1 and not program.is_scope:
             raise AdcClippingError(
                 f"the ADC clipped in {self.adc:,} of {self.slots:,} slots: there is too much light"
             )

@@ -240,7 +240,7 @@ class Driver(Board):
 
     def _plan(
         self, experiment: Experiment, sequences: Sequence[Floats], first_layer: int
-    ) -> passes.Plan | None:
+    ) -> passes.PassPlan | None:
         return passes.plan(experiment, self.bench, self.link.build, sequences, first_layer)
 
     def _states(self, job: _Job, experiment: Experiment) -> Iterator[Codes]:

@@ -20,7 +20,7 @@ _WORTH_IT, _MOST = 0.5, 0.9
 
 
 @dataclass(frozen=True)
-class Plan:
+class PassPlan:
     """Passes of ``longest`` frames that overlap by ``washout``; of one layer if ``by_layer``."""
 
     longest: int
@@ -58,7 +58,7 @@ def plan(
     build: Build,
     sequences: Sequence[Floats],
     first_layer: int,
-) -> Plan | None:
+) -> PassPlan | None:
     """None if every sequence fits in one pass. Raises `TooLongError` if no washout would do."""
     most, lengths = longest(experiment, build, first_layer), list(map(len, sequences))
     if max(lengths, default=0) <= most:
@@ -66,11 +66,11 @@ def plan(
     layers = range(first_layer, experiment.layers)
     frames = experiment.washout(bench, len(layers))
     if frames <= (_WORTH_IT if len(layers) > 1 else _MOST) * most:
-        return Plan(most, int(frames))
+        return PassPlan(most, int(frames))
     if len(layers) > 1:
         for layer in layers:
             plan(experiment.up_to(layer + 1), bench, build, sequences, layer)
-        return Plan(most, 0, by_layer=True)
+        return PassPlan(most, 0, by_layer=True)
     index = next(index for index, length in enumerate(lengths) if length > most)
     why = f"passes cannot be joined, since {experiment.slow_to_forget(bench, frames)}"
     raise TooLongError(index, lengths[index], most, why)

@@ -14,7 +14,7 @@ Header = dict[str, Any]
 Arrays = dict[str, NDArray[Any]]
 
 # No reservoir has settled within this many steps.
-_LEAST_WARM_UP = 5
+_MIN_WARM_UP = 5
 
 
 def upgrade_model(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
@@ -61,7 +61,7 @@ def _model_from_1(header: Header, arrays: Arrays) -> tuple[Header, Arrays]:
         "copies": {"asked": 0, "made": 0},
         "targets": [],
         "direct": None,
-        "warm_up": _LEAST_WARM_UP if "settings" in reservoir else 0,
+        "warm_up": _MIN_WARM_UP if "settings" in reservoir else 0,
     }
     no_data = {"range": _unbounded(len(arrays["mean"])), "trained_on": np.empty(0, np.uint64)}
     return added | header | {"reservoir": reservoir, "bench": bench}, no_data | arrays

@@ -17,7 +17,7 @@ from luxloop.tables.wording import abridge
 SCOPE_SUFFIXES = (".wfm", ".bin", ".trc", ".isf", ".hdr")
 
 # An array with fewer rows than this, and more columns, has a row for each channel.
-_FEWEST_STEPS = 20
+_MIN_STEPS = 20
 
 
 def read_table(path: Path, dialect: Dialect) -> Table:
@@ -41,7 +41,7 @@ def _read_arrays(path: Path, dialect: Dialect) -> Table:
         if array.dtype.names:  # the fields of a MATLAB struct, or of a NumPy record array
             fields = {field: array[field] for field in array.dtype.names}
             arrays |= {field: np.squeeze(values[()]) for field, values in fields.items()}
-        elif array.ndim == 2 and len(array) < _FEWEST_STEPS <= array.shape[1]:
+        elif array.ndim == 2 and len(array) < _MIN_STEPS <= array.shape[1]:
             arrays[name] = array.T
     series = {n: a for n, a in arrays.items() if a.ndim in (1, 2) and a.dtype.kind in "fiubcM"}
     if not (steps := max(map(len, series.values()), default=0)):

@@ -5,7 +5,7 @@ import numpy as np
 from luxloop.spec.arrays import Floats
 
 SMALLEST_CODE = 99
-FEWEST_OTHERS = 10  # values beside which one can be called a sentinel
+MIN_OTHERS = 10  # values beside which one can be called a sentinel
 _NINES = [float("9" * n + tail) for n in range(2, 11) for tail in ("", ".9", ".99", ".999", ".25")]
 _POSITIVE = [code for code in _NINES if code >= 999] + [6999, 7777, 7999, 8888]
 _CODES = np.array([*_POSITIVE, *np.negative(_POSITIVE + _NINES)])
@@ -40,7 +40,7 @@ def find_sentinel(values: Floats) -> tuple[int, int, str] | None:
         far = np.where(found < 0, _FAR_FOR_NEGATIVE_CODE, _FAR_FOR_CODE)
         gaps = np.maximum(low - found, found - high)
         is_far = gaps > np.where(is_code, far, _FAR_FOR_ANY) * (high - low)
-        if len(rest) >= FEWEST_OTHERS and is_far.any():
+        if len(rest) >= MIN_OTHERS and is_far.any():
             problem = (
                 f"{found[is_far][0]:g} looks like a code for a missing value, since the others "
                 f"lie between {low:g} and {high:g}; fill it in, or remove it"

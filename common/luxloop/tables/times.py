@@ -34,7 +34,7 @@ TIME_NAMES = [
 # These are the time if their values are in order, either way.
 _LIKELY_NAME = re.compile(rf"(year|month|week|day|hour|minute|sample|elapsed.*|epoch)s?{ID}")
 _CALENDAR = ("year", "month", "day")
-FEWEST_STEPS = 8  # that do not rise evenly by chance
+MIN_STEPS = 8  # that do not rise evenly by chance
 _STEADY = 0.1
 _NANOSECONDS = 10**17  # a Unix time above this counts them, and a float cannot hold it
 _EVEN = 1.5  # months differ in length by less than this
@@ -173,7 +173,7 @@ def _counts(table: Table, column: int, may_be_uneven: bool) -> bool:
         values = table.numbers(column)
     except InputError:
         return False
-    if len(values) <= FEWEST_STEPS:
+    if len(values) <= MIN_STEPS:
         return False
     steps, is_first = np.diff(values), may_be_uneven and [column] == table.numeric_columns[:1]
     rises, falls = (steps > 0).mean(), (steps < 0).mean()

@@ -23,7 +23,7 @@ _SETTING = r"(?im)\b(?:{})\b[ \t]*[,;=:\t][ \t]*(?:CH\d:)?([-+]?\d+(?:\.\d*)?(?:
 _INTERVAL = re.compile(_SETTING.format("sample[ _]interval|increment|tinc|hresolution|dt"))
 # A rate such as "2.5 GSa/s" is not taken for 2.5.
 _RATE = re.compile(_SETTING.format("(?:sampl(?:e|ing)|scope)[ _]?rate|fs") + r"[ \t]*(?:[,;]|\r?$)")
-_FEWEST_RISES = 100
+_MIN_RISES = 100
 _START = re.compile(_SETTING.format("start|t0"))
 
 
@@ -100,7 +100,7 @@ def _with_rounded_times(table: Table, timeline: Timeline, taken: list[int]) -> T
     if timeline.columns or len(numeric := table.numeric_columns) < 2 or numeric[0] in taken:
         return timeline
     steps = np.diff(times := table.numbers(numeric[0]))
-    if (steps < 0).any() or np.count_nonzero(steps) < _FEWEST_RISES:
+    if (steps < 0).any() or np.count_nonzero(steps) < _MIN_RISES:
         return timeline
     return Timeline(numeric[:1], times, timeline.clocks | {numeric[0]}, ())
 

@@ -39,7 +39,7 @@ FOR_RECORDINGS = {
 }
 SPECTRAL_NODE_BIAS_PER_BETA = 3.5
 # Training copies of each recording: within this range, so many as make about this number in all.
-COPIES, COPIES_IN_ALL, MOST_COPIES = (2, 8), 11_000, 100
+COPIES, COPIES_IN_ALL, MAX_COPIES = (2, 8), 11_000, 100
 PAUSE = 0.19  # seconds of background that end a word
 
 # For a series, and for each built-in one. `docs/series.md` says how they were chosen.
@@ -71,5 +71,5 @@ SPECTRAL_RADIUS = 0.9
 MASKS = ("random", "binary", "kernels", "spectral")
 RESERVOIRS = ("delay", "cellular", "esn", "none")
 # Past these, a search or an evaluation would fill the memory before it did anything.
-MOST_BUDGET, MOST_BATCH, MOST_REPEATS = 100_000, 1000, 1000
+MAX_BUDGET, MAX_BATCH, MAX_REPEATS = 100_000, 1000, 1000
 METHODS = ("staged", "bayes", "random", "csa", "sweep", "cma", "gradient", "in-situ")

@@ -8,7 +8,7 @@ from luxloop.physics.loop import Loop
 from luxloop.physics.stepping import Plant
 
 _KICK = 4096  # samples
-_MOST_TRIPS = 250
+_MAX_TRIPS = 250
 # Rounding hides a difference of up to two codes, and another drive may leave more than this one.
 _MARGIN = 1.25
 
@@ -34,6 +34,6 @@ def measure_memory(plant: Plant, loop: Loop, alpha: float, bias: float, quiet: i
         differs = np.flatnonzero(np.abs(answer(1, samples) - answer(0, samples)) > 1)
         if (last := int(differs.max(initial=0))) < samples - quiet:
             return _MARGIN * last
-        if samples > max(_MOST_TRIPS * loop.delay_samples, 2 * quiet):
+        if samples > max(_MAX_TRIPS * loop.delay_samples, 2 * quiet):
             return math.inf
         samples *= 4

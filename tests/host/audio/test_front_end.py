@@ -97,7 +97,7 @@ def test_refuses_bad_samples(samples, rate, cause):
 
 def test_files_come_back_in_order_whatever_the_batches(record, monkeypatch):
     monkeypatch.setattr(front_end_module, "_BATCH_RECORDINGS", 4)
-    monkeypatch.setattr(feature_cache, "_MOST_WAITING", 4000)
+    monkeypatch.setattr(feature_cache, "_MAX_WAITING", 4000)
     paths = record(*(f"{index}.wav" for index in range(11)))
     for path, heard in zip(paths, FrontEnd().read(paths), strict=True):
         np.testing.assert_array_equal(heard, FrontEnd().hear(*soundfile.read(path)))

@@ -18,7 +18,7 @@ from luxloop.host import (
 from luxloop.host.learning.linear.targets import Targets
 from luxloop.host.learning.readouts import as_readout
 from luxloop.host.search.differentiation.backpropagation import Batch
-from luxloop.host.search.differentiation.parameters import GAINS, Parameters
+from luxloop.host.search.differentiation.parameters import GAINS, ParameterVector
 from luxloop.host.search.differentiation.slot_filters import Filter
 from luxloop.host.search.differentiation.smooth_loop import SmoothLoop
 from luxloop.physics.experiment import DelayExperiment
@@ -36,7 +36,7 @@ def short_narma():
 def test_gradients_equal_finite_differences(kind, share):
     random = np.random.default_rng(0)
     reservoir = DelayReservoir(3, 6, alpha=0.7, beta=[0.5, 0.9, 0.7], taps=2, node_bias=0.5)
-    space = Parameters(reservoir, 3, 0, [0, 1, 2], GAINS, 0.97)
+    space = ParameterVector(reservoir, 3, 0, [0, 1, 2], GAINS, 0.97)
     loop = SmoothLoop.of(
         space.experiment(space.start), replace(QUICK_BENCH, delay=3e-7), ideal=False
     )

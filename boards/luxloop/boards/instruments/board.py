@@ -14,7 +14,7 @@ import numpy as np
 from luxloop.boards.instruments.cutting import Result, cut, expected_answer
 from luxloop.boards.instruments.layer import Layer
 from luxloop.boards.instruments.shot import SHORTEST_GAP, Pass, Setting, pack
-from luxloop.boards.instruments.source import Source
+from luxloop.boards.instruments.source import TraceSource
 from luxloop.driver.attenuator import ask_dac_limit
 from luxloop.driver.board import Board, Stimulus
 from luxloop.driver.calibration import Calibration
@@ -57,7 +57,7 @@ class InstrumentBoard(Board):
     def __init__(
         self,
         name: str,
-        source: Source,
+        source: TraceSource,
         bench: Bench,
         calibration: Calibration | None,
         *,

@@ -21,14 +21,14 @@ from luxloop.physics.bench import Bench
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import AdcClippingError, InputError
 
-_MOST_CLIPPED = 0.01  # of the slots, as in the gateware
-_MOST_GAIN_CHANGE = 0.05
+_MAX_CLIPPED = 0.01  # of the slots, as in the gateware
+_MAX_GAIN_CHANGE = 0.05
 # How far the answer to a marker may turn from the expected one, between linear and square. On a
 # modulator, the bias has then moved by about 0.2 rad.
-_MOST_TURN = 0.035
-_FEWEST_LEVELS = 64
+_MAX_TURN = 0.035
+_MIN_LEVELS = 64
 _QUIET_SLOTS, _QUIET_SLOT = 24, 8
-_LEAST_LEAK = 0.01  # of the answer to a marker
+_MIN_LEAK = 0.01  # of the answer to a marker
 
 
 class ClippedTraceError(TraceError, AdcClippingError):
@@ -137,7 +137,7 @@ def _check_clipping(aligned: Alignment, trace: Floats) -> list[str]:
         clipped += len(np.unique((inside - low) // (each.slot * aligned.ratio)))
     slots = sum(len(each.codes) for each in shot.passes)
     remedy = "widen the oscilloscope's vertical range, or centre the signal in it"
-    if clipped > _MOST_CLIPPED * slots + 1:
+    if clipped > _MAX_CLIPPED * slots + 1:
         raise ClippedTraceError(f"the trace is clipped in {clipped:,} of {slots:,} slots: {remedy}")
     if np.count_nonzero(sure < first + aligned.ratio * markers.LENGTH) > 50 * aligned.ratio:
         raise ClippedTraceError(f"the trace is clipped in its markers: {remedy}")
@@ -148,22 +148,22 @@ def _check_range(aligned: Alignment, trace: Floats) -> list[str]:
     first = int(aligned.place(aligned.shot.markers[0]))
     levels = np.unique(trace[first : first + int(aligned.ratio * markers.LENGTH)])
     # With no filter and no noise, a marker has just its own three levels.
-    if len(levels) <= 3 or np.ptp(trace) >= _FEWEST_LEVELS * np.diff(levels).min():
+    if len(levels) <= 3 or np.ptp(trace) >= _MIN_LEVELS * np.diff(levels).min():
         return []
     return [
-        f"a trace spans fewer than {_FEWEST_LEVELS} of the oscilloscope's levels, so rounding adds "
+        f"a trace spans fewer than {_MIN_LEVELS} of the oscilloscope's levels, so rounding adds "
         "noise to the states: narrow its vertical range"
     ]
 
 
 def _check_answers(answers: list[markers.Answer], shares: Floats, expected: Expected) -> list[str]:
     sizes, wanted, notes = [each.size for each in answers], expected.answer.shares, []
-    if max(sizes) > (1 + _MOST_GAIN_CHANGE) * min(sizes):
+    if max(sizes) > (1 + _MAX_GAIN_CHANGE) * min(sizes):
         notes.append(
-            f"the loop's answer to the markers changed by over {_MOST_GAIN_CHANGE:.0%} within a "
+            f"the loop's answer to the markers changed by over {_MAX_GAIN_CHANGE:.0%} within a "
             "shot: the light or the bias drifts, or the loop does not empty in the gaps"
         )
-    if expected.is_measured and abs(np.linalg.det([shares, wanted])) > _MOST_TURN:
+    if expected.is_measured and abs(np.linalg.det([shares, wanted])) > _MAX_TURN:
         notes.append(
             "the loop answers the markers otherwise than when it was calibrated: check that the "
             "attenuator was set as asked. If it was, the bias has probably moved: calibrate again"
@@ -186,7 +186,7 @@ def _check_gaps(aligned: Alignment, trace: Floats, size: float) -> list[str]:
 
     shot = aligned.shot
     left = np.mean([variance(end) for end in (*shot.passes.values(), *shot.markers[1:])])
-    if left <= 4 * variance(shot.markers[0]) + (_LEAST_LEAK * size) ** 2:
+    if left <= 4 * variance(shot.markers[0]) + (_MIN_LEAK * size) ** 2:
         return []
     return [
         f"the loop had not emptied after a gap of {shot.setting.gap:,} samples, so each sequence "

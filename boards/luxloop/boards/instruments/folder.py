@@ -16,7 +16,7 @@ from luxloop.boards.instruments.cutting import Result
 from luxloop.boards.instruments.note import SETTINGS, describe, note_text, write_shot
 from luxloop.boards.instruments.settings import check_names, reading_settings
 from luxloop.boards.instruments.shot import Shot
-from luxloop.boards.instruments.source import Cutter, Source
+from luxloop.boards.instruments.source import Cutter, TraceSource
 from luxloop.boards.instruments.waiting import TraceNeededError
 from luxloop.spec.checks import positive_number
 from luxloop.spec.errors import InputError, LuxloopWarning
@@ -40,7 +40,7 @@ _TEMPLATE = f"""\
 """
 
 
-class Folder(Source):
+class Folder(TraceSource):
     """What it has recorded stays, so no pass is asked for twice."""
 
     def __init__(self, path: Path) -> None:

@@ -10,7 +10,7 @@ from luxloop.boards.instruments.board import InstrumentBoard
 from luxloop.boards.instruments.folder import Folder
 from luxloop.boards.instruments.own import OwnInstruments
 from luxloop.boards.instruments.rehearsal import SimulatedPair
-from luxloop.boards.instruments.source import Source
+from luxloop.boards.instruments.source import TraceSource
 from luxloop.boards.instruments.visa.pair import VisaPair
 from luxloop.boards.instruments.visa.wiring import read_wiring
 from luxloop.boards.kind import BoardKind, Checks, Request
@@ -24,7 +24,7 @@ class InstrumentKind(BoardKind):
     plays_in_shots = True
 
     @abstractmethod
-    def source(self, request: Request) -> Source:
+    def source(self, request: Request) -> TraceSource:
         """Opening one neither connects to an instrument nor writes a file."""
 
     def open(self, request: Request) -> InstrumentBoard:
@@ -44,7 +44,7 @@ class InstrumentKind(BoardKind):
 class AwgKind(InstrumentKind):
     name, options = "awg", ("instruments",)
 
-    def source(self, request: Request) -> Source:
+    def source(self, request: Request) -> TraceSource:
         return _simulated(request.true_bench or Bench())
 
     def open(self, request: Request) -> InstrumentBoard:
@@ -71,14 +71,14 @@ class AwgKind(InstrumentKind):
 class FilesKind(InstrumentKind):
     name, address = "files", "FOLDER"
 
-    def source(self, request: Request) -> Source:
+    def source(self, request: Request) -> TraceSource:
         return Folder(_path(request, "a folder, as in files:shots"))
 
 
 class VisaKind(InstrumentKind):
     name, address = "visa", "FILE"
 
-    def source(self, request: Request) -> Source:
+    def source(self, request: Request) -> TraceSource:
         wiring = read_wiring(_path(request, "a TOML file, as in visa:lab.toml"))
         return _connected(wiring, request.attenuator)
 
@@ -104,7 +104,7 @@ def _assumed(wanted: Bench | None, rate: float | None = None) -> Bench:
     return replace(bench, sample_rate=rate, **times)
 
 
-def _real_board(request: Request, source: Source) -> InstrumentBoard:
+def _real_board(request: Request, source: TraceSource) -> InstrumentBoard:
     if request.calibration is not None:
         return InstrumentBoard(request.name, source, request.known_bench, request.calibration)
     bench = _assumed(request.bench)

@@ -9,7 +9,7 @@ import numpy as np
 from luxloop.boards.instruments.cutting import Result
 from luxloop.boards.instruments.shot import SHORTEST_GAP, Setting
 from luxloop.driver.clipping import Clipping
-from luxloop.driver.passes import Plan
+from luxloop.driver.passes import PassPlan
 from luxloop.driver.program import compile_program
 from luxloop.physics.bench import Bench
 from luxloop.sim.twin.arithmetic import drive, multiply, narrowed
@@ -20,7 +20,7 @@ from luxloop.spec.errors import LimitError, TooLongError
 # The host has no multipliers to wait for, so it takes slots of any length.
 _ANY_SLOT = Build(lanes=128, min_samples_per_node=1, max_samples_per_node=1 << 16)
 _MARKER_RADIANS = 0.5
-_MOST_WASHOUT = 0.9  # of a pass
+_MAX_WASHOUT = 0.9  # of a pass
 
 
 class Layer:
@@ -62,10 +62,10 @@ class Layer:
             )
         lengths = list(map(len, sequences))
         washout = alone.washout(bench, 1) if max(lengths, default=0) > longest else 0
-        if washout > _MOST_WASHOUT * longest:
+        if washout > _MAX_WASHOUT * longest:
             why = f"passes cannot be joined, since {alone.slow_to_forget(bench, washout)}"
             raise TooLongError(int(np.argmax(lengths)), max(lengths), longest, why)
-        self._plan = Plan(longest, int(washout))
+        self._plan = PassPlan(longest, int(washout))
 
     def drives(self, inputs: Sequence[Floats], clipping: Clipping) -> Iterator[Codes]:
         """For each pass, the DAC code of every slot."""

@@ -28,7 +28,7 @@ _TAILS = (6, 24, 96)  # time constants, in chips, that stand for the answer afte
 _BLOCK = 16  # chips to each side whose misfit sets a chip's weight
 _SEARCHED = 1 << 15  # samples at a time
 # The least share of a trace's variance that each part of a marker explains.
-_LEAST_MATCH = 0.12
+_MIN_MATCH = 0.12
 
 
 def _chips(text: str, count: int) -> Floats:
@@ -61,7 +61,7 @@ class Sighting(NamedTuple):
 
     def is_named(self, name: str) -> bool:
         explained = _steps(_chips(name, _NAME_CHIPS)) @ self.name
-        return bool(explained @ explained > _LEAST_MATCH * (self.name @ self.name))
+        return bool(explained @ explained > _MIN_MATCH * (self.name @ self.name))
 
 
 class Answer(NamedTuple):
@@ -104,7 +104,7 @@ def sightings(trace: Floats, ratio: float, first: float, last: float) -> Iterato
         energy = (running[_SYNC_CHIPS - 1 :] - running[:starts]).ravel()
         # The floor keeps rounding errors in a silent stretch from counting.
         match = strength / (energy + 1e-6 * energy.max() + np.finfo(float).tiny)
-        for peak in find_peaks(strength * (match > _LEAST_MATCH), distance=_SYNC_CHIPS)[0]:
+        for peak in find_peaks(strength * (match > _MIN_MATCH), distance=_SYNC_CHIPS)[0]:
             row, phase = divmod(peak, CHIP)
             name = steps[row + _SYNC_CHIPS :, phase][: _NAME_CHIPS - 1]
             place = start + ratio * (peak - CHIP // 2)

@@ -8,13 +8,13 @@ import numpy as np
 from luxloop.boards.instruments.alignment import TraceError
 from luxloop.boards.instruments.cutting import Result
 from luxloop.boards.instruments.shot import Shot
-from luxloop.boards.instruments.source import Cutter, Source
+from luxloop.boards.instruments.source import Cutter, TraceSource
 from luxloop.driver.attenuator import Attenuator
 from luxloop.spec.checks import positive_number
 from luxloop.spec.errors import InputError, LuxloopWarning
 
 
-class OwnInstruments(Source):
+class OwnInstruments(TraceSource):
     """``attenuator``, if there is one, takes the place of the object's ``attenuate``."""
 
     def __init__(self, instruments: Any, attenuator: Attenuator | None) -> None:

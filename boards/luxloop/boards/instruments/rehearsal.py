@@ -7,7 +7,7 @@ import numpy as np
 from luxloop.boards.instruments.cutting import Result
 from luxloop.boards.instruments.resampling import averaging, resample
 from luxloop.boards.instruments.shot import Shot
-from luxloop.boards.instruments.source import Cutter, Source
+from luxloop.boards.instruments.source import Cutter, TraceSource
 from luxloop.physics.bench import Bench
 
 _RATIO, _CLOCK_ERROR = 2.5, 20e-6
@@ -16,7 +16,7 @@ _VOLTS_PER_UNIT, _OFFSET = 0.2, 0.05
 _LOOSE_TRIGGER = 1000  # samples
 
 
-class SimulatedPair(Source):
+class SimulatedPair(TraceSource):
     """The oscilloscope has 8 bits and a clock of its own, and its range is set for each shot."""
 
     memory = 4_000_000

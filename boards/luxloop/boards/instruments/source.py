@@ -12,7 +12,7 @@ from luxloop.spec.arrays import Floats
 Cutter = Callable[[Floats, float], dict[str, Result]]
 
 
-class Source(ABC):
+class TraceSource(ABC):
     """Plays shots.
 
     Attributes

@@ -18,7 +18,7 @@ from luxloop.spec.formats import VALUE_BITS, signed_range
 from luxloop.spec.messages import Kind, pack_vectors
 from luxloop.spec.streams import FIRST_INPUT, FIRST_VALUE, MODE, OUTPUTS, RATE, longest_run
 
-_MOST_IN_VAIN = 4  # starts in a row that end within the frames that are replayed
+_MAX_IN_VAIN = 4  # starts in a row that end within the frames that are replayed
 
 
 class LateHostWarning(LuxloopWarning):
@@ -48,7 +48,7 @@ def play_stream(
             words[done : done + len(fresh)], weights = fresh, answer[frames:]
             done, place = done + len(fresh), place + frames
         in_vain = (in_vain + 1) * (done == before)
-        if in_vain == _MOST_IN_VAIN:
+        if in_vain == _MAX_IN_VAIN:
             raise BoardError(
                 "the link is too slow for a stream: it breaks off again within the "
                 f"{program.washout:,} frames that bring the loop's state back"

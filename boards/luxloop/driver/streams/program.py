@@ -28,7 +28,7 @@ _TARGET_REACH = 1 << 12
 # Of a weight's range, what it may fill when learning starts. The rest is room to learn in.
 _STARTING_SHARE = 0.75
 # A rate of fewer codes would be rounded by more than a tenth.
-_LEAST_RATE = 5
+_MIN_RATE = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,7 +184,7 @@ def _add_learning(
         )
     values[is_known] = codes
     rates = learning.rates * (is_known | (symbols is not None)) * (_RATE_UNIT / scale**2)
-    if rates.max() > _HIGH or 0 < rates.max() < _LEAST_RATE:
+    if rates.max() > _HIGH or 0 < rates.max() < _MIN_RATE:
         size = "high" if rates.max() > _HIGH else "low"
         raise CannotStreamError(f"the rate is too {size} for the FPGA's 16 bits")
     frames[:, RATE] = np.rint(rates)

@@ -9,7 +9,7 @@ from luxloop.spec.arrays import Floats, Indices
 
 # Kept around a sound, since noise hides its faint ends.
 FRAMES_BEFORE, FRAMES_AFTER = 4, 5
-FEWEST_FRAMES = 6  # anything briefer is a click
+MIN_FRAMES = 6  # anything briefer is a click
 
 _BANDS, _LOWEST_HERTZ, _BREAK_HERTZ, _HIGHEST_HERTZ = 14, 120.0, 700.0, 5000.0
 # Speech with short pauses still leaves these shares of the frames to the background.
@@ -18,8 +18,8 @@ _BACKGROUND_SHARE, _WAVERING_SHARES = 0.25, (0.05, 0.35)
 # a silent one.
 _WHITENING = 0.6
 # In decibels.
-_LOWEST_LEVEL, _LEAST_RISE, _RISE_PER_WAVERING, _PEAK_RISE = -3.0, 1.5, 3.3, 1.2
-_MOST_WAVERING, _BELOW_PEAK, _BELOW_LOUDEST = 4.0, (10.0, 25.0), 35.0
+_LOWEST_LEVEL, _MIN_RISE, _RISE_PER_WAVERING, _PEAK_RISE = -3.0, 1.5, 3.3, 1.2
+_MAX_WAVERING, _BELOW_PEAK, _BELOW_LOUDEST = 4.0, (10.0, 25.0), 35.0
 # Of a recording: the least background that is cut away, and the pause that parts two sounds.
 _SHORTEST_BACKGROUND, _PAUSE_FRAMES = 16, 12
 # A steady sound's level stays within so many decibels between these quantiles.
@@ -63,8 +63,8 @@ def sounding(powers: Floats, background: Floats, first: int = 0) -> Indices:
     level = _smoothed_decibels(powers @ weights / (background @ weights))
     ranked = np.sort(np.maximum(level, _LOWEST_LEVEL))
     low, usual = (ranked[int(share * len(ranked))] for share in _WAVERING_SHARES)
-    usual = min(usual, low + _MOST_WAVERING)  # or it is speech, as at the very start
-    rise = max(_LEAST_RISE, _RISE_PER_WAVERING * (usual - low))
+    usual = min(usual, low + _MAX_WAVERING)  # or it is speech, as at the very start
+    rise = max(_MIN_RISE, _RISE_PER_WAVERING * (usual - low))
     level, total = level[first:], _smoothed_decibels(powers.sum(axis=1))[first:]
     if (peak := level.max()) < usual + rise + _PEAK_RISE:
         return np.empty(0, np.intp)
@@ -89,13 +89,13 @@ def is_steady(waveform: Floats, bandwidth: float) -> bool:
 
 def cut_background(waveform: Floats, bandwidth: float) -> Floats:
     """From the first sound of a 16 kHz waveform to its last, if it has a background that lasts."""
-    if len(waveform) < (_SHORTEST_BACKGROUND + FEWEST_FRAMES) * FRAME_SAMPLES:
+    if len(waveform) < (_SHORTEST_BACKGROUND + MIN_FRAMES) * FRAME_SAMPLES:
         return waveform
     powers = Bands(SAMPLE_RATE, bandwidth).powers(waveform[:, None])
     # Digital silence, as an editor pads with, says nothing of the room.
     background = background_of(powers[powers.sum(axis=1) >= 1e-7 * powers.max()])
     runs = split_at_pauses(sounding(powers, background), _PAUSE_FRAMES)
-    if not (sounds := [run for run in runs if len(run) >= FEWEST_FRAMES]):
+    if not (sounds := [run for run in runs if len(run) >= MIN_FRAMES]):
         return waveform
     energies = np.array([np.maximum(powers[run] - 2 * background, 0).sum() for run in sounds])
     first, last = np.flatnonzero(energies >= _FAINT * energies.max())[[0, -1]]

@@ -13,7 +13,7 @@ _HOP = FRAME_SAMPLES
 _WINDOW = np.sin(np.pi * (np.arange(2 * _HOP, dtype=np.float32) + 0.5) / (2 * _HOP))
 _BLOCK_FRAMES = 512
 # Chosen on FSDD's takes 10 to 49. See `docs/speech.md`.
-_QUIET_SHARE, _OVERSUBTRACTION, _LEAST_GAIN = 0.2, 2.0, 0.1
+_QUIET_SHARE, _OVERSUBTRACTION, _MIN_GAIN = 0.2, 2.0, 0.1
 _POWER_BINS, _NOISE_BINS = 5, 9
 _FAINT = 10 ** (-25 / 10)
 _STEP = _HOP // 2
@@ -49,4 +49,4 @@ def _gains(spectra: Floats) -> Floats:
     whole = power[1:-1] if len(power) > 2 else power
     quietest = np.sort(whole, axis=0)[: max(int(_QUIET_SHARE * len(power)), 1)]
     noise = _OVERSUBTRACTION * uniform_filter1d(quietest.mean(axis=0), _NOISE_BINS)
-    return np.asarray(np.clip(1 - noise / (np.abs(power) + 1e-12), _LEAST_GAIN, 1))
+    return np.asarray(np.clip(1 - noise / (np.abs(power) + 1e-12), _MIN_GAIN, 1))

@@ -22,7 +22,7 @@ from luxloop.host.audio.cochlea.ear_design import SAMPLE_RATE
 from luxloop.host.audio.cochlea.feature_cache import Sound, cache_limit, cached_responses
 from luxloop.host.audio.denoise import suppress_noise, trim_faint_ends
 from luxloop.host.audio.reading.recording import read_recording, read_sample_rate
-from luxloop.host.audio.source import AddedNoise, Samples, Source, digest_of
+from luxloop.host.audio.source import AddedNoise, AudioSource, Samples, digest_of
 from luxloop.host.audio.waveform import LOWEST_SAMPLE_RATE, rms, standard_waveform
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
@@ -34,7 +34,7 @@ _BATCH_RECORDINGS = 256
 # At this level the gain control does little, and so leaves what remains of the noise faint.
 _DENOISED_LEVEL = 0.001
 # One class of background sound among several words does not rule denoising out.
-_MOST_STEADY_SHARE, _STEADY_SAMPLE = 0.5, 40
+_MAX_STEADY_SHARE, _STEADY_SAMPLE = 0.5, 40
 
 _RANGES = {
     "compression": (0.01, 1),
@@ -102,7 +102,7 @@ class FrontEnd:
                 lowest = min(lowest, read_sample_rate(path))
         plain = cls(bandwidth=max(lowest, LOWEST_SAMPLE_RATE) / 2)
         if denoise is None:
-            denoise = plain._steady_share(paths) < _MOST_STEADY_SHARE
+            denoise = plain._steady_share(paths) < _MAX_STEADY_SHARE
         return replace(plain, denoise=True, level=_DENOISED_LEVEL) if denoise else plain
 
     def _steady_share(self, paths: Sequence[Path]) -> float:
@@ -116,7 +116,7 @@ class FrontEnd:
         """The cochleagram of a ``(samples,)`` or ``(samples, channels)`` array of any scale."""
         given = np.array(samples), sample_rate
         waveform = self.standardise(given)
-        source = Source(given, digest_of(given))
+        source = AudioSource(given, digest_of(given))
         (response,) = self._respond([self._original(source, lambda: waveform)])
         return Cochleagram(response, self, source=source)
 
@@ -125,10 +125,10 @@ class FrontEnd:
         responses = ear.run_ear([self._prepared(self.standardise(each)) for each in sounds])
         return [Cochleagram(response**self.compression, self) for response in responses]
 
-    def hear_again(self, sources: Sequence[Source]) -> list[Cochleagram]:
+    def hear_again(self, sources: Sequence[AudioSource]) -> list[Cochleagram]:
         """The sounds behind the cochleagrams of another front end, through this one."""
 
-        def sounds(source: Source) -> list[Sound]:
+        def sounds(source: AudioSource) -> list[Sound]:
             return [self._original(source, lambda: self.standardise(source.read()))]
 
         responses = zip(self.respond_to_all(sources, sounds), sources, strict=True)
@@ -158,14 +158,14 @@ class FrontEnd:
     def standardise(self, samples: Samples) -> Floats:
         return standard_waveform(*samples, self.bandwidth, trim=self.trim, in_noise=self.denoise)
 
-    def sound(self, source: Source, waveform: Callable[[], Floats], about: object) -> Sound:
+    def sound(self, source: AudioSource, waveform: Callable[[], Floats], about: object) -> Sound:
         """For the cache: a 16 kHz ``waveform`` that ``source`` and ``about`` settle."""
         settings = self.level, self.bandwidth, self.trim, self.denoise
         everything = source.digest, source.noise and source.noise.key, settings, about
         return Sound(lambda: self._prepared(waveform()), everything)
 
     def respond_to_all(
-        self, sources: Sequence[Source], sounds: Callable[[Source], Iterable[Sound]]
+        self, sources: Sequence[AudioSource], sounds: Callable[[AudioSource], Iterable[Sound]]
     ) -> Iterator[Floats]:
         """The cochleagrams of each source's ``sounds`` as plain arrays, using every core."""
         return _on_all_cores(
@@ -186,17 +186,17 @@ class FrontEnd:
             waveform = waveform / rms(waveform)
         return self.level * waveform
 
-    def _original(self, source: Source, waveform: Callable[[], Floats]) -> Sound:
+    def _original(self, source: AudioSource, waveform: Callable[[], Floats]) -> Sound:
         noise = source.noise
         return self.sound(source, (lambda: noise.add(waveform())) if noise else waveform, None)
 
     def _read_batch(self, batch: Sequence[tuple[Path, AddedNoise | None]]) -> list[Any]:
         """A cochleagram for each file, or what is wrong with it."""
-        sources: list[Source] = []
+        sources: list[AudioSource] = []
 
         def sound(path: Path, noise: AddedNoise | None) -> Sound:
             samples = read_recording(path)
-            sources.append(Source(path.absolute(), digest_of(samples), noise))
+            sources.append(AudioSource(path.absolute(), digest_of(samples), noise))
             return self._original(sources[-1], partial(self._standardise_file, path, samples))
 
         try:

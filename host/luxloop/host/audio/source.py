@@ -26,7 +26,7 @@ class AddedNoise(Protocol):
 
 
 @dataclass(eq=False)
-class Source:
+class AudioSource:
     """A file, which is read again when needed so that it takes no memory; or else samples."""
 
     origin: Path | Samples

@@ -13,7 +13,7 @@ from luxloop.spec.errors import InputError
 
 LOWEST_SAMPLE_RATE = 1000
 
-_MOST_CHANNELS = 64
+_MAX_CHANNELS = 64
 # The shares of the bandwidth between which the gain falls from 1 to 0. Every resampler that a
 # recording has been through leaves its own mark on the last twentieth, so that is not used.
 _ROLL_OFF = (0.85, 0.95)
@@ -60,9 +60,9 @@ def checked_channels(samples: ArrayLike, *, first: int = 0) -> Floats:
         raise InputError(f"samples must be real numbers, not {array.dtype}")
     if array.size == 0:
         raise InputError("empty: there are no samples")
-    if array.ndim not in (1, 2) or array[0].size > _MOST_CHANNELS:
+    if array.ndim not in (1, 2) or array[0].size > _MAX_CHANNELS:
         raise InputError(
-            f"the shape must be (samples,) or (samples, channels) with at most {_MOST_CHANNELS} "
+            f"the shape must be (samples,) or (samples, channels) with at most {_MAX_CHANNELS} "
             f"channels, not {array.shape}"
         )
     channels = np.array(np.atleast_2d(array.T), dtype=np.float64, order="C")

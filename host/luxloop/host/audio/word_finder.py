@@ -9,7 +9,7 @@ from scipy.ndimage import uniform_filter1d
 from scipy.signal import find_peaks
 
 from luxloop.host.audio import activity
-from luxloop.host.audio.activity import FEWEST_FRAMES, Bands
+from luxloop.host.audio.activity import MIN_FRAMES, Bands
 from luxloop.host.audio.cochlea.ear_design import FRAME_SECONDS
 from luxloop.host.audio.source import Samples
 from luxloop.spec.arrays import Floats, Indices
@@ -94,7 +94,7 @@ class WordFinder:
             yield from self._look(0)
             yield from self._end_long_sound()
             # A recording that was trimmed to its word has no background to stand out from.
-            is_one = self._last is None and FEWEST_FRAMES <= self._seen <= self._longest
+            is_one = self._last is None and MIN_FRAMES <= self._seen <= self._longest
             if is_one and self._powers.any():
                 yield self._segment(np.arange(self._seen))
 
@@ -124,7 +124,7 @@ class WordFinder:
                     self._going = run[0], run[-1]
                 return
             peak = float(recent[run - earliest].sum(axis=1).max())
-            if len(run) >= FEWEST_FRAMES and not self._is_remnant(run, peak):
+            if len(run) >= MIN_FRAMES and not self._is_remnant(run, peak):
                 self._last = int(run[-1]), peak
                 if not self._long:
                     yield self._segment(run)

@@ -166,7 +166,7 @@ model_options = _group(
     ),
     _defaulting(
         "--copies",
-        click.IntRange(0, defaults.MOST_COPIES),
+        click.IntRange(0, defaults.MAX_COPIES),
         "Noisy, echoing, faster or slower training copies of each recording; 0 for none.",
         "{} to {}, by the size of the data".format(*defaults.COPIES),
     ),
@@ -181,7 +181,7 @@ result_options = _group(
     click.option(
         "--repeats",
         default=1,
-        type=click.IntRange(1, defaults.MOST_REPEATS),
+        type=click.IntRange(1, defaults.MAX_REPEATS),
         help="Seeds to average over.",
     ),
     click.option(

@@ -15,7 +15,7 @@ from luxloop.host.data.builtin.download import data_folder, download
 from luxloop.spec.errors import InputError
 
 _NAME = re.compile(r"[0-9]_[a-z]+_[0-9]+\.wav")
-_MOST_UNPACKED_BYTES = 200_000_000
+_MAX_UNPACKED_BYTES = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def _unpack(archive: Path, folder: Path) -> None:
     """Only plain names are written, so no member can reach outside ``folder``."""
     folder.mkdir()
     with zipfile.ZipFile(archive) as zipped:
-        if sum(member.file_size for member in zipped.infolist()) > _MOST_UNPACKED_BYTES:
+        if sum(member.file_size for member in zipped.infolist()) > _MAX_UNPACKED_BYTES:
             raise zipfile.BadZipFile("too large")
         for member in zipped.infolist():
             name = member.filename.partition("/recordings/")[2]

@@ -13,7 +13,7 @@ from luxloop.spec.arrays import Floats, Indices, Labels
 from luxloop.spec.errors import InputError, SequenceError
 
 # One example of each class is a fair start; but past this, the labels are surely identifiers.
-_MOST_SINGLE_EXAMPLES = 100
+_MAX_SINGLE_EXAMPLES = 100
 
 
 def check_sequences(x: Iterable[Any], *, channels: int | None = None) -> list[Floats]:
@@ -138,7 +138,7 @@ def encode_labels(y: Any, count: int, *, for_training: bool = True) -> tuple[Lab
         raise InputError(
             f"every sequence is labelled {classes[0]!r}: training needs more than one class"
         )
-    if for_training and len(classes) == count > _MOST_SINGLE_EXAMPLES:
+    if for_training and len(classes) == count > _MAX_SINGLE_EXAMPLES:
         raise InputError(
             f"all {count} labels differ: they must name classes, not sequences or continuous values"
         )

@@ -31,13 +31,13 @@ if TYPE_CHECKING:
 
 BUILT_IN = ("vowels", *digits.NAMES, "waveform")
 
-Source = str | os.PathLike[str]
+DataSource = str | os.PathLike[str]
 
 
 def load_dataset(
-    source: Source,
+    source: DataSource,
     *,
-    test: Source | None = None,
+    test: DataSource | None = None,
     noise: Noise | None = None,
     front_end: FrontEnd | None = None,
     denoise: bool | None = None,
@@ -103,7 +103,7 @@ def load_dataset(
 
 
 def load_inputs(
-    source: Source,
+    source: DataSource,
     *,
     front_end: FrontEnd | None = None,
     channels: Sequence[str] = (),
@@ -136,7 +136,7 @@ def load_inputs(
 
 
 def load_tuning_set(
-    name: Source,
+    name: DataSource,
     *,
     noise: Noise | None = None,
     front_end: FrontEnd | None = None,
@@ -154,13 +154,13 @@ def load_tuning_set(
     )
 
 
-def _built_in_name(source: Source) -> str | None:
+def _built_in_name(source: DataSource) -> str | None:
     # `Path("./digits")` forgets its dot, so a path that exists is always taken for a path.
     is_path = not isinstance(source, str) and os.path.lexists(source)
     return os.fspath(source) if os.fspath(source) in BUILT_IN and not is_path else None
 
 
-def _locate(source: Source) -> str | Path:
+def _locate(source: DataSource) -> str | Path:
     """A built-in name, or a path that exists."""
     if name := _built_in_name(source):
         return name

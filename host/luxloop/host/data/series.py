@@ -20,7 +20,7 @@ from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError
 from luxloop.tables.table import Dialect
 
-Source = str | os.PathLike[str]
+DataSource = str | os.PathLike[str]
 # The task and the options of `load_series` that made a series.
 Recipe = Mapping[str, Any]
 
@@ -37,8 +37,8 @@ _TAKES: dict[str | None, dict[str, Any]] = {
     "memory-capacity": _USUAL | {"lags": 100},
     None: {"target": (), "inputs": (), "time": None, "horizon": 0, "test_share": 0.2},
 }
-_FEWEST_STEPS, _MOST_STEPS, _MOST_LAGS, _MOST_TARGET_VALUES = 20, 2_000_000, 2000, 5 * 10**7
-_MOST_DECIBELS = 300
+_MIN_STEPS, _MAX_STEPS, _MAX_LAGS, _MAX_TARGET_VALUES = 20, 2_000_000, 2000, 5 * 10**7
+_MAX_DECIBELS = 300
 _FORECASTS = ("mackey-glass", "santa-fe", "lorenz")
 _DIALECT = ("decimal", "date_order", "sheet")
 
@@ -96,14 +96,14 @@ class Series:
         return self.recipe.get("task")
 
 
-def is_series(source: Source) -> bool:
+def is_series(source: DataSource) -> bool:
     """Whether `load_series` needs no target: a built-in series, or a series' exported states."""
     is_task = isinstance(source, str) and source in TASKS
     return is_task or exported_split(Path(source)) is not None
 
 
 def load_series(
-    source: Source, *, test: Source | None = None, seed: int = 0, **options: Any
+    source: DataSource, *, test: DataSource | None = None, seed: int = 0, **options: Any
 ) -> tuple[Series, Series]:
     """The training part of a series, and the test part that follows it.
 
@@ -157,7 +157,7 @@ def load_series(
 
 
 def load_series_inputs(
-    source: Source,
+    source: DataSource,
     recipe: Recipe,
     channels: Sequence[str] = (),
     targets: Sequence[str] = (),
@@ -216,9 +216,9 @@ def _generate(task: str, recipe: Recipe) -> Series:
         values, horizon = santa_fe_intensities(), recipe["horizon"]
         x, y = values[:-horizon, None], values[horizon:]
         return Series(x, y, None, *_task_names(task, recipe), {"task": task, **recipe})
-    steps = whole_number("steps", recipe["steps"], least=_FEWEST_STEPS)
-    if steps + recipe.get("horizon", 0) > _MOST_STEPS:
-        raise InputError(f"a built-in series has at most {_MOST_STEPS:,} steps, with its horizon")
+    steps = whole_number("steps", recipe["steps"], least=_MIN_STEPS)
+    if steps + recipe.get("horizon", 0) > _MAX_STEPS:
+        raise InputError(f"a built-in series has at most {_MAX_STEPS:,} steps, with its horizon")
     random = tasks.Random(np.random.MT19937(recipe["seed"]))
     if task == "lorenz":
         points = tasks.lorenz(steps + recipe["horizon"], random)
@@ -229,12 +229,12 @@ def _generate(task: str, recipe: Recipe) -> Series:
         values = tasks.mackey_glass(steps + recipe["horizon"], random)
         x, y = values[:steps], values[-steps:]
     elif task in ("channel-equalisation", "drifting-channel"):
-        if abs(snr := finite_number("snr", recipe["snr"])) > _MOST_DECIBELS:
-            raise InputError(f"snr must be within {_MOST_DECIBELS} dB of 0, not {snr:g}")
+        if abs(snr := finite_number("snr", recipe["snr"])) > _MAX_DECIBELS:
+            raise InputError(f"snr must be within {_MAX_DECIBELS} dB of 0, not {snr:g}")
         x, y = tasks.channel(steps, random, snr, tasks.CHANNEL_DRIFT * (task == "drifting-channel"))
     else:
-        lags, most = whole_number("lags", recipe["lags"], least=1), _MOST_TARGET_VALUES // steps
-        if lags > (most := min(most, _MOST_LAGS)):
+        lags, most = whole_number("lags", recipe["lags"], least=1), _MAX_TARGET_VALUES // steps
+        if lags > (most := min(most, _MAX_LAGS)):
             raise InputError(f"{steps:,} steps take at most {most:,} lags, not {lags:,}")
         x, y = tasks.memory(steps, random, lags)
     return Series(
@@ -256,8 +256,8 @@ def _read(path: Path, recipe: Recipe) -> Series:
     if not horizon and (both := [name for name in targets if name in channels]):
         raise InputError(f"{path}: {both[0]!r} is both an input and a target; give a horizon")
     series = _pair(file, channels, targets, {**recipe, "target": targets, "inputs": channels})
-    if (steps := len(series.y)) < _FEWEST_STEPS:
-        raise InputError(f"{path}: {steps} steps have a target, and {_FEWEST_STEPS} are needed")
+    if (steps := len(series.y)) < _MIN_STEPS:
+        raise InputError(f"{path}: {steps} steps have a target, and {_MIN_STEPS} are needed")
     mapping = f"{path}: from {abridge(channels, 16)} to {abridge(targets, 16)}"
     return replace(series.part(slice(steps)), notes=(mapping, *series.notes))
 
@@ -289,7 +289,7 @@ def _names(given: str | Sequence[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
 
 
-def _split(whole: Series, share: float, horizon: int, source: Source) -> tuple[Series, Series]:
+def _split(whole: Series, share: float, horizon: int, source: DataSource) -> tuple[Series, Series]:
     if not 0 < finite_number("test_share", share) < 1:
         raise InputError(f"test_share must lie between 0 and 1, not {share:g}")
     first = len(whole) - round(share * len(whole))

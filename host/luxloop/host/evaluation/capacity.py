@@ -13,7 +13,7 @@ from scipy.signal import correlate
 from scipy.stats import beta
 
 from luxloop.host.evaluation.capacity_plots import capacity_figure
-from luxloop.host.evaluation.capacity_terms import Targets, Term, terms_ending_at
+from luxloop.host.evaluation.capacity_terms import PolynomialBasis, Term, terms_ending_at
 from luxloop.host.evaluation.task import Summary
 from luxloop.host.learning.estimators.base import parameters_of
 from luxloop.host.learning.estimators.regressor import ReservoirRegressor
@@ -28,12 +28,12 @@ from luxloop.spec.errors import DataWarning, InputError, LimitError
 from luxloop.support.progress import track
 
 STEPS, DEGREE = 20_000, 5
-_MOST_DEGREE, _MOST_CHANNELS, _MOST_VALUES = 9, 8, 100_000_000
-_FEWEST_LAGS, _STEPS_A_STATE, _FEWEST_STEPS = 100, 10, 200
+_MAX_DEGREE, _MAX_CHANNELS, _MAX_VALUES = 9, 8, 100_000_000
+_MIN_LAGS, _STEPS_A_STATE, _MIN_STEPS = 100, 10, 200
 # Of the largest singular value. A table that was saved with six digits has noise just under this.
 _RANK_TOLERANCE = 2e-6
 # Terms of one degree: so many are always tried, and at most so many, while they still add to it.
-_USUAL_TERMS, _MOST_TERMS = 4000, 60_000
+_USUAL_TERMS, _MAX_TERMS = 4000, 60_000
 _PATIENCE = 3  # lags
 _FALSE_ALARMS = 1e-8  # for each term
 _SHUFFLES = 200
@@ -133,12 +133,12 @@ def capacity(
             f"the drive has {len(inputs):,} steps, but the states have {len(values):,}"
         )
     lags = _plan(len(values), values.shape[1], degree, lags)
-    if inputs.shape[1] > _MOST_CHANNELS:
-        raise LimitError(f"the drive has at most {_MOST_CHANNELS} channels, not {inputs.shape[1]}")
+    if inputs.shape[1] > _MAX_CHANNELS:
+        raise LimitError(f"the drive has at most {_MAX_CHANNELS} channels, not {inputs.shape[1]}")
     _check_independent(inputs)
     with one_thread():
         basis, singular_values = _basis(values[lags:])
-        search = _Search(Targets(inputs, degree, lags), basis, inputs.shape[1], lags)
+        search = _Search(PolynomialBasis(inputs, degree, lags), basis, inputs.shape[1], lags)
         for order in track(range(1, degree + 1), "Capacity", degree):
             search.add_degree(order)
     table, rank = np.array(search.rows), basis.shape[1]
@@ -153,7 +153,7 @@ def capacity(
 class _Search:
     """Tries terms in order of their oldest input, and keeps a row of capacities for each degree."""
 
-    def __init__(self, targets: Targets, basis: Floats, channels: int, lags: int) -> None:
+    def __init__(self, targets: PolynomialBasis, basis: Floats, channels: int, lags: int) -> None:
         self._targets, self._basis, self._channels, self._lags = targets, basis, channels, lags
         steps, self._rank = basis.shape
         # A target that has nothing to do with the states gets this share by chance.
@@ -169,9 +169,7 @@ class _Search:
             lag = variable // self._channels
             if row.sum() >= room - 1e-3:
                 break
-            is_spent = tried > _MOST_TERMS or (
-                tried > _USUAL_TERMS and lag > last_found + _PATIENCE
-            )
+            is_spent = tried > _MAX_TERMS or (tried > _USUAL_TERMS and lag > last_found + _PATIENCE)
             # The powers of one input are few, so they are tried at every lag.
             terms = terms_ending_at(variable, degree, variable if is_spent else 0)
             for shares in self._shares(filter(self._targets.exists, terms)):
@@ -200,26 +198,26 @@ class _Search:
 
 
 def _checked_steps(steps: int) -> int:
-    if whole_number("steps", steps, least=_FEWEST_STEPS) > _MOST_VALUES // 100:
-        raise LimitError(f"steps must be at most {_MOST_VALUES // 100:,}, not {steps:,}")
+    if whole_number("steps", steps, least=_MIN_STEPS) > _MAX_VALUES // 100:
+        raise LimitError(f"steps must be at most {_MAX_VALUES // 100:,}, not {steps:,}")
     return steps
 
 
 def _plan(steps: int, states: int, degree: int, lags: int | None) -> int:
     """The lags, once the sizes are known to make sense."""
-    if whole_number("degree", degree, least=1) > _MOST_DEGREE:
-        raise LimitError(f"degree must be at most {_MOST_DEGREE}, not {degree}")
-    if steps * states > _MOST_VALUES:
+    if whole_number("degree", degree, least=1) > _MAX_DEGREE:
+        raise LimitError(f"degree must be at most {_MAX_DEGREE}, not {degree}")
+    if steps * states > _MAX_VALUES:
         raise LimitError(
-            f"{states:,} states take at most {_MOST_VALUES // states:,} steps, not {steps:,}"
+            f"{states:,} states take at most {_MAX_VALUES // states:,} steps, not {steps:,}"
         )
-    if steps < (fewest := max(_STEPS_A_STATE * states, _FEWEST_STEPS)):
+    if steps < (fewest := max(_STEPS_A_STATE * states, _MIN_STEPS)):
         raise InputError(
             f"{states:,} states need at least {fewest:,} steps, not {steps:,}: with fewer, a "
             "readout explains much of anything by chance"
         )
     if lags is None:
-        return min(max(2 * states, _FEWEST_LAGS), steps // 10)
+        return min(max(2 * states, _MIN_LAGS), steps // 10)
     if whole_number("lags", lags, least=1) > steps // 4:
         raise InputError(f"lags must be at most a quarter of the {steps:,} steps, not {lags:,}")
     return lags

@@ -35,7 +35,7 @@ def terms_ending_at(variable: int, degree: int, earliest: int = 0) -> Iterator[T
         yield tuple(Counter((*others, variable)).items())
 
 
-class Targets:
+class PolynomialBasis:
     """The values of terms, at every step after the first ``skipped``."""
 
     def __init__(self, drive: Floats, degree: int, skipped: int) -> None:

@@ -26,7 +26,7 @@ from luxloop.host.data.inputs import (
     label_array,
 )
 from luxloop.host.data.labels import require_distinct_classes, spelled_as
-from luxloop.host.data.load import BUILT_IN, Source
+from luxloop.host.data.load import BUILT_IN, DataSource
 from luxloop.host.evaluation import metrics
 from luxloop.host.evaluation.folds import (
     BY_SPEAKER,
@@ -63,7 +63,7 @@ if TYPE_CHECKING:
 
 _RESERVED = 4  # one in this many is for a search, if the data has no split
 _HELD_OUT = 5  # one in this many of those is for stopping it
-_MOST_SPEAKER_FOLDS = 10
+_MAX_SPEAKER_FOLDS = 10
 
 
 class Classification(Task[Dataset, FittedClassifier]):
@@ -108,7 +108,7 @@ class Classification(Task[Dataset, FittedClassifier]):
 
     @classmethod
     def of_loaded(
-        cls, source: Source, train: Dataset, test: Dataset | None, folds: int | str | None
+        cls, source: DataSource, train: Dataset, test: Dataset | None, folds: int | str | None
     ) -> Classification:
         """Of what `load_dataset` gave. With ``folds``, its two parts are joined."""
         if test is not None and folds is not None:
@@ -293,7 +293,7 @@ class Classification(Task[Dataset, FittedClassifier]):
         ):
             return None
         try:
-            return Classification(by_speaker(self.train, _MOST_SPEAKER_FOLDS))
+            return Classification(by_speaker(self.train, _MAX_SPEAKER_FOLDS))
         except InputError:  # such as with one speaker, or where the speaker is the label
             return None
 

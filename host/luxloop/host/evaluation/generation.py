@@ -21,7 +21,7 @@ from luxloop.spec.arrays import Flags, Floats, Indices
 # A forecast is valid until its rms error, in standard deviations of each channel, passes this.
 THRESHOLD = 0.4
 _LONGEST, _SHORTEST = 1000, 20  # steps of a forecast that is scored
-_WINDOWS, _STRENGTHS, _MOST_TERMS, _TRIALS = (1, 2, 3, 5, 10, 20), (1e-9, 1e-6, 1e-3), 250, 10
+_WINDOWS, _STRENGTHS, _MAX_TERMS, _TRIALS = (1, 2, 3, 5, 10, 20), (1e-9, 1e-6, 1e-3), 250, 10
 _RUN_AWAY = 1e3
 _SHOWN = 20_000
 
@@ -79,7 +79,7 @@ def _best_rival(z: Floats, *, products: bool) -> PastInputs | None:
     terms = {
         w: w * channels * (w * channels + 3) // 2 if products else w * channels for w in _WINDOWS
     }
-    windows = [w for w in _WINDOWS if terms[w] <= _MOST_TERMS and w <= horizon]
+    windows = [w for w in _WINDOWS if terms[w] <= _MAX_TERMS and w <= horizon]
     if not windows:
         return None
     known = SeriesTargets.of([z[:-1]], [z[1:]], [windows[-1]])

@@ -16,8 +16,8 @@ from luxloop.host.learning.fitted.classifier import FittedClassifier
 from luxloop.host.learning.running.runner import states_of
 from luxloop.spec.arrays import Floats, Indices, Labels
 
-_MOST_LABELLED_CLASSES = 30
-_MOST_NAMED_CHANNELS = 12
+_MAX_LABELLED_CLASSES = 30
+_MAX_NAMED_CHANNELS = 12
 _STEPS_SHOWN, _TARGETS_SHOWN = 200, 4
 _RIVAL: dict[str, Any] = {"label": "No reservoir", "color": "0.7"}
 _OURS: dict[str, Any] = {"label": "Predicted", "color": "C0"}
@@ -33,7 +33,7 @@ def confusion_figure(classes: Labels, counts: Indices, title: str) -> Figure:
     figure.colorbar(image, label="Share of the true class", shrink=0.8)
     axes.set(xlabel="Predicted", ylabel="True")
     axes.set_title(title, **PLAIN)
-    if len(classes) <= _MOST_LABELLED_CLASSES:
+    if len(classes) <= _MAX_LABELLED_CLASSES:
         names = [str(label) for label in classes]
         turned = 90 if max(map(len, names)) > 3 else 0
         axes.set_xticks(range(len(names)), names, rotation=turned, **PLAIN)
@@ -54,7 +54,7 @@ def states_figure(model: FittedClassifier, data: Dataset) -> Figure:
     shown = frames if is_audio else model.feature_map.scaler.apply([frames])[0]
     figure.colorbar(top.imshow(shown.T, cmap="magma" if is_audio else "viridis", **style))
     top.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    if 0 < len(data.channels) <= _MOST_NAMED_CHANNELS:
+    if 0 < len(data.channels) <= _MAX_NAMED_CHANNELS:
         top.set_yticks(range(len(data.channels)), data.channels, **PLAIN)
     what = "Cochleagram" if is_audio else "Scaled input"
     top.set_title(f"{what} of {Path(data.names[0]).name}", **PLAIN)

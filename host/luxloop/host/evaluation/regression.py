@@ -51,7 +51,7 @@ _HELD_OUT = 0.2  # the end of the training part, by which a search over masks st
 _METRICS = dict.fromkeys(("channel-equalisation", "drifting-channel"), metrics.SYMBOL_ERROR_RATE)
 # The share of a test part, at its start, that is played but not scored.
 _UNSCORED = {"drifting-channel": 0.5}
-_MEMORY, _MOST_LAGS = "memory-capacity", 400
+_MEMORY, _MAX_LAGS = "memory-capacity", 400
 
 
 class Regression(Task[Series, FittedRegressor]):
@@ -207,7 +207,7 @@ def lags_to_recall(reservoir: Reservoir) -> int | None:
     if not isinstance(reservoir, DrivenReservoir):
         return None
     layers, nodes = reservoir.with_defaults({"layers": defaults.SERIES_LAYERS}).size()
-    return min(2 * layers * nodes, _MOST_LAGS)
+    return min(2 * layers * nodes, _MAX_LAGS)
 
 
 def metric_of(series: Series) -> metrics.Metric:

@@ -15,7 +15,7 @@ from sklearn.base import clone
 
 from luxloop.boards.opening import is_shareable
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.load import Source, load_dataset
+from luxloop.host.data.load import DataSource, load_dataset
 from luxloop.host.data.series import Series, load_series
 from luxloop.host.evaluation import metrics
 from luxloop.host.evaluation.classification import Classification
@@ -164,8 +164,8 @@ class Evaluation:
 
 def evaluate(
     model: AnyEstimator,
-    train: Dataset | Series | Source,
-    test: Dataset | Series | Source | None = None,
+    train: Dataset | Series | DataSource,
+    test: Dataset | Series | DataSource | None = None,
     *,
     folds: int | str | None = None,
     repeats: int = 1,
@@ -208,8 +208,8 @@ evaluate_series = evaluate
 
 def task_for(
     model: AnyEstimator,
-    train: Dataset | Series | Source,
-    test: Dataset | Series | Source | None,
+    train: Dataset | Series | DataSource,
+    test: Dataset | Series | DataSource | None,
     folds: int | str | None,
 ) -> AnyTask:
     """The task of an estimator on this data, which is read first if it is named."""
@@ -267,7 +267,7 @@ def workers_for(
     return open_workers(count, scheduler, shareable=is_shared)
 
 
-def _named(test: object) -> Source | None:
+def _named(test: object) -> DataSource | None:
     if not isinstance(test, str | os.PathLike | None):
         raise InputError(
             "give the training and the test data both as paths, or both as loaded data"

@@ -15,7 +15,7 @@ from luxloop.host.lab import fit_stages
 from luxloop.host.lab.description import describe
 from luxloop.host.lab.first_look import FITTED, SILENCE, FirstLook
 from luxloop.host.lab.fit_stages import misfit
-from luxloop.host.lab.loop_fit import EVERYTHING, LoopFit, Run
+from luxloop.host.lab.loop_fit import EVERYTHING, FitRecord, LoopFit
 from luxloop.host.lab.recorder import Recorder, Recording, state_rms
 from luxloop.host.lab.ring_down import undescribed
 from luxloop.host.lab.small_signal import AFTER
@@ -32,7 +32,7 @@ WORST_MISFIT = 0.05
 # The feedback is first fitted at one alpha. Then the dial is measured at several, and the last of
 # those refines the fit and judges it.
 _FIRST_ALPHAS, _ALPHAS = (0.35, 0.1), (0.1, 0.3, 0.55, 0.9, 0.8)
-_NEAR_ENOUGH, _MOST_TRIES = 0.1, 3
+_NEAR_ENOUGH, _MAX_TRIES = 0.1, 3
 _PROBED_ALPHAS = (0.8, 0.3)
 _LONGEST_WARM_UP = 1 << 20
 
@@ -139,13 +139,13 @@ class _Fitting:
         self._require(closed, closed.runs[-1], "its echo does not add to the drive: that misses {}")
         return closed
 
-    def _dialled(self, fit: LoopFit) -> tuple[list[Run], Run, Run]:
+    def _dialled(self, fit: LoopFit) -> tuple[list[FitRecord], FitRecord, FitRecord]:
         """Runs at `_ALPHAS`, the last one placed, and one to hold out.
 
         They are made again if the attenuator is far from the law that it was set by.
         """
         known = fit
-        for tries_left in reversed(range(_MOST_TRIES)):
+        for tries_left in reversed(range(_MAX_TRIES)):
             *weaker, aimed, held_out = self._runs(fit_stages.plain(known), _ALPHAS, held_out=True)
             last = fit.placed(aimed, "gain")
             if not (tries_left and weaker) or abs(last.gain / aimed.gain - 1) < _NEAR_ENOUGH:
@@ -153,12 +153,12 @@ class _Fitting:
             known = fit.with_runs(*known.runs, *self._placed(fit, [*weaker, last]))
         return weaker, last, held_out
 
-    def _placed(self, fit: LoopFit, runs: Sequence[Run]) -> list[Run]:
+    def _placed(self, fit: LoopFit, runs: Sequence[FitRecord]) -> list[FitRecord]:
         """With their gains fitted; but for any that a dial which is far off made unstable."""
         placed = (fit.placed(run, "gain") for run in runs)
         return [run for run in placed if misfit(fit, run, self.noise) < 2 * WORST_MISFIT]
 
-    def _require(self, fit: LoopFit, run: Run, reason: str) -> None:
+    def _require(self, fit: LoopFit, run: FitRecord, reason: str) -> None:
         if not (share := misfit(fit, run, 1.5 * self.noise)) <= 2 * WORST_MISFIT:
             raise _PoorFitError(share, reason)
 
@@ -166,7 +166,9 @@ class _Fitting:
         is_fixed = self.look.decibels is None and self.look.echo is not None
         return describe(fit, self.scales, self.given, is_fixed=is_fixed, noise=self.look.noise)
 
-    def _runs(self, fit: LoopFit, alphas: Sequence[float], *, held_out: bool = False) -> list[Run]:
+    def _runs(
+        self, fit: LoopFit, alphas: Sequence[float], *, held_out: bool = False
+    ) -> list[FitRecord]:
         """The loop at each of ``alphas`` that it can give; then, after silence, the last again."""
         bench, known = self._describe(fit), fit.runs[-1]
         count, settings = max(FITTED, 3 * bench.whole_delay), _settings(bench, alphas)
@@ -181,7 +183,7 @@ class _Fitting:
             runs.append(self._run(bench, recording, gain))
         return runs
 
-    def _run(self, bench: Bench, recording: Recording, gain: float) -> Run:
+    def _run(self, bench: Bench, recording: Recording, gain: float) -> FitRecord:
         """The DAC has taken off any DC in the feedback, so the loop rests at mid-slope."""
         plant: Any = bench.plant
         run, codes = self.scales.run(recording, gain=gain), bench.dac_codes_per_radian
@@ -195,7 +197,7 @@ class _Fitting:
         warm_up = math.ceil(min(settling, _LONGEST_WARM_UP))
         return self.recorder.stimulus(rest, codes, decibels)._replace(warm_up=warm_up)
 
-    def _judged(self, fit: LoopFit, held_out: Run) -> Bench:
+    def _judged(self, fit: LoopFit, held_out: FitRecord) -> Bench:
         """The bench, with its misfit, and with the noise that closing the loop adds."""
         bench, driven = self._describe(fit), slice(self.silence, len(held_out.answer) - AFTER)
         noise = state_rms(held_out.answer[: self.silence - AFTER])

@@ -27,8 +27,8 @@ from luxloop.spec.formats import ADC_BITS, DAC_BITS, LATENCY_BITS
 # The rms by which a curve may miss a sine and still be called one, and be carried on as one.
 _SINE, _TRUE_SINE = 0.02, 0.004
 # Radians: the least span that shows a V-pi, the most that is fitted, and room for a drive.
-_LEAST_SPAN, _MOST_SPAN, _ROOM = 1.6, 4.8, 0.8
-_LEAST_CANCEL_ERROR = 0.01
+_MIN_SPAN, _MAX_SPAN, _ROOM = 1.6, 4.8, 0.8
+_MIN_CANCEL_ERROR = 0.01
 # A dial that gains this excess with each decibel follows another law, such as one of amplitude.
 # That is then carried on to 0 dB, and for so many decibels past the weakest setting.
 _OTHER_LAW, _BEYOND = 0.15, 40.0
@@ -60,7 +60,7 @@ def measured_bench(given: Bench, plant: Calibrated, **values: Any) -> Bench:
         v_pi=math.pi * values.pop("dac_codes") * volts,
         adc_full_scale=2 ** (ADC_BITS - 1) / values.pop("adc_codes"),
         coupling=leak * given.sample_rate / (2 * math.pi) or None,
-        cancel_error=_LEAST_CANCEL_ERROR,
+        cancel_error=_MIN_CANCEL_ERROR,
         plant=plant,
         **values,
     )
@@ -185,15 +185,13 @@ def _sine_units(x: Floats, levels: Floats, slope: Slope) -> Units | None:
     radian = slope.unit
     for _ in range(2):
         near, bounds = (
-            np.abs(x - slope.middle) < _MOST_SPAN / 2 * radian,
+            np.abs(x - slope.middle) < _MAX_SPAN / 2 * radian,
             (0.6 * radian, 4 * radian),
         )
         least = minimize_scalar(lambda r, n: fitted(r, n).sine_misfit, bounds=bounds, args=(near,))
         radian = float(least.x)
     return (
-        fitted(radian, near)
-        if least.fun < _SINE and np.ptp(x[near]) > _LEAST_SPAN * radian
-        else None
+        fitted(radian, near) if least.fun < _SINE and np.ptp(x[near]) > _MIN_SPAN * radian else None
     )
 
 

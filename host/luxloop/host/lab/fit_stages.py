@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from luxloop.host.lab.loop_fit import EVERYTHING, PATHS, LoopFit, Run
+from luxloop.host.lab.loop_fit import EVERYTHING, PATHS, FitRecord, LoopFit
 from luxloop.host.lab.recorder import Recording, state_rms
 from luxloop.host.lab.small_signal import AFTER, BEFORE, Echo, unit_shape
 from luxloop.physics.responses import Curve, Response
@@ -18,7 +18,7 @@ _SEED = 1e-9
 # The share of the answer that dropping taps may cost.
 _PRUNED_SHARE = 1.5e-3
 # A recording cannot tell AC coupling from DC if it removes less of the mean than this in a sample.
-_LEAST_LEAK = 2e-5
+_MIN_LEAK = 2e-5
 _EDGE = 2 * BEFORE
 
 
@@ -31,26 +31,26 @@ class Scales:
     adc: float
     lag: int
 
-    def run(self, recording: Recording, weight: float = 1.0, gain: float = 0.0) -> Run:
+    def run(self, recording: Recording, weight: float = 1.0, gain: float = 0.0) -> FitRecord:
         count = len(recording.answer) - max(self.lag, 0)
         heard = np.clip(np.arange(count) + self.lag, 0, None)
         weights = weight * ~recording.clipped[heard]
         weights[-_EDGE:] = 0
         drive, answer = recording.drive[:count] / self.dac, recording.answer[heard] / self.adc
         rest = (recording.stimulus.rest - self.middle) / self.dac
-        return Run(drive, answer, weights, rest, recording.stimulus.decibels, gain=gain)
+        return FitRecord(drive, answer, weights, rest, recording.stimulus.decibels, gain=gain)
 
 
-def misfit(fit: LoopFit, run: Run, noise: float = 0.0) -> float:
+def misfit(fit: LoopFit, run: FitRecord, noise: float = 0.0) -> float:
     """The share of a run's answer that the fit misses, as nodes see it, beyond the ``noise``."""
     missed = state_rms(fit.residual(run)) / run.weights.max()
     return math.sqrt(max(missed**2 - noise**2, 0)) / max(state_rms(run.answer), 1e-12)
 
 
-def first_fit(direct: Response, echo: Echo | None, run: Run, after: int) -> LoopFit:
+def first_fit(direct: Response, echo: Echo | None, run: FitRecord, after: int) -> LoopFit:
     """To one run of moderate size. Which side of the curve a slow pole is on must be tried."""
     shape = unit_shape(direct)
-    sign, leak = math.copysign(1, max(direct.taps, key=abs)), max(1 - shape.high_pass, _LEAST_LEAK)
+    sign, leak = math.copysign(1, max(direct.taps, key=abs)), max(1 - shape.high_pass, _MIN_LEAK)
     shape = replace(shape, high_pass=1 - leak)
     delay = round(echo.delay) if echo else 4 * AFTER
     feedback = _windowed(shape, min(BEFORE, delay // 2), AFTER)
@@ -70,7 +70,7 @@ def first_fit(direct: Response, echo: Echo | None, run: Run, after: int) -> Loop
     return min(starts, key=lambda fit: fit.squared_error).refined(EVERYTHING, 20)
 
 
-def widened(fit: LoopFit, run: Run) -> LoopFit:
+def widened(fit: LoopFit, run: FitRecord) -> LoopFit:
     """With the curve carried on over all that ``run`` drives."""
     low, high = run.rest + run.drive.min() - _MARGIN, run.rest + run.drive.max() + _MARGIN
     drives = _KNOT * np.arange(math.floor(low / _KNOT), math.ceil(high / _KNOT) + 1)
@@ -79,7 +79,7 @@ def widened(fit: LoopFit, run: Run) -> LoopFit:
     return fit.refined(["curve", "shift", "gain"], 3)
 
 
-def closed(fit: LoopFit, run: Run) -> LoopFit:
+def closed(fit: LoopFit, run: FitRecord) -> LoopFit:
     """With the feedback fitted to ``run``. DC in the feedback may have moved its bias far."""
     shifts = (replace(run, shift=shift) for shift in np.linspace(-1.5, 1.5, 21).tolist())
     run = min(shifts, key=lambda each: fit.with_runs(each).squared_error)
@@ -98,7 +98,7 @@ def plain(fit: LoopFit) -> LoopFit:
 
     def trimmed(path: Response) -> Response:
         start = path.start + int(np.flatnonzero(path.taps)[0])
-        high_pass = path.high_pass if path.high_pass < 1 - _LEAST_LEAK else 1.0
+        high_pass = path.high_pass if path.high_pass < 1 - _MIN_LEAK else 1.0
         return Response(tuple(np.trim_zeros(path.taps)), start, path.low_pass, high_pass)
 
     return replace(fit, **{name: trimmed(getattr(fit, name)) for name in PATHS})  # type: ignore[arg-type]

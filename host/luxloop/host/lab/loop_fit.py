@@ -32,7 +32,7 @@ _NUDGE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class FitRecord:
     """A recording, aligned and scaled for the fit. ``weights`` are 0 where the ADC clipped."""
 
     drive: Floats
@@ -57,9 +57,9 @@ class LoopFit:
     detector: Response
     curve: Curve
     delay: int
-    runs: tuple[Run, ...]
+    runs: tuple[FitRecord, ...]
 
-    def signals(self, run: Run) -> tuple[Floats, Floats]:
+    def signals(self, run: FitRecord) -> tuple[Floats, Floats]:
         """The curve's input and its level."""
         rest, feedback = run.rest + run.shift, self.feedback
         x, at_rest = rest + self.drive.apply(run.drive), float(self.curve(rest))
@@ -70,11 +70,11 @@ class LoopFit:
             x = close_loop(x, table, first, steps, at_rest, taps, lag, *poles)
         return x, self.curve(x) - at_rest
 
-    def missed(self, run: Run) -> Floats:
+    def missed(self, run: FitRecord) -> Floats:
         """The answer less the model's, trend and all."""
         return run.answer - self.detector.apply(self.signals(run)[1])
 
-    def residual(self, run: Run) -> Floats:
+    def residual(self, run: FitRecord) -> Floats:
         missed = run.weights * self.missed(run)
         return np.asarray(missed - run.trend @ (run.trend.T @ missed))
 
@@ -82,10 +82,10 @@ class LoopFit:
     def squared_error(self) -> float:
         return sum(float(np.sum(self.residual(run) ** 2)) for run in self.runs)
 
-    def with_runs(self, *runs: Run) -> Self:
+    def with_runs(self, *runs: FitRecord) -> Self:
         return replace(self, runs=runs)
 
-    def placed(self, run: Run, *more: str, steps: int = 8) -> Run:
+    def placed(self, run: FitRecord, *more: str, steps: int = 8) -> FitRecord:
         """``run``, with its shift fitted to this model, and its gain if ``more`` names that."""
         fit = self.with_runs(run).refined(("shift", *more), steps, holds_first=False)
         return fit.runs[0]
@@ -199,7 +199,7 @@ class LoopFit:
                 gradient[used] += columns.T @ self.residual(run)
         return normal[np.ix_(free, free)], gradient[free]
 
-    def _derivatives(self, run: Run, masks: Sequence[np.ndarray]) -> np.ndarray:
+    def _derivatives(self, run: FitRecord, masks: Sequence[np.ndarray]) -> np.ndarray:
         """Of the answer, with a column for each value that ``masks`` mark."""
         (x, level), rest = self.signals(run), run.rest + run.shift
         slope = self.curve.slope(x)

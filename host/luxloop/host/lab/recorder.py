@@ -15,7 +15,7 @@ from luxloop.spec.formats import ADC_BITS, signed_range
 
 LONGEST, SHORTEST = 32_768, 4096
 _WARM_UP = 16_384
-_MOST_CLIPPED = 0.05
+_MAX_CLIPPED = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Recording:
         return replace(self, answer=(self.answer - offset) * scale)
 
     def check_clipping(self) -> None:
-        if self.clipped.mean() > _MOST_CLIPPED:
+        if self.clipped.mean() > _MAX_CLIPPED:
             raise AdcClippingError(
                 f"the ADC clipped in {self.clipped.sum():,} of {len(self.clipped):,} samples: "
                 "lower the light, or the detector's gain or offset"

@@ -7,7 +7,7 @@ from luxloop.spec.errors import LuxloopWarning
 _BAD, _CLEAR = 0.5, 1.5
 # Almost any delay is near a multiple of so few nodes, and there is no better count to offer.
 _FEWEST = 8
-_MOST_LISTED = 600
+_MAX_LISTED = 600
 
 
 class ResonanceWarning(LuxloopWarning):
@@ -16,7 +16,7 @@ class ResonanceWarning(LuxloopWarning):
 
 def bad_node_counts(bench: Bench, samples_per_node: int) -> list[int]:
     slots = bench.delay_samples / samples_per_node
-    return [nodes for nodes in range(_FEWEST, _MOST_LISTED + 1) if _distance(slots, nodes) < _BAD]
+    return [nodes for nodes in range(_FEWEST, _MAX_LISTED + 1) if _distance(slots, nodes) < _BAD]
 
 
 def advice(bench: Bench, samples_per_node: int, nodes: int) -> str | None:

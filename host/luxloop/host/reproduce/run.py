@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from luxloop.host.data.load import Source
+from luxloop.host.data.load import DataSource
 from luxloop.host.reproduce.cellular import protocol as cellular
 from luxloop.host.reproduce.cellular.report import cellular_report
 from luxloop.host.reproduce.depth import protocol as depth
@@ -40,7 +40,7 @@ def reproduce(
     folder: Path,
     *,
     quick: bool = False,
-    data: Source | None = None,
+    data: DataSource | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Reproduction:

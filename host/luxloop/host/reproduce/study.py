@@ -12,7 +12,7 @@ import numpy as np
 from luxloop.host.learning.settings.setup import Setup
 from luxloop.host.reproduce.tasks import Benchmark
 from luxloop.host.search.objective import Candidate, noting_clipping
-from luxloop.host.search.plan import Plan, plan_search, run_plans
+from luxloop.host.search.plan import SearchPlan, plan_search, run_plans
 from luxloop.host.search.resumable import parse_record
 from luxloop.host.search.run_folder import Record, open_run
 from luxloop.host.workers import Workers
@@ -52,10 +52,10 @@ class Study:
     root: Path
     workers: Workers
 
-    def plan(self, method: str, start: Setup, **options: Any) -> Plan:
+    def plan(self, method: str, start: Setup, **options: Any) -> SearchPlan:
         return plan_search(method, start, self.benchmark.splits, **options)
 
-    def search(self, title: str, plans: Mapping[str, Plan]) -> dict[str, Found]:
+    def search(self, title: str, plans: Mapping[str, SearchPlan]) -> dict[str, Found]:
         with ExitStack() as held:
             runs = [
                 (

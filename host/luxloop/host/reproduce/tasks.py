@@ -13,7 +13,7 @@ from luxloop.host.audio.augmentation.noise import Noise
 from luxloop.host.data.audio.speech import with_noise
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.data.inputs import is_by_frame
-from luxloop.host.data.load import Source, load_dataset, load_tuning_set
+from luxloop.host.data.load import DataSource, load_dataset, load_tuning_set
 from luxloop.host.evaluation.classification import Classification
 from luxloop.host.learning.fitted.classifier import FittedClassifier
 from luxloop.host.learning.inputs.recordings import front_end_of
@@ -77,7 +77,7 @@ def built_in(name: str) -> Benchmark:
 
 
 def spoken_digits(
-    source: Source, *, speakers: int, folds: int, noisy: bool, babble: Noise = BABBLE
+    source: DataSource, *, speakers: int, folds: int, noisy: bool, babble: Noise = BABBLE
 ) -> list[Benchmark]:
     """The clean words; and if asked for, and they are recordings, the same words in babble."""
     train, test = load_dataset(source, denoise=False)

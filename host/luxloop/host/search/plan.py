@@ -23,7 +23,7 @@ _OWN_SETTINGS = ("copies", "direct", "washout")
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class SearchPlan:
     """A method, its problem for each seed, and the ``description`` that a run folder keeps."""
 
     method: Method
@@ -50,7 +50,7 @@ def plan_search(
     budget: int | None = None,
     batch: int | None = None,
     repeats: int = 1,
-) -> Plan:
+) -> SearchPlan:
     task = splits.tested
     whole, starts = task.search_data(splits.tuning, holds_out=False), start.seeded(repeats)
     method = choose_method(name, start, whole.sequences, repeats, over, budget, batch)
@@ -65,11 +65,11 @@ def plan_search(
         replace(s, reservoir=s.reservoir.fitted_to(inputs[: data.searched], s.seed)) for s in starts
     ]
     problems = [Problem(each, inputs, readout, targets, *shared) for each in starts]
-    return Plan(method, problems, _description(name, method, problems, splits))
+    return SearchPlan(method, problems, _description(name, method, problems, splits))
 
 
 def run_plans(
-    runs: Sequence[tuple[Plan, RunFolder]], workers: Workers, title: str | None = None
+    runs: Sequence[tuple[SearchPlan, RunFolder]], workers: Workers, title: str | None = None
 ) -> list[list[Candidate]]:
     """For each plan, the best candidate of each seed. With no ``title``, progress shows losses."""
     total = sum(plan.method.budget * len(plan.problems) for plan, _ in runs)

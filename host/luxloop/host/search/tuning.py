@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from sklearn.base import clone
 
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.load import Source, load_tuning_set
+from luxloop.host.data.load import DataSource, load_tuning_set
 from luxloop.host.data.series import Series
 from luxloop.host.evaluation.classification import Classification
 from luxloop.host.evaluation.metrics import METRICS
@@ -33,7 +33,7 @@ from luxloop.host.learning.reservoirs.axes import Axis
 from luxloop.host.learning.settings.resolve import resolve_for_labels
 from luxloop.host.learning.settings.setup import Origin, Parameters, Setup
 from luxloop.host.search.objective import Candidate
-from luxloop.host.search.plan import Plan, judged_losses, plan_search, run_plans
+from luxloop.host.search.plan import SearchPlan, judged_losses, plan_search, run_plans
 from luxloop.host.search.run_folder import Record, begun_in, open_run
 from luxloop.host.search.space import names_masks
 from luxloop.host.search.splits import AnySplits, Splits
@@ -101,8 +101,8 @@ class Tuning:
 
 def tune(
     model: AnyEstimator,
-    train: Dataset | Series | Source,
-    test: Dataset | Series | Source | None = None,
+    train: Dataset | Series | DataSource,
+    test: Dataset | Series | DataSource | None = None,
     *,
     method: str | None = None,
     over: str | Sequence[str] | None = None,
@@ -262,7 +262,7 @@ def _usual_method(over: str | Sequence[str] | None) -> str:
     return "gradient" if names_masks(over) else "bayes"
 
 
-def _usual_folder(plan: Plan) -> Path:
+def _usual_folder(plan: SearchPlan) -> Path:
     """One for all budgets, unless it already holds a larger one or the budget shapes a grid."""
     search = dict(plan.description)
     budget = search.pop("budget")
@@ -273,7 +273,7 @@ def _usual_folder(plan: Plan) -> Path:
 
 
 def _conclude(
-    plan: Plan,
+    plan: SearchPlan,
     best: list[Candidate],
     splits: AnySplits,
     evaluations: list[Record],

@@ -23,7 +23,7 @@ from luxloop.spec.errors import InputError
 
 # Radians or nepers that the field may change by in one step of the integration.
 _STEP = 1.0
-_MOST_STEPS = 1000  # in a sample
+_MAX_STEPS = 1000  # in a sample
 _LONGEST_HISTORY = 10_000_000  # steps
 
 
@@ -110,10 +110,10 @@ class LaserLoop(SampledPlant):
         sample = 1 / (loop.sample_rate * lifetime)
         self._steps = math.ceil(sample * fastest / _STEP)
         self._step, self._delay = sample / self._steps, round(loop.delay_samples * self._steps, 9)
-        if self._steps > _MOST_STEPS or self._delay > _LONGEST_HISTORY:
+        if self._steps > _MAX_STEPS or self._delay > _LONGEST_HISTORY:
             raise InputError(
                 f"this laser needs {self._steps:,} steps a sample and {self._delay:,.0f} a round "
-                f"trip, and the most are {_MOST_STEPS:,} and {_LONGEST_HISTORY:,}: raise "
+                f"trip, and the most are {_MAX_STEPS:,} and {_LONGEST_HISTORY:,}: raise "
                 "sample_rate, or shorten delay"
             )
         super().__init__(loop)

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 from luxloop.boards.instruments.cutting import Result
 from luxloop.boards.instruments.shot import Shot
-from luxloop.boards.instruments.source import Cutter, Source
+from luxloop.boards.instruments.source import Cutter, TraceSource
 from luxloop.boards.instruments.visa.device import Device, Port
 from luxloop.boards.instruments.visa.generators import GENERATORS, Generator
 from luxloop.boards.instruments.visa.oscilloscopes import OSCILLOSCOPES, Oscilloscope
@@ -16,7 +16,7 @@ from luxloop.driver.attenuator import Attenuator, ManualAttenuator
 from luxloop.spec.errors import BoardError, InputError, LimitError, LuxloopError
 
 
-class VisaPair(Source):
+class VisaPair(TraceSource):
     """It connects for the first shot, and again only after a failure. Nothing is reset."""
 
     def __init__(self, wiring: Wiring, attenuator: Attenuator | None) -> None:

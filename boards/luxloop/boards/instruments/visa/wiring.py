@@ -19,7 +19,7 @@ _SETTINGS = {
     "oscilloscope": (("model", "address"), ("channel", "trigger", "trigger_level", "timeout")),
     "attenuator": (("address", "command", "shut"), ("timeout",)),
 }
-_MOST_CHANNELS = {"generator": 2, "oscilloscope": 8}
+_MAX_CHANNELS = {"generator": 2, "oscilloscope": 8}
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def _port(role: str, given: dict[str, Any], models: Collection[str]) -> Port:
                 raise InputError(f"{name} must be text in quotes")
         if models and port.model not in models:
             raise InputError(f"there is no model {port.model!r}: choose {', '.join(models)}")
-        if whole_number("channel", port.channel, least=1) > _MOST_CHANNELS.get(role, 1):
+        if whole_number("channel", port.channel, least=1) > _MAX_CHANNELS.get(role, 1):
             raise InputError(f"there is no channel {port.channel}")
         if port.trigger != "external":
             whole_number('trigger, unless it is "external",', port.trigger, least=1)

@@ -16,11 +16,11 @@ from luxloop.host.audio.waveform import rms
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 
-FEWEST_SOURCES = 4
-MOST_SOURCES = 200
+MIN_SOURCES = 4
+MAX_SOURCES = 200
 
 _VOICES = 8
-_MOST_SOURCE_SAMPLES = 1 << 25
+_MAX_SOURCE_SAMPLES = 1 << 25
 # An excerpt this far below its source's rms is a pause, which no gain would turn into noise.
 _PAUSE = 0.01
 _ATTEMPTS = 100
@@ -34,17 +34,17 @@ class Mixer:
         if noise.path is not None:
             self._sources = {noise.path: replace(front_end, trim=False).waveform(noise.path)}
             return
-        if len(babble) < FEWEST_SOURCES:
+        if len(babble) < MIN_SOURCES:
             raise InputError(
-                f"babble needs {FEWEST_SOURCES} recordings that are not under test, and the data "
+                f"babble needs {MIN_SOURCES} recordings that are not under test, and the data "
                 f"can spare {len(babble)}; give a noise file (--noise) instead"
             )
         self._sources = {}
         held = 0
-        for index in np.random.default_rng(noise.seed).permutation(len(babble))[:MOST_SOURCES]:
+        for index in np.random.default_rng(noise.seed).permutation(len(babble))[:MAX_SOURCES]:
             self._sources[babble[index]] = source = front_end.waveform(babble[index])
             held += len(source)
-            if held > _MOST_SOURCE_SAMPLES and len(self._sources) > _VOICES:
+            if held > _MAX_SOURCE_SAMPLES and len(self._sources) > _VOICES:
                 break
 
     def noise_for(self, part: str, paths: Sequence[Path]) -> list["MixedNoise"]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from luxloop.spec.errors import InputError
 
-_MOST_DECIBELS = 120
+_MAX_DECIBELS = 120
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,9 @@ class Noise:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.snr, Real) and abs(self.snr) <= _MOST_DECIBELS):
+        if not (isinstance(self.snr, Real) and abs(self.snr) <= _MAX_DECIBELS):
             raise InputError(
-                f"the signal-to-noise ratio must be from -{_MOST_DECIBELS} to {_MOST_DECIBELS} dB, "
+                f"the signal-to-noise ratio must be from -{_MAX_DECIBELS} to {_MAX_DECIBELS} dB, "
                 f"not {self.snr!r}"
             )
         if not (isinstance(self.seed, Integral) and self.seed >= 0):

@@ -10,7 +10,7 @@ from luxloop.host.audio.augmentation import room
 from luxloop.host.audio.cochlea.ear_design import SAMPLE_RATE
 from luxloop.host.audio.cochlea.feature_cache import Sound
 from luxloop.host.audio.front_end import FrontEnd
-from luxloop.host.audio.source import Source
+from luxloop.host.audio.source import AudioSource
 from luxloop.host.audio.waveform import low_pass, rms
 from luxloop.spec.arrays import Floats
 
@@ -29,7 +29,7 @@ class TrainingCopies:
     """
 
     def __init__(
-        self, front_end: FrontEnd, sources: Sequence[Source], count: int, seed: int
+        self, front_end: FrontEnd, sources: Sequence[AudioSource], count: int, seed: int
     ) -> None:
         self._front_end, self._sources, self.count, self._seed = front_end, sources, count, seed
         # A change of speed moves the edge of the band, so the band is limited only afterwards.
@@ -48,11 +48,11 @@ class TrainingCopies:
             sources = self._sources[start : start + size]
             yield list(self._front_end.respond_to_all(sources, self._sounds))
 
-    def _rank(self, source: Source) -> int:
+    def _rank(self, source: AudioSource) -> int:
         """Much the same recordings make the babble in every fold, which lets the cache help."""
         return int(source.digest[:8], 16) ^ (self._seed * 0x9E3779B1 & 0xFFFF_FFFF)
 
-    def _sounds(self, source: Source) -> Iterator[Sound]:
+    def _sounds(self, source: AudioSource) -> Iterator[Sound]:
         original = cache(lambda: self._wide.standardise(source.read()))
         for number in range(self.count):
             random = np.random.default_rng([self._seed, int(source.digest[:16], 16), number])
@@ -63,7 +63,7 @@ class TrainingCopies:
             about = ("copy", _VERSION, self._seed, number, [voice.digest for voice in voices])
             yield self._front_end.sound(source, make, about)
 
-    def _choose_voices(self, source: Source, random: np.random.Generator) -> list[Source]:
+    def _choose_voices(self, source: AudioSource, random: np.random.Generator) -> list[AudioSource]:
         salt, count = int(random.integers(1 << 32)), random.integers(*_VOICES)
         others = [each for each in self._pool if each.digest != source.digest]
         others.sort(key=lambda each: int(each.digest[8:16], 16) ^ salt)
@@ -71,9 +71,9 @@ class TrainingCopies:
 
     def _copy(
         self,
-        source: Source,
+        source: AudioSource,
         original: Callable[[], Floats],
-        voices: list[Source],
+        voices: list[AudioSource],
         is_quiet: bool,
         random: np.random.Generator,
     ) -> Floats:
@@ -86,7 +86,7 @@ class TrainingCopies:
         waveform /= rms(waveform)
         return source.noise.add(waveform, random) if source.noise else waveform
 
-    def _voice(self, source: Source) -> Floats:
+    def _voice(self, source: AudioSource) -> Floats:
         if source.digest not in self._voices:
             waveform = self._wide.standardise(source.read())
             self._voices[source.digest] = waveform[:_VOICE_SAMPLES].copy()

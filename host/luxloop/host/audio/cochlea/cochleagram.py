@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 if TYPE_CHECKING:
     from luxloop.host.audio.front_end import FrontEnd
-    from luxloop.host.audio.source import Source
+    from luxloop.host.audio.source import AudioSource
 
 
 class Cochleagram(np.ndarray[Any, np.dtype[np.floating[Any]]]):
@@ -27,7 +27,7 @@ class Cochleagram(np.ndarray[Any, np.dtype[np.floating[Any]]]):
 
     front_end: FrontEnd | None = None
     original: bytes | None = None
-    _made_from: tuple[Source, int] | None = None
+    _made_from: tuple[AudioSource, int] | None = None
 
     # Below that of a plain array, so that `np.dot` and `np.concatenate` give plain arrays.
     __array_priority__ = -1.0
@@ -37,7 +37,7 @@ class Cochleagram(np.ndarray[Any, np.dtype[np.floating[Any]]]):
         array: ArrayLike,
         front_end: FrontEnd | None = None,
         original: bytes | None = None,
-        source: Source | None = None,
+        source: AudioSource | None = None,
     ) -> Cochleagram:
         cochleagram = np.asarray(array).view(cls)
         cochleagram.front_end, cochleagram.original = front_end, original
@@ -45,8 +45,8 @@ class Cochleagram(np.ndarray[Any, np.dtype[np.floating[Any]]]):
         return cochleagram
 
     @property
-    def source(self) -> Source | None:
-        """The `Source` of its sound; None once it has been cut or changed."""
+    def source(self) -> AudioSource | None:
+        """The `AudioSource` of its sound; None once it has been cut or changed."""
         source, checksum = self._made_from or (None, None)
         return source if source and checksum == self._checksum() else None
 

@@ -14,7 +14,7 @@ from luxloop.host.audio.cochlea import ear_design
 from luxloop.host.audio.cochlea.ear_design import CHANNELS, FRAME_SAMPLES
 from luxloop.spec.arrays import Floats, Indices
 
-_MOST_LANES = 32
+_MAX_LANES = 32
 
 # Holds every state above the denormal range in silence, where arithmetic can be many times slower.
 _FLOOR = np.float32(1e-18)
@@ -22,7 +22,7 @@ _FLOOR = np.float32(1e-18)
 _SECTIONS = ear_design.cascade_sections().astype(np.float32)
 _GAIN_CONTROLS = np.array(
     [
-        (rate / target, (1 - rate) / 3, ear_design.MOST_DAMPING)
+        (rate / target, (1 - rate) / 3, ear_design.MAX_DAMPING)
         for rate, target in zip(ear_design.GAIN_RATES, ear_design.GAIN_TARGETS, strict=True)
     ],
     dtype=np.float32,
@@ -63,7 +63,7 @@ def run_ear(recordings: Sequence[Floats]) -> list[Floats]:
 def _count_lanes(lengths: Indices) -> int:
     """The power of two that keeps lanes busy for as long as the longest recording lasts."""
     busy = int(lengths.sum() // lengths.max())
-    return min(_MOST_LANES, 1 << (busy.bit_length() - 1))
+    return min(_MAX_LANES, 1 << (busy.bit_length() - 1))
 
 
 @njit(cache=True, nogil=True)

@@ -36,7 +36,7 @@ _LOWEST_HERTZ = _BREAK_HERTZ / math.sqrt(4 * _QUALITY**2 - 1)
 CHANNELS = math.floor(_place(_TOP_HERTZ) - _place(_LOWEST_HERTZ))
 GAIN_TARGETS = (0.0032, 0.0016, 0.0008, 0.0004)
 GAIN_RATES = tuple(_approach_rate(seconds) for seconds in (0.64, 0.16, 0.04, 0.01))
-MOST_DAMPING = 0.9
+MAX_DAMPING = 0.9
 SMOOTHING_RATE = _approach_rate(3 * FRAME_SAMPLES / SAMPLE_RATE)
 
 

@@ -22,7 +22,7 @@ from luxloop.support.limited_folder import LimitedFolder
 _VERSION = 1
 _STORED_TYPE = np.dtype("<f4")
 # The model runs as soon as this many samples are waiting for it, which bounds their memory.
-_MOST_WAITING = 1 << 23
+_MAX_WAITING = 1 << 23
 _LIMIT_VARIABLE, _USUAL_MEGABYTES = "LUXLOOP_CACHE_MB", 2000
 
 
@@ -53,7 +53,7 @@ def cached_responses(sounds: Iterable[Sound]) -> list[Floats]:
             continue
         waiting[entry] = sound.prepare()
         samples_waiting += len(waiting[entry])
-        if samples_waiting >= _MOST_WAITING:
+        if samples_waiting >= _MAX_WAITING:
             responses |= _compute(waiting, cache)
             waiting, samples_waiting = {}, 0
     responses |= _compute(waiting, cache)

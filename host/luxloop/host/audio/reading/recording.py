@@ -18,7 +18,7 @@ from luxloop.spec.errors import InputError
 _NOT_AUDIO_FORMATS = frozenset({"MAT4", "MAT5"})
 
 _SPHERE_HEADER_BYTES = 1024
-_MOST_HEADER_BYTES = 4096
+_MAX_HEADER_BYTES = 4096
 _BLOCK_FRAMES = 1 << 16
 
 # libsndfile reads what there is of a file that was cut off, and says so only in its log.
@@ -72,7 +72,7 @@ def recording_blocks(path: Path) -> Iterator[tuple[Floats, int]]:
                 f"{path}: truncated: the file breaks off after {count} samples; "
                 "copy it again or remove it"
             )
-        if not count and path.stat().st_size > _MOST_HEADER_BYTES:
+        if not count and path.stat().st_size > _MAX_HEADER_BYTES:
             raise InputError(
                 f"{path}: its header gives a length of 0, as when a recorder is cut off; "
                 "mend it with `sox --ignore-length IN OUT`"

@@ -13,18 +13,16 @@ from luxloop.host.cli.figure_format import figure_format_option
 from luxloop.host.cli.output import echo, print_json
 from luxloop.spec.errors import InputError
 
-_MOST_ALPHAS = 1000
-_MOST_SAMPLES = 1 << 16
+_MAX_ALPHAS = 1000
+_MAX_SAMPLES = 1 << 16
 
 
 def _alphas(context: click.Context, parameter: click.Parameter, text: str) -> list[float]:
     numbers = [click.FLOAT(part, parameter, context) for part in text.split(":")]
     if len(numbers) == 1:
         return numbers
-    if len(numbers) != 3 or numbers[2] not in range(2, _MOST_ALPHAS + 1):
-        raise click.BadParameter(
-            f"give one alpha, or LOW:HIGH:STEPS with 2 to {_MOST_ALPHAS} steps"
-        )
+    if len(numbers) != 3 or numbers[2] not in range(2, _MAX_ALPHAS + 1):
+        raise click.BadParameter(f"give one alpha, or LOW:HIGH:STEPS with 2 to {_MAX_ALPHAS} steps")
     low, high, steps = numbers
     return [low + (high - low) * step / (steps - 1) for step in range(int(steps))]
 
@@ -38,7 +36,7 @@ def _alphas(context: click.Context, parameter: click.Parameter, text: str) -> li
 )
 @click.option("--amplitude", default=0.5, help="Of a shape, in radians.")
 @click.option("--period", default=64, type=click.IntRange(1), help="Of a shape, in samples.")
-@click.option("--samples", default=8192, type=click.IntRange(1, _MOST_SAMPLES), help="Of a shape.")
+@click.option("--samples", default=8192, type=click.IntRange(1, _MAX_SAMPLES), help="Of a shape.")
 @click.option(
     "--alpha",
     default="0.5",

@@ -38,12 +38,12 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--budget",
-    type=click.IntRange(1, defaults.MOST_BUDGET),
+    type=click.IntRange(1, defaults.MAX_BUDGET),
     help="Most evaluations. A larger one continues a finished search.  [default: by method]",
 )
 @click.option(
     "--batch",
-    type=click.IntRange(1, defaults.MOST_BATCH),
+    type=click.IntRange(1, defaults.MAX_BATCH),
     help="Candidates proposed at once.  [default: by method]",
 )
 @click.option(

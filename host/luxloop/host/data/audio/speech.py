@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from luxloop.host.audio.augmentation.mixer import FEWEST_SOURCES, MOST_SOURCES, Mixer
+from luxloop.host.audio.augmentation.mixer import MAX_SOURCES, MIN_SOURCES, Mixer
 from luxloop.host.audio.augmentation.noise import Noise
 from luxloop.host.audio.cochlea.cochleagram import Cochleagram
 from luxloop.host.audio.front_end import BrokenRecordingsError, FrontEnd
@@ -19,7 +19,7 @@ from luxloop.host.data.inputs import content_key
 from luxloop.spec.arrays import Labels
 
 _BABBLE_SHARE = 0.1
-_FEWEST_KEPT_IN_CLASS = 2
+_MIN_KEPT_IN_CLASS = 2
 
 
 def labelled_features(
@@ -139,10 +139,10 @@ def _set_babble_aside(entries: list[Entry], seed: int) -> tuple[list[Entry], lis
     queue = [
         ((rank + 0.5) / len(members), index)
         for members in classes.values()
-        for rank, index in enumerate(members[_FEWEST_KEPT_IN_CLASS:])
+        for rank, index in enumerate(members[_MIN_KEPT_IN_CLASS:])
     ]
     queue.sort(key=lambda turn: turn[0])
-    count = min(max(math.ceil(_BABBLE_SHARE * len(entries)), FEWEST_SOURCES), MOST_SOURCES)
+    count = min(max(math.ceil(_BABBLE_SHARE * len(entries)), MIN_SOURCES), MAX_SOURCES)
     aside = {index for _, index in queue[:count]}
     kept = [entry for index, entry in enumerate(entries) if index not in aside]
     return kept, [entries[index].path for index in sorted(aside)]

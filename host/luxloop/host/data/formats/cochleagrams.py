@@ -7,7 +7,7 @@ import numpy as np
 
 from luxloop.host.audio.cochlea.cochleagram import Cochleagram
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.formats.pieces import Piece
+from luxloop.host.data.formats.pieces import DataPart
 from luxloop.spec.errors import InputError
 from luxloop.tables.arrays import Arrays, as_floats
 
@@ -19,7 +19,7 @@ def has_ti46_name(path: Path) -> bool:
     return _NAME.fullmatch(path.name) is not None
 
 
-def read_cochleagram(arrays: Arrays, need_labels: bool) -> list[Piece]:
+def read_cochleagram(arrays: Arrays, need_labels: bool) -> list[DataPart]:
     """Read ``spec``, which is channels by frames. The file's name gives all the rest."""
     path = arrays.path
     spec = as_floats(arrays["spec"].T, f"{path}, array 'spec'")
@@ -35,4 +35,4 @@ def read_cochleagram(arrays: Arrays, need_labels: bool) -> list[Piece]:
         speakers=np.array([name["speaker"]]) if name else None,
         folds=np.array([int(name["take"])], dtype=np.intp) if name else None,
     )
-    return [Piece(path, data)]
+    return [DataPart(path, data)]

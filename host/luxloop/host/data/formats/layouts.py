@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.formats.pieces import Part, Piece, divide, parse_part
+from luxloop.host.data.formats.pieces import DataPart, Part, divide, parse_part
 from luxloop.host.data.wording import AS_A_SERIES, abridge
 from luxloop.spec.arrays import Floats, Indices, Labels
 from luxloop.spec.errors import InputError
@@ -19,20 +19,20 @@ FORMAT_VERSION = 1
 _PARTS: tuple[Part, ...] = ("train", "test")
 
 
-def read_arrays(arrays: Arrays, need_labels: bool) -> list[Piece]:
+def read_arrays(arrays: Arrays, need_labels: bool) -> list[DataPart]:
     """Read ``x`` and its companions, or ``x_train`` and ``x_test`` and theirs."""
     path = arrays.path
     check_version(arrays)
     parts = [part for part in _PARTS if f"x_{part}" in arrays]
     if parts and "x" in arrays:
         raise InputError(f"{path}: holds both 'x' and 'x_{parts[0]}'; keep one")
-    pieces = [Piece(path, _read_part(arrays, f"_{part}", need_labels), part) for part in parts]
+    pieces = [DataPart(path, _read_part(arrays, f"_{part}", need_labels), part) for part in parts]
     if not parts:
         if "x" not in arrays:
             holds = abridge(arrays.unread) or "nothing"
             raise InputError(f"{path}: no array is named 'x'; it holds {holds}; {AS_A_SERIES}")
         data = _read_part(arrays, "", need_labels)
-        pieces = [Piece(path, data)]
+        pieces = [DataPart(path, data)]
         if (split := _one_each(arrays, "split", len(data))) is not None:
             named = [parse_part(str(word), _place(arrays, "", i)) for i, word in enumerate(split)]
             pieces = divide(path, data, named)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.formats.pieces import Piece, divide, parse_part
+from luxloop.host.data.formats.pieces import DataPart, divide, parse_part
 from luxloop.host.data.formats.roles import KEYWORDS, ROLES, SEQUENCE
 from luxloop.host.data.wording import AS_A_SERIES, abridge
 from luxloop.spec.arrays import Indices, Labels
@@ -24,7 +24,7 @@ _OWN_ID = "if these are two sequences, give each an id of its own"
 
 def read_long_table(
     path: Path, need_labels: bool, dialect: Dialect, inputs: Sequence[str]
-) -> list[Piece]:
+) -> list[DataPart]:
     """Read the sequences in the order of their first rows.
 
     The channels are ``inputs`` if the table has them all, and else its columns of numbers.
@@ -124,13 +124,13 @@ class _Sequences:
             values = self.table.numbers(column)
         except InputError:
             return False
-        if len(values) > 2 * times.FEWEST_STEPS and is_monotonic(values):
+        if len(values) > 2 * times.MIN_STEPS and is_monotonic(values):
             return True
         # Rows that are named as a time may come in any order.
         is_likely = times.sounds_like_time(self.table, column)
         rows = np.lexsort((values, self.of_row)) if is_likely else self._grouped
         steps = np.diff(values[rows])[self._continues]
-        return len(steps) >= (1 if is_likely else times.FEWEST_STEPS) and times.is_steady(steps)
+        return len(steps) >= (1 if is_likely else times.MIN_STEPS) and times.is_steady(steps)
 
     def has_ties(self, columns: Sequence[int]) -> bool:
         """Whether two rows of one sequence hold the same in ``columns``."""

@@ -24,7 +24,7 @@ PART_WORDS: dict[str, Part] = {
 
 
 @dataclass(frozen=True)
-class Piece:
+class DataPart:
     """Sequences from one file that belong to one part.
 
     Attributes
@@ -44,15 +44,15 @@ def parse_part(word: str, place: str) -> Part:
     return PART_WORDS[word.casefold()]
 
 
-def divide(path: Path, data: Dataset, parts: Sequence[Part | None]) -> list[Piece]:
+def divide(path: Path, data: Dataset, parts: Sequence[Part | None]) -> list[DataPart]:
     """One piece for each distinct value in ``parts``, which has one value for each sequence."""
     return [
-        Piece(path, data.take(np.flatnonzero([each == part for each in parts])), part)
+        DataPart(path, data.take(np.flatnonzero([each == part for each in parts])), part)
         for part in dict.fromkeys(parts)
     ]
 
 
-def assemble(pieces: Sequence[Piece], notes: Sequence[str]) -> tuple[Dataset, Dataset | None]:
+def assemble(pieces: Sequence[DataPart], notes: Sequence[str]) -> tuple[Dataset, Dataset | None]:
     """Check the pieces, alone and against each other, and join them by part.
 
     The first part carries all the notes, so that each is shown once.
@@ -69,12 +69,12 @@ def assemble(pieces: Sequence[Piece], notes: Sequence[str]) -> tuple[Dataset, Da
     return _join(train or test, notes), None
 
 
-def _place(piece: Piece, index: int) -> str:
+def _place(piece: DataPart, index: int) -> str:
     name = piece.data.names[index]
     return name if name.startswith(str(piece.path)) else f"{piece.path}, sequence {name!r}"
 
 
-def _check_values(pieces: Sequence[Piece]) -> None:
+def _check_values(pieces: Sequence[DataPart]) -> None:
     for piece in pieces:
         for index, sequence in enumerate(piece.data.x):
             if sequence.size == 0:
@@ -88,7 +88,7 @@ def _check_values(pieces: Sequence[Piece]) -> None:
                 )
 
 
-def _check_channels(pieces: Sequence[Piece]) -> None:
+def _check_channels(pieces: Sequence[DataPart]) -> None:
     shapes = [sequence.shape for piece in pieces for sequence in piece.data.x]
     usual = Counter(channels for _, channels in shapes).most_common(1)[0][0]
     first = pieces[0]
@@ -103,7 +103,7 @@ def _check_channels(pieces: Sequence[Piece]) -> None:
                 )
 
 
-def _check_sentinels(pieces: Sequence[Piece]) -> None:
+def _check_sentinels(pieces: Sequence[DataPart]) -> None:
     for piece in pieces:
         if found := find_sentinel(np.concatenate(piece.data.x)):
             row, channel, problem = found
@@ -113,7 +113,7 @@ def _check_sentinels(pieces: Sequence[Piece]) -> None:
             raise InputError(f"{_place(piece, index)}, {where}: {problem}")
 
 
-def _check_labels(pieces: Sequence[Piece]) -> None:
+def _check_labels(pieces: Sequence[DataPart]) -> None:
     # The text "1" never equals the number 1, so every test sequence would count as an error.
     is_text = {
         piece.data.y.dtype.kind == "U": piece.path for piece in pieces if piece.data.y is not None

@@ -9,7 +9,7 @@ from luxloop.host.data.dataset import Dataset
 from luxloop.host.data.formats.cochleagrams import has_ti46_name, read_cochleagram
 from luxloop.host.data.formats.layouts import read_arrays
 from luxloop.host.data.formats.long_table import read_long_table
-from luxloop.host.data.formats.pieces import Part, Piece, assemble
+from luxloop.host.data.formats.pieces import DataPart, Part, assemble
 from luxloop.host.data.formats.sources import choose_files, format_of
 from luxloop.host.data.formats.uci_vowels import read_uci_vowels
 from luxloop.host.data.formats.uea import read_ts
@@ -27,7 +27,7 @@ def read_sequences(
     Data with no labels is refused if ``need_labels`` is set, and otherwise has ``y=None``.
     ``inputs`` names a long table's channels. Whatever is wrong with the data raises `InputError`.
     """
-    readers: dict[str | None, Callable[[Path, bool], list[Piece]]] = {
+    readers: dict[str | None, Callable[[Path, bool], list[DataPart]]] = {
         "ae": read_uci_vowels,
         "arrays": _read_array_file,
         "table": partial(read_long_table, dialect=dialect, inputs=inputs),
@@ -49,7 +49,7 @@ def read_sequences(
     return assemble(pieces, notes)
 
 
-def _read_array_file(path: Path, need_labels: bool) -> list[Piece]:
+def _read_array_file(path: Path, need_labels: bool) -> list[DataPart]:
     with open_arrays(path) as arrays:
         if has_ti46_name(path) or ("spec" in arrays and "x" not in arrays):
             return read_cochleagram(arrays, need_labels)

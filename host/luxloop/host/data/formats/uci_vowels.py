@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.formats.pieces import Piece
+from luxloop.host.data.formats.pieces import DataPart
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 from luxloop.tables.cells import parse_numbers
@@ -24,7 +24,7 @@ def part_named(path: Path) -> str | None:
     return name[1] if name else None
 
 
-def read_uci_vowels(path: Path, need_labels: bool) -> list[Piece]:
+def read_uci_vowels(path: Path, need_labels: bool) -> list[DataPart]:
     """Read the utterances, which come in order of speaker. Labels count the speakers from 1."""
     part = part_named(path) or ""
     x = _read_utterances(path)
@@ -42,7 +42,7 @@ def read_uci_vowels(path: Path, need_labels: bool) -> list[Piece]:
         )
     y = None if counts is None else np.repeat(np.arange(1, len(counts) + 1), counts)
     names = [f"{path}, sequence {index + 1}" for index in range(len(x))]
-    return [Piece(path, Dataset(x, y, names, notes=notes))]
+    return [DataPart(path, Dataset(x, y, names, notes=notes))]
 
 
 def _read_utterances(path: Path) -> list[Floats]:

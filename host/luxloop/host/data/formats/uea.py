@@ -7,7 +7,7 @@ from unicodedata import normalize
 import numpy as np
 
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.formats.pieces import Piece
+from luxloop.host.data.formats.pieces import DataPart
 from luxloop.host.data.labels import meaning
 from luxloop.host.data.wording import abridge
 from luxloop.spec.arrays import Floats
@@ -18,7 +18,7 @@ from luxloop.tables.text import open_text
 _Tags = dict[str, list[str]]
 
 
-def read_ts(path: Path, need_labels: bool) -> list[Piece]:
+def read_ts(path: Path, need_labels: bool) -> list[DataPart]:
     """Read one sequence from each line: channels, then the label, with colons between."""
     x, labels, names = [], [], []
     padded = 0
@@ -61,7 +61,7 @@ def read_ts(path: Path, need_labels: bool) -> list[Piece]:
         raise InputError(f"{path}: no sequences after @data")
     notes = (f"{path}: took missing values at the end of {padded} sequences for padding",)
     y = np.array(labels) if has_labels else None
-    return [Piece(path, Dataset(x, y, names, notes=notes if padded else ()))]
+    return [DataPart(path, Dataset(x, y, names, notes=notes if padded else ()))]
 
 
 def _read_header(path: Path, lines: Iterator[tuple[str, str]]) -> _Tags:

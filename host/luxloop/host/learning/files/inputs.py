@@ -6,7 +6,7 @@ from functools import reduce
 from pathlib import Path
 
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.load import Source, load_inputs
+from luxloop.host.data.load import DataSource, load_inputs
 from luxloop.host.data.series import Series, load_series_inputs
 from luxloop.host.learning.fitted.classifier import FittedClassifier
 from luxloop.host.learning.fitted.regressor import FittedRegressor
@@ -15,7 +15,11 @@ from luxloop.spec.errors import InputError
 
 
 def load_sequences(
-    model: FittedClassifier, sources: Sequence[Source], *, skip_broken: bool, **dialect: str | None
+    model: FittedClassifier,
+    sources: Sequence[DataSource],
+    *,
+    skip_broken: bool,
+    **dialect: str | None,
 ) -> Dataset:
     """The sequences of all ``sources``. With ``skip_broken``, unreadable recordings are listed."""
     from luxloop.host.audio.front_end import BrokenRecordingsError
@@ -47,7 +51,7 @@ def load_sequences(
 
 
 def load_steps(
-    model: FittedRegressor, source: Source, **dialect: str | None
+    model: FittedRegressor, source: DataSource, **dialect: str | None
 ) -> tuple[Series, list[str] | None]:
     """The series in ``source``, and the time of each step as the file writes it."""
     channels, targets = model.feature_map.columns.names, model.target_columns.names

@@ -56,7 +56,7 @@ if TYPE_CHECKING:
 MARGIN = 2.0  # widths of the training range, outside which input is refused
 # A recording this many times as long as the longest in training is unknown; and is refused.
 _UNKNOWN_LENGTH, _REFUSED_LENGTH = 1.5, 2.0
-_LEAST_LONGEST = 45  # frames: the longest counts as at least this, so that slow speech passes
+_MIN_LONGEST = 45  # frames: the longest counts as at least this, so that slow speech passes
 
 
 class Decisions(NamedTuple):
@@ -188,7 +188,7 @@ class FittedClassifier(SavableModel):
         if self.front_end is None or self.readout.by_frame:
             return math.inf
         trained = self.feature_map.provenance.get("longest_sequence", math.inf)
-        return _UNKNOWN_LENGTH * float(max(trained, _LEAST_LONGEST))
+        return _UNKNOWN_LENGTH * float(max(trained, _MIN_LONGEST))
 
     def read(self, X: object, on_far: OnFarInput, *, marks_unknown: bool = False) -> list[Floats]:
         """``X``, checked and scaled. A caller that ``marks_unknown`` takes any recording."""

@@ -23,13 +23,13 @@ from luxloop.spec.arrays import Floats, Indices
 UNKNOWN_SHARE = 0.03  # of held-out training sequences
 
 # What is kept of the training sequences' features, to score each without its own fold.
-_MOST_SEQUENCES, _MOST_ROWS = 3000, 20_000
-_MOST_CHANNELS = 128
+_MAX_SEQUENCES, _MAX_ROWS = 3000, 20_000
+_MAX_CHANNELS = 128
 _INPUT_POWER = 1.5  # more finds more tones, and fewer noises
 # Of the mean variance: what is added to each, so that few sequences still give a distance.
 _SHRINKAGE = 0.01
 # With less, a vote that is unanimous would hide any distance of the input.
-_LEAST_DISTANCE = 0.01
+_MIN_DISTANCE = 0.01
 _TEMPERATURES = (1e-3, 1e3)
 
 
@@ -84,9 +84,9 @@ class HeldOutSample:
     def __init__(self, readout: Readout, inputs: Sequence[Floats], targets: Targets) -> None:
         self._readout, self._inputs, self._targets = readout, inputs, targets
         order = np.random.default_rng(0).permutation(len(inputs))
-        order = order[np.take(targets.folds, order) != UNUSED][:_MOST_SEQUENCES]
+        order = order[np.take(targets.folds, order) != UNUSED][:_MAX_SEQUENCES]
         rows = np.cumsum([1 if readout.one_row else len(inputs[n]) for n in order])
-        self._chosen = set(order[: np.searchsorted(rows, _MOST_ROWS) + 1].tolist())
+        self._chosen = set(order[: np.searchsorted(rows, _MAX_ROWS) + 1].tolist())
         self._kept: dict[int, Rows] = {}
 
     def watch(self, features: Iterable[Rows]) -> Iterator[Rows]:
@@ -117,7 +117,7 @@ class HeldOutSample:
         count, distances = scores.shape[1], np.ones(len(scores))
         ideal = np.vstack([readout.decide(row[None]) for row in 2 * np.eye(count) - 1])
         spread: tuple[Floats, Floats] = np.empty(0), np.empty(0)
-        if not readout.by_frame and self._inputs[0].shape[1] <= _MOST_CHANNELS:
+        if not readout.by_frame and self._inputs[0].shape[1] <= _MAX_CHANNELS:
             pooled = _pooled([self._inputs[n] for n in kept])
             spread = _spread(pooled, classes, count)
             for held in (folds == fold for fold in set(folds) if np.ptp(folds)):
@@ -151,7 +151,7 @@ def _distances(pooled: Floats, scores: Floats, centres: Floats, precision: Float
 
 def _novelty(scores: Floats, ideal: Floats, distances: Floats | float) -> Floats:
     misses = np.square(scores - ideal[scores.argmax(axis=1)]).sum(axis=1)
-    return np.asarray((misses + _LEAST_DISTANCE) * distances)
+    return np.asarray((misses + _MIN_DISTANCE) * distances)
 
 
 def _temperature(scores: Floats, classes: Indices) -> Floats:

@@ -19,9 +19,9 @@ from luxloop.spec.streams import OUTPUTS, feedback_samples
 
 # A ridge strength is the variance of a noise on the states. The readout's own errors come back as
 # such noise, so it is trained for at least this much, even on a quiet bench.
-_LEAST_STRENGTH = 1e-6
+_MIN_STRENGTH = 1e-6
 # In standard deviations of the input: the error that needs no jitter, and the most jitter.
-_HARMLESS_ERROR, _MOST_JITTER = 0.003, 0.01
+_HARMLESS_ERROR, _MAX_JITTER = 0.003, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,12 +77,12 @@ class GeneratorTraining:
 
         So one with a sizeable error is trained again, on inputs with about as much jitter.
         """
-        strengths = np.unique(self._targets.strengths.clip(_LEAST_STRENGTH))
+        strengths = np.unique(self._targets.strengths.clip(_MIN_STRENGTH))
         regression, board = self._regression, self._runner.board
         fit = regression.solve(strengths)
         if board and not board.plays_in_shots and fit.loss >= _HARMLESS_ERROR**2:
             seed = self._runner.noise_seed(self._inputs) + len(self._inputs)
-            random, jitter = np.random.default_rng(seed), min(1.5 * fit.loss**0.5, _MOST_JITTER)
+            random, jitter = np.random.default_rng(seed), min(1.5 * fit.loss**0.5, _MAX_JITTER)
             inputs = [each + random.normal(0, jitter, each.shape) for each in self._inputs]
             states = self._runner.play(self._experiment, inputs, seed)
             regression = self._targets.gather(map(self._rows, inputs, states))

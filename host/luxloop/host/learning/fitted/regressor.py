@@ -30,6 +30,7 @@ from luxloop.host.learning.inputs.layouts import (
     read_targets,
 )
 from luxloop.host.learning.linear.past_inputs import PastInputs
+from luxloop.host.learning.linear.targets import UNUSED, Targets
 from luxloop.host.learning.readouts.framewise import StepReadout
 from luxloop.host.learning.running.feature_map import OnFarInput
 from luxloop.host.learning.running.runner import Runner
@@ -40,11 +41,11 @@ from luxloop.physics.experiment import DelayExperiment
 from luxloop.spec.arrays import Flags, Floats
 from luxloop.spec.errors import DataWarning, InputError, LimitError, TooLongError
 
-MOST_RECURSIVE = 1000  # features whose Gram matrix, of up to 8 MB, is kept
-_MOST_STATES = 250_000_000  # of one series, which are held whole and then take 2 GB
+MAX_RECURSIVE = 1000  # features whose Gram matrix, of up to 8 MB, is kept
+_MAX_STATES = 250_000_000  # of one series, which are held whole and then take 2 GB
 _UNKNOWN_MEMORY = 1000  # steps, for a reservoir that cannot say how long it remembers
 # A model is linear if the reservoir explains less than this share of the targets' variance.
-LINEAR_SHARE = 0.02
+_LINEAR_SHARE = 0.02
 # A reservoir that lowers the direct path's loss by less than this share needs no warm-up.
 _IDLE_SHARE = 0.05
 
@@ -94,10 +95,10 @@ class FittedRegressor(SavableModel):
                 states = training.watch(states)
             regression = targets.gather(readout.rows(feature_map.experiment, states, inputs))
             fit = regression.solve(targets.strengths)
-            if direct is not None and direct.fit.loss - fit.loss < LINEAR_SHARE:
+            if direct is not None and direct.fit.loss - fit.loss < _LINEAR_SHARE:
                 margins = linear_margins(inputs, targets, direct.window)
                 feature_map = replace(feature_map, margins=margins)
-            is_recursive = len(fit.weights) <= MOST_RECURSIVE
+            is_recursive = len(fit.weights) <= MAX_RECURSIVE
             model = cls(
                 feature_map=feature_map,
                 readout=readout.with_fit(fit.rescaled(known.spread, 0.0 if direct else known.mean)),
@@ -187,6 +188,16 @@ class FittedRegressor(SavableModel):
             warnings.warn(message, DataWarning, stacklevel=1)
         return outside
 
+    def with_margins_for(self, inputs: Floats, errors: Floats) -> Self:
+        """With its margins narrowed by any curvature in these ``errors``. NaN rows do not count."""
+        margins = self.feature_map.margins
+        if self.direct is None or self.target_spread is None or (margins <= MODEL_MARGIN).all():
+            return self
+        folds = np.where(np.isnan(errors[:, 0]), UNUSED, 0)
+        residuals = Targets([errors / self.target_spread], [folds], np.empty(0))
+        margins = np.minimum(margins, linear_margins([inputs], residuals, self.direct.window))
+        return replace(self, feature_map=replace(self.feature_map, margins=margins))
+
     def output_variance(self, outputs: Floats) -> Floats:
         spread = self.target_spread
         return (outputs.var(axis=0) if spread is None else spread**2) + 1e-300
@@ -263,8 +274,8 @@ def of_one_series() -> Iterator[None]:
 
 
 def _check_length(nodes: int, series: Sequence[Floats]) -> None:
-    if nodes * (steps := max(map(len, series))) > _MOST_STATES:
+    if nodes * (steps := max(map(len, series))) > _MAX_STATES:
         raise LimitError(
-            f"with {nodes:,} nodes, a series has at most {_MOST_STATES // nodes:,} steps, not "
+            f"with {nodes:,} nodes, a series has at most {_MAX_STATES // nodes:,} steps, not "
             f"{steps:,}: cut it into a list of shorter ones"
         )

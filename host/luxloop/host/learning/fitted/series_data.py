@@ -27,7 +27,7 @@ from luxloop.spec.errors import InputError
 
 # Lower than a classifier's: with no noise, a smooth series is best fitted with hardly any penalty.
 STRENGTHS = np.logspace(-12, 2, 57)
-_FEWEST_STEPS = 2 * FOLDS
+_MIN_STEPS = 2 * FOLDS
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +65,9 @@ class SeriesTargets:
             flags[:washout] = False
         pairs = list(zip(y, used, strict=True))[:fitted]
         wanted = np.concatenate([rows[flags] for rows, flags in pairs])
-        if sum(lengths) < _FEWEST_STEPS or len(wanted) < folds:
+        if sum(lengths) < _MIN_STEPS or len(wanted) < folds:
             raise InputError(
-                f"training needs {_FEWEST_STEPS} steps or more, and {folds} after the washout: "
+                f"training needs {_MIN_STEPS} steps or more, and {folds} after the washout: "
                 f"there are {sum(lengths)} samples, and {len(wanted)} after it"
             )
         # In units of each target's size, so that squares neither overflow nor vanish.

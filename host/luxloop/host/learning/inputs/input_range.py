@@ -11,7 +11,7 @@ from luxloop.spec.errors import SequenceError
 
 # The least range of a channel of unit variance. A spectrum's quiet channels span less.
 _NARROWEST = 2.0
-_FEWEST_TO_GROW = 10
+_MIN_TO_GROW = 10
 
 
 class RangeError(SequenceError):
@@ -49,8 +49,8 @@ class InputRange:
     def grown_by(self, frames: Floats, margin: Floats) -> "InputRange":
         """Including ``frames``, but for outliers: values ``margin`` widths past all but a few."""
         core = self
-        if len(frames) >= _FEWEST_TO_GROW:
-            core = self.including(np.sort(frames, axis=0)[[_FEWEST_TO_GROW - 1, -_FEWEST_TO_GROW]])
+        if len(frames) >= _MIN_TO_GROW:
+            core = self.including(np.sort(frames, axis=0)[[_MIN_TO_GROW - 1, -_MIN_TO_GROW]])
         return self.including(np.where(core.widened(margin).outside(frames), self.low, frames))
 
     def unscaled(self, scaler: Scaler) -> "InputRange":

@@ -13,7 +13,7 @@ from luxloop.host.learning.inputs.input_range import InputRange
 from luxloop.host.learning.inputs.scaling import in_batches
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError, SequenceError
-from luxloop.tables.sentinels import FEWEST_OTHERS, SMALLEST_CODE, find_sentinel
+from luxloop.tables.sentinels import MIN_OTHERS, SMALLEST_CODE, find_sentinel
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def check_no_sentinel(
     for channel in np.flatnonzero(peaks >= SMALLEST_CODE):
         values = [each[:, [channel]] for each in sequences]
         if seen is not None and np.isfinite(ends := (seen.low[channel], seen.high[channel])).all():
-            values.append(np.linspace(*ends, FEWEST_OTHERS, dtype=values[0].dtype)[:, None])
+            values.append(np.linspace(*ends, MIN_OTHERS, dtype=values[0].dtype)[:, None])
         starts = np.cumsum([0, *map(len, sequences)])
         if (found := find_sentinel(np.concatenate(values))) and found[0] < starts[-1]:
             index = int(np.searchsorted(starts, found[0], "right")) - 1

@@ -28,10 +28,10 @@ _LONGEST_STRETCH = 128  # tokens
 _SPARE_BITS, _SPARE_BITS_WITHIN = 8, 4
 # Values are compared to about 1 part in 1e10, so that rounding cannot hide a computed cycle.
 _DROPPED_BITS, _ZERO = 20, 1e-11
-_MOST_STORED_KEYS = 1 << 20
+_MAX_STORED_KEYS = 1 << 20
 # A group with more than this share of a class leaves too little to train on when it is held out.
 _DOMINANT_SHARE = 0.8
-_HOPS_PER_PIECE, _MOST_PIECES = 10, 100
+_HOPS_PER_PIECE, _MAX_PIECES = 10, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +159,7 @@ class Overlaps:
     def stored_keys(self) -> Keys:
         """For a model file: the hash of each sequence, and up to a million of the stretches'."""
         stretches = np.unique_counts(self.stretches.keys).values
-        step = 1 + len(stretches) // _MOST_STORED_KEYS
+        step = 1 + len(stretches) // _MAX_STORED_KEYS
         return np.sort(np.r_[self.keys[: self.count], stretches[::step]])
 
     def groups(self, classes: Indices) -> Indices:
@@ -221,7 +221,7 @@ def _cut_chain(graph: csr_array, members: Indices) -> tuple[Indices, Flags]:
         steps = csgraph.dijkstra(graph, directed=False, indices=start, unweighted=True)
         hops = steps[members].astype(np.intp) // 2
     ranks = hops.max() + 1
-    count = min(np.clip(ranks // _HOPS_PER_PIECE, FOLDS, _MOST_PIECES), max(ranks // 2, 1))
+    count = min(np.clip(ranks // _HOPS_PER_PIECE, FOLDS, _MAX_PIECES), max(ranks // 2, 1))
     cuts = np.arange(1, count) * ranks // count
     return np.searchsorted(cuts, hops), np.isin(hops, cuts)
 

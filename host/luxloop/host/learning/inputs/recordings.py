@@ -18,14 +18,14 @@ from luxloop.spec.errors import DataWarning, InputError, LimitError, SequenceErr
 if TYPE_CHECKING:
     from luxloop.host.audio.augmentation.training_copies import TrainingCopies
     from luxloop.host.audio.front_end import FrontEnd
-    from luxloop.host.audio.source import Source
+    from luxloop.host.audio.source import AudioSource
 
 
 def front_end_of(frames: Floats) -> FrontEnd | None:
     return frames.front_end if isinstance(frames, Cochleagram) else None
 
 
-def source_of(frames: Floats) -> Source | None:
+def source_of(frames: Floats) -> AudioSource | None:
     """The sound behind unchanged features."""
     return frames.source if isinstance(frames, Cochleagram) else None
 
@@ -55,8 +55,8 @@ def recompute_features(front_end: FrontEnd | None, sequences: Sequence[Floats]) 
 
 def count_copies(sequences: Sequence[Floats], wanted: int | None, *, by_frame: bool) -> int:
     """The augmented copies of each recording: ``wanted``, or else as many as suit the data."""
-    if wanted is not None and whole_number("copies", wanted, least=0) > defaults.MOST_COPIES:
-        raise LimitError(f"copies must be at most {defaults.MOST_COPIES}, not {wanted:,}")
+    if wanted is not None and whole_number("copies", wanted, least=0) > defaults.MAX_COPIES:
+        raise LimitError(f"copies must be at most {defaults.MAX_COPIES}, not {wanted:,}")
     if wanted == 0 or not sequences:
         return int(wanted or 0)
     sources = []

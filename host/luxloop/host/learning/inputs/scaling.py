@@ -15,7 +15,7 @@ _FURTHEST = 16.0
 _LIMIT = 1e9
 # A spectrum's channels rise and fall together, and so drive a node harder than independent ones.
 _SPECTRUM_HEADROOM = 1.5
-_FEWEST_BANDS = 16
+_MIN_BANDS = 16
 _RUN_FRAMES = 1024
 
 
@@ -72,7 +72,7 @@ class Scaler:
         """Whether these are many levels that rise from zero, each much like its neighbour."""
         live = np.isfinite(self.spread)
         if (
-            live.sum() < _FEWEST_BANDS
+            live.sum() < _MIN_BANDS
             or low.min() < 0
             or np.median((low / (high + 1e-300))[live]) > 0.25
         ):

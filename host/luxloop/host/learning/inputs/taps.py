@@ -10,7 +10,7 @@ from luxloop.spec.arrays import Floats, Indices
 from luxloop.spec.checks import whole_number
 from luxloop.spec.errors import InputError, LimitError
 
-_MOST_TAPS, _LONGEST_SPACING = 2000, 1_000_000
+_MAX_TAPS, _LONGEST_SPACING = 2000, 1_000_000
 # Taps can multiply the input a hundredfold, so a job holds only about this many values of it.
 _JOB_VALUES = 1 << 24
 
@@ -46,9 +46,9 @@ class InputTaps:
         spacings = tuple(whole_number("tap_spacing", each, least=1) for each in given)
         if not spacings:
             raise InputError("tap_spacing must be a number of steps, or a list of them")
-        if count * len(spacings) > _MOST_TAPS or max(spacings) > _LONGEST_SPACING:
+        if count * len(spacings) > _MAX_TAPS or max(spacings) > _LONGEST_SPACING:
             raise LimitError(
-                f"there can be up to {_MOST_TAPS:,} taps, up to {_LONGEST_SPACING:,} steps apart"
+                f"there can be up to {_MAX_TAPS:,} taps, up to {_LONGEST_SPACING:,} steps apart"
             )
         width = whole_number("binning", 1 if binning is None else binning, least=1)
         return cls(count, spacings, constant, width)

@@ -10,7 +10,7 @@ from luxloop.host.learning.linear.targets import Rows, Targets
 from luxloop.spec.arrays import Floats
 
 _WINDOWS = (1, 2, 3, 5, 8, 12, 20, 30, 50, 100, 200)
-_MOST_TERMS = 500
+_MAX_TERMS = 500
 # A longer window must lower the loss by this share to be worth its terms.
 _WORTHWHILE = 0.01
 _BLOCK_STEPS = 4096
@@ -64,7 +64,7 @@ class PastInputs:
             return values * (values + 3) // 2 if products else values
 
         offered = sorted({min(window, longest) for window in (*_WINDOWS, longest)})
-        windows = [w for w in offered if terms(w) <= _MOST_TERMS or (w == 1 and not products)]
+        windows = [w for w in offered if terms(w) <= _MAX_TERMS or (w == 1 and not products)]
         if not windows:
             return None
         regression = targets.gather(Window(each, windows[-1], products) for each in inputs)

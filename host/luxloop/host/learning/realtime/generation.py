@@ -15,7 +15,7 @@ from luxloop.spec.checks import whole_number
 from luxloop.spec.errors import InputError, LimitError
 
 LONGEST_WARM_UP = 100  # the most steps of history that are required
-_MOST_STEPS = 10_000_000
+_MAX_STEPS = 10_000_000
 _RANGE_MARGIN = 0.15  # of the training range's width, by which a generated series may leave it
 _FULL_SCALE = 32.0  # standard deviations, at which the FPGA's inputs saturate
 
@@ -47,8 +47,8 @@ def run_free(model: FittedRegressor, runner: Runner, history: object, steps: int
             "this model cannot generate: train one whose targets are its inputs a step later, "
             "with fit(x[:-1], x[1:]) or --horizon 1"
         )
-    if whole_number("steps", steps, least=1) > _MOST_STEPS:
-        raise LimitError(f"at most {_MOST_STEPS:,} steps are generated, not {steps:,}")
+    if whole_number("steps", steps, least=1) > _MAX_STEPS:
+        raise LimitError(f"at most {_MAX_STEPS:,} steps are generated, not {steps:,}")
     inputs, _ = model.read_continuation(None, history, None, refuse)
     # `warm_up` may be shorter: a direct path can predict with no help from the reservoir.
     if len(inputs) <= (needed := min(model.memory, LONGEST_WARM_UP)):

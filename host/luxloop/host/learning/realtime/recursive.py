@@ -4,17 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from luxloop.host.learning.fitted.extrapolation import MODEL_MARGIN, linear_margins
 from luxloop.host.learning.fitted.generator import Generator
-from luxloop.host.learning.fitted.regressor import MOST_RECURSIVE, FittedRegressor
+from luxloop.host.learning.fitted.regressor import MAX_RECURSIVE, FittedRegressor
 from luxloop.host.learning.inputs.duplicates import Stretches
 from luxloop.host.learning.inputs.layouts import as_rows, read_series
 from luxloop.host.learning.linear.adaptive import recursive_least_squares, updated_gram
-from luxloop.host.learning.linear.targets import UNUSED, Targets
 from luxloop.host.learning.running.feature_map import warn
 from luxloop.host.learning.running.runner import Runner
 from luxloop.host.workers import one_thread
-from luxloop.spec.arrays import Flags, Floats
+from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 
 
@@ -24,7 +22,7 @@ def learn_more(
     """The record that has also learned these rows, which carry on from its training data."""
     if model.gram is None:
         raise InputError(
-            f"partial_fit needs a model of at most {MOST_RECURSIVE:,} features that was "
+            f"partial_fit needs a model of at most {MAX_RECURSIVE:,} features that was "
             "trained by luxloop 0.3.0 or later"
         )
     if y is None:
@@ -46,16 +44,18 @@ def learn_more(
         generator = _generator(
             model.generator, states[learned], inputs[learned], following, forgetting
         )
-        margins = _margins(model, inputs, targets, learned)
     (raw,), _ = read_series(as_rows(X, mapped.columns), mapped.columns, several=False)
     model = replace(
         model,
-        feature_map=replace(mapped, margins=margins),
+        feature_map=mapped,
         generator=generator,
         trained_on=np.union1d(model.trained_on, Stretches.of(raw, targets[is_new]).keys),
         target_range=model.target_range.including(targets[is_new]),
         last_inputs=model.recent(inputs),
     )
+    if model.direct is not None:
+        errors = np.where(learned[:, None], targets - model.direct.predict(inputs), np.nan)
+        model = model.with_margins_for(inputs, errors)
     return runner.with_reference(model)
 
 
@@ -93,13 +93,3 @@ def _generator(
     return Generator(
         recursive_least_squares(generator.fit, gram, rows, following, forgetting), gram
     )
-
-
-def _margins(model: FittedRegressor, inputs: Floats, targets: Floats, learned: Flags) -> Floats:
-    """The model's margins, narrowed by any curvature that the new rows show."""
-    margins = model.feature_map.margins
-    if model.direct is None or model.target_spread is None or (margins <= MODEL_MARGIN).all():
-        return margins
-    residuals = (targets - model.direct.predict(inputs)) / model.target_spread
-    left = Targets([residuals], [np.where(learned, 0, UNUSED)], np.empty(0))
-    return np.minimum(margins, linear_margins([inputs], left, model.direct.window))

@@ -1,7 +1,6 @@
 """A trained regressor that takes its series a piece at a time, and may learn as it goes."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +14,7 @@ from luxloop.driver.streams.job import (
     StreamJob,
 )
 from luxloop.host.learning.fitted.extrapolation import MODEL_MARGIN
-from luxloop.host.learning.fitted.regressor import LINEAR_SHARE, FittedRegressor
+from luxloop.host.learning.fitted.regressor import FittedRegressor
 from luxloop.host.learning.linear.adaptive import least_mean_squares
 from luxloop.host.learning.running.feature_map import OnFarInput, refuse, warn
 from luxloop.host.learning.running.runner import Runner, open_runner
@@ -29,6 +28,7 @@ from luxloop.spec.errors import InputError
 _UNSTABLE_RATE = 2.0
 # The weights have diverged if an output is so many times further from the mean than any target.
 _DIVERGENCE = 50
+_CURVATURE_ROWS = 1000
 _USUAL_REACH = 4.0  # standard deviations of the training targets
 
 
@@ -98,6 +98,8 @@ class Stream:
         self._spread = np.ones_like(bias) if model.target_spread is None else model.target_spread
         self._past: Floats | None = None
         self._last_target = bias
+        # The latest rows that were learned from: their scaled inputs, and then their errors.
+        self._errors = np.empty((0, model.feature_map.columns.channels + len(bias)))
         self.rate, self._symbols = rate, _checked_symbols(symbols)
         self.on_fpga, self.late = False, 0
         self._check_settings()
@@ -117,7 +119,8 @@ class Stream:
         """As `push`, with a function that is told of input far from the training data."""
         self._check_settings()
         model, replayed = self._model, 0 if self._past is None else len(self._past)
-        inputs, targets = self._trusted_model().read_continuation(self._past, X, y, on_far)
+        inputs, targets = model.read_continuation(self._past, X, y, on_far)
+        self._check_curvature(X, inputs[replayed:], on_far)
         rows, learning = self._rows(inputs, replayed), None
         if self.rate and (y is not None or self._symbols is not None):
             learning = self._learning(targets - rows.correction, max(replayed, model.warm_up))
@@ -132,34 +135,21 @@ class Stream:
         self._past, self.on_fpga = model.recent(inputs), from_fpga is not None
         self.late += streamed.late
         outputs = (streamed.outputs + rows.correction)[replayed:]
+        if (
+            learning is not None
+            and y is not None
+            and (model.feature_map.margins > MODEL_MARGIN).any()
+        ):
+            errors = np.hstack([inputs[replayed:], targets[replayed:] - outputs])
+            self._errors = np.vstack([self._errors, errors])[-_CURVATURE_ROWS:]
         return outputs[:, 0] if model.is_flat else outputs
 
-    def _trusted_model(self) -> FittedRegressor:
-        """The model; with the narrow margins of a nonlinear one, once the stream has learned so."""
-        model, mapped, weights = self._model, self._model.feature_map, self.readout.weights
-        if (covariance := self._nonlinear_covariance) is None:
-            return model
-        shares = np.einsum(
-            "nt,nt->t", covariance @ (weights / self._spread), weights / self._spread
-        )
-        if shares.mean() < 2 * LINEAR_SHARE:
-            return model
-        return replace(
-            model, feature_map=replace(mapped, margins=mapped.margins.clip(max=MODEL_MARGIN))
-        )
-
-    @cached_property
-    def _nonlinear_covariance(self) -> Floats | None:
-        """Of the states, less what past inputs explain; None unless the model extrapolates."""
-        gram, nodes = self._model.gram, len(self.readout.weights)
-        if gram is None or (self._model.feature_map.margins <= MODEL_MARGIN).all():
-            return None
-        explained = (
-            gram[:nodes, nodes:]
-            @ np.linalg.pinv(gram[nodes:, nodes:], hermitian=True)
-            @ gram[nodes:, :nodes]
-        )
-        return np.asarray((gram[:nodes, :nodes] - explained) / gram[-1, -1])
+    def _check_curvature(self, X: object, inputs: Floats, on_far: OnFarInput) -> None:
+        """Before extrapolating, see whether the errors of the latest learned rows show a bend."""
+        mapped = self._model.feature_map
+        if len(self._errors) and mapped.input_range.widened(MODEL_MARGIN).outside(inputs).any():
+            learned, errors = np.hsplit(self._errors, [mapped.columns.channels])
+            self._model.with_margins_for(learned, errors).read_continuation(None, X, None, on_far)
 
     def _rows(self, inputs: Floats, replayed: int) -> _Rows:
         model, no_states = self._model, [np.empty((len(inputs), 0))] * 2

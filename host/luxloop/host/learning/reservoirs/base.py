@@ -20,7 +20,7 @@ from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError
 
 # Beyond this, a readout's Gram matrices take gigabytes, unless it has few rows to work in.
-MOST_NODES = 4000
+MAX_NODES = 4000
 
 # Keyword arguments of a reservoir's constructor.
 Settings = Mapping[str, Any]
@@ -42,7 +42,7 @@ class Reservoir(BaseEstimator, ABC):
     options: ClassVar[tuple[str, ...]] = ()
     hardware_options: ClassVar[tuple[str, ...]] = ()
     search_folds: ClassVar[int] = FOLDS
-    most_nodes: ClassVar[int] = MOST_NODES
+    most_nodes: ClassVar[int] = MAX_NODES
     task: str | None = None
 
     @classmethod

@@ -16,7 +16,7 @@ from luxloop.host.learning.inputs.input_range import InputRange
 from luxloop.host.learning.inputs.layouts import Columns
 from luxloop.host.learning.inputs.scaling import Scaler
 from luxloop.host.learning.reservoirs import DrivenReservoir, Reservoir
-from luxloop.host.learning.reservoirs.base import MOST_NODES
+from luxloop.host.learning.reservoirs.base import MAX_NODES
 from luxloop.host.learning.running import bench_check
 from luxloop.host.learning.running.feature_map import FeatureMap, play_tapped, warn
 from luxloop.host.learning.running.fitted_model import FittedModel
@@ -200,9 +200,9 @@ class BoardRunner(Runner):
             bias = ", and one for the nodes' biases" * taps.constant
             raise LimitError(f"{error}: {taps.bins(channels)} for each of {taps}{bias}") from None
         has_few_rows = readout.one_row and len(sequences) <= _FEW_ROWS
-        if layers * nodes > (reservoir.most_nodes if has_few_rows else MOST_NODES):
+        if layers * nodes > (reservoir.most_nodes if has_few_rows else MAX_NODES):
             raise LimitError(
-                f"a readout takes at most {MOST_NODES:,} nodes in all, not {layers * nodes:,}; "
+                f"a readout takes at most {MAX_NODES:,} nodes in all, not {layers * nodes:,}; "
                 f"more cells need the pooled one, and at most {_FEW_ROWS:,} sequences"
             )
         experiment = reservoir.draw(channels, self.setup.seed)

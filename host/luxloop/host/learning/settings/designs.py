@@ -19,7 +19,7 @@ from luxloop.physics.bench import Bench
 from luxloop.spec.arrays import Floats
 from luxloop.spec.formats import ceil_div
 
-_MOST_CHANNELS = 30
+_MAX_CHANNELS = 30
 _NODES = (600, 400, 300, 200, 128, 100, 64, 50, 32, 16)
 _INPUTS = (128, 64, 32, 16, 8)
 _TAPS = (9, 7, 5, 3, 2)
@@ -40,7 +40,7 @@ def _filters_for(sequences: Sequence[Floats]) -> str | None:
         return "spectral"
     # With few channels, a sequence's class must lie in its course, not in its frames one by one.
     channels = int(sequences[0].shape[1])
-    has_few = channels <= _MOST_CHANNELS and median(map(len, sequences)) >= 2 * channels
+    has_few = channels <= _MAX_CHANNELS and median(map(len, sequences)) >= 2 * channels
     return "kernels" if has_few else None
 
 

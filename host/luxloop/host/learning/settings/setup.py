@@ -99,8 +99,8 @@ class Setup:
 
     def seeded(self, count: int) -> list[Self]:
         """Copies with ``count`` seeds, from this one's upward."""
-        if whole_number("repeats", count, least=1) > defaults.MOST_REPEATS:
-            raise LimitError(f"repeats must be at most {defaults.MOST_REPEATS:,}, not {count:,}")
+        if whole_number("repeats", count, least=1) > defaults.MAX_REPEATS:
+            raise LimitError(f"repeats must be at most {defaults.MAX_REPEATS:,}, not {count:,}")
         return [replace(self, seed=self.seed + repeat) for repeat in range(count)]
 
     def with_reservoir(self, **settings: object) -> Self:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from luxloop.host.data.load import Source
+from luxloop.host.data.load import DataSource
 from luxloop.host.learning.reservoirs import CellularReservoir, EchoStateReservoir
 from luxloop.host.learning.settings.resolve import resolve_for_labels
 from luxloop.host.learning.settings.setup import Parameters, Setup
@@ -34,7 +34,7 @@ class Protocol:
     annealing_seeds: int = 3
     ordinary_seeds: int = 10
 
-    def benchmarks(self, data: Source | None) -> list[Benchmark]:
+    def benchmarks(self, data: DataSource | None) -> list[Benchmark]:
         source = "digits-200" if data is None else data
         return [built_in(WAVEFORM), *spoken_digits(source, speakers=2, folds=_FOLDS, noisy=False)]
 

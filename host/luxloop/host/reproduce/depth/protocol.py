@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from luxloop.host.data.load import Source
+from luxloop.host.data.load import DataSource
 from luxloop.host.learning.settings.setup import Setup
 from luxloop.host.reproduce.photonic.protocol import papers_model, size_name
 from luxloop.host.reproduce.study import Study, joined_tests
@@ -37,7 +37,7 @@ class Protocol:
     def depths(self) -> list[int]:
         return sorted({self.fewest_layers, self.most_layers})
 
-    def benchmarks(self, data: Source | None) -> list[Benchmark]:
+    def benchmarks(self, data: DataSource | None) -> list[Benchmark]:
         return [self._in_babble("digits-500" if data is None else data, BABBLE.seed)]
 
     def check(self, benchmark: Benchmark) -> None:
@@ -79,7 +79,7 @@ class Protocol:
     def _shapes(self) -> list[Shape]:
         return [s for depth in self.depths for s in ((depth, self.nodes), (1, depth * self.nodes))]
 
-    def _in_babble(self, source: Source, seed: int) -> Benchmark:
+    def _in_babble(self, source: DataSource, seed: int) -> Benchmark:
         babble = replace(BABBLE, seed=seed)
         _, *noisy = spoken_digits(source, speakers=5, folds=self.folds, noisy=True, babble=babble)
         if not noisy:

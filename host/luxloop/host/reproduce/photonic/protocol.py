@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from luxloop.boards.opening import open_twin
-from luxloop.host.data.load import Source
+from luxloop.host.data.load import DataSource
 from luxloop.host.learning.reservoirs import DelayReservoir
 from luxloop.host.learning.running.runner import states_of
 from luxloop.host.learning.settings.resolve import resolve_for_labels
@@ -32,7 +32,7 @@ class Protocol:
     population: int = 20
     gradient_budget: int = 11
 
-    def benchmarks(self, data: Source | None) -> list[Benchmark]:
+    def benchmarks(self, data: DataSource | None) -> list[Benchmark]:
         source = "digits-500" if data is None else data
         return [*spoken_digits(source, speakers=5, folds=self.folds, noisy=True), built_in(VOWELS)]
 

@@ -23,7 +23,7 @@ _UNITS = {NODE_BIAS: 0.3, ALPHA: 0.02, BETA: 0.1}
 _HEADROOM = 0.8
 
 
-class Parameters:
+class ParameterVector:
     """The masks of ``layers``, and those of `GAINS` that are in ``gains``.
 
     All layers' alphas move together, since an attenuator holds only one.

@@ -31,7 +31,7 @@ _CELLS = 4
 _SETTLING_TRIPS, _NEGLIGIBLE = 500, 1e-9
 
 
-class Pass(NamedTuple):
+class ForwardPass(NamedTuple):
     """One layer's run: its ``(frames, nodes)`` states, and what their gradient needs."""
 
     states: Floats
@@ -129,7 +129,7 @@ class SmoothLoop:
 
     def forward(
         self, alpha: float, drive: Floats, starts: Indices, random: np.random.Generator | None
-    ) -> Pass:
+    ) -> ForwardPass:
         """Sequence ``n`` is frames ``starts[n]`` to ``starts[n + 1]``, and begins at rest.
 
         With no ``random``, there is no noise.
@@ -149,9 +149,9 @@ class SmoothLoop:
         states = self.detector.apply(levels, bounds).reshape(-1, cells) @ np.array(self.kept)
         states += noise + (self.state_offset + self.detector.dc_gain * level)
         echoes += added + resting_echo
-        return Pass(states.reshape(drive.shape), slopes, echoes, gain, bounds)
+        return ForwardPass(states.reshape(drive.shape), slopes, echoes, gain, bounds)
 
-    def backward(self, run: Pass, by_states: Floats) -> tuple[Floats, float]:
+    def backward(self, run: ForwardPass, by_states: Floats) -> tuple[Floats, float]:
         """From a loss's gradient with respect to the states, those for the drive and for alpha."""
         by_cells = np.outer(by_states, self.kept).ravel()
         by_levels = self.detector.transposed(by_cells, run.bounds).copy()

@@ -77,8 +77,8 @@ def choose_method(
     experiment = check_runs(start, sequences)
     assert experiment is not None
     sizes = {
-        "budget": _bounded("budget", budget, defaults.MOST_BUDGET),
-        "batch": _bounded("batch", batch, defaults.MOST_BATCH),
+        "budget": _bounded("budget", budget, defaults.MAX_BUDGET),
+        "batch": _bounded("batch", batch, defaults.MAX_BATCH),
     }
     method: Method
     if name in _METHODS:
@@ -87,7 +87,7 @@ def choose_method(
         raise InputError("the staged search chooses what to search: with over, name another method")
     else:
         method = StagedSearch(start, experiment, sequences, **sizes)
-    _bounded("budget times repeats", method.budget * repeats, 10 * defaults.MOST_BUDGET)
+    _bounded("budget times repeats", method.budget * repeats, 10 * defaults.MAX_BUDGET)
     for extreme in method.extremes:
         try:
             check_runs(extreme.applied_to(start), sequences[:1])

@@ -16,7 +16,7 @@ _GENERATIONS = 40
 _PATIENCE = 15
 _FIRST_STEP = 0.4  # in units of a mask's rms weight
 # A full covariance has as many entries as this squared, and needs about as many evaluations.
-_MOST_WEIGHTS_FOR_FULL_COVARIANCE = 100
+_MAX_WEIGHTS_FOR_FULL_COVARIANCE = 100
 _SMALLEST_POPULATION = 4
 
 
@@ -55,7 +55,7 @@ class EvolutionSearch:
         space, random = MaskSpace(trials.start, self.layers), trials.random()
         options = {
             "popsize": self.batch,
-            "CMA_diagonal": self.weights > _MOST_WEIGHTS_FOR_FULL_COVARIANCE,
+            "CMA_diagonal": self.weights > _MAX_WEIGHTS_FOR_FULL_COVARIANCE,
             # With these three, `cma` leaves NumPy's global generator alone.
             "randn": lambda *shape: random.standard_normal(shape),
             "seed": math.nan,

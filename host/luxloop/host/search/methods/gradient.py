@@ -13,7 +13,7 @@ from luxloop.host.learning.reservoirs.axes import Axis
 from luxloop.host.learning.running.runner import check_runs
 from luxloop.host.learning.settings.setup import Setup
 from luxloop.host.search.differentiation.backpropagation import Batch
-from luxloop.host.search.differentiation.parameters import ALPHA, GAINS, NODE_BIAS, Parameters
+from luxloop.host.search.differentiation.parameters import ALPHA, GAINS, NODE_BIAS, ParameterVector
 from luxloop.host.search.differentiation.smooth_loop import SmoothLoop
 from luxloop.host.search.masks import EarlyStop
 from luxloop.host.search.objective import Candidate, Problem, noting_clipping
@@ -25,8 +25,8 @@ from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError, LimitError
 
 BUDGET = 21
-_MOST_ALPHAS = (0.97, 0.95, 0.9, 0.8, 0.6, 0.4)
-_FEWEST_CHECKS_TO_WAIT = 5
+_MAX_ALPHAS = (0.97, 0.95, 0.9, 0.8, 0.6, 0.4)
+_MIN_CHECKS_TO_WAIT = 5
 SEQUENCES_A_STEP = 600
 STEPS_OF_A_SERIES, _WASHOUT = 10_000, 200
 # Measured states cost a run of the board each, and are for masks that are nearly right.
@@ -75,7 +75,7 @@ class GradientSearch:
         start = Candidate()
         descent = Descent(self, trials, start)
         yield from descent.check(start)
-        patience = max(_FEWEST_CHECKS_TO_WAIT, self.budget // 4)
+        patience = max(_MIN_CHECKS_TO_WAIT, self.budget // 4)
         yield from descent.run(self.budget, patience, is_measured=self.is_measured)
         return descent.best
 
@@ -107,7 +107,7 @@ class Descent:
         assert isinstance(start.reservoir, DelayReservoir)
         most = _most_alpha(start, trials.problem) if ALPHA in method.gains else 0.0
         trained = method.layers, method.gains
-        self._space = Parameters(start.reservoir, channels, start.seed, *trained, most)
+        self._space = ParameterVector(start.reservoir, channels, start.seed, *trained, most)
         self._trials, self._base, self._stop, self._ridge = trials, base, EarlyStop(0), 0.0
         zeros = np.zeros_like(self._space.start)
         self._adam = {"weights": self._space.start, "mean": zeros, "square": zeros, "steps": 0}
@@ -140,7 +140,7 @@ class Descent:
 class _Leg:
     """The steps from one check to the next."""
 
-    space: Parameters
+    space: ParameterVector
     base: Candidate
     adam: dict[str, Any]
     ridge: float
@@ -203,7 +203,7 @@ def _loop(start: Setup, experiment: DelayExperiment) -> SmoothLoop:
 def _most_alpha(start: Setup, problem: Problem) -> float:
     """The strongest feedback that the bench reaches, and at which passes can still be joined."""
     longest = max(problem.inputs, key=len)
-    for alpha in _MOST_ALPHAS:
+    for alpha in _MAX_ALPHAS:
         with suppress(InputError):
             check_runs(start.with_reservoir(alpha=alpha), [longest])
             return alpha

@@ -20,11 +20,11 @@ from luxloop.spec.errors import InputError
 # Each stage gets the evaluations that about this many states allow, so that its time is bounded
 # and its course is still the same on every machine.
 _STATES_FOR_SETTINGS, _STATES_FOR_MASKS = 1_500_000_000, 60_000_000
-_FEWEST_RUNS, _MOST_RUNS = 6, 30
-_FEWEST_CHECKS, _MEASURED_CHECKS = 4, 8
+_MIN_RUNS, _MAX_RUNS = 6, 30
+_MIN_CHECKS, _MEASURED_CHECKS = 4, 8
 _PATIENCE = 5
 # With less, what is held out cannot tell trained masks from those that learned the data by heart.
-_FEWEST_SEQUENCES, _FEWEST_STEPS = 200, 500
+_MIN_SEQUENCES, _MIN_STEPS = 200, 500
 
 
 class StagedSearch:
@@ -50,14 +50,14 @@ class StagedSearch:
         is_series, capabilities = len(sequences) == 1, start.site.capabilities
         a_step = STEPS_OF_A_SERIES if is_series else frames * SEQUENCES_A_STEP // len(sequences)
         checks = _STATES_FOR_MASKS // (min(frames, a_step) * width)
-        enough = frames >= _FEWEST_STEPS if is_series else len(sequences) >= _FEWEST_SEQUENCES
-        self._masks = _gradient(start, experiment) if enough and checks >= _FEWEST_CHECKS else None
+        enough = frames >= _MIN_STEPS if is_series else len(sequences) >= _MIN_SEQUENCES
+        self._masks = _gradient(start, experiment) if enough and checks >= _MIN_CHECKS else None
         self._checks, self.holds_out = min(checks, BUDGET - 1), self._masks is not None
         self._in_situ = is_series and not (capabilities.is_ideal or capabilities.plays_in_shots)
 
-        runs = min(max(_STATES_FOR_SETTINGS // (frames * width), _FEWEST_RUNS), _MOST_RUNS)
+        runs = min(max(_STATES_FOR_SETTINGS // (frames * width), _MIN_RUNS), _MAX_RUNS)
         if self._masks:
-            runs = 0 if is_series else min(runs, _MOST_RUNS // 2)
+            runs = 0 if is_series else min(runs, _MAX_RUNS // 2)
         later = 1 + bool(runs) + self._checks + _MEASURED_CHECKS * self._in_situ
         self.budget = budget or runs + later * self.holds_out
         check_budget(self.budget, 2, "the start, and one other point")

@@ -18,7 +18,7 @@ from luxloop.physics.responses import FREQUENCIES, Responses
 # Past this share of an echo left, cancelling is hardly quicker than waiting.
 _WORST_CANCEL_ERROR = 0.8
 # In state units. Cancelling feeds the ADC's resting level back too, which would move the bias.
-_MOST_AT_REST = 0.02
+_MAX_AT_REST = 0.02
 
 
 class Filtered(SummingPlant):
@@ -54,7 +54,7 @@ class Filtered(SummingPlant):
         error = max(loop.cancel_error, best_cancelling(responses).error)
         level = responses.curve(loop.phase + self.operating_point(loop, 0.0, 0.0)[1])
         at_rest = responses.adc_offset + responses.detector.dc_gain * level
-        if error > _WORST_CANCEL_ERROR or abs(at_rest) > _MOST_AT_REST:
+        if error > _WORST_CANCEL_ERROR or abs(at_rest) > _MAX_AT_REST:
             return None
         return super().emptying_time(loop, alpha * error, 0.0)
 
