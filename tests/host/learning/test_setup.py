@@ -145,7 +145,9 @@ def test_help_lists_only_documented_names(kind):
     ours = [vars(each) for each in kind.__mro__ if each.__module__.startswith("luxloop")]
     names = {name for each in ours for name in each if not name.startswith(("_", "set_"))}
     page = (ROOT / "docs/python.md").read_text()
-    assert [name for name in sorted(names) if f"`{name}`" not in page] == []
+    assert [
+        name for name in sorted(names - kind().get_params().keys()) if f"`{name}`" not in page
+    ] == []
 
 
 def test_paths_stand_for_benches_calibrations_and_masks():

@@ -1,6 +1,5 @@
 """What the three estimators share: their parameters become a `Setup`, and `fit` keeps a record."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
@@ -18,7 +17,9 @@ from luxloop.driver.calibration import BenchSource, CalibrationSource, as_bench,
 from luxloop.host.learning.files.parameters import read_masks
 from luxloop.host.learning.inputs.scaling import Scaler
 from luxloop.host.learning.reservoirs import KINDS, DelayReservoir, Reservoir
+from luxloop.host.learning.reservoirs.base import Settings
 from luxloop.host.learning.running.feature_map import FeatureMap, OnFarInput, warn
+from luxloop.host.learning.running.fitted_model import FittedRecord
 from luxloop.host.learning.running.runner import Runner, open_runner, play_states
 from luxloop.host.learning.settings.clock import warn_of_clock
 from luxloop.host.learning.settings.resolve import resolve_elsewhere
@@ -29,7 +30,7 @@ from luxloop.spec.arrays import Floats, Labels
 from luxloop.spec.errors import InputError
 from luxloop.support.provenance import Provenance
 
-Record = TypeVar("Record")
+Record = TypeVar("Record", bound=FittedRecord)
 
 # The parameters that may change after training, to run the model elsewhere.
 _PLACEMENT = ("board", "bench", "calibration", "seed", "match_clock")
@@ -83,28 +84,22 @@ class ReservoirEstimator(BaseEstimator, ABC, Generic[Record]):
             raise AttributeError("the training data did not name its columns")
         return np.array(names, object)
 
-    def states(self, X: Any) -> Any:
+    def states(self, X: object) -> Any:
         """A ``(frames, layers * nodes)`` array for each sequence, the first layer first."""
         return list(self.stream_states(X))
 
-    def stream_states(self, X: Any) -> Iterator[Floats]:
+    def stream_states(self, X: object) -> Iterator[Floats]:
         """As `states`, but one sequence at a time, so that they need not all fit in memory."""
         feature_map, setup = self._feature_map, self.setup
         return play_states(feature_map, setup, self._inputs(X, warn))
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         """Values that a model file or a search pinned are shown only if the user gave them."""
-        shown, pinned = self.get_params(deep=False), self._pinned
-        if pinned and self.reservoir is not None:
-            settings = {
-                n: v
-                for n, v in self.reservoir.get_params().items()
-                if n not in pinned or v is not pinned[n]
-            }
-            shown["reservoir"] = reservoir = type(self.reservoir)(**settings)
-            shown = {n: v for n, v in shown.items() if n not in pinned or v is not pinned[n]}
-            if isinstance(reservoir, DelayReservoir) and not settings:
-                del shown["reservoir"]
+        shown = self._unpinned(self.get_params(deep=False))
+        if self._pinned and self.reservoir is not None:
+            settings = self._unpinned(self.reservoir.get_params())
+            is_default = isinstance(self.reservoir, DelayReservoir) and not settings
+            shown["reservoir"] = None if is_default else type(self.reservoir)(**settings)
         return BaseEstimator.__repr__(type(self)(**shown), N_CHAR_MAX)  # type: ignore[no-any-return]
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -124,8 +119,8 @@ class ReservoirEstimator(BaseEstimator, ABC, Generic[Record]):
         """``X``, checked and scaled."""
 
     @property
-    @abstractmethod
-    def _feature_map(self) -> FeatureMap: ...
+    def _feature_map(self) -> FeatureMap:
+        return self._fitted.feature_map
 
     @property
     def _fitted(self) -> Record:
@@ -135,6 +130,11 @@ class ReservoirEstimator(BaseEstimator, ABC, Generic[Record]):
 
     def _runner(self) -> AbstractContextManager[Runner]:
         return open_runner(self.setup, self._feature_map)
+
+    def _unpinned(self, values: Settings) -> dict[str, object]:
+        return {
+            n: v for n, v in values.items() if n not in self._pinned or v is not self._pinned[n]
+        }
 
     def _placement(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name in _PLACEMENT}
@@ -158,7 +158,7 @@ def parameters_of(model: AnyEstimator) -> Parameters:
     return read_masks(parameters, reservoir.given_settings(), model._resolve)
 
 
-def with_record(model: Estimator, record: object, *, pins: bool = False) -> Estimator:
+def with_record(model: Estimator, record: FittedRecord, *, pins: bool = False) -> Estimator:
     """Make ``model`` the estimator of a fitted record.
 
     If it ``pins``, its parameters become the record's settings, so that a clone trains alike.
@@ -168,21 +168,18 @@ def with_record(model: Estimator, record: object, *, pins: bool = False) -> Esti
     if pins:
         values = _parameter_values(model, setup)
         model.set_params(**values)
-        every = values | setup.reservoir.get_params()
-        model._pinned = {
-            n: v
-            for n, v in every.items()
-            if setup.origins.get(n, Origin.FILE) not in (Origin.USER, Origin.FILE)
+        implied = {
+            n for n, origin in setup.origins.items() if origin not in (Origin.USER, Origin.FILE)
         }
+        every = values | setup.reservoir.get_params()
+        model._pinned = {name: every[name] for name in implied & every.keys()}
     model._placed = model._placement(), setup
     return model
 
 
 def _parameter_values(model: AnyEstimator, setup: Setup) -> dict[str, object]:
     """The parameters with which ``model`` would resolve to ``setup`` again, on any data."""
-    values = vars(setup) | {
-        name: vars(setup.site)[name] for name in ("board", "bench", "calibration")
-    }
+    values = vars(setup) | vars(setup.site)
     values["reservoir"] = setup.reservoir.with_settings()
     values["readout"] = setup.readout.kind
     values["copies"] = setup.copies if setup.is_given("copies") else None
@@ -201,14 +198,9 @@ def match_clock(model: Estimator, *, keep_rate: bool = False, keep_slot: bool = 
     ----------
     keep_rate, keep_slot : hold the sample rate or ``samples_per_node``, though it is the default.
     """
-    wanted = replace(
-        parameters_of(model), match_clock=True, keep_rate=keep_rate, keep_slot=keep_slot
-    )
-    warn_of_clock(setup := model._resolve(wanted))
+    wanted = replace(parameters_of(model), keep_rate=keep_rate, keep_slot=keep_slot)
+    setup = model._resolve(replace(wanted, match_clock=True))
+    warn_of_clock(setup)
     pinned = _parameter_values(model, replace(setup, match_clock=False))
     names = pinned.keys() & {"reservoir", "bench", "calibration", "match_clock"}
     return clone(model).set_params(**{name: pinned[name] for name in names})  # type: ignore[no-any-return]
-
-
-def is_path(given: object) -> bool:
-    return isinstance(given, str | os.PathLike)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +20,6 @@ from luxloop.host.data.labels import meaning, spelled_as
 from luxloop.host.learning.estimators.base import (
     ReservoirEstimator,
     fitted_attribute,
-    is_path,
     parameters_of,
     with_record,
 )
@@ -29,7 +29,7 @@ from luxloop.host.learning.fitted.confidence import Confidence
 from luxloop.host.learning.fitted.model_file import read_model
 from luxloop.host.learning.readouts import Readout
 from luxloop.host.learning.reservoirs import Reservoir
-from luxloop.host.learning.running.feature_map import FeatureMap, OnFarInput, refuse, warn
+from luxloop.host.learning.running.feature_map import OnFarInput, refuse, warn
 from luxloop.host.learning.running.runner import open_runner
 from luxloop.host.learning.settings.resolve import resolve_for_labels
 from luxloop.host.learning.settings.setup import Parameters, Setup
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from luxloop.host.learning.realtime.listening import Word
 
 
+@dataclass(eq=False, repr=False)
 class ReservoirClassifier(ClassifierMixin, ReservoirEstimator[FittedClassifier]):
     """Labels sequences, with ridge regression on the states of a reservoir.
 
@@ -88,42 +89,31 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator[FittedClassifier])
     True
     """
 
-    classes_: Labels = fitted_attribute("_fitted.classes")
-    readout_: Readout = fitted_attribute("_fitted.readout")
-    confidence_: Confidence | None = fitted_attribute("_fitted.confidence")
-    front_end_: FrontEnd | None = fitted_attribute("_fitted.front_end")
-    copies_: int = fitted_attribute("_fitted.setup.copies")
-    copy_weight_: float = fitted_attribute("_fitted.copy_weight")
+    classes_: ClassVar[Labels] = fitted_attribute("_fitted.classes")
+    readout_: ClassVar[Readout] = fitted_attribute("_fitted.readout")
+    confidence_: ClassVar[Confidence | None] = fitted_attribute("_fitted.confidence")
+    front_end_: ClassVar[FrontEnd | None] = fitted_attribute("_fitted.front_end")
+    copies_: ClassVar[int] = fitted_attribute("_fitted.setup.copies")
+    copy_weight_: ClassVar[float] = fitted_attribute("_fitted.copy_weight")
 
-    def __init__(
-        self,
-        reservoir: Reservoir | None = None,
-        *,
-        readout: str | Readout = "pooled",
-        ridge: float | None = None,
-        copies: int | None = None,
-        board: str | Board = "twin",
-        bench: BenchSource = None,
-        calibration: CalibrationSource = None,
-        seed: int = 0,
-    ) -> None:
-        self.reservoir = reservoir
-        self.readout = readout
-        self.ridge = ridge
-        self.copies = copies
-        self.board = board
-        self.bench = bench
-        self.calibration = calibration
-        self.seed = seed
+    reservoir: Reservoir | None = None
+    _: KW_ONLY
+    readout: str | Readout = "pooled"
+    ridge: float | None = None
+    copies: int | None = None
+    board: str | Board = "twin"
+    bench: BenchSource = None
+    calibration: CalibrationSource = None
+    seed: int = 0
 
-    def fit(self, X: Any, y: Any, channels: Sequence[str] = ()) -> Self:
+    def fit(self, X: object, y: object, channels: Sequence[str] = ()) -> Self:
         """Train. Any names of ``channels`` are kept, to match files and data frames by."""
         data = LabelledData.read(X, y, channels)
         setup = resolve_for_labels(parameters_of(self), data.sequences, by_frame=data.by_frame)
         with open_runner(setup) as runner:
             return with_record(self, FittedClassifier.train(runner, data))
 
-    def predict(self, X: Any, *, strict: bool = True) -> Labels:
+    def predict(self, X: object, *, strict: bool = True) -> Labels:
         """A label for each sequence; or, from a model that labels frames, an array for each.
 
         Input far outside the training range is refused; or, if not ``strict``, clipped.
@@ -132,21 +122,21 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator[FittedClassifier])
         with self._runner() as runner:
             return self._fitted.predict(runner, inputs)
 
-    def classify(self, X: Any) -> Decisions:
+    def classify(self, X: object) -> Decisions:
         """Labels, margins, probabilities and which inputs are unknown, from one run."""
         return self._decide(self._fitted.read(self._loaded(X), refuse, marks_unknown=True))
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: object) -> Floats:
         """For each sequence or frame, the probability of each class, given that it is of one."""
         if (probabilities := self._decide(self._inputs(X, refuse)).probabilities) is None:
             raise InputError("a model from luxloop 0.2.0 has no probabilities: train it again")
         return probabilities
 
-    def predict_with_margin(self, X: Any) -> tuple[Labels, Floats]:
+    def predict_with_margin(self, X: object) -> tuple[Labels, Floats]:
         """The labels, and by how much each beat the runner-up's score."""
         return self._decide(self._inputs(X, refuse))[:2]
 
-    def class_scores(self, X: Any, *, on_host: bool = False) -> Any:
+    def class_scores(self, X: object, *, on_host: bool = False) -> Any:
         """A ``(sequences, classes)`` array; the highest score in each row wins.
 
         The FPGA computes them if it can, unless ``on_host`` asks for floating point. A model that
@@ -157,14 +147,14 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator[FittedClassifier])
             scores = runner.scores(self._fitted, inputs, on_host=on_host)
         return scores if self.readout_.by_frame else np.array(scores)
 
-    def decision_function(self, X: Any) -> Any:
+    def decision_function(self, X: object) -> Any:
         """`class_scores`; but for two classes, as scikit-learn wants, the second less the first."""
         scores = self.class_scores(X)
         if len(self.classes_) > 2:
             return scores
         return self._fitted.by_sequence(np.diff(np.vstack(scores))[:, 0], scores)
 
-    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: object, y: object, sample_weight: ArrayLike | None = None) -> float:
         """The share of sequences, or of frames, that get the right label."""
         inputs = self._inputs(X, warn)
         labels = spelled_as(self.classes_, check_labels(y, inputs))
@@ -182,11 +172,7 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator[FittedClassifier])
         with self._runner() as runner:
             predicted = decisions(self._fitted.predict(runner, inputs)).tolist()
         right = [a == b for a, b in zip(predicted, true, strict=True)]
-        return float(
-            np.average(
-                right, weights=np.asarray(sample_weight) if sample_weight is not None else None
-            )
-        )
+        return float(np.average(right, weights=sample_weight))  # type: ignore[arg-type]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the trained model to one file, which holds no pickle."""
@@ -198,20 +184,16 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator[FittedClassifier])
         model = with_record(cls(), read_model(Path(path), [FittedClassifier]), pins=True)
         return model if board is None else model.set_params(board=board)
 
-    @property
-    def _feature_map(self) -> FeatureMap:
-        return self._fitted.feature_map
-
     def _resolve(self, parameters: Parameters) -> Setup:
         return resolve_for_labels(parameters)
 
     def _inputs(self, X: object, on_far: OnFarInput) -> list[Floats]:
         return self._fitted.read(self._loaded(X), on_far)
 
-    def _loaded(self, X: Any) -> object:
+    def _loaded(self, X: object) -> object:
         """``X``; or the sequences in the files that it names."""
-        sources = [X] if is_path(X) else X
-        if isinstance(sources, list | tuple) and sources and all(map(is_path, sources)):
+        sources: Any = X if isinstance(X, list | tuple) else [X]
+        if sources and all(isinstance(each, str | os.PathLike) for each in sources):
             return load_sequences(self._fitted, sources, skip_broken=False).x
         return X
 

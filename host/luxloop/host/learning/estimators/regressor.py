@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,7 +32,7 @@ from luxloop.host.learning.realtime.generation import generate
 from luxloop.host.learning.realtime.recursive import learn_more
 from luxloop.host.learning.realtime.stream import Stream
 from luxloop.host.learning.reservoirs import Reservoir
-from luxloop.host.learning.running.feature_map import FeatureMap, OnFarInput, refuse, warn
+from luxloop.host.learning.running.feature_map import OnFarInput, refuse, warn
 from luxloop.host.learning.running.runner import open_runner
 from luxloop.host.learning.settings.resolve import resolve_for_series
 from luxloop.host.learning.settings.setup import Parameters, Setup
@@ -40,6 +41,7 @@ from luxloop.spec.checks import positive_number
 from luxloop.spec.errors import InputError
 
 
+@dataclass(eq=False, repr=False)
 class ReservoirRegressor(RegressorMixin, ReservoirEstimator[FittedRegressor]):
     """Maps a series to another, step by step, with ridge regression on the states of a reservoir.
 
@@ -85,37 +87,25 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator[FittedRegressor]):
     True
     """
 
-    readout_: Readout = fitted_attribute("_fitted.readout")
-    direct_: PastInputs | None = fitted_attribute("_fitted.direct")
-    washout_: int = fitted_attribute("_fitted.warm_up")
-    memory_: int = fitted_attribute("_fitted.memory")
-    recipe_: Recipe = fitted_attribute("_fitted.recipe")
+    readout_: ClassVar[Readout] = fitted_attribute("_fitted.readout")
+    direct_: ClassVar[PastInputs | None] = fitted_attribute("_fitted.direct")
+    washout_: ClassVar[int] = fitted_attribute("_fitted.warm_up")
+    memory_: ClassVar[int] = fitted_attribute("_fitted.memory")
+    recipe_: ClassVar[Recipe] = fitted_attribute("_fitted.recipe")
 
-    def __init__(
-        self,
-        reservoir: Reservoir | None = None,
-        *,
-        washout: int | None = None,
-        ridge: float | None = None,
-        direct: bool | None = None,
-        match_clock: bool = True,
-        board: str | Board = "twin",
-        bench: BenchSource = None,
-        calibration: CalibrationSource = None,
-        seed: int = 0,
-    ) -> None:
-        self.reservoir = reservoir
-        self.washout = washout
-        self.ridge = ridge
-        self.direct = direct
-        self.match_clock = match_clock
-        self.board = board
-        self.bench = bench
-        self.calibration = calibration
-        self.seed = seed
+    reservoir: Reservoir | None = None
+    _: KW_ONLY
+    washout: int | None = None
+    ridge: float | None = None
+    direct: bool | None = None
+    match_clock: bool = True
+    board: str | Board = "twin"
+    bench: BenchSource = None
+    calibration: CalibrationSource = None
+    seed: int = 0
 
     def fit(
-        self, X: Any, y: Any, channels: Sequence[str] = (), recipe: Recipe | None = None
+        self, X: object, y: object, channels: Sequence[str] = (), recipe: Recipe | None = None
     ) -> Self:
         """Train. A `Series`' ``channels`` and ``recipe`` let `luxloop predict` read its like.
 
@@ -125,7 +115,7 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator[FittedRegressor]):
         with open_runner(resolve_for_series(parameters_of(self), data.x, recipe)) as runner:
             return with_record(self, FittedRegressor.train(runner, data))
 
-    def partial_fit(self, X: Any, y: Any, *, forgetting: float = 1.0) -> Self:
+    def partial_fit(self, X: object, y: object, *, forgetting: float = 1.0) -> Self:
         """Learn from more steps of the last series, by recursive least squares.
 
         Each step multiplies the weight of those before it by ``forgetting``. An untrained model is
@@ -139,7 +129,7 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator[FittedRegressor]):
             self._record = learn_more(self._fitted, runner, X, y, forgetting)
         return self
 
-    def predict(self, X: Any, *, strict: bool = True) -> Any:
+    def predict(self, X: object, *, strict: bool = True) -> Any:
         """The targets at every step, shaped as ``y`` was. Those of the washout are poor.
 
         Input too far outside the training range is refused; or, if not ``strict``, clipped.
@@ -149,13 +139,11 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator[FittedRegressor]):
         outputs = [each[:, 0] if self._fitted.is_flat else each for each in outputs]
         return outputs if is_several(X) else outputs[0]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: object, y: object, sample_weight: Any = None) -> float:
         """R squared after the washout, which is 1 - NMSE; the mean of it, for several targets."""
         inputs, several = self._inputs(X, warn), is_several(X)
-        targets, outputs = (
-            self._fitted.read_targets(y, inputs, several=several),
-            self._outputs(inputs),
-        )
+        targets = self._fitted.read_targets(y, inputs, several=several)
+        outputs = self._outputs(inputs)
         washouts = np.maximum(washouts_of(self.washout, inputs), self.washout_)
 
         def scored(series: Sequence[Floats]) -> Floats:
@@ -167,7 +155,7 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator[FittedRegressor]):
             weights = scored([np.broadcast_to(each, len(steps)) for each, steps in given])
         return float(r2_score(scored(targets), scored(outputs), sample_weight=weights))
 
-    def states(self, X: Any) -> Any:
+    def states(self, X: object) -> Any:
         """A ``(steps, layers * nodes)`` array; or, for a list of series, a list of them."""
         states = super().states(X)
         return states if is_several(X) else states[0]
@@ -185,7 +173,7 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator[FittedRegressor]):
         """
         return Stream(self._fitted, self.setup, rate=rate, symbols=symbols, on_host=on_host)
 
-    def generate(self, history: Any, steps: int) -> Floats:
+    def generate(self, history: object, steps: int) -> Floats:
         """The ``(steps, channels)`` rows that follow ``history``, each fed back as the next input.
 
         The model must have been trained to give the next row, as by ``fit(x[:-1], x[1:])``. A
@@ -193,7 +181,7 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator[FittedRegressor]):
         """
         return self.run_free(history, steps)[0]
 
-    def run_free(self, history: Any, steps: int) -> tuple[Floats, bool]:
+    def run_free(self, history: object, steps: int) -> tuple[Floats, bool]:
         """As `generate`; and whether the FPGA closed the loop."""
         if isinstance(history, str | os.PathLike):
             series = load_steps(self._fitted, history)[0]
@@ -215,10 +203,6 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator[FittedRegressor]):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-    @property
-    def _feature_map(self) -> FeatureMap:
-        return self._fitted.feature_map
 
     def _resolve(self, parameters: Parameters) -> Setup:
         return resolve_for_series(parameters)

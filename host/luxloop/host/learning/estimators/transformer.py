@@ -1,8 +1,8 @@
 """The scikit-learn transformer: a reservoir's states, for a readout of your own choice."""
 
 from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -15,6 +15,7 @@ from luxloop.host.learning.inputs.layouts import check_no_sentinel, read_sequenc
 from luxloop.host.learning.readouts import Readout
 from luxloop.host.learning.reservoirs import Reservoir
 from luxloop.host.learning.running.feature_map import FeatureMap, OnFarInput, refuse
+from luxloop.host.learning.running.fitted_model import FittedRecord
 from luxloop.host.learning.running.runner import open_runner
 from luxloop.host.learning.settings.resolve import resolve_for_labels
 from luxloop.host.learning.settings.setup import Parameters, Setup
@@ -22,8 +23,9 @@ from luxloop.host.workers import one_thread
 from luxloop.spec.arrays import Floats
 
 
+@dataclass(eq=False, repr=False)
 class ReservoirTransformer(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReservoirEstimator[FeatureMap]
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ReservoirEstimator[FittedRecord]
 ):
     """Turns each sequence into one row of features, for any scikit-learn model.
 
@@ -46,51 +48,37 @@ class ReservoirTransformer(
     True
     """
 
-    def __init__(
-        self,
-        reservoir: Reservoir | None = None,
-        *,
-        pooling: str | Readout = "pooled",
-        board: str | Board = "twin",
-        bench: BenchSource = None,
-        calibration: CalibrationSource = None,
-        seed: int = 0,
-    ) -> None:
-        self.reservoir = reservoir
-        self.pooling = pooling
-        self.board = board
-        self.bench = bench
-        self.calibration = calibration
-        self.seed = seed
+    reservoir: Reservoir | None = None
+    _: KW_ONLY
+    pooling: str | Readout = "pooled"
+    board: str | Board = "twin"
+    bench: BenchSource = None
+    calibration: CalibrationSource = None
+    seed: int = 0
 
-    def fit(self, X: Any, y: object = None) -> Self:
+    def fit(self, X: object, y: object = None) -> Self:
         """Find the scaling and draw the masks. ``y`` is not used."""
         sequences, columns = read_sequences(X, None)
         check_no_sentinel(sequences, columns, "X")
-        with open_runner(
-            resolve_for_labels(replace(parameters_of(self), copies=0), sequences)
-        ) as runner:
+        setup = resolve_for_labels(replace(parameters_of(self), copies=0), sequences)
+        with open_runner(setup) as runner:
             feature_map, inputs = runner.fit_feature_map(sequences, columns, MARGIN)
         no_states = np.zeros((len(inputs[0]), feature_map.state_count))
         self._n_features_out = _pooled(feature_map, [no_states], inputs[:1]).shape[1]
-        return with_record(self, feature_map)
+        return with_record(self, FittedRecord(feature_map=feature_map))
 
-    def transform(self, X: Any) -> Floats:
+    def transform(self, X: object) -> Floats:
         """A ``(sequences, features)`` array. Input far outside the training range is refused."""
         inputs = self._inputs(X, refuse)
         with self._runner() as runner, one_thread():
-            return _pooled(self._fitted, runner.states(self._fitted, inputs), inputs)
-
-    @property
-    def _feature_map(self) -> FeatureMap:
-        return self._fitted
+            return _pooled(self._feature_map, runner.states(self._feature_map, inputs), inputs)
 
     def _resolve(self, parameters: Parameters) -> Setup:
         return resolve_for_labels(parameters)
 
     def _inputs(self, X: object, on_far: OnFarInput) -> list[Floats]:
-        sequences, _ = read_sequences(X, self._fitted.columns, owner="ReservoirTransformer")
-        return self._fitted.scale(sequences, on_far)
+        sequences, _ = read_sequences(X, self._feature_map.columns, owner="ReservoirTransformer")
+        return self._feature_map.scale(sequences, on_far)
 
 
 def _pooled(feature_map: FeatureMap, states: Iterable[Floats], inputs: list[Floats]) -> Floats:

@@ -18,19 +18,10 @@ from luxloop.host.data.inputs import check_labels, decisions, encode_labels, is_
 from luxloop.host.data.labels import require_distinct_classes
 from luxloop.host.learning.fitted.augmentation import weigh_copies
 from luxloop.host.learning.fitted.confidence import Confidence, HeldOutSample
-from luxloop.host.learning.fitted.model_file import (
-    Contents,
-    SavableModel,
-    stored_feature_map,
-    stored_readout,
-)
+from luxloop.host.learning.fitted.model_file import Contents, SavableModel
+from luxloop.host.learning.inputs import recordings
 from luxloop.host.learning.inputs.layouts import Columns, check_no_sentinel, read_sequences
 from luxloop.host.learning.inputs.overlaps import Overlaps
-from luxloop.host.learning.inputs.recordings import (
-    front_end_of,
-    recompute_features,
-    training_copies,
-)
 from luxloop.host.learning.linear.ridge import STRENGTHS
 from luxloop.host.learning.linear.targets import (
     FOLDS,
@@ -96,9 +87,9 @@ class LabelledData:
     def read(
         cls, X: object, y: object, channels: Sequence[str] = (), fitted: int | None = None
     ) -> Self:
-        """From what a user gives to ``fit``. Only the first ``fitted`` sequences get folds."""
+        """Check the ``X`` and ``y`` of ``fit``. Only the first ``fitted`` sequences get folds."""
         sequences, columns = read_sequences(X, None)
-        sequences = recompute_features(front_end_of(sequences[0]), sequences)
+        sequences = recordings.recompute_features(recordings.front_end_of(sequences[0]), sequences)
         check_no_sentinel(sequences, columns := columns.named(channels), "X")
         classes, numbers = encode_labels(check_labels(y, sequences), len(sequences))
         require_distinct_classes(classes)
@@ -149,6 +140,7 @@ class FittedClassifier(SavableModel):
 
     @classmethod
     def train(cls, runner: Runner, data: LabelledData) -> Self:
+        """Fit the readout, weigh any augmented copies, and calibrate the confidence."""
         readout, targets = data.targets(runner.setup)
         hashed = [decisions(data.numbers)]
         feature_map, inputs = runner.fit_feature_map(data.sequences, data.columns, MARGIN, hashed)
@@ -177,7 +169,7 @@ class FittedClassifier(SavableModel):
                 trained_on=data.overlaps.stored_keys(),
                 classes=data.classes,
                 confidence=sample.confidence(training, trained.fit.strength),
-                front_end=front_end_of(data.sequences[0]),
+                front_end=recordings.front_end_of(data.sequences[0]),
                 copy_weight=weight,
             )
         return runner.with_reference(model)
@@ -192,7 +184,7 @@ class FittedClassifier(SavableModel):
 
     def read(self, X: object, on_far: OnFarInput, *, marks_unknown: bool = False) -> list[Floats]:
         """``X``, checked and scaled. A caller that ``marks_unknown`` takes any recording."""
-        sequences = recompute_features(
+        sequences = recordings.recompute_features(
             self.front_end, read_sequences(X, self.feature_map.columns)[0]
         )
         limit = math.inf if marks_unknown else self.longest_word * _REFUSED_LENGTH / _UNKNOWN_LENGTH
@@ -247,7 +239,7 @@ class FittedClassifier(SavableModel):
     @classmethod
     def from_contents(cls, stored: Contents) -> Self:
         header, arrays, front_end = stored.header, stored.arrays, None
-        feature_map = stored_feature_map(stored, as_readout(header["readout"]["kind"]), MARGIN)
+        feature_map = stored.feature_map(as_readout(header["readout"]["kind"]), MARGIN)
         copies, setup = header["copies"], feature_map.setup
         origins = {
             "copies": Origin.DATA if copies["asked"] is None else Origin.USER,
@@ -265,7 +257,7 @@ class FittedClassifier(SavableModel):
             feature_map=replace(
                 feature_map, setup=replace(setup, copies=copies["made"], origins=origins)
             ),
-            readout=stored_readout(stored, feature_map, len(classes)),
+            readout=stored.readout(feature_map, len(classes)),
             trained_on=arrays["trained_on"],
             classes=classes,
             confidence=Confidence.from_stored(stored, len(classes)),
@@ -280,7 +272,7 @@ def augmented_inputs(
     """The scaled augmented copies of training recordings, a batch at a time."""
     setup, clip = feature_map.setup, feature_map.input_range.widened(MARGIN).clip
     if setup.copies:
-        for batch in training_copies(sequences, setup.copies, setup.seed).batches():
+        for batch in recordings.training_copies(sequences, setup.copies, setup.seed).batches():
             yield list(map(clip, feature_map.scaler.apply(batch)))
 
 

@@ -56,7 +56,7 @@ class Confidence:
         return np.asarray(softmax(scores / self.temperature, axis=-1))
 
     def novelty(self, scores: Floats, inputs: Sequence[Floats]) -> Floats:
-        """For each row of ``scores``, as a share of the threshold.
+        """The novelty of each row of ``scores``, as a share of the threshold.
 
         If the rows are of whole sequences, ``inputs`` has each.
         """
@@ -90,13 +90,14 @@ class HeldOutSample:
         self._kept: dict[int, Rows] = {}
 
     def watch(self, features: Iterable[Rows]) -> Iterator[Rows]:
+        """Pass each sequence's features on, and keep those of the sample."""
         for index, rows in enumerate(features):
             if index in self._chosen:
                 self._kept[index] = rows
             yield rows
 
     def scores(self, training: Training, strength: float) -> tuple[Floats, Indices]:
-        """What each kept sequence scores with a readout of the other folds; and its class."""
+        """The held-out scores of the kept sequences, and their true classes."""
         folds, wanted = self._targets.folds, self._targets.rows
         readouts = {
             fold: training.without(fold, strength) for fold in {folds[n] for n in self._kept}
@@ -105,12 +106,13 @@ class HeldOutSample:
         return scores, np.hstack([wanted[n].argmax(axis=-1) for n in self._kept])
 
     def log_losses(self, training: Training, strength: float) -> Floats:
-        """Of each of `scores`, at the best temperature."""
+        """The log loss of each held-out row, at the best temperature."""
         scores, classes = self.scores(training, strength)
         logs = log_softmax(scores / _temperature(scores, classes), axis=1)
         return np.asarray(-logs[range(len(logs)), classes])
 
     def confidence(self, training: Training, strength: float) -> Confidence:
+        """Calibrate the temperature and the novelty threshold on held-out scores."""
         readout, kept = self._readout, list(self._kept)
         folds = np.array([self._targets.folds[n] for n in kept])
         scores, classes = self.scores(training, strength)
@@ -119,9 +121,9 @@ class HeldOutSample:
         spread: tuple[Floats, Floats] = np.empty(0), np.empty(0)
         if not readout.by_frame and self._inputs[0].shape[1] <= _MAX_CHANNELS:
             pooled = _pooled([self._inputs[n] for n in kept])
-            spread = _spread(pooled, classes, count)
+            spread = _class_statistics(pooled, classes, count)
             for held in (folds == fold for fold in set(folds) if np.ptp(folds)):
-                without = _spread(pooled[~held], classes[~held], count)
+                without = _class_statistics(pooled[~held], classes[~held], count)
                 distances[held] = _distances(pooled[held], scores[held], *without)
         novelty = _novelty(scores, ideal, distances)
         threshold = np.quantile(novelty, 1 - UNKNOWN_SHARE, method="higher")
@@ -129,11 +131,12 @@ class HeldOutSample:
 
 
 def _pooled(inputs: Sequence[Floats]) -> Floats:
+    """The mean input of each third of each sequence."""
     return np.vstack(list(map(PooledReadout().features, inputs)))
 
 
-def _spread(pooled: Floats, classes: Indices, count: int) -> tuple[Floats, Floats]:
-    """A class with no sequence here gets the centre of all."""
+def _class_statistics(pooled: Floats, classes: Indices, count: int) -> tuple[Floats, Floats]:
+    """The class centres, and the precision matrix about them. An absent class gets the mean."""
     centres = np.array(
         [(pooled[classes == n] if n in classes else pooled).mean(axis=0) for n in range(count)]
     )
@@ -144,18 +147,20 @@ def _spread(pooled: Floats, classes: Indices, count: int) -> tuple[Floats, Float
 
 
 def _distances(pooled: Floats, scores: Floats, centres: Floats, precision: Floats) -> Floats:
+    """A power of each input's Mahalanobis distance from the centre of its winning class."""
     offsets = pooled - centres[scores.argmax(axis=1)]
     squares = np.abs(np.einsum("nf,nf->n", offsets @ precision, offsets))
     return np.asarray(squares ** (_INPUT_POWER / 2))
 
 
 def _novelty(scores: Floats, ideal: Floats, distances: Floats | float) -> Floats:
+    """The squared distance of scores from the winner's ideal ones, times ``distances``."""
     misses = np.square(scores - ideal[scores.argmax(axis=1)]).sum(axis=1)
     return np.asarray((misses + _MIN_DISTANCE) * distances)
 
 
 def _temperature(scores: Floats, classes: Indices) -> Floats:
-    """That with the least log loss. As in Platt's scaling, no label counts as quite certain."""
+    """The softmax temperature with the least log loss, with labels smoothed as by Platt."""
     doubt = 1 / (len(classes) + 2)
 
     def loss(logarithm: float) -> float:

@@ -63,7 +63,7 @@ class GeneratorTraining:
         self._runner, self._experiment = runner, feature_map.experiment
         self._inputs, self._targets = inputs, targets
         self._regression = FoldedRidge(outputs=inputs[0].shape[1])
-        self._nodes = _nodes_back_in_time(runner, feature_map)
+        self._nodes = _nodes_before_deadline(runner, feature_map)
 
     def watch(self, states: Iterable[Floats]) -> Iterator[Floats]:
         """Pass each series' states on, once they have been added to the regression."""
@@ -73,9 +73,9 @@ class GeneratorTraining:
             yield each
 
     def solve(self, *, keeps_gram: bool) -> Generator:
-        """A readout that only ever saw true inputs does not pull a stray one back.
+        """Solve the regression; and if its error is sizeable, again with jitter on the inputs.
 
-        So one with a sizeable error is trained again, on inputs with about as much jitter.
+        A readout that only ever saw true inputs does not pull a stray one back.
         """
         strengths = np.unique(self._targets.strengths.clip(_MIN_STRENGTH))
         regression, board = self._regression, self._runner.board
@@ -93,8 +93,8 @@ class GeneratorTraining:
         return Window(inputs, 1, states=states[:, : self._nodes])
 
 
-def _nodes_back_in_time(runner: Runner, feature_map: FeatureMap) -> int | None:
-    """The first nodes, whose states are back before the next frame must start; None for all.
+def _nodes_before_deadline(runner: Runner, feature_map: FeatureMap) -> int | None:
+    """How many nodes are sampled in time to feed the next frame; None for all.
 
     Only an FPGA that can close the loop has such a deadline.
     """

@@ -57,21 +57,65 @@ class Contents(NamedTuple):
         return self.arrays[name]
 
     def optional(self, name: str, *shape: int) -> Floats | None:
+        """As `array`, or None if the file lacks the entry."""
         return self.array(name, *shape) if name in self.arrays else None
 
     def fit(self, name: str, features: int, outputs: int) -> RidgeFit:
         """The linear map whose header entry is ``name``."""
         prefix, about = "" if name == "readout" else f"{name}_", self.header[name]
-        weights, bias = (
-            self.array(f"{prefix}weights", features, outputs),
-            self.array(f"{prefix}bias", outputs),
-        )
+        weights = self.array(f"{prefix}weights", features, outputs)
+        bias = self.array(f"{prefix}bias", outputs)
         return RidgeFit(weights, bias, about["ridge"], about["loss"])
 
     def add_fit(self, name: str, fit: RidgeFit, **more: object) -> None:
+        """Store a linear map under ``name``, with ``more`` entries in its header."""
         prefix = "" if name == "readout" else f"{name}_"
         self.header[name] = {"ridge": fit.strength, "loss": fit.loss, **more}
         self.arrays.update({f"{prefix}weights": fit.weights, f"{prefix}bias": fit.bias})
+
+    def feature_map(self, readout: Readout, margin: float) -> FeatureMap:
+        """The stored feature map, with the settings that all kinds of model have."""
+        header, channels = self.header, len(self.arrays["mean"])
+        reservoir, experiment = _stored_reservoir(self, channels)
+        bench, calibration, table = header["bench"], header["calibration"], header["table"]
+        site = Site(
+            header["provenance"]["board"],
+            bench and Bench.from_fields(bench),
+            calibration and Calibration.from_stored(calibration),
+            uncalibrated="calibration" not in reservoir.hardware_options,
+        )
+        setup = Setup(
+            reservoir=reservoir,
+            site=site,
+            readout=readout,
+            seed=header["seed"],
+            ridge=header["readout"]["ridge"] if header["readout"]["ridge_was_given"] else None,
+            origins={name: Origin(origin) for name, origin in header["origins"].items()},
+        )
+        columns = Columns(channels, tuple(header["channels"]))
+        if table:
+            columns = Columns(table["count"], tuple(table["names"]), are_frames=True)
+        return FeatureMap(
+            setup=setup,
+            experiment=experiment,
+            columns=columns,
+            scaler=Scaler(self.array("mean", channels), self.array("spread", channels)),
+            input_range=InputRange(*self.array("range", 2, channels)),
+            margins=np.full(channels, margin),
+            clip_margin=margin,
+            plant=header["plant"],
+            provenance=header["provenance"],
+        )
+
+    def readout(self, feature_map: FeatureMap, outputs: int) -> Readout:
+        """The trained readout, whose weights must match the features that it computes."""
+        readout = feature_map.setup.readout
+        frames = min(feature_map.provenance.get("longest_sequence", 100), 1000)
+        states, inputs = (
+            np.ones((frames, n)) for n in (feature_map.state_count, feature_map.columns.channels)
+        )
+        (rows,) = readout.rows(feature_map.experiment, [states], [inputs])
+        return readout.with_fit(self.fit("readout", rows[:].shape[1], outputs))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -90,13 +134,10 @@ class SavableModel(FittedModel):
         """The record in a file of the present version."""
 
     def save(self, path: Path) -> None:
+        """Write the model file atomically."""
         stored, mapped, setup = self.own_contents(), self.feature_map, self.setup
-        stored.add_fit(
-            "readout",
-            self.readout.fit,
-            kind=self.readout.kind,
-            ridge_was_given=setup.ridge is not None,
-        )
+        about = {"kind": self.readout.kind, "ridge_was_given": setup.ridge is not None}
+        stored.add_fit("readout", self.readout.fit, **about)
         stored.header.update(
             format=self.file_format,
             version=VERSION,
@@ -110,9 +151,8 @@ class SavableModel(FittedModel):
             provenance=mapped.provenance,
         )
         arrays = stored.arrays
-        arrays.update(
-            vars(mapped.scaler), range=mapped.input_range.as_array(), trained_on=self.trained_on
-        )
+        arrays.update(vars(mapped.scaler), range=mapped.input_range.as_array())
+        arrays["trained_on"] = self.trained_on
         if self.reference is not None:
             arrays["witness_inputs"], arrays["witness_outputs"] = self.reference
         _add_reservoir(stored, setup.reservoir, mapped.experiment)
@@ -140,9 +180,8 @@ def read_model(path: Path, kinds: Sequence[type[Savable]]) -> Savable:
         model = kind.from_contents(stored)
         if "witness_inputs" not in arrays:
             return model
-        return replace(
-            model, reference=ReferenceOutputs(arrays["witness_inputs"], arrays["witness_outputs"])
-        )
+        reference = ReferenceOutputs(arrays["witness_inputs"], arrays["witness_outputs"])
+        return replace(model, reference=reference)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (*_DAMAGE, AttributeError, LookupError, TypeError, ValueError) as error:
@@ -151,55 +190,8 @@ def read_model(path: Path, kinds: Sequence[type[Savable]]) -> Savable:
         ) from None
 
 
-def stored_feature_map(stored: Contents, readout: Readout, margin: float) -> FeatureMap:
-    """With the settings that all kinds of model have."""
-    header, channels = stored.header, len(stored.arrays["mean"])
-    reservoir, experiment = _stored_reservoir(stored, channels)
-    bench, calibration, table = header["bench"], header["calibration"], header["table"]
-    site = Site(
-        header["provenance"]["board"],
-        bench and Bench.from_fields(bench),
-        calibration and Calibration.from_stored(calibration),
-        uncalibrated="calibration" not in reservoir.hardware_options,
-    )
-    setup = Setup(
-        reservoir=reservoir,
-        site=site,
-        readout=readout,
-        seed=header["seed"],
-        ridge=header["readout"]["ridge"] if header["readout"]["ridge_was_given"] else None,
-        origins={name: Origin(origin) for name, origin in header["origins"].items()},
-    )
-    columns = Columns(channels, tuple(header["channels"]))
-    return FeatureMap(
-        setup=setup,
-        experiment=experiment,
-        columns=Columns(table["count"], tuple(table["names"]), are_frames=True)
-        if table
-        else columns,
-        scaler=Scaler(stored.array("mean", channels), stored.array("spread", channels)),
-        input_range=InputRange(*stored.array("range", 2, channels)),
-        margins=np.full(channels, margin),
-        clip_margin=margin,
-        plant=header["plant"],
-        provenance=header["provenance"],
-    )
-
-
-def stored_readout(stored: Contents, feature_map: FeatureMap, outputs: int) -> Readout:
-    """The trained readout, whose weights must match the features that it computes."""
-    readout, frames = (
-        feature_map.setup.readout,
-        min(feature_map.provenance.get("longest_sequence", 100), 1000),
-    )
-    states, inputs = (
-        np.ones((frames, n)) for n in (feature_map.state_count, feature_map.columns.channels)
-    )
-    (rows,) = readout.rows(feature_map.experiment, [states], [inputs])
-    return readout.with_fit(stored.fit("readout", rows[:].shape[1], outputs))
-
-
 def _kind_of(header: Header, kinds: Sequence[type[Savable]]) -> type[Savable]:
+    """Which of ``kinds`` the file holds. Raises `InputError` for any other, or a newer one."""
     if header.get("format") not in _ESTIMATORS:
         raise InputError("this is not a luxloop model")
     if header["version"] > VERSION:
@@ -225,9 +217,8 @@ def _check_numbers(arrays: Arrays) -> None:
         if name.endswith("range") and (values[0] > values[1]).any():
             raise InputError(f"damaged: its {name!r} ends below its start")
     # The weights of a regressor are in its targets' units. Those of 0.2.0 have no known scale.
-    scale = arrays.get(
-        "target_spread", 1 if {"classes", "class_literals"} & arrays.keys() else np.inf
-    )
+    is_classifier = "classes" in arrays or "class_literals" in arrays
+    scale = 1 if is_classifier else arrays.get("target_spread", np.inf)
     if (np.abs(arrays["weights"]) / _LARGEST_WEIGHT > scale).any():
         raise InputError("damaged: its 'weights' are larger than any training gives")
 
@@ -241,6 +232,7 @@ def _bench_entry(site: Site) -> Header | None:
 
 
 def _add_reservoir(stored: Contents, reservoir: Reservoir, experiment: Experiment | None) -> None:
+    """Store the reservoir's settings, and its experiment's matrices."""
     # An experiment sees taps and node biases as plain channels, so the file names them itself.
     given, names = reservoir.get_params(), ("taps", "tap_spacing", "binning", "node_bias")
     inputs = {
@@ -250,29 +242,27 @@ def _add_reservoir(stored: Contents, reservoir: Reservoir, experiment: Experimen
     if experiment is not None:
         settings, masks = dict(vars(experiment)), given["masks"]
         for field, name in _MATRICES.items():
-            stored.arrays.update(
-                {f"{name}{n}": each for n, each in enumerate(settings.pop(field, ()))}
-            )
+            for layer, matrix in enumerate(settings.pop(field, ())):
+                stored.arrays[f"{name}{layer}"] = matrix
         drawn = masks or "random" if isinstance(masks, str | None) else "given"
         entry.update(masks=drawn, settings=settings)
 
 
 def _stored_reservoir(stored: Contents, channels: int) -> tuple[Reservoir, Experiment | None]:
+    """The reservoir and the experiment that `_add_reservoir` stored."""
     entry = stored.header["reservoir"]
     kind = KINDS[entry["kind"]]
     if not issubclass(kind, DrivenReservoir):
         return kind(**entry["inputs"]), None
     json.dumps(entry["settings"], allow_nan=False)  # raises at a gain that is not finite
     settings = {n: tuple(v) if isinstance(v, list) else v for n, v in entry["settings"].items()}
-    nodes, width = (
-        len(stored.arrays["mask0"]),
-        kind(**entry["inputs"]).input_taps().channels(channels),
-    )
+    nodes = len(stored.arrays["mask0"])
+    width = kind(**entry["inputs"]).input_taps().channels(channels)
     for field, name in _MATRICES.items():
         if f"{name}0" in stored.arrays:
-            layers = [f"{name}{layer}" for layer in range(len(settings["betas"]))]
+            widths = [width if name == "mask" else nodes, *[nodes] * (len(settings["betas"]) - 1)]
             settings[field] = tuple(
-                stored.array(n, nodes, width if n == "mask0" else nodes) for n in layers
+                stored.array(f"{name}{n}", nodes, w) for n, w in enumerate(widths)
             )
     experiment = kind.experiment_type(**settings)
     drawn = None if entry["masks"] == "given" else entry["masks"]

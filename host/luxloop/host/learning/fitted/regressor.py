@@ -14,25 +14,14 @@ import numpy as np
 from luxloop.host.data.series import Recipe
 from luxloop.host.learning.fitted.extrapolation import MODEL_MARGIN, linear_margins
 from luxloop.host.learning.fitted.generator import Generator, GeneratorTraining, is_next_step
-from luxloop.host.learning.fitted.model_file import (
-    Contents,
-    SavableModel,
-    stored_feature_map,
-    stored_readout,
-)
+from luxloop.host.learning.fitted.model_file import Contents, SavableModel
 from luxloop.host.learning.fitted.series_data import SeriesData
+from luxloop.host.learning.inputs import layouts
 from luxloop.host.learning.inputs.input_range import InputRange
-from luxloop.host.learning.inputs.layouts import (
-    Columns,
-    as_rows,
-    is_several,
-    read_series,
-    read_targets,
-)
 from luxloop.host.learning.linear.past_inputs import PastInputs
 from luxloop.host.learning.linear.targets import UNUSED, Targets
 from luxloop.host.learning.readouts.framewise import StepReadout
-from luxloop.host.learning.running.feature_map import OnFarInput
+from luxloop.host.learning.running.feature_map import FeatureMap, OnFarInput
 from luxloop.host.learning.running.runner import Runner
 from luxloop.host.learning.settings.setup import Origin
 from luxloop.host.workers import one_thread
@@ -67,7 +56,7 @@ class FittedRegressor(SavableModel):
     """
 
     direct: PastInputs | None
-    target_columns: Columns
+    target_columns: layouts.Columns
     target_spread: Floats | None
     target_range: InputRange
     is_flat: bool
@@ -82,12 +71,13 @@ class FittedRegressor(SavableModel):
 
     @classmethod
     def train(cls, runner: Runner, data: SeriesData) -> Self:
-        setup, known = runner.setup, data.standardised(runner.setup.washout)
+        """Fit the direct path, then the readout on its residuals, and any generator."""
+        setup, standard = runner.setup, data.standardised(runner.setup.washout)
         with of_one_series():
             feature_map, inputs = runner.fit_feature_map(data.x, data.columns, MODEL_MARGIN, data.y)
-        _check_length(feature_map.state_count if feature_map.experiment else 1, inputs)
+        _check_length(feature_map, inputs)
         with one_thread():
-            readout, targets, direct = known.after_direct_path(setup, inputs)
+            readout, targets, direct = standard.after_direct_path(setup, inputs)
             states, training = runner.states(feature_map, inputs, "Training"), None
             if is_next_step(data.x, data.y):
                 following = replace(targets, rows=feature_map.scaler.apply(data.y))
@@ -101,11 +91,13 @@ class FittedRegressor(SavableModel):
             is_recursive = len(fit.weights) <= MAX_RECURSIVE
             model = cls(
                 feature_map=feature_map,
-                readout=readout.with_fit(fit.rescaled(known.spread, 0.0 if direct else known.mean)),
-                trained_on=np.unique(known.stretches.keys),
-                direct=direct and known.in_real_units(direct),
+                readout=readout.with_fit(
+                    fit.rescaled(standard.spread, 0.0 if direct else standard.mean)
+                ),
+                trained_on=np.unique(standard.stretches.keys),
+                direct=direct and standard.in_real_units(direct),
                 target_columns=data.target_columns,
-                target_spread=known.spread,
+                target_spread=standard.spread,
                 target_range=InputRange.of(data.y),
                 is_flat=data.is_flat,
                 recipe=data.recipe,
@@ -117,7 +109,7 @@ class FittedRegressor(SavableModel):
         needed = model.memory
         if direct and direct.fit.loss - fit.loss < max(_IDLE_SHARE * fit.loss, cls.tolerated_mse):
             needed = direct.window - 1
-        warm_up, last_inputs = min(*known.washouts, needed), model.recent(inputs[-1])
+        warm_up, last_inputs = min(*standard.washouts, needed), model.recent(inputs[-1])
         return runner.with_reference(replace(model, warm_up=warm_up, last_inputs=last_inputs))
 
     @property
@@ -133,6 +125,11 @@ class FittedRegressor(SavableModel):
         window = self.direct.window if self.direct else 1
         return max(steps + int(self.feature_map.taps.lags[-1]), window - 1)
 
+    @property
+    def extrapolates(self) -> bool:
+        """Whether the direct path answers input that lies well outside the training range."""
+        return bool((self.feature_map.margins > MODEL_MARGIN).any())
+
     def recent(self, inputs: Floats) -> Floats:
         """The end of ``inputs``, as far back as the model remembers."""
         return inputs[max(len(inputs) - self.memory, 0) :].copy()
@@ -140,24 +137,27 @@ class FittedRegressor(SavableModel):
     def read(self, X: object, on_far: OnFarInput) -> list[Floats]:
         """One series or a list of them, checked and scaled."""
         mapped = self.feature_map
-        series = read_series(X, mapped.columns, several=is_several(X))[0]
-        _check_length(mapped.state_count if mapped.experiment else 1, series)
+        series = layouts.read_series(X, mapped.columns, several=layouts.is_several(X))[0]
+        _check_length(mapped, series)
         return mapped.scale(series, on_far)
 
     def read_targets(self, y: object, inputs: Sequence[Floats], *, several: bool) -> list[Floats]:
-        return read_targets(y, inputs, self.target_columns, self.target_range, several=several)[0]
+        """The targets for each series of ``inputs``, checked against those of training."""
+        return layouts.read_targets(
+            y, inputs, self.target_columns, self.target_range, several=several
+        )[0]
 
     def read_continuation(
         self, past: Floats | None, X: object, y: object, on_far: OnFarInput
     ) -> tuple[Floats, Floats]:
         """The scaled inputs ``past`` and then the rows ``X``; and targets, NaN where not given."""
-        if is_several(X):
+        if layouts.is_several(X):
             raise InputError("give the rows of one series, not a list of series")
-        (new,) = self.read(as_rows(X, self.feature_map.columns), on_far)
+        (new,) = self.read(layouts.as_rows(X, self.feature_map.columns), on_far)
         inputs = new if past is None else np.concatenate([past, new])
         targets = np.full((len(inputs), self.target_columns.count), np.nan)
         if y is not None:
-            rows = as_rows(y, self.target_columns)
+            rows = layouts.as_rows(y, self.target_columns)
             (targets[-len(new) :],) = self.read_targets(rows, [new], several=False)
         return inputs, targets
 
@@ -190,12 +190,12 @@ class FittedRegressor(SavableModel):
 
     def with_margins_for(self, inputs: Floats, errors: Floats) -> Self:
         """With its margins narrowed by any curvature in these ``errors``. NaN rows do not count."""
-        margins = self.feature_map.margins
-        if self.direct is None or self.target_spread is None or (margins <= MODEL_MARGIN).all():
+        if self.direct is None or self.target_spread is None or not self.extrapolates:
             return self
         folds = np.where(np.isnan(errors[:, 0]), UNUSED, 0)
         residuals = Targets([errors / self.target_spread], [folds], np.empty(0))
-        margins = np.minimum(margins, linear_margins([inputs], residuals, self.direct.window))
+        found = linear_margins([inputs], residuals, self.direct.window)
+        margins = np.minimum(self.feature_map.margins, found)
         return replace(self, feature_map=replace(self.feature_map, margins=margins))
 
     def output_variance(self, outputs: Floats) -> Floats:
@@ -234,8 +234,8 @@ class FittedRegressor(SavableModel):
     def from_contents(cls, stored: Contents) -> Self:
         header, count = stored.header, len(stored.arrays["target_range"].T)
         window = header["direct"]["window"] if header["direct"] else 0
-        mapped = stored_feature_map(stored, StepReadout(window), MODEL_MARGIN)
-        channels, readout = mapped.columns.channels, stored_readout(stored, mapped, count)
+        mapped = stored.feature_map(StepReadout(window), MODEL_MARGIN)
+        channels, readout = mapped.columns.channels, stored.readout(mapped, count)
         setup = replace(
             mapped.setup,
             washout=header["washout"],
@@ -252,7 +252,7 @@ class FittedRegressor(SavableModel):
             readout=readout,
             trained_on=stored.arrays["trained_on"],
             direct=direct,
-            target_columns=Columns(count, tuple(header["targets"])),
+            target_columns=layouts.Columns(count, tuple(header["targets"])),
             target_spread=stored.optional("target_spread", count),
             target_range=InputRange(*stored.array("target_range", 2, count)),
             is_flat=header["flat"],
@@ -273,7 +273,9 @@ def of_one_series() -> Iterator[None]:
         raise LimitError(f"the series {error.problem}") from None
 
 
-def _check_length(nodes: int, series: Sequence[Floats]) -> None:
+def _check_length(feature_map: FeatureMap, series: Sequence[Floats]) -> None:
+    """Refuse a series whose states would not fit in memory."""
+    nodes = feature_map.state_count if feature_map.experiment else 1
     if nodes * (steps := max(map(len, series))) > _MAX_STATES:
         raise LimitError(
             f"with {nodes:,} nodes, a series has at most {_MAX_STATES // nodes:,} steps, not "

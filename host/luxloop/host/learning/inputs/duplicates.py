@@ -1,4 +1,4 @@
-"""Finds copies by their content, so that none is tested after another was trained on.
+"""Finds duplicates by their content, so that none is tested after another was trained on.
 
 A key is a 64-bit hash. Model files hold the keys of their training data, so none may ever change.
 """
@@ -40,6 +40,7 @@ class Stretches:
 
     @classmethod
     def of(cls, x: Floats, y: Floats) -> "Stretches":
+        """Hash every stretch of 16 changes in the inputs ``x`` and the targets ``y``."""
         steps = row_hashes(_bits(np.column_stack([x, y])))
         # Plateaus count once, with their length, so that a slow or sparse series has its own keys.
         bounds = np.flatnonzero(np.r_[True, steps[1:] != steps[:-1], True])
@@ -55,7 +56,7 @@ class Stretches:
         return self.covered(np.isin(self.keys, keys))
 
     def repeated(self) -> Flags:
-        """For each step, whether it lies in a copy of an earlier stretch."""
+        """For each step, whether it lies in a duplicate of an earlier stretch."""
         later = np.ones(len(self.keys), bool)
         later[np.unique(self.keys, return_index=True)[1]] = False
         return self.covered(later)
@@ -70,6 +71,7 @@ class Stretches:
 
 
 def _is_cycle(keys: Keys, starts: Indices) -> Flags:
+    """For each stretch, whether it recurs often and soon, as in a periodic signal."""
     order, reach = np.argsort(keys, kind="stable"), _CYCLES - 1
     ranked, places = keys[order], starts[order]
     soon = places[reach:] - places[:-reach] <= reach * _LONGEST_CYCLE
@@ -77,7 +79,7 @@ def _is_cycle(keys: Keys, starts: Indices) -> Flags:
 
 
 def _bits(values: Floats) -> Keys:
-    """Adding zero makes -0.0 and 0.0 one value."""
+    """The 64 bits of each value. Adding zero makes -0.0 and 0.0 one value."""
     return np.asarray(np.ascontiguousarray(values, "<f8") + 0.0).view("<u8")
 
 
@@ -93,4 +95,5 @@ def mixed(words: Keys) -> Keys:
 
 
 def _factors(count: int) -> Keys:
+    """The coefficients of a polynomial hash."""
     return np.cumprod(np.full(count, _ODD), dtype=np.uint64)

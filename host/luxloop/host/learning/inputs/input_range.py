@@ -39,22 +39,23 @@ class InputRange:
         return np.array([self.low, self.high])
 
     def widened(self, margin: Floats | float) -> "InputRange":
-        """With ``margin`` times its width more on either side."""
+        """The range with ``margin`` times its width added on either side."""
         extra = margin * np.maximum(self.high - self.low, _NARROWEST)
         return InputRange(self.low - extra, self.high + extra)
 
     def including(self, frames: Floats) -> "InputRange":
+        """The smallest range that also holds ``frames``."""
         return InputRange.of([frames, self.as_array()])
 
     def grown_by(self, frames: Floats, margin: Floats) -> "InputRange":
-        """Including ``frames``, but for outliers: values ``margin`` widths past all but a few."""
+        """The range that also holds ``frames``, less any few outliers past ``margin`` widths."""
         core = self
         if len(frames) >= _MIN_TO_GROW:
             core = self.including(np.sort(frames, axis=0)[[_MIN_TO_GROW - 1, -_MIN_TO_GROW]])
         return self.including(np.where(core.widened(margin).outside(frames), self.low, frames))
 
     def unscaled(self, scaler: Scaler) -> "InputRange":
-        """In the data's own units."""
+        """The range in the data's own units."""
         return InputRange(scaler.undo(self.low), scaler.undo(self.high))
 
     def clip(self, frames: Floats) -> Floats:

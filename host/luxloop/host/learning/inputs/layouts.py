@@ -47,7 +47,7 @@ class Columns:
 def read_sequences(
     X: Any, trained: Columns | None, owner: str = "ReservoirClassifier"
 ) -> tuple[list[Floats], Columns]:
-    """A list of ``(frames, channels)`` arrays; or a table with a one-channel sequence a row."""
+    """Validate a list of ``(frames, channels)`` arrays, or a table with a sequence a row."""
     if _is_table(X) and (trained is None or trained.are_frames):
         table = _table(by_name(X, trained.names if trained else (), "X"), trained, owner)
         return check_sequences(table[:, :, None]), Columns(table.shape[1], names_of(X), True)
@@ -65,7 +65,7 @@ def read_sequences(
 def read_series(
     given: Any, trained: Columns | None, *, name: str = "X", several: bool
 ) -> tuple[list[Floats], Columns]:
-    """One series as ``(steps, channels)`` or ``(steps,)``, or ``several`` in a list."""
+    """Validate one ``(steps, channels)`` or ``(steps,)`` series, or ``several`` in a list."""
     owner = "ReservoirRegressor"  # scikit-learn's checks look for this wording
     if given is None or (several and not isinstance(given, Iterable)):
         raise InputError(f"{owner} requires {name} to be passed, but the target {name} is {given}")
@@ -91,7 +91,7 @@ def read_targets(
     *,
     several: bool,
 ) -> tuple[list[Floats], Columns]:
-    """The targets of each of ``series``. ``seen`` is their range in training, if that is over."""
+    """Validate the targets of ``series``. ``seen`` is their range in a finished training."""
     targets, columns = read_series(y, trained, name="y", several=several)
     if len(targets) != len(series):
         raise InputError(f"X has {len(series)} series, but y has {len(targets)}")
@@ -135,7 +135,7 @@ def is_several(X: Any) -> bool:
 
 
 def as_rows(given: Any, columns: Columns) -> object:
-    """One step may come as a number, or as a flat row with a value for each column."""
+    """Reshape one step, given as a number or a flat row, into a table of one row."""
     if is_several(given) or np.ndim(given) != (columns.count > 1):
         return given
     return given.to_frame().T if hasattr(given, "to_frame") else np.reshape(given, (1, -1))
@@ -181,7 +181,7 @@ def _shape(X: Any) -> str:
 def _table(
     given: Any, trained: Columns | None, owner: str, *, name: str = "X", flat: bool = False
 ) -> Floats:
-    """A 2-D array of numbers. If ``flat``, a 1-D one is taken for its only column."""
+    """Validate a 2-D array of numbers. If ``flat``, a 1-D one is taken for its only column."""
     if isinstance(given, np.ma.MaskedArray):
         given = np.ma.filled(given.astype(np.float64), np.nan)
     try:

@@ -52,6 +52,7 @@ class _Tokens:
 
     @classmethod
     def of(cls, sequences: Sequence[Floats]) -> Self:
+        """Run-length encode the frames of ``sequences``."""
         signals = _signal_channels(sequences)
         hashes = [_frame_hashes(frames[:, signals]) for frames, _ in in_batches(sequences)]
         values, changes = (np.concatenate(each) for each in zip(*hashes, strict=True))
@@ -135,9 +136,10 @@ class Overlaps:
 
     @classmethod
     def of(cls, sequences: Sequence[Floats], *, by_frame: bool = False) -> Self:
-        """With labels ``by_frame``, a stretch counts only if the sequences are windows of a take.
+        """Hash each sequence, and each of its informative stretches.
 
-        Simulated states repeat their transients exactly, which gives no other label away.
+        With labels ``by_frame``, a stretch counts only if the sequences are windows of a take:
+        simulated states repeat their transients exactly, which gives no other label away.
         """
         tokens, count = _Tokens.of(sequences), len(sequences)
         first, end, keys = tokens.informative()
@@ -249,7 +251,7 @@ def _frame_hashes(frames: Floats) -> tuple[Keys, Keys]:
 
 
 def _counts(keys: Keys) -> Indices:
-    """How often each occurs."""
+    """For each key, how often it occurs among ``keys``."""
     distinct, counts = np.unique(keys, return_counts=True)
     if len(distinct) == len(keys):  # as with most measured data
         return counts

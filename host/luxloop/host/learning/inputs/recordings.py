@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 
 def front_end_of(frames: Floats) -> FrontEnd | None:
+    """The cochlear front end that computed these features, if one did."""
     return frames.front_end if isinstance(frames, Cochleagram) else None
 
 
@@ -77,7 +78,7 @@ def count_copies(sequences: Sequence[Floats], wanted: int | None, *, by_frame: b
 
 
 def training_copies(sequences: Sequence[Floats], count: int, seed: int) -> TrainingCopies:
-    """Of recordings that `count_copies` has accepted."""
+    """The augmented copies of recordings that `count_copies` has accepted."""
     from luxloop.host.audio.augmentation.training_copies import TrainingCopies
 
     front_end, sources = front_end_of(sequences[0]), list(filter(None, map(source_of, sequences)))

@@ -28,15 +28,13 @@ class Scaler:
 
     @classmethod
     def fit(cls, sequences: Sequence[Floats]) -> "Scaler":
-        """Channels get a spread each; those of a spectrum share one, set by the liveliest.
+        """Estimate the mean and the spread of each channel; a spectrum shares its largest.
 
         Some channels of a cochleagram are nearly empty, and must not be scaled up.
         """
         ranges = [(run.min(axis=0), run.max(axis=0)) for run, _ in in_batches(sequences)]
-        low, high = (
-            np.min(ranges, (0, 1)).astype(np.float64),
-            np.max(ranges, (0, 1)).astype(np.float64),
-        )
+        low = np.min(ranges, (0, 1)).astype(np.float64)
+        high = np.max(ranges, (0, 1)).astype(np.float64)
         size = np.maximum(np.abs(low), np.abs(high))
         # Differences within rounding error, as in 0.1 + 0.2 against 0.3, are not a signal.
         varies = high / 2 - low / 2 > 2 * np.finfo(sequences[0].dtype).eps * size
@@ -56,6 +54,7 @@ class Scaler:
         return cls(scaler.mean, np.where(varies, _SPECTRUM_HEADROOM * spread.max(), np.inf))
 
     def apply(self, sequences: Sequence[Floats]) -> list[Floats]:
+        """Standardise each sequence, as float32."""
         results = []
         for run, bounds in in_batches(sequences):
             with np.errstate(over="ignore"):
@@ -64,7 +63,7 @@ class Scaler:
         return results
 
     def undo(self, scaled: Floats) -> Floats:
-        """Back in the data's own units. A channel that never varied gets its one value."""
+        """Map scaled values back to the data's units. A constant channel gets its one value."""
         varies = np.isfinite(self.spread)
         return np.where(varies, scaled * np.where(varies, self.spread, 1.0), 0.0) + self.mean
 

@@ -38,7 +38,7 @@ class InputTaps:
     def of(
         cls, taps: object, spacing: object, binning: object = None, *, constant: bool = False
     ) -> "InputTaps":
-        """From a reservoir's settings, which may be unset."""
+        """Validate a reservoir's settings of the taps, which may be unset."""
         if taps is None and spacing is not None:
             raise InputError("tap_spacing has no effect by itself: give the number of taps too")
         count = whole_number("taps", 1 if taps is None else taps, least=1)
@@ -67,6 +67,7 @@ class InputTaps:
         return len(self.lags) * self.bins(inputs) + self.constant
 
     def apply(self, frames: Floats) -> Floats:
+        """The frames as the board gets them: binned, with their taps and any constant."""
         if self.binning > 1:
             frames = frames @ _averaging(frames.shape[1], self.binning).astype(frames.dtype)
         if self.count > 1:

@@ -11,7 +11,7 @@ from luxloop.spec.arrays import Floats
 
 
 def least_mean_squares(states: Floats, readout: FrameReadout, learning: Learning) -> Streamed:
-    """What the FPGA does with the same states. Each output comes before its frame's update."""
+    """The FPGA's online training, in floating point. Each output precedes its update."""
     constant = learning.constant
     features = np.column_stack([states - readout.centre, np.full(len(states), constant)])
     weights = np.vstack([readout.weights, readout.bias / constant])
@@ -25,6 +25,7 @@ def least_mean_squares(states: Floats, readout: FrameReadout, learning: Learning
 def _descend(
     weights: Floats, features: Floats, targets: Floats, rates: Floats, symbols: Floats
 ) -> Floats:
+    """Run least mean squares, updating ``weights`` in place. Returns the outputs."""
     outputs = np.zeros(targets.shape)
     for frame in range(len(features)):
         for n in range(targets.shape[1]):
@@ -72,5 +73,6 @@ def recursive_least_squares(
 
 
 def _weighted(rows: Floats, forgetting: float) -> Floats:
+    """Rows of ``[features, 1]``, each weighted by the forgetting that follows it."""
     ages = np.arange(len(rows), dtype=np.float64)[::-1, None]
     return np.column_stack([rows, np.ones(len(rows))]) * forgetting**ages

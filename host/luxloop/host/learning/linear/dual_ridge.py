@@ -1,4 +1,4 @@
-"""Ridge regression with fewer rows than features, solved among the rows: the same fit, sooner."""
+"""Ridge regression with fewer rows than features, solved in the dual: the same fit, sooner."""
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, lapack, solveh_banded
@@ -56,11 +56,12 @@ class DualRidge:
         return weights / weights.sum(), np.sqrt(weights)[:, None]
 
     def _shifts(self, kept: Flags, strengths: Floats | float) -> Floats:
+        """The penalty that each strength adds to the kernel matrix's diagonal."""
         return np.asarray(self._weights[kept].sum() * np.clip(strengths, self._weakest, 1e100))
 
 
 def _centred(products: Floats, shares: Floats, roots: Floats) -> Floats:
-    """The products that the rows would have with their mean taken away, and times ``roots``."""
+    """Centre a kernel matrix on the weighted mean, and scale it by ``roots`` on both sides."""
     means = shares @ products
     centred: Floats = products - means
     centred -= (means - means @ shares)[:, None]
@@ -70,6 +71,7 @@ def _centred(products: Floats, shares: Floats, roots: Floats) -> Floats:
 
 
 def _solve(matrix: Floats, shift: Floats, right: Floats) -> Floats:
+    """Solve ``(matrix + shift * identity) x = right`` by Cholesky decomposition."""
     shifted = matrix.copy()
     np.fill_diagonal(shifted, matrix.diagonal() + shift)
     return np.asarray(cho_solve(cho_factor(shifted.T, overwrite_a=True), right))

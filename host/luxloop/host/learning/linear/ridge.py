@@ -107,7 +107,7 @@ class FoldedRidge:
 
     @cached_property
     def _solver(self) -> "DualRidge | _PrimalRidge":
-        """No rows may be added once this is known."""
+        """The dual or the primal solver, whichever is smaller. No rows may be added after this."""
         if not self._is_wide():
             return _PrimalRidge(self._all_grams(), self._outputs)
         filled = sorted(self._pending)
@@ -124,11 +124,13 @@ class FoldedRidge:
         return bool(self._pending_rows.total() + more_rows < features)
 
     def _all_grams(self) -> dict[int, Floats]:
+        """Each fold's Gram matrix, with all pending rows added."""
         for fold in self._pending:
             self._flush(fold)
         return dict(sorted(self._grams.items()))
 
     def _flush(self, fold: int) -> None:
+        """Add a fold's pending rows to its Gram matrix."""
         if self._pending[fold]:
             rows = self._stacked(self._pending[fold])
             self._grams[fold] = self._grams.get(fold, 0) + rows.T @ rows
@@ -156,8 +158,9 @@ class _PrimalRidge:
         self.count = self._total[-1, -1]
 
     def coefficients(self, strength: float, without: int | None = None) -> tuple[Floats, Floats]:
+        """The weights and the bias, from all folds but ``without``."""
         if without is None:
-            return _Path(self._total, self._outputs).coefficients(strength)
+            return _RidgePath(self._total, self._outputs).coefficients(strength)
         # For one strength, a direct solution takes a tenth of the time of a decomposition.
         mean, covariance = _moments(self._total - self._grams[without])
         width = len(mean) - self._outputs
@@ -167,8 +170,9 @@ class _PrimalRidge:
         return weights, mean[width:] - mean[:width] @ weights
 
     def squared_errors(self, strengths: Floats) -> Floats:
+        """The cross-validated sum of squared errors at each strength."""
         errors = (
-            _Path(self._total - gram, self._outputs).squared_errors(gram, strengths)
+            _RidgePath(self._total - gram, self._outputs).squared_errors(gram, strengths)
             for gram in self._grams.values()
         )
         return np.asarray(sum(errors))
@@ -180,7 +184,7 @@ def _moments(gram: Floats) -> tuple[Floats, Floats]:
     return mean, gram[:-1, :-1] / gram[-1, -1] - np.outer(mean, mean)
 
 
-class _Path:
+class _RidgePath:
     """The fits of one Gram matrix at every strength, from one decomposition."""
 
     def __init__(self, gram: Floats, outputs: int) -> None:

@@ -100,12 +100,13 @@ class Readout:
         return self.with_fit(RidgeFit(np.array(weights, float), np.array(bias, float), 0.0, 0.0))
 
     def with_fit(self, fit: RidgeFit) -> Self:
+        """A trained copy that uses ``fit``."""
         trained = copy(self)
         trained.fit = fit
         return trained
 
     def scores(self, rows: Rows) -> Floats:
-        """Of one sequence, from what `rows` gave for it."""
+        """The class scores of one sequence, from what `rows` gave for it."""
         return self.decide(self.fit.outputs(rows[:]))
 
     def scores_on(

@@ -27,15 +27,15 @@ class Training(ABC):
 
     @abstractmethod
     def trained(self) -> Readout:
-        """On all rows. Its ``fit.loss`` is cross-validated."""
+        """Train on all rows. Its ``fit.loss`` is cross-validated."""
 
     @abstractmethod
     def without(self, fold: int, strength: float) -> Readout:
-        """On all rows but those of ``fold``, at this ridge strength if it has one."""
+        """Train on all rows but those of ``fold``, at this ridge strength if it has one."""
 
     @abstractmethod
     def plus(self, other: Self, weight: float) -> Self:
-        """With the rows of ``other`` too, each of which counts ``weight`` times."""
+        """The training with the rows of ``other`` too, each of which counts ``weight`` times."""
 
 
 class RidgeTraining(Training):
@@ -88,6 +88,7 @@ class CustomTraining(Training):
         return {fold: self._train(fold) for fold in set(self._targets.folds) - {UNUSED}}
 
     def _train(self, held_out: int) -> Readout:
+        """Call the readout's `train` without the fold ``held_out``, and validate the result."""
         rows, targets = self._select(~np.isin(self._targets.folds, [held_out, UNUSED]))
         trained, name = self._readout.train(rows, targets), f"{type(self._readout).__name__}.train"
         if not isinstance(trained, Readout) or "fit" not in vars(trained):
@@ -96,6 +97,7 @@ class CustomTraining(Training):
         return trained
 
     def _select(self, chosen: Flags) -> tuple[list[Rows], Targets]:
+        """The rows and the targets of the ``chosen`` sequences."""
         places, targets = np.flatnonzero(chosen).tolist(), self._targets
         wanted, folds = ([each[n] for n in places] for each in (targets.rows, targets.folds))
         return [self._rows[n] for n in places], Targets(wanted, folds, targets.strengths)

@@ -56,10 +56,8 @@ def run_free(model: FittedRegressor, runner: Runner, history: object, steps: int
             f"the history has {len(inputs):,} steps, and the reservoir needs "
             f"{needed + 1:,} to warm up"
         )
-    (past,), undo = (
-        model.feature_map.clip([inputs[-model.memory - 1 :]]),
-        model.feature_map.scaler.undo,
-    )
+    (past,) = model.feature_map.clip([inputs[-model.memory - 1 :]])
+    undo = model.feature_map.scaler.undo
     with one_thread():
         runner.check_bench(model, [past])
         try:
@@ -72,6 +70,7 @@ def run_free(model: FittedRegressor, runner: Runner, history: object, steps: int
 def _on_fpga(
     model: FittedRegressor, generator: Generator, runner: Runner, past: Floats, steps: int
 ) -> Floats:
+    """Generate with the FPGA feeding its outputs back. Raises `CannotStreamError` if it cannot."""
     if (taps := model.feature_map.taps).count > 1:
         raise CannotStreamError("the FPGA cannot feed input taps back")
     inputs = taps.apply(np.pad(past, ((0, steps - 1), (0, 0))))
@@ -84,7 +83,7 @@ def _on_fpga(
 def _on_host(
     model: FittedRegressor, generator: Generator, runner: Runner, past: Floats, steps: int
 ) -> Floats:
-    """Each step is a job, which replays as many rows as ``past`` has."""
+    """Generate with a job for each step, which replays as many rows as ``past`` has."""
     if runner.board and runner.board.plays_in_shots:
         raise InputError(
             f"the {runner.board.name} board plays whole waveforms, and cannot feed an output "

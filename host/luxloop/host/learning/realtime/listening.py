@@ -95,7 +95,7 @@ class Listener:
         self.passed_over: defaultdict[str, float] = defaultdict(float)  # seconds, by reason
 
     def words(self, blocks: Blocks, name: str) -> Iterator[Word]:
-        """Of ``blocks`` with their sample rate, unknown ones too. The board stays open."""
+        """Yield the words in ``blocks``, unknown ones too, with the board held open."""
         with open_runner(self._setup, self.model.feature_map) as runner:
             # One at a time, so that a simulated bench's noise does not depend on the blocks.
             for segment in self._segments(blocks, name):
@@ -119,6 +119,7 @@ class Listener:
             warnings.warn(message, DataWarning, stacklevel=1)
 
     def _segments(self, blocks: Blocks, name: str) -> Iterator[Segment]:
+        """Validate each block, and yield the sounds between pauses."""
         finder, count, layout = None, 0, (0.0, 0)
         for block, rate in blocks:
             if not np.size(block):
@@ -146,6 +147,7 @@ class Listener:
         return self.model.classify(runner, self.model.read(features, refuse, marks_unknown=True))
 
     def _labelled(self, runner: Runner, segment: Segment) -> Word:
+        """Classify one segment, unless it was cut off or holds several words."""
         times = segment.start, segment.end, segment.found
         if segment.fault:
             return Word(None, *times, None, segment.fault)

@@ -29,7 +29,7 @@ _UNSTABLE_RATE = 2.0
 # The weights have diverged if an output is so many times further from the mean than any target.
 _DIVERGENCE = 50
 _CURVATURE_ROWS = 1000
-_USUAL_REACH = 4.0  # standard deviations of the training targets
+_TYPICAL_TARGET_RANGE = 4.0  # standard deviations of the training targets
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,9 @@ class _Rows:
 
 
 class Stream:
-    """Made by `ReservoirRegressor.stream`. It keeps the model as it was then, and leaves it so.
+    """Predicts a series piece by piece, and can learn online. See `ReservoirRegressor.stream`.
+
+    It keeps the weights that the model had when it was opened, and never changes the model.
 
     Attributes
     ----------
@@ -87,9 +89,8 @@ class Stream:
         centre = np.zeros(len(fit.weights)) if gram is None else gram[-1, :-1] / gram[-1, -1]
         self._variances = None if gram is None else gram.diagonal()[:-1] / gram[-1, -1] - centre**2
         (weights, direct), bias = np.split(fit.weights.copy(), [nodes]), fit.outputs(centre)
-        self._input_part = replace(
-            fit, weights=direct.copy(), bias=fit.bias + centre[:nodes] @ weights
-        )
+        input_bias = fit.bias + centre[:nodes] @ weights
+        self._input_part = replace(fit, weights=direct.copy(), bias=input_bias)
         if model.direct is not None:
             direct += model.direct.fit.weights
             bias += model.direct.fit.outputs(centre[nodes:])
@@ -135,11 +136,7 @@ class Stream:
         self._past, self.on_fpga = model.recent(inputs), from_fpga is not None
         self.late += streamed.late
         outputs = (streamed.outputs + rows.correction)[replayed:]
-        if (
-            learning is not None
-            and y is not None
-            and (model.feature_map.margins > MODEL_MARGIN).any()
-        ):
+        if learning is not None and y is not None and model.extrapolates:
             errors = np.hstack([inputs[replayed:], targets[replayed:] - outputs])
             self._errors = np.vstack([self._errors, errors])[-_CURVATURE_ROWS:]
         return outputs[:, 0] if model.is_flat else outputs
@@ -152,19 +149,19 @@ class Stream:
             self._model.with_margins_for(learned, errors).read_continuation(None, X, None, on_far)
 
     def _rows(self, inputs: Floats, replayed: int) -> _Rows:
+        """Split scaled input into what the reservoir and the direct path each get."""
         model, no_states = self._model, [np.empty((len(inputs), 0))] * 2
         (clipped,) = model.feature_map.clip([inputs])
         features = model.readout.rows(model.feature_map.experiment, no_states, [inputs, clipped])
         past, clipped_past = (each[:] for each in features)
         uses_states = 1.0 - model.is_extrapolated(inputs, replayed)[:, None]
         # The reservoir's readout sees clipped input, and has no say where the line goes on alone.
-        correction = uses_states * self._input_part.outputs(
-            clipped_past
-        ) - self._input_part.outputs(past)
+        on_inputs = self._input_part.outputs
+        correction = uses_states * on_inputs(clipped_past) - on_inputs(past)
         return _Rows(clipped, past, uses_states, correction)
 
     def _learning(self, targets: Floats, first: int) -> Learning:
-        """Least mean squares on the states, from the step ``first`` on."""
+        """The settings of least mean squares on the states, from the step ``first`` on."""
         nodes = len(self.readout.weights)
         if self._variances is None or (power := self._variances[:nodes].sum()) <= 0:
             raise InputError("this model does not hold the spread of its states: train it again")
@@ -180,11 +177,9 @@ class Stream:
     def _play_on_fpga(
         self, runner: Runner, rows: _Rows, learning: Learning | None
     ) -> Streamed | None:
-        """None if the host must do the work."""
-        tapped, seed = (
-            self._model.feature_map.taps.apply(rows.inputs),
-            runner.noise_seed([rows.inputs]),
-        )
+        """Apply and train the readout on the FPGA. Returns None if the host must do it."""
+        tapped = self._model.feature_map.taps.apply(rows.inputs)
+        seed = runner.noise_seed([rows.inputs])
         try:
             if learning is None:
                 streamed = runner.stream(self._model, StreamJob(tapped, self.readout), seed)
@@ -202,28 +197,25 @@ class Stream:
     def _learn_on_fpga(
         self, runner: Runner, tapped: Floats, learning: Learning, seed: int
     ) -> Streamed:
-        """A target too large for the number format ends a job, and the next has a wider one.
+        """Run least mean squares on the FPGA, widening its number format as the targets grow.
 
-        The row of that target is predicted in the old format, so that no output depends on it.
+        A target that is too large ends a job. Its row is predicted in the old format, so that no
+        output depends on it.
         """
         readout: FrameReadout = self.readout
         outputs, late, first, latest = np.empty((0, len(readout.bias))), 0, 0, self._last_target
         steps = np.arange(len(tapped))
         while True:
-            reach = np.maximum(_USUAL_REACH * self._spread, np.abs(latest - readout.bias))
-            too_large = (np.abs(learning.targets - readout.bias) > TARGET_HEADROOM * reach).any(
-                axis=1
-            )
+            reach = np.maximum(_TYPICAL_TARGET_RANGE * self._spread, np.abs(latest - readout.bias))
+            distances = np.abs(learning.targets - readout.bias)
+            too_large = (distances > TARGET_HEADROOM * reach).any(axis=1)
             too_large &= (learning.rates > 0) & (steps >= first) & (self._symbols is None)
             end = int(too_large.argmax()) if too_large.any() else len(steps)
             played = slice(max(first - self._model.memory, 0), end + 1)
             rates = learning.rates * ((first <= steps) & (steps < end))
-            part = replace(
-                learning, targets=learning.targets[played], rates=rates[played], reach=reach
-            )
-            streamed = runner.stream(
-                self._model, StreamJob(tapped[played], readout, part), seed + first
-            )
+            part = replace(learning, targets=learning.targets[played], rates=rates[played])
+            job = StreamJob(tapped[played], readout, replace(part, reach=reach))
+            streamed = runner.stream(self._model, job, seed + first)
             outputs = np.vstack([outputs, streamed.outputs[len(outputs) - played.start :]])
             readout, late = streamed.readout, late + streamed.late
             if end == len(steps) or streamed.saturated:
@@ -249,17 +241,17 @@ class Stream:
         joint = FrameReadout(weights, readout.bias, np.zeros(len(weights)))
         streamed = least_mean_squares(features, joint, replace(learning, rates=rates))
         weights, direct = np.split(streamed.readout.weights, [nodes])
-        learned = replace(
-            readout, weights=weights, bias=streamed.readout.bias, direct=direct * scale
-        )
-        return replace(streamed, readout=learned)
+        learned = replace(readout, weights=weights, direct=direct * scale)
+        return replace(streamed, readout=replace(learned, bias=streamed.readout.bias))
 
     def _with_direct_path(self, of_states: Floats, rows: _Rows) -> Floats:
+        """Add the direct path's outputs to those of the states."""
         readout = self.readout
         direct = (rows.past - readout.direct_centre) @ readout.direct + readout.bias
         return rows.uses_states * (of_states - readout.bias) + direct
 
     def _check_stability(self, streamed: Streamed, learning: Learning) -> None:
+        """Raise `InputError` if the weights have diverged, or the FPGA has saturated."""
         mean, learned = self.readout.bias, learning.rates > 0
         distances = np.nan_to_num(np.abs(np.vstack([self._last_target, learning.targets]) - mean))
         limits = _DIVERGENCE * np.maximum(np.maximum.accumulate(distances)[1:], self._spread)
@@ -277,6 +269,7 @@ class Stream:
 
 
 def _checked_symbols(symbols: ArrayLike | None) -> Floats | None:
+    """The symbols in rising order, which must be evenly spaced."""
     if symbols is None:
         return None
     levels = np.unique([finite_number("a symbol", each) for each in np.ravel(symbols).tolist()])

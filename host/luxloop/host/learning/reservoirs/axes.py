@@ -21,32 +21,36 @@ class Axis:
     whole: bool = False
     setting: str = ""
     entries: tuple[int, ...] = ()
-    measure: Callable[[Any], float] | None = None
+    measure: Callable[[Sequence[float]], float] | None = None
     first_layer: int = 0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "setting", self.setting or self.name)
 
     def for_each_layer(self, layers: int) -> list["Axis"]:
+        """An axis for each layer, for a setting with one value a layer."""
         return [
             replace(self, name=f"{self.name}{n}", entries=(n,), first_layer=n)
             for n in range(layers)
         ]
 
     def exact(self, position: float) -> float:
+        """The unrounded value at a ``position`` in the unit interval."""
         low, high = self._warped(self.low), self._warped(self.high)
         value = low + position * (high - low)
         return math.exp(value) if self.logarithmic else value
 
     def value(self, position: float) -> float:
+        """The value at a ``position``, rounded and within the range."""
         value = self.exact(position)
         return min(max(round(value) if self.whole else four_digits(value), self.low), self.high)
 
     def position(self, value: float) -> float:
+        """Where ``value`` lies in the unit interval."""
         low, high = self._warped(self.low), self._warped(self.high)
         return (self._warped(value) - low) / (high - low)
 
-    def read(self, settings: Any) -> list[float]:
+    def read(self, settings: Mapping[str, Any]) -> list[float]:
         """What ``settings`` has on this axis: one value, unless its entries differ."""
         value = settings[self.setting]
         if not isinstance(value, list):
@@ -54,13 +58,14 @@ class Axis:
         return sorted({value[entry] for entry in self.entries or range(len(value))})
 
     def within(self, values: Sequence[float]) -> list[float]:
-        """Of a limit: ``values``, scaled until their measure lies in the range."""
+        """Scale ``values`` until their measure lies in the range of this limit."""
         assert self.measure is not None
         size = self.measure(values)
         factor = min(max(size, self.low), self.high) / size if size else 1.0
         return [four_digits(factor * value) for value in values]
 
     def allows(self, values: Sequence[float]) -> bool:
+        """Whether the measure of ``values`` lies in the range of this limit."""
         assert self.measure is not None
         return 0.999 * self.low <= self.measure(values) <= 1.001 * self.high
 
@@ -101,5 +106,5 @@ def one_or_each(values: Sequence[float]) -> float | list[float]:
 
 
 def four_digits(value: float) -> float:
-    """Four digits can be typed in again, and are finer than a bench can be set."""
+    """Round to four digits, which can be typed again and are finer than a bench can be set."""
     return float(f"{value:.4g}")

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -51,7 +51,7 @@ class Reservoir(BaseEstimator, ABC):
         return options
 
     def given_settings(self) -> Settings:
-        """Those that differ from the constructor's defaults."""
+        """The settings that differ from the constructor's defaults."""
         unset, given = type(self)().get_params(), self.get_params().items()
         return {n: v for n, v in given if type(v) is not type(unset[n]) or v != unset[n]}
 
@@ -60,6 +60,7 @@ class Reservoir(BaseEstimator, ABC):
         return {name: value for name, value in self.get_params().items() if value is not None}
 
     def with_settings(self, **changes: object) -> Self:
+        """A copy with these settings changed."""
         return type(self)(**self.get_params() | changes)
 
     def with_defaults(self, values: Settings) -> Self:
@@ -91,12 +92,14 @@ class Reservoir(BaseEstimator, ABC):
         return None
 
     def searchable(self, experiment: Any, bench: Bench) -> Searchable:
+        """The settings that a search may change, and their ranges."""
         raise InputError("with no reservoir there is nothing to search: train chooses the ridge")
 
-    def warn_if_poor(self, experiment: Any, bench: Bench | None) -> None:
+    def warn_if_poor(self, experiment: Experiment | None, bench: Bench | None) -> None:
         """Warn of settings that will run on this bench, but poorly."""
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class NoReservoir(Reservoir):
     """The readout sees the scaled input itself: the baseline, or states recorded elsewhere.
 
@@ -105,12 +108,9 @@ class NoReservoir(Reservoir):
 
     kind, options = "none", ("taps", "tap_spacing", "binning")
 
-    def __init__(
-        self, *, taps: int = 1, tap_spacing: int | Sequence[int] = 1, binning: int = 1
-    ) -> None:
-        self.taps = taps
-        self.tap_spacing = tap_spacing
-        self.binning = binning
+    taps: int = 1
+    tap_spacing: int | Sequence[int] = 1
+    binning: int = 1
 
     def input_taps(self) -> InputTaps:
         return InputTaps.of(self.taps, self.tap_spacing, self.binning)
@@ -123,7 +123,7 @@ class NoReservoir(Reservoir):
 
 
 class DrivenReservoir(Reservoir):
-    """A subclass has the parameters ``beta`` and ``masks``, and its experiment's other fields."""
+    """A reservoir that runs on a board. A subclass has ``beta``, ``masks`` and its own gains."""
 
     experiment_type: ClassVar[type[Experiment]]
     options: ClassVar[tuple[str, ...]] = ("layers", "nodes", "beta", "masks")
@@ -140,7 +140,7 @@ class DrivenReservoir(Reservoir):
     def draw(self, inputs: int, seed: int) -> Experiment: ...
 
     @classmethod
-    def restore(cls, experiment: Experiment, masks: str | None, **settings: Any) -> Self:
+    def restore(cls, experiment: Experiment, masks: str | None, **settings: object) -> Self:
         """The settings behind a saved ``experiment``, whose masks were drawn or else given."""
         known = {field.name: getattr(experiment, field.name) for field in fields(experiment)} | {
             "layers": experiment.layers,
@@ -158,7 +158,8 @@ class DrivenReservoir(Reservoir):
             "masks", "random" if self.masks is None else self.masks, self.size()[0]
         )
 
-    def _masks_and_betas(self, inputs: int, seed: int) -> dict[str, Any]:
+    def _masks_and_betas(self, inputs: int, seed: int) -> Settings:
+        """The experiment's fields that all driven reservoirs have."""
         layers, nodes = self.size()
         sources = enumerate(self.mask_sources())
         betas = for_each_layer("beta", self.beta, layers)
@@ -178,6 +179,7 @@ class DrivenReservoir(Reservoir):
 
 
 def for_each_layer(name: str, value: object, layers: int) -> list[object]:
+    """A setting as a list with a value for each layer."""
     if isinstance(value, str | Real):
         return [value] * layers
     if not isinstance(value, Sequence | np.ndarray) or len(value) != layers:
@@ -186,6 +188,7 @@ def for_each_layer(name: str, value: object, layers: int) -> list[object]:
 
 
 def draw_mask(source: object, shape: tuple[int, int], seed: int, layer: int) -> Floats:
+    """Draw a mask of the kind that ``source`` names, or validate the array that it is."""
     if isinstance(source, str):
         random = np.random.default_rng([seed, layer])
         if source == "random":

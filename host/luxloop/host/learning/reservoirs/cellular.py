@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from luxloop.spec.errors import InputError
 SYMMETRIC = {"diagonal": (0, 2, 6, 8), "lateral": (1, 3, 5, 7), "self": (4,)}
 
 
+@dataclass(eq=False, repr=False)
 class CellularReservoir(DrivenReservoir):
     """A window of ``rows`` x ``columns`` cells, each of which sees its eight neighbours.
 
@@ -44,28 +45,16 @@ class CellularReservoir(DrivenReservoir):
     search_folds = 3  # as in its paper, whose searches are long
     most_nodes = CHIP_SIDE**2
 
-    def __init__(
-        self,
-        rows: int = defaults.WINDOW_SIDE,
-        columns: int = defaults.WINDOW_SIDE,
-        *,
-        template: ArrayLike = defaults.TEMPLATE,
-        beta: float = defaults.INPUT_WEIGHT,
-        bias: float = 0.0,
-        masks: str | Sequence[str | ArrayLike] = "binary",
-        top: int | None = None,
-        left: int | None = None,
-        array: str = "chip",
-    ) -> None:
-        self.rows = rows
-        self.columns = columns
-        self.template = template
-        self.beta = beta
-        self.bias = bias
-        self.masks = masks
-        self.top = top
-        self.left = left
-        self.array = array
+    rows: int = defaults.WINDOW_SIDE
+    columns: int = defaults.WINDOW_SIDE
+    _: KW_ONLY
+    template: ArrayLike = defaults.TEMPLATE
+    beta: float = defaults.INPUT_WEIGHT
+    bias: float = 0.0
+    masks: str | Sequence[str | ArrayLike] = "binary"
+    top: int | None = None
+    left: int | None = None
+    array: str = "chip"
 
     @classmethod
     def settings_from_options(cls, options: Settings) -> Settings:
@@ -129,6 +118,7 @@ class CellularReservoir(DrivenReservoir):
 
 
 def nine_weights(template: ArrayLike) -> tuple[float, ...]:
+    """Validate a template in any of its three forms, and give its weights row by row."""
     try:
         weights = np.asarray(template).astype(np.float64, casting="same_kind")
     except (TypeError, ValueError):
@@ -152,6 +142,7 @@ def spatial_gain(template: ArrayLike) -> float:
 
 
 def _start(size_name: str, size: int, name: str, start: int | None) -> int:
+    """The window's first row or column on the chip; by default the centred one."""
     size = whole_number(size_name, size, least=1)
     first = max(CHIP_SIDE - size, 0) // 2 if start is None else whole_number(name, start, least=0)
     if first + size > CHIP_SIDE:

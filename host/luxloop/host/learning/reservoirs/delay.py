@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
@@ -31,6 +31,7 @@ from luxloop.spec.errors import InputError
 _FILTERS = {"kernels": draw_kernels, "spectral": draw_spectral}
 
 
+@dataclass(eq=False, repr=False)
 class DelayReservoir(DrivenReservoir):
     """``layers`` layers of ``nodes`` nodes, which take turns in one delay loop.
 
@@ -81,53 +82,38 @@ class DelayReservoir(DrivenReservoir):
         "digital_delay",
     )
 
-    def __init__(
-        self,
-        layers: int | None = None,
-        nodes: int | None = None,
-        *,
-        alpha: float | Sequence[float] | None = None,
-        beta: float | Sequence[float] | None = None,
-        bias: float | None = None,
-        node_bias: float | ArrayLike | None = None,
-        taps: int | None = None,
-        tap_spacing: int | Sequence[int] | None = None,
-        binning: int | None = None,
-        masks: str | Sequence[str | ArrayLike] | None = None,
-        samples_per_node: int | None = None,
-        settle: int | None = None,
-        gap: float | None = None,
-        cancel: bool = True,
-        optical_alpha: float | None = None,
-        task: str | None = None,
-    ) -> None:
-        self.layers = layers
-        self.nodes = nodes
-        self.alpha = alpha
-        self.beta = beta
-        self.bias = bias
-        self.node_bias = node_bias
-        self.taps = taps
-        self.tap_spacing = tap_spacing
-        self.binning = binning
-        self.masks = masks
-        self.samples_per_node = samples_per_node
-        self.settle = settle
-        self.gap = gap
-        self.cancel = cancel
-        self.optical_alpha = optical_alpha
-        self.task = task
+    layers: int | None = None
+    nodes: int | None = None
+    _: KW_ONLY
+    alpha: float | Sequence[float] | None = None
+    beta: float | Sequence[float] | None = None
+    bias: float | None = None
+    node_bias: float | ArrayLike | None = None
+    taps: int | None = None
+    tap_spacing: int | Sequence[int] | None = None
+    binning: int | None = None
+    masks: str | Sequence[str | ArrayLike] | None = None
+    samples_per_node: int | None = None
+    settle: int | None = None
+    gap: float | None = None
+    cancel: bool = True
+    optical_alpha: float | None = None
+    task: str | None = None
 
     @classmethod
     def for_series(
-        cls, task: str | None = None, *, dc_coupled: bool = False, **settings: Any
+        cls, task: str | None = None, *, dc_coupled: bool = False, **settings: object
     ) -> Self:
         """One layer with the gains that suit a built-in series, or any other; then ``settings``.
 
         A ``dc_coupled`` loop feeds its resting light back too, so the bias makes room for that.
         With a ``bias`` given, the nodes get no biases or taps that ``settings`` do not ask for.
         """
-        return cls(**settings, task=task).with_defaults(series_defaults(task, settings, dc_coupled))
+        return (
+            cls(task=task)
+            .with_settings(**settings)
+            .with_defaults(series_defaults(task, settings, dc_coupled))
+        )
 
     def with_defaults(self, values: Settings) -> Self:
         given = {name: value for name, value in self.get_params().items() if value is not None}
@@ -162,7 +148,7 @@ class DelayReservoir(DrivenReservoir):
         return super().describe() + f", {taps}" * (taps.count > 1)
 
     @classmethod
-    def restore(cls, experiment: Experiment, masks: str | None, **settings: Any) -> Self:
+    def restore(cls, experiment: Experiment, masks: str | None, **settings: object) -> Self:
         reservoir = super().restore(experiment, masks, **settings)
         if reservoir.input_taps().constant and masks is None:
             reservoir.masks = [experiment.masks[0][:, :-1], *experiment.masks[1:]]
@@ -194,7 +180,8 @@ class DelayReservoir(DrivenReservoir):
         groups = {"betas": beta.for_each_layer(layers), "alphas": ALPHA.for_each_layer(layers)}
         return Searchable(start, axes, groups)
 
-    def warn_if_poor(self, experiment: DelayExperiment, bench: Bench | None) -> None:
+    def warn_if_poor(self, experiment: Experiment | None, bench: Bench | None) -> None:
+        assert isinstance(experiment, DelayExperiment)
         text = bench and advice(bench, experiment.samples_per_node, experiment.nodes)
         if text and any(experiment.alphas):
             warnings.warn(text, ResonanceWarning, stacklevel=4)
@@ -203,6 +190,7 @@ class DelayReservoir(DrivenReservoir):
         return self.with_defaults(defaults.FOR_LABELS)._draw(inputs, seed)
 
     def _draw(self, inputs: int, seed: int) -> DelayExperiment:
+        """As `draw`, once no setting is unset."""
         alphas = tuple(
             _gain("alpha", a) for a in for_each_layer("alpha", self.alpha, self.size()[0])
         )
@@ -211,7 +199,7 @@ class DelayReservoir(DrivenReservoir):
         settle = slot // 4 if self.settle is None else whole_number("settle", self.settle, least=0)
         if settle >= slot:
             raise InputError(f"settle = {settle} would drop all {slot} samples of a node")
-        drive = self._masks_and_betas(inputs, seed)
+        drive = dict(self._masks_and_betas(inputs, seed))
         if self.input_taps().constant:
             (first, *later), beta = drive["masks"], drive["betas"][0]
             if not beta:
@@ -229,7 +217,7 @@ class DelayReservoir(DrivenReservoir):
         )
 
     def node_biases(self, seed: int) -> Floats:
-        """In radians, for each node of the first layer."""
+        """The bias of each node of the first layer, in radians."""
         nodes, given = self.size()[1], 0.0 if self.node_bias is None else self.node_bias
         if isinstance(given, str) or not np.iterable(given):
             spread = finite_number("node_bias", given, least=0)
@@ -275,6 +263,7 @@ def series_defaults(task: str | None, given: Settings, dc_coupled: bool) -> dict
 
 
 def _gain(name: str, value: object) -> float:
+    """Validate a feedback gain, which must be below 1 in size."""
     if abs(gain := finite_number(name, value)) >= 1:
         raise InputError(
             f"at {name} = {gain:g} the loop would never empty between sequences: "

@@ -1,6 +1,7 @@
 """An ordinary reservoir, as a baseline for the physical ones."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from typing import Self
 
@@ -17,6 +18,7 @@ from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import finite_number
 
 
+@dataclass(eq=False, repr=False)
 class EchoStateReservoir(DrivenReservoir):
     """Layers of tanh nodes with dense Gaussian recurrent weights. It runs on the ``ideal`` board.
 
@@ -31,20 +33,12 @@ class EchoStateReservoir(DrivenReservoir):
     kind, experiment_type = "esn", EchoStateExperiment
     options = (*DrivenReservoir.options, "alpha")
 
-    def __init__(
-        self,
-        layers: int = 1,
-        nodes: int = defaults.WINDOW_SIDE**2,
-        *,
-        alpha: float = defaults.SPECTRAL_RADIUS,
-        beta: float | Sequence[float] = defaults.INPUT_WEIGHT,
-        masks: str | Sequence[str | ArrayLike] = "binary",
-    ) -> None:
-        self.layers = layers
-        self.nodes = nodes
-        self.alpha = alpha
-        self.beta = beta
-        self.masks = masks
+    layers: int = 1
+    nodes: int = defaults.WINDOW_SIDE**2
+    _: KW_ONLY
+    alpha: float = defaults.SPECTRAL_RADIUS
+    beta: float | Sequence[float] = defaults.INPUT_WEIGHT
+    masks: str | Sequence[str | ArrayLike] = "binary"
 
     def board_for(self, board: str | Board) -> str:
         return "ideal"
@@ -70,6 +64,7 @@ class EchoStateReservoir(DrivenReservoir):
 
 @lru_cache(maxsize=16)
 def _recurrent(nodes: int, seed: int, layer: int) -> Floats:
+    """Gaussian recurrent weights with a spectral radius of 1."""
     weights = np.random.default_rng([seed, layer, 1]).standard_normal((nodes, nodes))
     weights /= np.abs(np.linalg.eigvals(weights)).max()
     weights.flags.writeable = False

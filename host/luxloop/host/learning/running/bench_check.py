@@ -63,7 +63,7 @@ def _against_reference(
 def _on_both_twins(
     model: FittedModel, board: Board, inputs: Sequence[Floats]
 ) -> tuple[Floats, Floats]:
-    """Likewise, from twins of both benches, so that the twin's own flaws cancel."""
+    """As `_against_reference`, from twins of both benches, so that their flaws cancel."""
     step = -(-sum(map(len, inputs)) // COMPARED_FRAMES)
     sample = [frames[:COMPARED_FRAMES] for frames in inputs[::step]]
     with closing(open_board(board.twin, model.feature_map.bench)) as twin:

@@ -28,7 +28,14 @@ class ReferenceOutputs(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class FittedModel(ABC):
+class FittedRecord:
+    """What ``fit`` gives any estimator. A transformer needs no more than this."""
+
+    feature_map: FeatureMap
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FittedModel(FittedRecord, ABC):
     """All that prediction needs. It never changes: learning more makes a new record.
 
     Attributes
@@ -37,7 +44,6 @@ class FittedModel(ABC):
     tolerated_mse : the output MSE that a change of bench may add, however small the model's own.
     """
 
-    feature_map: FeatureMap
     readout: Readout
     trained_on: Keys
     reference: ReferenceOutputs | None = None

@@ -1,7 +1,6 @@
 """An open board, with all that belongs to playing a model on it."""
 
 import warnings
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -41,7 +40,7 @@ _RECHECK_FACTOR = 4
 def open_runner(setup: Setup, model: FeatureMap | None = None) -> Iterator["Runner"]:
     """The runner of ``setup``. Any trained ``model`` is first checked against its kind of board."""
     if not isinstance(setup.reservoir, DrivenReservoir):
-        yield NoReservoirRunner(setup)
+        yield Runner(setup)
         return
     if model is not None:
         model.check_site(setup.site)
@@ -68,8 +67,10 @@ def states_of(model: FittedModel, X: object) -> Iterator[Floats]:
     return play_states(model.feature_map, model.setup, model.read(X, warn))
 
 
-class Runner(ABC):
+class Runner:
     """Turns scaled input into states, scores and streams. `open_runner` makes one.
+
+    This class serves `NoReservoir`, whose states are the tapped inputs; `BoardRunner` plays.
 
     Attributes
     ----------
@@ -81,24 +82,25 @@ class Runner(ABC):
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
 
-    @abstractmethod
     def draw(self, reservoir: Reservoir, sequences: Sequence[Floats]) -> Experiment | None:
         """Draw the masks, and check that the board and the readout can take them and the data."""
+        self.setup.readout.check(None, None)
+        return None
 
-    @abstractmethod
     def play(
         self, experiment: Experiment | None, inputs: Sequence[Floats], seed: int
     ) -> Iterator[Floats]:
         """The states of each sequence of scaled input, with the noise of ``seed``."""
+        return map(self.setup.reservoir.input_taps().apply, inputs)
 
     def stream(self, model: FittedModel, job: StreamJob, seed: int) -> Streamed:
         """Play ``job`` on the FPGA. Raises `CannotStreamError` if the host must do the work."""
         raise CannotStreamError("there is no reservoir")
 
-    def check_bench(self, model: FittedModel, inputs: Sequence[Floats]) -> None:  # noqa: B027
+    def check_bench(self, model: FittedModel, inputs: Sequence[Floats]) -> None:
         """Refuse a bench that would spoil ``model``. A bench that has passed is not tried again."""
 
-    def check_dac_limit(self, model: FittedModel) -> None:  # noqa: B027
+    def check_dac_limit(self, model: FittedModel) -> None:
         """Refuse the latest job if a DAC limit other than that of training cut into it."""
 
     def with_reference(self, model: Model) -> Model:
@@ -144,7 +146,7 @@ class Runner(ABC):
         return feature_map, inputs
 
     def noise_seed(self, inputs: Sequence[Floats]) -> int:
-        """The same batch always meets the same noise, and training and test data never do."""
+        """A seed from the data, so that a batch always meets the same noise and no other does."""
         return self.setup.seed << 64 | int(fingerprint(inputs)[:16], 16)
 
     def states(
@@ -167,18 +169,6 @@ class Runner(ABC):
         if self.board and self.board.gateware:
             message = f"the host {task}, and not in real time: {reason}"
             warnings.warn(message, LuxloopWarning, stacklevel=1)
-
-
-class NoReservoirRunner(Runner):
-    """The states are the tapped inputs themselves, and no board is opened."""
-
-    def draw(self, reservoir: Reservoir, sequences: Sequence[Floats]) -> None:
-        self.setup.readout.check(None, None)
-
-    def play(
-        self, experiment: Experiment | None, inputs: Sequence[Floats], seed: int
-    ) -> Iterator[Floats]:
-        return map(self.setup.reservoir.input_taps().apply, inputs)
 
 
 class BoardRunner(Runner):
@@ -224,9 +214,8 @@ class BoardRunner(Runner):
         inputs, scores = model.feature_map.clip(inputs), list[Floats]()
         with one_thread():
             self.check_bench(model, inputs)
-            for seed, job in enumerate(
-                model.feature_map.taps.jobs(inputs), self.noise_seed(inputs)
-            ):
+            jobs = model.feature_map.taps.jobs(inputs)
+            for seed, job in enumerate(jobs, self.noise_seed(inputs)):
                 found = None if on_host else readout.scores_on(board, experiment, job, seed)
                 if found is None:
                     title, untapped = f"Running on {board.name}", inputs[len(scores) :][: len(job)]
@@ -253,7 +242,8 @@ class BoardRunner(Runner):
     def check_dac_limit(self, model: FittedModel) -> None:
         # The frames of the bench check may miss the rare peaks that a lower limit cuts.
         was, now = model.feature_map.bench, self.board.bench
-        if self.board.limit_cut_in and was and now and now.dac_limit != was.dac_limit:
+        has_cut = self.board.limit_cut_in and self.setup.site is not model.setup.site
+        if has_cut and was and now and now.dac_limit != was.dac_limit:
             raise InputError(
                 f"a DAC limit of {now.dac_limit:g} cut into the drive, and this model was "
                 f"trained with {was.dac_limit:g}: train it again with this limit"

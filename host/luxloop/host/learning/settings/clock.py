@@ -62,13 +62,12 @@ def with_matched_clock(setup: Setup, *, keep_rate: bool, keep_slot: bool) -> Set
         else:
             site = site.with_bench(sample_rate=rate)
     moved = {"samples_per_node": not keep_slot, "sample_rate": site.known_bench != bench}
-    origins = {name: Origin.CLOCK for name, has_moved in moved.items() if has_moved}
-    setup = setup.with_reservoir(samples_per_node=slot)
-    return replace(setup, site=site, clock_advice=advice, origins={**setup.origins, **origins})
+    setup = replace(setup.with_reservoir(samples_per_node=slot), site=site, clock_advice=advice)
+    return setup.with_origin(Origin.CLOCK, *(name for name in moved if moved[name]))
 
 
 def _clock(site: Site, bench: Bench) -> ClockRange:
-    """The board's, unless the bench is one that no build of the board could drive."""
+    """The board's range of sample rates; or a wider one, for a bench that no build could drive."""
     clock, rate = site.capabilities.clock, bench.sample_rate
     if clock is None:
         return ClockRange(0.0, rate, math.inf)
@@ -80,7 +79,7 @@ def _clock(site: Site, bench: Bench) -> ClockRange:
 def _with_digital_delay(
     site: Site, bench: Bench, slots: int, slot: int, keep_slot: bool
 ) -> tuple[Site, int]:
-    """The FPGA's delay line has a shortest and a longest length, which may move the slot."""
+    """Close the loop through the FPGA's delay line, whose limits may move the slot."""
     if not keep_slot:
         least = math.ceil((bench.latency + SHORTEST_FEEDBACK) / slots)
         slot = max(min(slot, (bench.latency + Build().longest_feedback) // slots), least, _SLOTS[0])
@@ -93,6 +92,8 @@ def _best_slot(bench: Bench, clock: ClockRange, slots: int) -> int:
 
 
 def _nearest_slot(bench: Bench, slots: int) -> int:
+    """The samples a node that best match a fixed sample rate, and avoid resonance."""
+
     def miss(slot: int) -> tuple[bool, float]:
         delay = bench.delay_samples / slot
         return abs(delay - (slots - 1)) < _RESONANT, abs(delay - slots)
@@ -101,6 +102,7 @@ def _nearest_slot(bench: Bench, slots: int) -> int:
 
 
 def _advice(bench: Bench, clock: ClockRange, slots: int, slot: int, keep_slot: bool) -> str | None:
+    """What to tell a user whose fixed clock is not matched; None if it is near enough."""
     delay = bench.delay_samples / slot
     if abs(delay - slots) <= _MATCHED:
         return None
@@ -125,6 +127,7 @@ def _too_long(clock: ClockRange, slots: int) -> str:
 
 
 def _too_short(bench: Bench, clock: ClockRange, slots: int, slot: int) -> str:
+    """The message for a fibre that is too short for the nodes."""
     return (
         f"matching {slots - 1} nodes of {slot} samples needs a clock of "
         f"{_hertz(slots * slot / bench.delay, '.1f')}, and this one reaches "

@@ -49,10 +49,9 @@ def resolve_for_labels(
     setup = _filled(_filled(setup, Origin.PLANT, plant), Origin.DEFAULT, defaults.FOR_LABELS)
     setup = _with_settling(setup)
     copies = count_copies(training, parameters.copies, by_frame=by_frame)
-    origins = {"copies": Origin.DATA} if copies and parameters.copies is None else {}
-    return _with_clock(
-        replace(setup, copies=copies, origins={**setup.origins, **origins}), parameters
-    )
+    if copies and parameters.copies is None:
+        setup = setup.with_origin(Origin.DATA, "copies")
+    return _with_clock(replace(setup, copies=copies), parameters)
 
 
 def resolve_for_series(
@@ -61,19 +60,19 @@ def resolve_for_series(
     """The setup of a regressor. The task is that of ``recipe``, or else of the reservoir."""
     setup = _as_given(replace(parameters, readout=StepReadout()), "washout", "direct")
     given, plant, recipe = setup.reservoir, setup.site.plant.series_defaults, recipe or {}
-    task, origins = recipe.get("task") or given.task, dict(setup.origins)
-    washout, direct = task_washout(parameters.washout, training, recipe), parameters.direct
-    if washout != parameters.washout:
-        origins["washout"] = Origin.TASK
+    task, direct = recipe.get("task") or given.task, parameters.direct
+    if (washout := task_washout(parameters.washout, training, recipe)) != parameters.washout:
+        setup = setup.with_origin(Origin.TASK, "washout")
+    origin = Origin.TASK if task else Origin.DEFAULT
     if direct is None:  # a built-in task is there to measure the reservoir
         direct = not task and isinstance(given, DrivenReservoir)
-        origins["direct"] = Origin.TASK if task else Origin.DEFAULT
-    setup = replace(setup, washout=washout, direct=bool(direct), origins=origins)
+        setup = setup.with_origin(origin, "direct")
+    setup = replace(setup, washout=washout, direct=bool(direct))
 
     # A plant's bias counts as given, since its gains were chosen with that one for all nodes.
     known = {"bias": plant.get("bias"), **given.given_settings()}
-    gains = _apart_from(series_defaults(task, known, setup.site.is_dc_coupled) | dict(plant), plant)
-    setup = _filled(setup, Origin.TASK if task else Origin.DEFAULT, gains)
+    gains = series_defaults(task, known, setup.site.is_dc_coupled)
+    setup = _filled(setup, origin, _apart_from(gains | dict(plant), plant))
     setup = _filled(_filled(setup, Origin.PLANT, plant), Origin.DEFAULT, defaults.FOR_LABELS)
     setup = _with_clock(setup, parameters)
 
@@ -81,7 +80,7 @@ def resolve_for_series(
     taps = setup.reservoir.input_taps()
     is_optional = bool(training) and taps.constant and not given.input_taps().constant
     if is_optional and not setup.site.holds(inputs=taps.channels(training[0].shape[1]), nodes=1):
-        return _changed(setup, Origin.DATA, node_bias=0.0)
+        return setup.with_reservoir(node_bias=0.0).with_origin(Origin.DATA, "node_bias")
     return setup
 
 
@@ -89,14 +88,11 @@ def resolve_elsewhere(trained: Setup, parameters: Parameters) -> Setup:
     """The setup of a trained model on the board and the bench of ``parameters``."""
     given = _as_given(replace(parameters, reservoir=trained.reservoir))
     placed = {name: given.origins[name] for name in ("board", "plant", "sample_rate", "seed")}
-    moved = replace(
-        trained, site=given.site, seed=given.seed, origins={**trained.origins, **placed}
-    )
-    return (
-        with_matched_clock(moved, keep_rate=False, keep_slot=True)
-        if parameters.match_clock
-        else moved
-    )
+    origins = {**trained.origins, **placed}
+    moved = replace(trained, site=given.site, seed=given.seed, origins=origins)
+    if parameters.match_clock:
+        return with_matched_clock(moved, keep_rate=False, keep_slot=True)
+    return moved
 
 
 def task_washout(given: int | None, training: Sequence[Floats], recipe: Recipe) -> int | None:
@@ -137,14 +133,7 @@ def _filled(setup: Setup, origin: Origin, values: Settings) -> Setup:
     """``setup``, with ``values`` for the reservoir's settings that are still unset."""
     before, reservoir = setup.reservoir.get_params(), setup.reservoir.with_defaults(values)
     new = [n for n, v in reservoir.get_params().items() if v is not None and before[n] is None]
-    return replace(
-        setup, reservoir=reservoir, origins={**setup.origins, **dict.fromkeys(new, origin)}
-    )
-
-
-def _changed(setup: Setup, origin: Origin, **values: object) -> Setup:
-    origins = {**setup.origins, **dict.fromkeys(values, origin)}
-    return replace(setup.with_reservoir(**values), origins=origins)
+    return replace(setup, reservoir=reservoir).with_origin(origin, *new)
 
 
 def _apart_from(values: Settings, plant: Mapping[str, float]) -> Settings:
@@ -158,14 +147,15 @@ def _with_settling(setup: Setup) -> Setup:
     if bench is None or not isinstance(reservoir, DelayReservoir) or reservoir.settle is not None:
         return setup
     slot = whole_number("samples_per_node", reservoir.samples_per_node, least=1)
-    settle = min(bench.plant.settle(bench), slot // 2)
-    return _changed(setup, Origin.PLANT, settle=settle) if settle > slot // 4 else setup
+    if (settle := min(bench.plant.settle(bench), slot // 2)) <= slot // 4:
+        return setup
+    return setup.with_reservoir(settle=settle).with_origin(Origin.PLANT, "settle")
 
 
 def _with_clock(setup: Setup, parameters: Parameters) -> Setup:
+    """Match the clock, if the parameters ask for that."""
     if not parameters.match_clock:
         return setup
-    matched = with_matched_clock(
-        setup, keep_rate=parameters.keep_rate, keep_slot=parameters.keep_slot
-    )
-    return replace(matched, match_clock=not (parameters.keep_rate or parameters.keep_slot))
+    keep_rate, keep_slot = parameters.keep_rate, parameters.keep_slot
+    matched = with_matched_clock(setup, keep_rate=keep_rate, keep_slot=keep_slot)
+    return replace(matched, match_clock=not (keep_rate or keep_slot))

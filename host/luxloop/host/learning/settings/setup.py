@@ -107,6 +107,10 @@ class Setup:
         """A copy whose reservoir has these settings changed."""
         return replace(self, reservoir=self.reservoir.with_settings(**settings))
 
+    def with_origin(self, origin: Origin, *names: str) -> Self:
+        """A copy that records ``origin`` for these settings."""
+        return replace(self, origins={**self.origins, **dict.fromkeys(names, origin)})
+
     def with_open_loop(self) -> Self:
         """The control: the same reservoir, with no feedback."""
         if (reservoir := self.reservoir.open_loop()) is None:
@@ -119,6 +123,7 @@ class Setup:
         return replace(self, reservoir=rival, ridge=None, direct=direct)
 
     def _values(self) -> dict[str, object]:
+        """The value of each setting that is printed."""
         values = {"reservoir": self.reservoir.kind, **self.reservoir.settings_in_use()}
         values |= {"board": self.site.name, "seed": self.seed, "readout": self.readout.kind}
         values["ridge"] = self.ridge or "cross-validated"
