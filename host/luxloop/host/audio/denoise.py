@@ -1,4 +1,4 @@
-"""Takes steady noise out of a word, which the cochlear model's gain control would amplify."""
+"""Suppression of stationary noise, which the cochlear model's gain control would amplify."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -9,41 +9,42 @@ from luxloop.host.audio.cochlea.ear_design import FRAME_SAMPLES
 from luxloop.spec.arrays import Floats
 
 _HOP = FRAME_SAMPLES
-# Used twice, and half a window apart, its squares add up to 1.
+# Sine window for analysis and synthesis: at 50% overlap its squares add up to 1.
 _WINDOW = np.sin(np.pi * (np.arange(2 * _HOP, dtype=np.float32) + 0.5) / (2 * _HOP))
 _BLOCK_FRAMES = 512
 # Chosen on FSDD's takes 10 to 49. See `docs/speech.md`.
 _QUIET_SHARE, _OVERSUBTRACTION, _MIN_GAIN = 0.2, 2.0, 0.1
 _POWER_BINS, _NOISE_BINS = 5, 9
-_FAINT = 10 ** (-25 / 10)
-_STEP = _HOP // 2
+_TRIM_POWER_RATIO = 10 ** (-25 / 10)
+_TRIM_HOP = _HOP // 2
 
 
 def suppress_noise(waveform: Floats) -> Floats:
-    """A Wiener filter, whose noise at each frequency is that of the quietest moments there."""
+    """Apply a Wiener filter, with each frequency's noise estimated from its quietest frames."""
     padded = np.zeros((len(waveform) // _HOP + 3) * _HOP, np.float32)
     padded[_HOP : _HOP + len(waveform)] = waveform
     frames = sliding_window_view(padded, 2 * _HOP)[::_HOP]
-    halves = np.zeros((len(frames) + 1, _HOP), np.float32)
+    overlap_add = np.zeros((len(frames) + 1, _HOP), np.float32)
     size = -(-len(frames) // -(-len(frames) // _BLOCK_FRAMES))
     for start in range(0, len(frames), size):
         spectra = fft.rfft(frames[start : start + size] * _WINDOW)
-        filtered = fft.irfft(spectra * _gains(spectra)) * _WINDOW
-        halves[start:][: len(filtered)] += filtered[:, :_HOP]
-        halves[start + 1 :][: len(filtered)] += filtered[:, _HOP:]
-    return halves.ravel()[_HOP : _HOP + len(waveform)]
+        filtered = fft.irfft(spectra * _wiener_gains(spectra)) * _WINDOW
+        overlap_add[start:][: len(filtered)] += filtered[:, :_HOP]
+        overlap_add[start + 1 :][: len(filtered)] += filtered[:, _HOP:]
+    return overlap_add.ravel()[_HOP : _HOP + len(waveform)]
 
 
 def trim_faint_ends(waveform: Floats) -> Floats:
-    """Without what is left of noise and echo before the sound and after it."""
-    steps = waveform[: len(waveform) // _STEP * _STEP].reshape(-1, _STEP)
+    """Trim both ends to within 25 dB of the peak power, to remove residual noise and echo."""
+    steps = waveform[: len(waveform) // _TRIM_HOP * _TRIM_HOP].reshape(-1, _TRIM_HOP)
     power = uniform_filter1d(np.einsum("sn,sn->s", steps, steps), 4, mode="constant")
-    first, last = np.flatnonzero(power >= _FAINT * power.max())[[0, -1]]
-    kept = waveform[first * _STEP : (last + 1) * _STEP]
+    first, last = np.flatnonzero(power >= _TRIM_POWER_RATIO * power.max())[[0, -1]]
+    kept = waveform[first * _TRIM_HOP : (last + 1) * _TRIM_HOP]
     return kept if len(kept) >= FRAME_SAMPLES else waveform
 
 
-def _gains(spectra: Floats) -> Floats:
+def _wiener_gains(spectra: Floats) -> Floats:
+    """Return the gain for each frame and frequency bin."""
     power = uniform_filter1d(spectra.real**2 + spectra.imag**2, _POWER_BINS)
     # The first frame and the last are partly padding.
     whole = power[1:-1] if len(power) > 2 else power

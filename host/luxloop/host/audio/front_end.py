@@ -1,4 +1,4 @@
-"""Everything between a recording and the input of a reservoir."""
+"""The audio front end: from recordings to the cochleagrams that drive a reservoir."""
 
 import math
 import os
@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, starmap, zip_longest
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numba import config
@@ -19,16 +19,18 @@ from luxloop.host.audio.activity import is_steady
 from luxloop.host.audio.cochlea import ear
 from luxloop.host.audio.cochlea.cochleagram import Cochleagram
 from luxloop.host.audio.cochlea.ear_design import SAMPLE_RATE
-from luxloop.host.audio.cochlea.feature_cache import Sound, cache_limit, cached_responses
+from luxloop.host.audio.cochlea.feature_cache import EarInput, cache_limit, cached_responses
 from luxloop.host.audio.denoise import suppress_noise, trim_faint_ends
 from luxloop.host.audio.reading.recording import read_recording, read_sample_rate
-from luxloop.host.audio.source import AddedNoise, AudioSource, Samples, digest_of
-from luxloop.host.audio.waveform import LOWEST_SAMPLE_RATE, rms, standard_waveform
+from luxloop.host.audio.source import AddedNoise, AudioSource, Samples, hash_samples
+from luxloop.host.audio.waveform import LOWEST_SAMPLE_RATE, rms, standardise_waveform
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 from luxloop.support.progress import track
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
+LazyWaveform = Callable[[], Floats]  # called only on a cache miss
 
 _BATCH_RECORDINGS = 256
 # At this level the gain control does little, and so leaves what remains of the noise faint.
@@ -66,7 +68,7 @@ class FrontEnd:
     compression : the power to which the model's output is raised; 1 leaves it as it is.
     level : the rms to which every recording is scaled, where full scale is 1.
     bandwidth : sound above this many hertz is removed. A model that was trained on 8 kHz
-        recordings has met nothing above 4 kHz, and must not meet it in a later recording.
+        recordings has seen nothing above 4 kHz, so later recordings must be limited likewise.
     trim : whether to cut away the quiet before the first sound and after the last.
     denoise : whether to suppress steady noise, and to trim away a loud background too.
     """
@@ -78,12 +80,12 @@ class FrontEnd:
     denoise: bool = False
 
     def __post_init__(self) -> None:
-        for name, (least, most) in _RANGES.items():
+        for name, (low, high) in _RANGES.items():
             value = getattr(self, name)
             is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
-            if not (is_number and least <= value <= most):
+            if not (is_number and low <= value <= high):
                 raise InputError(
-                    f"the front end's {name} must be a number from {least} to {most}, not {value!r}"
+                    f"the front end's {name} must be a number from {low} to {high}, not {value!r}"
                 )
             object.__setattr__(self, name, float(value))
         for name in ("trim", "denoise"):
@@ -92,9 +94,10 @@ class FrontEnd:
 
     @classmethod
     def suited_to(cls, paths: Iterable[Path], *, denoise: bool | None = None) -> "FrontEnd":
-        """That which `load_dataset` chooses: for the band that all these recordings have.
+        """Return the front end that `load_dataset` chooses for these recordings.
 
-        By default it denoises, unless many of them are steady sounds, which that would remove.
+        Its bandwidth is half their lowest sample rate. By default it denoises, unless many of them
+        are steady sounds, which denoising would remove.
         """
         lowest, paths = SAMPLE_RATE, list(paths)
         for path in paths:
@@ -106,6 +109,7 @@ class FrontEnd:
         return replace(plain, denoise=True, level=_DENOISED_LEVEL) if denoise else plain
 
     def _steady_share(self, paths: Sequence[Path]) -> float:
+        """Estimate the fraction of the recordings that are steady sounds, from a sample."""
         found = []
         for path in paths[:: 1 + len(paths) // _STEADY_SAMPLE]:
             with suppress(InputError):
@@ -113,108 +117,114 @@ class FrontEnd:
         return sum(found) / max(len(found), 1)
 
     def hear(self, samples: ArrayLike, sample_rate: float) -> Cochleagram:
-        """The cochleagram of a ``(samples,)`` or ``(samples, channels)`` array of any scale."""
+        """Return the cochleagram of ``(samples,)`` or ``(samples, channels)``, of any scale."""
         given = np.array(samples), sample_rate
         waveform = self.standardise(given)
-        source = AudioSource(given, digest_of(given))
-        (response,) = self._respond([self._original(source, lambda: waveform)])
+        source = AudioSource(given, hash_samples(given))
+        (response,) = self._compute([self._plain_input(source, lambda: waveform)])
         return Cochleagram(response, self, source=source)
 
     def hear_once(self, sounds: Iterable[Samples]) -> list[Cochleagram]:
-        """As `hear` for each; but nothing of them is kept, on disk or in memory."""
-        responses = ear.run_ear([self._prepared(self.standardise(each)) for each in sounds])
+        """Like `hear` for each sound, but bypass the cache and keep no source."""
+        responses = ear.run_ear([self._prepare(self.standardise(each)) for each in sounds])
         return [Cochleagram(response**self.compression, self) for response in responses]
 
     def hear_again(self, sources: Sequence[AudioSource]) -> list[Cochleagram]:
-        """The sounds behind the cochleagrams of another front end, through this one."""
+        """Recompute, with this front end, the cochleagrams of recordings that are loaded."""
 
-        def sounds(source: AudioSource) -> list[Sound]:
-            return [self._original(source, lambda: self.standardise(source.read()))]
+        def inputs(source: AudioSource) -> list[EarInput]:
+            return [self._plain_input(source, lambda: self.standardise(source.read()))]
 
-        responses = zip(self.respond_to_all(sources, sounds), sources, strict=True)
+        responses = zip(self.compute_features(sources, inputs), sources, strict=True)
         return [Cochleagram(response, self, source=source) for response, source in responses]
 
     def read(
         self, paths: Iterable[str | os.PathLike[str]], *, noise: Sequence[AddedNoise] = ()
     ) -> list[Cochleagram]:
-        """The cochleagram of each file, using every core. Any ``noise`` has an item for each.
+        """Return each file's cochleagram, using every core. ``noise`` is empty or one per file.
 
         Files that cannot be used are all named in one `BrokenRecordingsError`.
         """
         if isinstance(paths, str | os.PathLike):
             raise InputError(f"{paths}: `read` takes a list of files, not a single one")
-        cache_limit()  # a bad one is no fault of any file
+        cache_limit()  # validated first, so that its error is not blamed on a file
         files = list(zip_longest(map(Path, paths), noise))
-        results = _on_all_cores(self._read_batch, files)
+        results = _map_batches(self._read_batch, files)
         features = list(track(results, "Computing cochleagrams", len(files)))
         if broken := {files[n][0]: f for n, f in enumerate(features) if isinstance(f, str)}:
             raise BrokenRecordingsError(broken)
-        return features
+        return [each for each in features if isinstance(each, Cochleagram)]
 
     def waveform(self, path: Path) -> Floats:
-        """A file's standard waveform: mono, 16 kHz, of rms 1, within the bandwidth."""
+        """Read a file as a standardised waveform: mono, 16 kHz, rms 1, band-limited."""
         return self._standardise_file(path, read_recording(path))
 
     def standardise(self, samples: Samples) -> Floats:
-        return standard_waveform(*samples, self.bandwidth, trim=self.trim, in_noise=self.denoise)
+        """Convert samples to a mono, 16 kHz, band-limited waveform of rms 1."""
+        return standardise_waveform(*samples, self.bandwidth, trim=self.trim, in_noise=self.denoise)
 
-    def sound(self, source: AudioSource, waveform: Callable[[], Floats], about: object) -> Sound:
-        """For the cache: a 16 kHz ``waveform`` that ``source`` and ``about`` settle."""
+    def ear_input(self, source: AudioSource, waveform: LazyWaveform, variant: object) -> EarInput:
+        """Wrap a lazy 16 kHz ``waveform``, to be cached under ``source`` and ``variant``."""
         settings = self.level, self.bandwidth, self.trim, self.denoise
-        everything = source.digest, source.noise and source.noise.key, settings, about
-        return Sound(lambda: self._prepared(waveform()), everything)
+        identity = source.digest, source.noise and source.noise.key, settings, variant
+        return EarInput(lambda: self._prepare(waveform()), identity)
 
-    def respond_to_all(
-        self, sources: Sequence[AudioSource], sounds: Callable[[AudioSource], Iterable[Sound]]
+    def compute_features(
+        self, sources: Sequence[AudioSource], inputs: Callable[[AudioSource], Iterable[EarInput]]
     ) -> Iterator[Floats]:
-        """The cochleagrams of each source's ``sounds`` as plain arrays, using every core."""
-        return _on_all_cores(
-            lambda batch: self._respond(chain.from_iterable(map(sounds, batch))), sources
+        """Yield the cochleagram of each source's ``inputs`` as a plain array, using every core."""
+        return _map_batches(
+            lambda batch: self._compute(chain.from_iterable(map(inputs, batch))), sources
         )
 
     def _standardise_file(self, path: Path, samples: Samples) -> Floats:
+        """Like `standardise`, but name the file in errors."""
         try:
             return self.standardise(samples)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
-    def _prepared(self, waveform: Floats) -> Floats:
-        """The cochlear model's input, from a waveform of rms 1."""
+    def _prepare(self, waveform: Floats) -> Floats:
+        """Denoise a waveform of rms 1 if enabled, and scale it to the model's input level."""
         if self.denoise:
             waveform = suppress_noise(waveform)
             waveform = trim_faint_ends(waveform) if self.trim else waveform
             waveform = waveform / rms(waveform)
         return self.level * waveform
 
-    def _original(self, source: AudioSource, waveform: Callable[[], Floats]) -> Sound:
+    def _plain_input(self, source: AudioSource, waveform: LazyWaveform) -> EarInput:
+        """Return the input without augmentation: ``waveform`` plus any noise of the source."""
         noise = source.noise
-        return self.sound(source, (lambda: noise.add(waveform())) if noise else waveform, None)
+        return self.ear_input(source, (lambda: noise.add(waveform())) if noise else waveform, None)
 
-    def _read_batch(self, batch: Sequence[tuple[Path, AddedNoise | None]]) -> list[Any]:
-        """A cochleagram for each file, or what is wrong with it."""
+    def _read_batch(
+        self, batch: Sequence[tuple[Path, AddedNoise | None]]
+    ) -> list[Cochleagram | str]:
+        """Return a cochleagram or an error message for each file."""
         sources: list[AudioSource] = []
 
-        def sound(path: Path, noise: AddedNoise | None) -> Sound:
+        def read_input(path: Path, noise: AddedNoise | None) -> EarInput:
             samples = read_recording(path)
-            sources.append(AudioSource(path.absolute(), digest_of(samples), noise))
-            return self._original(sources[-1], partial(self._standardise_file, path, samples))
+            sources.append(AudioSource(path.absolute(), hash_samples(samples), noise))
+            return self._plain_input(sources[-1], partial(self._standardise_file, path, samples))
 
         try:
-            responses = self._respond(starmap(sound, batch))
+            responses = self._compute(starmap(read_input, batch))
         except InputError as error:
             if len(batch) == 1:
                 return [str(error)]
             return [self._read_batch([one])[0] for one in batch]
         return [Cochleagram(r, self, source=s) for r, s in zip(responses, sources, strict=True)]
 
-    def _respond(self, sounds: Iterable[Sound]) -> list[Floats]:
-        return [response**self.compression for response in cached_responses(sounds)]
+    def _compute(self, inputs: Iterable[EarInput]) -> list[Floats]:
+        """Run the cochlear model through the cache, and compress its output."""
+        return [response**self.compression for response in cached_responses(inputs)]
 
 
-def _on_all_cores(
-    function: Callable[[Sequence[Item]], list[Any]], items: Sequence[Item]
-) -> Iterator[Any]:
-    """What ``function`` gives for each batch of ``items``, in order."""
+def _map_batches(
+    function: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]
+) -> Iterator[Result]:
+    """Apply ``function`` to batches of ``items`` in a thread pool; yield results in order."""
     threads: int = config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
     size = min(_BATCH_RECORDINGS, math.ceil(len(items) / threads)) or 1
     batches = [items[start : start + size] for start in range(0, len(items), size)]

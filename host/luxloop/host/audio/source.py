@@ -1,4 +1,4 @@
-"""Where a cochleagram's sound came from, so that it can be altered or heard another way."""
+"""The recording behind a cochleagram, kept for augmentation and for recomputing features."""
 
 import hashlib
 from collections.abc import Hashable
@@ -12,37 +12,38 @@ from luxloop.host.audio.reading.recording import read_recording
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 
-Samples = tuple[Floats, float]  # with their rate
+Samples = tuple[Floats, float]  # the array and its sample rate
 
 
 class AddedNoise(Protocol):
-    """The noise that one recording gets. ``key`` tells it from any other."""
+    """The noise added to one recording. ``key`` identifies it in the feature cache."""
 
     @property
     def key(self) -> Hashable: ...
 
     def add(self, waveform: Floats, random: np.random.Generator | None = None) -> Floats:
-        """From one standard waveform to another. With ``random``, it is another draw."""
+        """Add the noise to a standardised waveform. With ``random``, draw a new excerpt."""
 
 
 @dataclass(eq=False)
 class AudioSource:
-    """A file, which is read again when needed so that it takes no memory; or else samples."""
+    """A recording: samples in memory, or a file that is read again on demand to save memory."""
 
     origin: Path | Samples
     digest: str
     noise: AddedNoise | None = None
 
     def hold(self) -> None:
-        """Keep the samples from now on, so that they reach a worker that cannot see the file."""
+        """Load the samples into memory, for workers that cannot access the file."""
         self.origin = self.read()
 
     def read(self) -> Samples:
+        """Return the samples. Raise `InputError` if the file is gone or has changed."""
         if not isinstance(self.origin, Path):
             return self.origin
         try:
             samples = read_recording(self.origin)
-            if digest_of(samples) != self.digest:
+            if hash_samples(samples) != self.digest:
                 raise InputError(f"{self.origin}: has changed since it was loaded")
         except InputError as error:
             raise InputError(
@@ -52,7 +53,8 @@ class AudioSource:
         return samples
 
 
-def digest_of(samples: Samples) -> str:
+def hash_samples(samples: Samples) -> str:
+    """Return the SHA-256 of the samples, with their type, shape and rate."""
     array, rate = samples
-    about = repr((array.dtype.str, array.shape, float(rate)))
-    return hashlib.sha256(about.encode() + array.tobytes()).hexdigest()
+    header = repr((array.dtype.str, array.shape, float(rate)))
+    return hashlib.sha256(header.encode() + array.tobytes()).hexdigest()

@@ -1,6 +1,7 @@
-"""The form that all data takes once it is read."""
+"""The container that every reader of labelled sequences returns."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from luxloop.spec.errors import InputError
 
 @dataclass(frozen=True, repr=False)
 class Dataset:
-    """Sequences, with whatever is known about each.
+    """Sequences with their labels and metadata.
 
     Attributes
     ----------
@@ -56,20 +57,18 @@ class Dataset:
         return f"<Dataset: {', '.join(facts)}>"
 
     def take(self, indices: Indices) -> "Dataset":
-        """The sequences at ``indices``, in that order."""
-        return Dataset(
+        """Return the sequences at ``indices``, in that order."""
+        return replace(
+            self,
             x=[self.x[index] for index in indices],
             y=None if self.y is None else self.y[indices],
             names=[self.names[index] for index in indices],
             speakers=None if self.speakers is None else self.speakers[indices],
             folds=None if self.folds is None else self.folds[indices],
-            channels=self.channels,
-            notes=self.notes,
-            broken=self.broken,
         )
 
     def check_channels(self, expected: tuple[str, ...], *, source: object, of: object) -> None:
-        """Refuse channels that are named, but not as they are in the data ``of``."""
+        """Raise `InputError` if the channel names differ from ``expected``, those of ``of``."""
         if self.channels and expected and self.channels != expected:
             unmatched = sorted(set(self.channels) ^ set(expected))
             raise InputError(
@@ -78,21 +77,29 @@ class Dataset:
             )
 
     def without(self, indices: Indices) -> "Dataset":
-        """All sequences but those at ``indices``."""
+        """Return all sequences but those at ``indices``."""
         return self.take(np.setdiff1d(np.arange(len(self)), indices))
 
     def joined(self, other: "Dataset") -> "Dataset":
-        """These sequences and then those of ``other``, with what is known of them all."""
+        """Return these sequences followed by ``other``'s, with the metadata that both have."""
+        channels = self.channels if self.channels == other.channels else ()
+        return replace(concatenate([self, other]), folds=None, channels=channels)
 
-        def both(first: Labels | None, second: Labels | None) -> Labels | None:
-            return None if first is None or second is None else np.concatenate([first, second])
 
-        return Dataset(
-            x=[*self.x, *other.x],
-            y=both(self.y, other.y),
-            names=[*self.names, *other.names],
-            speakers=both(self.speakers, other.speakers),
-            channels=self.channels if self.channels == other.channels else (),
-            notes=tuple(dict.fromkeys([*self.notes, *other.notes])),
-            broken=self.broken + other.broken,
-        )
+def concatenate(parts: Sequence[Dataset]) -> Dataset:
+    """Join data sets, keeping the metadata that all have and the channel names of the first."""
+
+    def join(columns: list[Labels | None]) -> Labels | None:
+        known = [column for column in columns if column is not None]
+        return np.concatenate(known) if len(known) == len(columns) else None
+
+    return Dataset(
+        x=[sequence for part in parts for sequence in part.x],
+        y=join([part.y for part in parts]),
+        names=[name for part in parts for name in part.names],
+        speakers=join([part.speakers for part in parts]),
+        folds=join([part.folds for part in parts]),
+        channels=parts[0].channels,
+        notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        broken=tuple(message for part in parts for message in part.broken),
+    )

@@ -1,4 +1,4 @@
-"""The Free Spoken Digit Dataset: where it lies, and its download on first use.
+"""The Free Spoken Digit Dataset: its folder, and its download on first use.
 
 It is the work of Zohar Jackson and contributors, under CC BY-SA 4.0.
 """
@@ -9,9 +9,8 @@ import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from luxloop.host.data.builtin.download import data_folder, download
+from luxloop.host.data.builtin import download
 from luxloop.spec.errors import InputError
 
 _NAME = re.compile(r"[0-9]_[a-z]+_[0-9]+\.wav")
@@ -35,55 +34,48 @@ RELEASE = Release(
 
 
 def fsdd_location() -> Path:
-    """The folder ``fsdd`` in ``$LUXLOOP_DATA`` or the cache, whether or not it is there yet."""
-    return data_folder() / "fsdd"
+    """Return the path of ``fsdd`` in the data folder, whether or not it exists yet."""
+    return download.data_folder() / "fsdd"
 
 
 def fsdd_folder(release: Release = RELEASE) -> Path:
-    """`fsdd_location`, once its content is checked; downloaded if absent."""
+    """Return the folder of recordings. It is downloaded if absent, and its hash is checked."""
     folder = fsdd_location()
-    try:
-        present = _recordings(folder)
-        if not present:
+    with download.folder_errors(folder, "fsdd/*.wav"):
+        if not (present := _recording_names(folder)):
             _install(release, folder)
         elif content_digest(folder) != release.digest:
             raise InputError(
                 f"{folder}: these {len(present)} recordings are not the expected release of the "
                 "Free Spoken Digit Dataset; move the folder away to have it downloaded again"
             )
-    except OSError as error:
-        raise InputError(
-            f"{error.filename or folder}: {error.strerror}; LUXLOOP_DATA must name a folder that "
-            "holds fsdd/*.wav, or one that it can be downloaded to"
-        ) from error
     return folder
 
 
 def content_digest(folder: Path) -> str:
-    """SHA-256 over the names and bytes of the recordings, whatever else lies beside them."""
+    """Return the SHA-256 of the recordings' names and bytes. Other files are ignored."""
     digest = hashlib.sha256()
-    for name in _recordings(folder):
+    for name in _recording_names(folder):
         content = (folder / name).read_bytes()
         digest.update(f"{name}\0{len(content)}\0".encode() + content)
     return digest.hexdigest()
 
 
-def _recordings(folder: Path) -> list[str]:
+def _recording_names(folder: Path) -> list[str]:
     return sorted(path.name for path in folder.glob("*.wav") if _NAME.fullmatch(path.name))
 
 
 def _install(release: Release, folder: Path) -> None:
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".fsdd-", dir=folder.parent) as scratch:
-        archive, unpacked = Path(scratch, "fsdd.zip"), Path(scratch, "fsdd")
-        if failure := download(release.url, archive, "the spoken digits"):
-            raise _not_installed(release, folder, failure)
+    """Download, unpack and validate the release, then move it to ``folder`` atomically."""
+    remedy = f"put the files of its recordings/ folder in {folder}"
+    with download.fetch(release.url, folder, "the spoken digits", remedy) as archive:
+        unpacked = archive.with_name("fsdd")
         try:
             _unpack(archive, unpacked)
         except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-            raise _not_installed(release, folder, f"the archive is damaged ({error})") from error
+            raise download.DownloadError(f"the archive is damaged ({error})") from error
         if content_digest(unpacked) != release.digest:
-            raise _not_installed(release, folder, "it does not hold the expected recordings")
+            raise download.DownloadError("it does not hold the expected recordings")
         try:
             unpacked.replace(folder)
         except OSError:
@@ -93,7 +85,7 @@ def _install(release: Release, folder: Path) -> None:
 
 
 def _unpack(archive: Path, folder: Path) -> None:
-    """Only plain names are written, so no member can reach outside ``folder``."""
+    """Extract the recordings. Only plain names are written, so none can escape ``folder``."""
     folder.mkdir()
     with zipfile.ZipFile(archive) as zipped:
         if sum(member.file_size for member in zipped.infolist()) > _MAX_UNPACKED_BYTES:
@@ -102,10 +94,3 @@ def _unpack(archive: Path, folder: Path) -> None:
             name = member.filename.partition("/recordings/")[2]
             if _NAME.fullmatch(name):
                 (folder / name).write_bytes(zipped.read(member))
-
-
-def _not_installed(release: Release, folder: Path, cause: str) -> InputError:
-    return InputError(
-        f"{release.url}: {cause}. Try again, or fetch it by other means and put the files of its "
-        f"recordings/ folder in {folder}"
-    )

@@ -1,4 +1,4 @@
-"""Checks of what users pass as ``x`` and ``y``."""
+"""Validation and encoding of the ``x`` and ``y`` that users pass."""
 
 import hashlib
 from collections import Counter
@@ -12,12 +12,12 @@ import numpy as np
 from luxloop.spec.arrays import Floats, Indices, Labels
 from luxloop.spec.errors import InputError, SequenceError
 
-# One example of each class is a fair start; but past this, the labels are surely identifiers.
+# One example per class is allowed, but this many unique labels must be identifiers.
 _MAX_SINGLE_EXAMPLES = 100
 
 
-def check_sequences(x: Iterable[Any], *, channels: int | None = None) -> list[Floats]:
-    """``x`` as finite ``(frames, channels)`` arrays, all with the same channels."""
+def check_sequences(x: Iterable[object], *, channels: int | None = None) -> list[Floats]:
+    """Validate ``x``, and return finite ``(frames, channels)`` arrays with equal channels."""
     sequences = [_check_sequence(index, item) for index, item in enumerate(x)]
     if not sequences:
         raise InputError("there are no sequences")
@@ -29,7 +29,7 @@ def check_sequences(x: Iterable[Any], *, channels: int | None = None) -> list[Fl
     return sequences
 
 
-def _check_sequence(index: int, item: Any) -> Floats:
+def _check_sequence(index: int, item: object) -> Floats:
     try:
         frames: Floats = np.asanyarray(item)
         if frames.dtype.kind in "biuO":
@@ -51,8 +51,8 @@ def _check_sequence(index: int, item: Any) -> Floats:
     return frames
 
 
-def label_array(y: Any) -> Labels:
-    """Labels of any hashable type as a 1-D array, with none of them converted to another type.
+def label_array(y: object) -> Labels:
+    """Return labels of any hashable type as a 1-D array, without converting their types.
 
     If each sequence has a list or an array of labels, one a frame, those are the items. A text
     that comes in two Unicode forms is one label, in the composed form.
@@ -69,6 +69,7 @@ def label_array(y: Any) -> Labels:
 
 
 def _as_array(y: Any) -> Labels:
+    """Convert ``y`` to a 1-D array, of objects if the labels' types are mixed."""
     if isinstance(y, str | bytes) or not (isinstance(y, Iterable) or hasattr(y, "__array__")):
         raise InputError(
             f"y should be a 1d array or a list, with a label for each sequence, not {y!r}"
@@ -90,16 +91,17 @@ def _as_array(y: Any) -> Labels:
 
 
 def is_by_frame(labels: Labels) -> bool:
+    """Return whether each item is an array with a label for each frame."""
     return labels.dtype == object and len(labels) > 0 and isinstance(labels[0], np.ndarray)
 
 
 def decisions(labels: Labels) -> Labels:
-    """One label for each decision: of a sequence, or else of a frame."""
+    """Return the labels flattened: one per sequence, or one per frame if labelled by frame."""
     return np.concatenate(list(labels)) if is_by_frame(labels) else labels
 
 
-def check_labels(y: Any, sequences: Sequence[Floats]) -> Labels:
-    """``y`` as `label_array` gives it, once it is known to fit ``sequences``."""
+def check_labels(y: object, sequences: Sequence[Floats]) -> Labels:
+    """Validate ``y`` against ``sequences``, and return it as `label_array` does."""
     labels = label_array(y)
     if len(labels) != len(sequences):
         raise InputError(f"there are {len(labels)} labels for {len(sequences)} sequences")
@@ -111,8 +113,8 @@ def check_labels(y: Any, sequences: Sequence[Floats]) -> Labels:
     return labels
 
 
-def encode_labels(y: Any, count: int, *, for_training: bool = True) -> tuple[Labels, Indices]:
-    """The classes, sorted if they can be, and the class number of each of ``count`` labels.
+def encode_labels(y: object, count: int, *, for_training: bool = True) -> tuple[Labels, Indices]:
+    """Return the classes, sorted if possible, and the class index of each of ``count`` labels.
 
     For labels by frame, each item is an array of class numbers.
     """
@@ -130,8 +132,8 @@ def encode_labels(y: Any, count: int, *, for_training: bool = True) -> tuple[Lab
             raise SequenceError(
                 index, f"has {str(label).replace('nan', 'NaN')} for a label, which names no class"
             )
-    places = {label: place for place, label in reversed(list(enumerate(values)))}
-    classes = sorted(places, key=places.__getitem__)
+    first_index = {label: index for index, label in reversed(list(enumerate(values)))}
+    classes = sorted(first_index, key=first_index.__getitem__)
     with suppress(TypeError):
         classes = sorted(classes)
     if for_training and len(classes) < 2:
@@ -143,16 +145,17 @@ def encode_labels(y: Any, count: int, *, for_training: bool = True) -> tuple[Lab
             f"all {count} labels differ: they must name classes, not sequences or continuous values"
         )
     numbers = {label: number for number, label in enumerate(classes)}
-    return labels[[places[c] for c in classes]], np.array([numbers[v] for v in values], np.intp)
+    encoded = np.array([numbers[label] for label in values], np.intp)
+    return labels[[first_index[label] for label in classes]], encoded
 
 
 def _is_missing(label: object) -> bool:
-    """None, or a value that does not equal itself: NaN, and pandas' NA and NaT."""
+    """Return whether a label is None or unequal to itself: NaN, or pandas' NA and NaT."""
     return label is None or (label == label) is not True
 
 
 def fingerprint(arrays: Sequence[Floats | Indices]) -> str:
-    """A hash of the shapes and values of ``arrays``, in order."""
+    """Return the SHA-256 of the shapes and values of ``arrays``, in order."""
     digest = hashlib.sha256()
     for array in arrays:
         digest.update(repr(array.shape).encode())
@@ -161,5 +164,5 @@ def fingerprint(arrays: Sequence[Floats | Indices]) -> str:
 
 
 def content_key(frames: Floats) -> bytes:
-    """Eight bytes that are equal for equal arrays. Adding zero makes -0.0 and 0.0 one value."""
+    """Return an 8-byte hash for finding duplicates. Adding zero makes -0.0 equal to 0.0."""
     return bytes.fromhex(fingerprint([np.asarray(frames) + 0.0])[:16])

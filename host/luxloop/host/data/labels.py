@@ -1,9 +1,8 @@
-"""When labels from two places name the same class."""
+"""Matching of labels that are spelled differently but name the same class."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -16,17 +15,20 @@ from luxloop.spec.errors import InputError
 
 
 def meaning(label: object) -> str | float:
-    """What is left of a label without its spelling: ``Yes`` is ``yes``, and ``07`` is ``7.0``."""
+    """Return a label's canonical form: ``Yes`` becomes ``yes``, and ``07`` becomes ``7.0``."""
     text = normalize("NFKC", str(label))
     if text.removeprefix("-").replace(".", "", 1).isdecimal():
         return float(text)
     return re.sub(r"(?<=\w)\.$", "", " ".join(text.casefold().split()))
 
 
-def require_one_spelling(
+def require_consistent_spelling(
     role: str, texts: Sequence[str | None], place: Callable[[int], str]
 ) -> None:
-    """Refuse ``Yes`` beside ``yes``, or ``07`` beside ``7.0``, which would be two classes."""
+    """Raise `InputError` for two spellings of one name, such as ``Yes`` and ``yes``.
+
+    ``place`` gives the location of an index, for the message.
+    """
     firsts: dict[str | float, int] = {}
     for index, text in enumerate(texts):
         if text is not None and texts[first := firsts.setdefault(meaning(text), index)] != text:
@@ -39,13 +41,13 @@ def require_one_spelling(
 
 
 def require_distinct_classes(classes: Labels) -> None:
-    """`require_one_spelling`, for the classes of labels that were given in Python."""
+    """Apply `require_consistent_spelling` to classes that were given in Python."""
     texts = [each for each in classes.tolist() if isinstance(each, str)]
-    require_one_spelling("label", texts, lambda _: "y")
+    require_consistent_spelling("label", texts, lambda _: "y")
 
 
-def spelled_as(classes: Labels, y: Any) -> Labels:
-    """The labels ``y``, with each text spelled as the one of ``classes`` that means the same."""
+def spelled_as(classes: Labels, y: object) -> Labels:
+    """Return the labels ``y``, with each text respelled as the matching one of ``classes``."""
     labels = label_array(y)
     if is_by_frame(labels):
         return np.fromiter((spelled_as(classes, each) for each in labels), object, len(labels))
@@ -58,7 +60,7 @@ def spelled_as(classes: Labels, y: Any) -> Labels:
 
 
 def as_named_by(classes: Iterable[object], labels: Iterable[object]) -> list[str]:
-    """``labels`` as text, each spelled as the one of ``classes`` that means the same."""
+    """Return ``labels`` as text, each respelled as the matching one of ``classes``."""
     names = [str(each) for each in classes]
     spelled = {meaning(name): name for name in names}
     return [
@@ -95,5 +97,6 @@ def match_labels(train: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:
 
 
 def _as_text(labels: Labels) -> Labels:
+    """Convert labels to text, writing whole floats as integers."""
     whole = labels.dtype.kind == "f" and (labels == labels.round()).all()
     return (labels.astype(np.int64) if whole else labels).astype(str)

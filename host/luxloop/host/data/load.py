@@ -1,4 +1,4 @@
-"""From the name that a user gives to the data behind it.
+"""Loading of labelled sequences, from a built-in name, a file or a folder.
 
 The audio modules are imported only when there is audio, since numba, libsndfile and pooch take
 longer to load than most other data does.
@@ -18,9 +18,10 @@ from luxloop.host.data.builtin.vowels import load_vowels
 from luxloop.host.data.builtin.waveforms import load_waveforms
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.data.formats.read import read_sequences
-from luxloop.host.data.formats.sources import recognises
+from luxloop.host.data.formats.sources import holds_sequences
+from luxloop.host.data.fsdd import fsdd_folder
 from luxloop.host.data.labels import match_labels
-from luxloop.host.data.wording import warn_of
+from luxloop.host.data.wording import warn_notes
 from luxloop.host.defaults import TASKS
 from luxloop.spec.errors import InputError
 from luxloop.tables.table import Dialect
@@ -46,7 +47,7 @@ def load_dataset(
     date_order: str | None = None,
     sheet: str | None = None,
 ) -> tuple[Dataset, Dataset | None]:
-    """Labelled data: the training part, and the test part or None if there is no split.
+    """Load labelled data: the training part, and the test part or None if there is no split.
 
     Parameters
     ----------
@@ -63,10 +64,8 @@ def load_dataset(
 
     The notes on a user's own data are issued as a `DataWarning` each, and kept in ``notes``.
     """
-    dialect, inputs = (
-        Dialect(decimal, date_order, sheet),
-        [inputs] if isinstance(inputs, str) else inputs,
-    )
+    dialect = Dialect(decimal, date_order, sheet)
+    inputs = [inputs] if isinstance(inputs, str) else inputs or ()
     train_at = _locate(source)
     test_at = None if test is None else _locate(test)
     is_audio = _is_audio(train_at, dialect)
@@ -87,19 +86,19 @@ def load_dataset(
             raise InputError(
                 f"{train_at}: noise can be added only to recordings; this is not audio"
             )
-        train_part, test_part = _read_sequences(train_at, dialect, inputs or (), need_labels=True)
+        train_part, test_part = _read_sequences(train_at, dialect, inputs, need_labels=True)
         if test_at is not None:
-            whole, own_test_part = _read_sequences(test_at, dialect, inputs or (), need_labels=True)
+            whole, own_test_part = _read_sequences(test_at, dialect, inputs, need_labels=True)
             test_part = whole if own_test_part is None else own_test_part
             test_part.check_channels(train_part.channels, source=test_at, of=train_at)
-    if absent := [name for name in inputs or () if name.casefold() not in train_part.channels]:
+    if absent := [name for name in inputs if name.casefold() not in train_part.channels]:
         raise InputError(f"{train_at}: no column is named {absent[0]!r}, to take as an input")
     if test_part is not None:
         train_part, test_part = match_labels(train_part, test_part)
-    namesake = _namesake(train_at)
-    is_own = isinstance(train_at, Path) or isinstance(test_at, Path)
-    warn_of(train_part.notes * is_own + namesake)
-    return replace(train_part, notes=train_part.notes + namesake), test_part
+    shadowing = _shadowing_note(train_at)
+    from_files = isinstance(train_at, Path) or isinstance(test_at, Path)
+    warn_notes(train_part.notes * from_files + shadowing)
+    return replace(train_part, notes=train_part.notes + shadowing), test_part
 
 
 def load_inputs(
@@ -112,27 +111,29 @@ def load_inputs(
     date_order: str | None = None,
     sheet: str | None = None,
 ) -> Dataset:
-    """Sequences to classify, with labels only if all have one.
+    """Load sequences to classify. They have labels only if all have one.
 
     That is the test part of a built-in set with a split, and everything in any other source.
     Pass the ``front_end`` and the ``channels`` of the model that is to classify them. With
     ``skip_broken``, recordings that cannot be read are left out and listed in ``broken``, unless
     that leaves none. The other arguments are those of `load_dataset`.
     """
-    at, dialect = _locate(source), Dialect(decimal, date_order, sheet)
-    if _is_audio(at, dialect):
+    location, dialect = _locate(source), Dialect(decimal, date_order, sheet)
+    if _is_audio(location, dialect):
         from luxloop.host.data.audio.recordings import list_all
         from luxloop.host.data.audio.speech import input_features
 
-        listing = list_all(at, dialect) if isinstance(at, Path) else _list_labelled(at, dialect)
-        entries = listing.entries if isinstance(at, Path) else listing.part(TEST)
-        inputs = input_features(entries, listing.notes, front_end, skip_broken=skip_broken)
+        if isinstance(location, Path):
+            listing = list_all(location, dialect)
+        else:
+            listing = Listing(_list_labelled(location, dialect).part(TEST))
+        inputs = input_features(listing, front_end, skip_broken=skip_broken)
     else:
-        inputs, test_part = _read_sequences(at, dialect, channels, need_labels=False)
+        inputs, test_part = _read_sequences(location, dialect, channels, need_labels=False)
         if test_part is not None:
-            inputs = inputs.joined(test_part) if isinstance(at, Path) else test_part
-    warn_of(inputs.notes * isinstance(at, Path) + _namesake(at))
-    return replace(inputs, notes=inputs.notes + _namesake(at))
+            inputs = inputs.joined(test_part) if isinstance(location, Path) else test_part
+    warn_notes(inputs.notes * isinstance(location, Path) + _shadowing_note(location))
+    return replace(inputs, notes=inputs.notes + _shadowing_note(location))
 
 
 def load_tuning_set(
@@ -142,65 +143,61 @@ def load_tuning_set(
     front_end: FrontEnd | None = None,
     denoise: bool | None = None,
 ) -> Dataset | None:
-    """The recordings that ``digits-500`` or ``digits-200`` keeps apart for searches, else None."""
+    """Load the recordings that ``digits-500`` or ``digits-200`` reserves for tuning, else None."""
     built_in = _built_in_name(name)
     if built_in is None or built_in not in digits.SUBSETS:
         return None
     from luxloop.host.data.audio.speech import tuning_features
-    from luxloop.host.data.fsdd import fsdd_folder
 
-    return tuning_features(
-        digits.list_tuning_digits(built_in, fsdd_folder()), noise, front_end, denoise
-    )
+    listing = digits.list_digits(built_in, fsdd_folder(), tuning=True)
+    return tuning_features(listing, noise, front_end, denoise)
 
 
 def _built_in_name(source: DataSource) -> str | None:
+    """Return the name of the built-in data set that ``source`` refers to, if any."""
     # `Path("./digits")` forgets its dot, so a path that exists is always taken for a path.
     is_path = not isinstance(source, str) and os.path.lexists(source)
     return os.fspath(source) if os.fspath(source) in BUILT_IN and not is_path else None
 
 
 def _locate(source: DataSource) -> str | Path:
-    """A built-in name, or a path that exists."""
-    if name := _built_in_name(source):
+    """Resolve ``source`` to a built-in name or an existing path, or raise `InputError`."""
+    name = os.fspath(source)
+    if _built_in_name(source):
         return name
-    if not os.path.lexists(source):
-        if os.fspath(source) in TASKS:
-            raise InputError(
-                f"{os.fspath(source)} is a series, not labelled sequences: load it as one"
-            )
-        raise InputError(
-            f"{os.fspath(source) or repr('')}: no such file or folder, and not a built-in data set "
-            f"({', '.join([*BUILT_IN, *TASKS])})"
-        )
-    return Path(source)
+    if os.path.lexists(name):
+        return Path(name)
+    if name in TASKS:
+        raise InputError(f"{name} is a series, not labelled sequences: load it as one")
+    raise InputError(
+        f"{name or repr('')}: no such file or folder, and not a built-in data set "
+        f"({', '.join([*BUILT_IN, *TASKS])})"
+    )
 
 
-def _is_audio(at: str | Path, dialect: Dialect) -> bool:
-    if isinstance(at, Path):
-        return not recognises(at, dialect)
-    return at in digits.NAMES
+def _is_audio(location: str | Path, dialect: Dialect) -> bool:
+    if isinstance(location, Path):
+        return not holds_sequences(location, dialect)
+    return location in digits.NAMES
 
 
-def _list_labelled(at: str | Path, dialect: Dialect) -> Listing:
-    if isinstance(at, Path):
+def _list_labelled(location: str | Path, dialect: Dialect) -> Listing:
+    if isinstance(location, Path):
         from luxloop.host.data.audio.recordings import list_labelled
 
-        return list_labelled(at, dialect)
-    from luxloop.host.data.fsdd import fsdd_folder
-
-    return digits.list_digits(at, fsdd_folder())
+        return list_labelled(location, dialect)
+    return digits.list_digits(location, fsdd_folder())
 
 
 def _read_sequences(
-    at: str | Path, dialect: Dialect, inputs: Sequence[str], *, need_labels: bool
+    location: str | Path, dialect: Dialect, inputs: Sequence[str], *, need_labels: bool
 ) -> tuple[Dataset, Dataset | None]:
-    if isinstance(at, Path):
-        return read_sequences(at, need_labels=need_labels, dialect=dialect, inputs=inputs)
-    return load_waveforms() if at == "waveform" else load_vowels()
+    if isinstance(location, Path):
+        return read_sequences(location, need_labels=need_labels, dialect=dialect, inputs=inputs)
+    return load_waveforms() if location == "waveform" else load_vowels()
 
 
-def _namesake(at: str | Path) -> tuple[str, ...]:
-    if isinstance(at, Path) or not os.path.lexists(at):
-        return ()
-    return (f"{at} is the built-in data set; write ./{at} for the one in the current folder.",)
+def _shadowing_note(name: str | Path) -> tuple[str, ...]:
+    """Return a note if a built-in name hides a path in the current folder."""
+    note = f"{name} is the built-in data set; write ./{name} for the one in the current folder."
+    return (note,) if isinstance(name, str) and os.path.lexists(name) else ()

@@ -6,11 +6,10 @@ downloaded on first use from ReservoirPy's repository.
 
 import hashlib
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from luxloop.host.data.builtin.download import data_folder, download
+from luxloop.host.data.builtin import download
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 
@@ -22,39 +21,24 @@ SHA256 = "8c07281200935596f8e28bc94e1bb25e9964ab7d7f63c5e27ac87b810ac3b33a"
 
 
 def santa_fe_location() -> Path:
-    """The file in ``$LUXLOOP_DATA`` or the cache, whether or not it is there yet."""
-    return data_folder() / "santafe" / "santafe_laser.npy"
+    """Return the file's path in the data folder, whether or not it exists yet."""
+    return download.data_folder() / "santafe" / "santafe_laser.npy"
 
 
 def santa_fe_intensities(url: str = URL, sha256: str = SHA256) -> Floats:
-    """The 10,093 samples, once their file is checked; it is downloaded if absent."""
+    """Return the 10,093 samples. Their file is downloaded if absent, and its hash is checked."""
     path = santa_fe_location()
-    try:
+    with download.folder_errors(path, f"santafe/{path.name}"):
         if not path.exists():
-            _install(url, sha256, path)
+            with download.fetch(url, path, "the Santa Fe series", f"save it as {path}") as fetched:
+                if _digest(fetched) != sha256:
+                    raise download.DownloadError("it is not the expected file")
+                fetched.replace(path)
         elif _digest(path) != sha256:
             raise InputError(
                 f"{path}: this is not the Santa Fe series; move it away to have it downloaded again"
             )
         return np.asarray(np.load(path, allow_pickle=False), np.float64).ravel()
-    except OSError as error:
-        raise InputError(
-            f"{error.filename or path}: {error.strerror}; LUXLOOP_DATA must name a folder that "
-            f"holds santafe/{path.name}, or one that it can be downloaded to"
-        ) from error
-
-
-def _install(url: str, sha256: str, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".santafe-", dir=path.parent) as scratch:
-        fetched = Path(scratch, path.name)
-        failure = download(url, fetched, "the Santa Fe series")
-        if failure or _digest(fetched) != sha256:
-            raise InputError(
-                f"{url}: {failure or 'it is not the expected file'}. Try again, or fetch it by "
-                f"other means and save it as {path}"
-            )
-        fetched.replace(path)
 
 
 def _digest(path: Path) -> str:

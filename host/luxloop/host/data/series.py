@@ -1,4 +1,4 @@
-"""Series with a target at every step: a built-in task or a table, split in time."""
+"""Time series with a target at every step, from a built-in task or a table."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -7,34 +7,34 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from luxloop.host.data.builtin import tasks
 from luxloop.host.data.formats.export import exported_split
 from luxloop.host.data.santa_fe import santa_fe_intensities
 from luxloop.host.data.series_file import SeriesFile, read_series_file
-from luxloop.host.data.wording import abridge, warn_of
+from luxloop.host.data.wording import abridge, warn_notes
 from luxloop.host.defaults import TASKS
 from luxloop.spec.arrays import Floats, Indices
 from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError
+from luxloop.tables.dates import Times
 from luxloop.tables.table import Dialect
 
 DataSource = str | os.PathLike[str]
 # The task and the options of `load_series` that made a series.
 Recipe = Mapping[str, Any]
 
-# What each task takes, with its defaults; and under None, what a table takes.
-_USUAL = {"steps": 10_000, "test_share": 0.5}
-_TAKES: dict[str | None, dict[str, Any]] = {
+# The options of each task with their defaults; under None, those of a table.
+_DEFAULTS = {"steps": 10_000, "test_share": 0.5}
+_OPTIONS: dict[str | None, Recipe] = {
     # Rare peaks make much of its error, so a short test would measure luck.
     "narma10": {"steps": 25_000, "test_share": 0.8},
-    "mackey-glass": _USUAL | {"horizon": 1},
+    "mackey-glass": _DEFAULTS | {"horizon": 1},
     "santa-fe": {"test_share": 0.2, "horizon": 1},
     "channel-equalisation": {"steps": 100_000, "test_share": 0.95, "snr": 20.0},
     "drifting-channel": {"steps": 200_000, "test_share": 0.5, "snr": 28.0},
     "lorenz": {"steps": 20_000, "test_share": 0.5, "horizon": 1},
-    "memory-capacity": _USUAL | {"lags": 100},
+    "memory-capacity": _DEFAULTS | {"lags": 100},
     None: {"target": (), "inputs": (), "time": None, "horizon": 0, "test_share": 0.2},
 }
 _MIN_STEPS, _MAX_STEPS, _MAX_LAGS, _MAX_TARGET_VALUES = 20, 2_000_000, 2000, 5 * 10**7
@@ -67,7 +67,7 @@ class Series:
     targets: tuple[str, ...] = ()
     recipe: Recipe = field(default_factory=dict)
     notes: tuple[str, ...] = ()
-    times: NDArray[Any] | None = None
+    times: Times | None = None
     lines: Indices | None = None
     source: str = "step"
 
@@ -81,31 +81,32 @@ class Series:
         return f"<Series: {len(self):,} steps, from {inputs} to {targets}>"
 
     def place(self, step: int, channel: int) -> str:
-        """Where ``x[step, channel]`` came from, as in ``plant.csv, line 52, column 'u'``."""
+        """Describe the origin of ``x[step, channel]``, as in ``plant.csv, line 52, column 'u'``."""
         column = repr(self.channels[channel]) if self.channels else channel + 1
         line = step + 1 if self.lines is None else self.lines[step]
         return f"{self.source} {line}, column {column}"
 
     def part(self, steps: slice) -> "Series":
-        """These steps alone, with no lead."""
+        """Return a slice of the series, with no ``lead``."""
         times, lines = (None if each is None else each[steps] for each in (self.times, self.lines))
         return replace(self, x=self.x[steps], y=self.y[steps], lead=None, times=times, lines=lines)
 
     @property
     def task(self) -> str | None:
+        """The name of the built-in task, or None for a file."""
         return self.recipe.get("task")
 
 
 def is_series(source: DataSource) -> bool:
-    """Whether `load_series` needs no target: a built-in series, or a series' exported states."""
+    """Return whether ``source`` is a built-in series or a series' exported states."""
     is_task = isinstance(source, str) and source in TASKS
     return is_task or exported_split(Path(source)) is not None
 
 
 def load_series(
-    source: DataSource, *, test: DataSource | None = None, seed: int = 0, **options: Any
+    source: DataSource, *, test: DataSource | None = None, seed: int = 0, **options: object
 ) -> tuple[Series, Series]:
-    """The training part of a series, and the test part that follows it.
+    """Load a series, and return its training part and the test part that follows it.
 
     Parameters
     ----------
@@ -124,36 +125,36 @@ def load_series(
     """
     task = source if isinstance(source, str) and source in TASKS else None
     given = {name: value for name, value in options.items() if value is not None}
-    unused = [name for name in given if name not in (*_TAKES[task], *_DIALECT * (not task))]
+    unused = [name for name in given if name not in (*_OPTIONS[task], *_DIALECT * (not task))]
     if unused := unused + ["test"] * bool(task and test is not None):
         raise InputError(f"{unused[0]} has no effect with {task or 'a series from a file'}")
     if test is not None and "test_share" in given:
         raise InputError("give a test file or a test share, not both")
-    recipe = _TAKES[task] | given
+    recipe = {**_OPTIONS[task], **given}
     horizon = whole_number("horizon", recipe.get("horizon", 0), least=int(task in _FORECASTS))
     if task:
-        whole = _generate(task, recipe | {"seed": whole_number("seed", seed, least=0)})
+        recipe["seed"] = whole_number("seed", seed, least=0)
+        whole = _generate(task, {"task": task, **recipe})
         if os.path.lexists(task):
             note = f"{task} is the built-in series; write ./{task} for the one in this folder."
             whole = replace(whole, notes=(note,))
     elif exported := exported_split(Path(source)):
         if unused := [*given, *["test"] * (test is not None)]:
             raise InputError(f"{unused[0]} has no effect with {source}: it holds a series' states")
-        whole = _read(Path(source), recipe | {"inputs": "x", "target": "y", "time": "none"})
-        whole, (steps, is_continued) = replace(whole, notes=()), exported
-        tested = replace(
-            whole.part(slice(steps, None)), lead=whole.x[:steps] if is_continued else None
-        )
-        return whole.part(slice(steps)), tested
+        whole = _read_series(Path(source), recipe | {"inputs": "x", "target": "y", "time": "none"})
+        whole = replace(whole, notes=())
+        steps, is_continued = exported
+        lead = whole.x[:steps] if is_continued else None
+        return whole.part(slice(steps)), replace(whole.part(slice(steps, None)), lead=lead)
     else:
-        whole = _read(Path(source), recipe)
+        whole = _read_series(Path(source), recipe)
     if test is None:
-        train, tested = _split(whole, recipe["test_share"], horizon, source)
+        train, test_part = _split(whole, recipe["test_share"], horizon, source)
     else:
-        tested = _read(Path(test), whole.recipe)
-        train = replace(whole, notes=whole.notes + tested.notes)
-    warn_of(train.notes)
-    return train, tested
+        test_part = _read_series(Path(test), whole.recipe)
+        train = replace(whole, notes=whole.notes + test_part.notes)
+    warn_notes(train.notes)
+    return train, test_part
 
 
 def load_series_inputs(
@@ -163,7 +164,7 @@ def load_series_inputs(
     targets: Sequence[str] = (),
     **dialect: str | None,
 ) -> tuple[Series, list[str] | None]:
-    """A series to run a model on, read as its training data was, and the time of each step.
+    """Load a series for prediction, as ``recipe`` read the training data; also its time stamps.
 
     ``y`` holds only the steps whose targets are known, which may be none. A built-in name gives its
     test part. ``channels`` and ``targets`` are the model's names for its columns, if the recipe has
@@ -179,32 +180,29 @@ def load_series_inputs(
     recipe = {"horizon": 0, **recipe, **given}
     channels, targets = recipe.get("inputs", channels), recipe.get("target", targets)
     if task is None:
-        file = _open(path, recipe, needed=channels, optional=targets, others=not channels)
+        file = _open_file(path, recipe, needed=channels, optional=targets, others=not channels)
     else:
-        file = _open(path, recipe, needed=(), others=True)
+        file = _open_file(path, recipe, needed=(), others=True)
         channels, targets = _task_columns(file, task, recipe)
     is_known = all(map(file.table.find, targets)) and len(file.names(targets)) == len(targets)
-    series = _pair(file, channels or file.names(), targets if is_known else (), recipe)
-    warn_of(series.notes)
+    series = _to_series(file, channels or file.names(), targets if is_known else (), recipe)
+    warn_notes(series.notes)
     return replace(series, targets=tuple(targets)), file.written_times
 
 
-def _task_columns(
-    file: SeriesFile, task: str, recipe: Recipe
-) -> tuple[Sequence[str], Sequence[str]]:
-    """The inputs and the targets of a built-in series, in a user's file of the same kind."""
-    inputs, targets = _task_names(task, recipe)
+def _task_columns(file: SeriesFile, task: str, recipe: Recipe) -> tuple[list[str], Sequence[str]]:
+    """Find the input and target columns of a built-in task in a user's file."""
+    inputs, targets = _task_column_names(task, recipe)
+    is_forecast = task in _FORECASTS
     if all(map(file.table.find, inputs)):
         channels = file.names(inputs)
     else:
-        channels = [
-            name for name in file.names() if task in _FORECASTS or name.casefold() not in targets
-        ]
-    return channels, channels if task in _FORECASTS else targets
+        channels = [name for name in file.names() if is_forecast or name.casefold() not in targets]
+    return channels, channels if is_forecast else targets
 
 
-def _task_names(task: str, recipe: Recipe) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Of its inputs and its targets."""
+def _task_column_names(task: str, recipe: Recipe) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return the names of a built-in task's inputs and targets."""
     if task == "lorenz":
         return ("x", "y", "z"), ("x", "y", "z")
     lags = tuple(f"lag {lag + 1}" for lag in range(recipe.get("lags", 0)))
@@ -212,65 +210,69 @@ def _task_names(task: str, recipe: Recipe) -> tuple[tuple[str, ...], tuple[str, 
 
 
 def _generate(task: str, recipe: Recipe) -> Series:
+    """Return a built-in series, not yet split."""
+    x, y = _task_values(task, recipe)
+    channels, targets = _task_column_names(task, recipe)
+    return Series(x.reshape(len(x), len(channels)), y, None, channels, targets, recipe)
+
+
+def _task_values(task: str, recipe: Recipe) -> tuple[Floats, Floats]:
+    """Validate a built-in task's options, and return its inputs and targets."""
+    horizon = recipe.get("horizon", 0)
     if task == "santa-fe":
-        values, horizon = santa_fe_intensities(), recipe["horizon"]
-        x, y = values[:-horizon, None], values[horizon:]
-        return Series(x, y, None, *_task_names(task, recipe), {"task": task, **recipe})
+        values = santa_fe_intensities()
+        return values[:-horizon], values[horizon:]
     steps = whole_number("steps", recipe["steps"], least=_MIN_STEPS)
-    if steps + recipe.get("horizon", 0) > _MAX_STEPS:
+    if steps + horizon > _MAX_STEPS:
         raise InputError(f"a built-in series has at most {_MAX_STEPS:,} steps, with its horizon")
     random = tasks.Random(np.random.MT19937(recipe["seed"]))
-    if task == "lorenz":
-        points = tasks.lorenz(steps + recipe["horizon"], random)
-        x, y = points[:steps], points[-steps:]
-    elif task == "narma10":
-        x, y = tasks.narma10(steps, random)
-    elif task == "mackey-glass":
-        values = tasks.mackey_glass(steps + recipe["horizon"], random)
-        x, y = values[:steps], values[-steps:]
-    elif task in ("channel-equalisation", "drifting-channel"):
-        if abs(snr := finite_number("snr", recipe["snr"])) > _MAX_DECIBELS:
-            raise InputError(f"snr must be within {_MAX_DECIBELS} dB of 0, not {snr:g}")
-        x, y = tasks.channel(steps, random, snr, tasks.CHANNEL_DRIFT * (task == "drifting-channel"))
-    else:
-        lags, most = whole_number("lags", recipe["lags"], least=1), _MAX_TARGET_VALUES // steps
-        if lags > (most := min(most, _MAX_LAGS)):
+    if task in _FORECASTS:
+        values = (tasks.lorenz if task == "lorenz" else tasks.mackey_glass)(steps + horizon, random)
+        return values[:steps], values[-steps:]
+    if task == "narma10":
+        return tasks.narma10(steps, random)
+    if task == "memory-capacity":
+        lags = whole_number("lags", recipe["lags"], least=1)
+        if lags > (most := min(_MAX_TARGET_VALUES // steps, _MAX_LAGS)):
             raise InputError(f"{steps:,} steps take at most {most:,} lags, not {lags:,}")
-        x, y = tasks.memory(steps, random, lags)
-    return Series(
-        x.reshape(steps, -1), y, None, *_task_names(task, recipe), {"task": task, **recipe}
-    )
+        return tasks.memory(steps, random, lags)
+    if abs(snr := finite_number("snr", recipe["snr"])) > _MAX_DECIBELS:
+        raise InputError(f"snr must be within {_MAX_DECIBELS} dB of 0, not {snr:g}")
+    return tasks.channel(steps, random, snr, tasks.CHANNEL_DRIFT * (task == "drifting-channel"))
 
 
-def _read(path: Path, recipe: Recipe) -> Series:
-    target, inputs, horizon = _names(recipe["target"]), _names(recipe["inputs"]), recipe["horizon"]
+def _read_series(path: Path, recipe: Recipe) -> Series:
+    """Read a file's inputs and targets, for the steps that have both."""
+    target, inputs = _as_list(recipe["target"]), _as_list(recipe["inputs"])
+    horizon = recipe["horizon"]
     if not path.exists():
         raise InputError(f"{path}: no such file, and not a built-in series ({', '.join(TASKS)})")
     if not target and not horizon:
         raise InputError(f"{path}: name a target column, or a horizon to forecast at")
-    file = _open(path, recipe, needed=[*target, *inputs], others=not inputs)
+    file = _open_file(path, recipe, needed=[*target, *inputs], others=not inputs)
     targets = file.names(target or None)
     channels = file.names(inputs) or [n for n in file.names() if horizon or n not in targets]
     if not channels:
         raise InputError(f"{path}: no column is left as an input; give a horizon to forecast at")
     if not horizon and (both := [name for name in targets if name in channels]):
         raise InputError(f"{path}: {both[0]!r} is both an input and a target; give a horizon")
-    series = _pair(file, channels, targets, {**recipe, "target": targets, "inputs": channels})
+    series = _to_series(file, channels, targets, {**recipe, "target": targets, "inputs": channels})
     if (steps := len(series.y)) < _MIN_STEPS:
         raise InputError(f"{path}: {steps} steps have a target, and {_MIN_STEPS} are needed")
     mapping = f"{path}: from {abridge(channels, 16)} to {abridge(targets, 16)}"
     return replace(series.part(slice(steps)), notes=(mapping, *series.notes))
 
 
-def _open(path: Path, recipe: Recipe, **columns: Any) -> SeriesFile:
+def _open_file(path: Path, recipe: Recipe, **columns: Any) -> SeriesFile:
+    """Call `read_series_file` with the recipe's dialect and time column."""
     dialect = Dialect(*map(recipe.get, _DIALECT))
     return read_series_file(path, dialect, time=recipe.get("time"), **columns)
 
 
-def _pair(
+def _to_series(
     file: SeriesFile, channels: Sequence[str], targets: Sequence[str], recipe: Recipe
 ) -> Series:
-    """Every row's inputs, and the targets of those rows that have one a horizon on."""
+    """Pair each row's inputs with the targets a horizon ahead. ``y`` is that much shorter."""
     y = file.values(targets)[recipe["horizon"] :] if targets else np.empty(0)
     return Series(
         x=file.values(channels),
@@ -285,15 +287,16 @@ def _pair(
     )
 
 
-def _names(given: str | Sequence[str]) -> list[str]:
+def _as_list(given: str | Sequence[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
 
 
 def _split(whole: Series, share: float, horizon: int, source: DataSource) -> tuple[Series, Series]:
+    """Split a series in time, with the last ``share`` of it as the test part."""
     if not 0 < finite_number("test_share", share) < 1:
         raise InputError(f"test_share must lie between 0 and 1, not {share:g}")
     first = len(whole) - round(share * len(whole))
-    # No target that is trained on lies beyond the first input that is tested.
+    # Leave a gap, so that no training target lies beyond the first test input.
     end = first - max(horizon - 1, 0)
     if end < 2 or len(whole) - first < 2:
         raise InputError(f"{source}: {len(whole):,} steps are too few to train on and to test")

@@ -1,4 +1,4 @@
-"""A series in a file: its columns of numbers, with their rows in order of time."""
+"""Reading of a table's numeric columns as a time series."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,25 +29,29 @@ class SeriesFile:
     notes: tuple[str, ...]
 
     def names(self, wanted: Sequence[str] | None = None) -> list[str]:
-        """All chosen columns, or those that are ``wanted``, as the table spells them."""
+        """Return the table's spelling of the ``wanted`` columns, or of all chosen ones."""
         columns = self.chosen if wanted is None else self.table.columns(wanted)
         return [self.table.names[n] for n in columns if n in self.chosen]
 
     def values(self, names: Sequence[str]) -> Floats:
+        """Return the named columns as a ``(steps, columns)`` array, in time order."""
         return np.ascontiguousarray(self.table.values(self.table.columns(names))[self.order])
 
     @property
     def lines(self) -> Indices:
+        """The line of the file that each step came from."""
         return self.table.cells.index.to_numpy()[self.order]
 
     @property
     def times(self) -> Times | None:
+        """The time of each step, from the file's stated time base or its time columns."""
         if stated := stated_time_base(self.table, self.timeline):
             return stated[1] + stated[0] * np.arange(len(self.table))
         return None if self.timeline.values is None else self.timeline.values[self.order]
 
     @property
     def written_times(self) -> list[str] | None:
+        """The time of each step as the file writes it, if it has a time column."""
         columns = self.timeline.columns
         return written(self.table, columns).iloc[self.order].tolist() if columns else None
 
@@ -61,7 +65,7 @@ def read_series_file(
     optional: Sequence[str] = (),
     others: bool = False,
 ) -> SeriesFile:
-    """The ``needed`` columns, ``optional`` ones that are filled in, and any ``others``."""
+    """Read the ``needed`` columns, complete ``optional`` ones, and with ``others`` all numbers."""
     table = read_table(path, dialect)
     chosen = table.columns(needed)
     chosen += [n for name in optional for n in table.find(name) if not table.is_missing(n).any()]
@@ -74,8 +78,8 @@ def read_series_file(
             "in Python, ReservoirRegressor takes a list of them"
         )
     if others:
-        never = {*timeline.clocks, *ids, *named(table, ROLES["unused"])}
-        chosen += [n for n in table.numeric_columns if n not in never]
+        excluded = {*timeline.clocks, *ids, *named(table, ROLES["unused"])}
+        chosen += [n for n in table.numeric_columns if n not in excluded]
     if not chosen:
         raise InputError(f"{table.header_place}: no column of numbers among {abridge(table.names)}")
     if dated := [table.names[n] for n in chosen if holds_dates(table, n)]:

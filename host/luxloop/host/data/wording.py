@@ -1,4 +1,4 @@
-"""Pieces of the messages that readers give."""
+"""Text and warnings that the readers share."""
 
 import warnings
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from luxloop.spec.errors import DataWarning
 from luxloop.tables.wording import abridge
 
-__all__ = ["AS_A_SERIES", "abridge", "warn_of"]
+__all__ = ["AS_A_SERIES", "abridge", "warn_notes"]
 
 AS_A_SERIES = (
     "to train on it as one series, give --target or --horizon: --target COLUMN predicts a column "
@@ -14,7 +14,7 @@ AS_A_SERIES = (
 )
 
 
-def warn_of(notes: Iterable[str]) -> None:
-    """Issue each note once, at the line that called the loader."""
+def warn_notes(notes: Iterable[str]) -> None:
+    """Issue each distinct note as a `DataWarning`, attributed to the loader's caller."""
     for note in dict.fromkeys(notes):
         warnings.warn(note, DataWarning, stacklevel=3)

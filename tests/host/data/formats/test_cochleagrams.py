@@ -6,7 +6,7 @@ from scipy.io import savemat
 
 from luxloop.host.audio.cochlea.cochleagram import Cochleagram
 from luxloop.host.data.formats.read import read_sequences
-from luxloop.host.data.formats.sources import recognises
+from luxloop.host.data.formats.sources import holds_sequences
 from luxloop.spec.errors import InputError
 
 
@@ -24,7 +24,7 @@ def test_names_give_labels_speakers_and_folds(tmp_path, specs, write):
     (tmp_path / "s3_u2_d9.mat").rename(tmp_path / "S3_U2_D9.MAT")
     for stray in ("._s3_u1_d0.mat", "README.txt", "example.wav", "results.mat"):
         write(stray, "stray")
-    assert recognises(tmp_path)
+    assert holds_sequences(tmp_path)
     data, test = read_sequences(tmp_path, need_labels=True)
     np.testing.assert_equal(data.x, [spec.T for spec in specs])
     assert all(isinstance(x, Cochleagram) and x.front_end is None for x in data.x)

@@ -1,4 +1,4 @@
-from luxloop.host.data.formats.folders import visible_files
+from luxloop.host.data.formats.folders import list_files
 
 
 def touch(folder, *names):
@@ -8,7 +8,7 @@ def touch(folder, *names):
 
 
 def listing(folder):
-    return [path.relative_to(folder).as_posix() for path in visible_files(folder)]
+    return [path.relative_to(folder).as_posix() for path in list_files(folder)]
 
 
 def test_order_is_natural_and_strays_are_left_out(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from luxloop.host.data.formats.export import export_states
 from luxloop.host.data.formats.read import read_sequences
-from luxloop.host.data.formats.sources import recognises
+from luxloop.host.data.formats.sources import holds_sequences
 from luxloop.spec.errors import InputError
 from support import ROOT
 
@@ -29,13 +29,13 @@ MANIFEST = "File,label\none.WAV,a\ntwo.flac,b\n"
 )
 def test_a_file_and_its_folder_are_recognised_alike(write, name, text, expected):
     path = write(name, text)
-    assert recognises(path) == recognises(path.parent) == expected
+    assert holds_sequences(path) == holds_sequences(path.parent) == expected
 
 
 def test_recordings_outrank_stray_data_files(write, tmp_path):
     for name in ("yes/1.WAV", "features.npz", "results.csv"):
         write(name, FRAMES)
-    assert not recognises(tmp_path)
+    assert not holds_sequences(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Adds babble, or excerpts of a noise file, to standard waveforms."""
+"""Mixing of babble, or of excerpts of a noise file, into standardised waveforms."""
 
 import zlib
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ import numpy as np
 from luxloop.host.audio.augmentation import room
 from luxloop.host.audio.augmentation.noise import Noise
 from luxloop.host.audio.front_end import FrontEnd
-from luxloop.host.audio.source import digest_of
+from luxloop.host.audio.source import hash_samples
 from luxloop.host.audio.waveform import rms
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
@@ -22,12 +22,12 @@ MAX_SOURCES = 200
 _VOICES = 8
 _MAX_SOURCE_SAMPLES = 1 << 25
 # An excerpt this far below its source's rms is a pause, which no gain would turn into noise.
-_PAUSE = 0.01
+_MIN_EXCERPT_RMS = 0.01
 _ATTEMPTS = 100
 
 
 class Mixer:
-    """Holds the sources of a noise: its file, or a seeded choice of ``babble`` recordings."""
+    """Adds a `Noise`, drawn from its file or from a seeded choice of ``babble`` recordings."""
 
     def __init__(self, noise: Noise, front_end: FrontEnd, babble: Sequence[Path]) -> None:
         self._noise, front_end = noise, replace(front_end, denoise=False)
@@ -40,41 +40,42 @@ class Mixer:
                 f"can spare {len(babble)}; give a noise file (--noise) instead"
             )
         self._sources = {}
-        held = 0
+        total_samples = 0
         for index in np.random.default_rng(noise.seed).permutation(len(babble))[:MAX_SOURCES]:
             self._sources[babble[index]] = source = front_end.waveform(babble[index])
-            held += len(source)
-            if held > _MAX_SOURCE_SAMPLES and len(self._sources) > _VOICES:
+            total_samples += len(source)
+            if total_samples > _MAX_SOURCE_SAMPLES and len(self._sources) > _VOICES:
                 break
 
     def noise_for(self, part: str, paths: Sequence[Path]) -> list["MixedNoise"]:
-        """For each of ``paths``: it depends only on the seed, the part's name and the index."""
+        """Return each path's noise, seeded by the noise's seed, the part's name and the index."""
         seed = self._noise.seed, zlib.crc32(part.encode())
         return [MixedNoise(self, path, (*seed, index)) for index, path in enumerate(paths)]
 
     def key(self, recording: Path) -> tuple[object, ...]:
-        """All that `mix` depends on, but for its waveform and its draw."""
+        """Return the cache key of `mix`, apart from its waveform and random state."""
         left_out = recording in self._sources and list(self._sources).index(recording)
         return self._digest, float(self._noise.snr), self._noise.path is None, left_out
 
     def mix(self, recording: Path, waveform: Floats, random: np.random.Generator) -> Floats:
+        """Add noise at the requested SNR, and normalise the sum to rms 1."""
         noise = self._draw(recording, len(waveform), random)
         noisy: Floats = waveform + 10 ** (-self._noise.snr / 20) * noise
         return noisy / rms(noisy)
 
     @cached_property
     def _digest(self) -> str:
-        return digest_of((np.concatenate(list(self._sources.values())), len(self._sources)))
+        return hash_samples((np.concatenate(list(self._sources.values())), len(self._sources)))
 
     def _draw(self, recording: Path, length: int, random: np.random.Generator) -> Floats:
-        """``length`` samples of rms 1, none of them babble from ``recording`` itself."""
+        """Draw ``length`` samples of noise with rms 1. Babble excludes ``recording`` itself."""
         is_babble = self._noise.path is None
         sources = [s for path, s in self._sources.items() if not is_babble or path != recording]
         for _ in range(_ATTEMPTS):
             voices = [sources[n] for n in random.permutation(len(sources))[:_VOICES]]
             noise = room.babble(voices, length, random)
             noise -= noise.mean()
-            if (level := rms(noise)) > _PAUSE:
+            if (level := rms(noise)) > _MIN_EXCERPT_RMS:
                 return noise / level
         raise InputError(
             f"{self._noise.path or 'the babble'}: mostly silent, so of no use as noise"
@@ -83,7 +84,7 @@ class Mixer:
 
 @dataclass(frozen=True, eq=False)
 class MixedNoise:
-    """One recording's share of a mixer's noise."""
+    """A mixer bound to one recording and seed. Implements `AddedNoise`."""
 
     mixer: Mixer
     recording: Path

@@ -1,4 +1,4 @@
-"""The noise that a user asks for. `mixer.py` adds it."""
+"""The settings of added noise. `mixer.py` applies them."""
 
 from dataclasses import dataclass
 from numbers import Integral, Real

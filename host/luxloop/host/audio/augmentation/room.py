@@ -1,4 +1,4 @@
-"""Seeded changes that make a recording sound as if from another speaker, room and microphone.
+"""Random augmentations that simulate another speaker, room and microphone.
 
 The ranges were chosen on FSDD's takes 10 to 49. `docs/speech.md` lists them.
 """
@@ -22,43 +22,43 @@ _COLOUR_DECIBELS, _COLOUR_POINTS = 4.0, 6
 _SNR_DECIBELS = (0, 25)
 _PADDED_SHARE, _PAD_SAMPLES = 0.5, SAMPLE_RATE // 8
 _TILT_DECIBELS, _BUMP_DECIBELS, _BUMP_POINTS = (-6, 3), 6.0, 12
-_WAVERING_SHARE, _WAVER_DECIBELS, _WAVER_SAMPLES = 0.5, 3.0, SAMPLE_RATE // 10
+_MODULATED_SHARE, _MODULATION_DB, _MODULATION_SAMPLES = 0.5, 3.0, SAMPLE_RATE // 10
 _LOWEST_HERTZ, _OCTAVES = 60.0, 7
 
 
 def change_speed(waveform: Floats, random: Random) -> Floats:
-    """Faster or slower, and so higher or lower, as from a shorter or a longer vocal tract."""
+    """Perturb speed and pitch together by resampling, as if by another vocal tract."""
     rate = SAMPLE_RATE * (1 + random.uniform(-_SPEED, _SPEED))
     changed: Floats = soxr.resample(waveform, rate, SAMPLE_RATE, "LQ")
     return changed / rms(changed) if len(changed) >= FRAME_SAMPLES else waveform
 
 
 def add_room(waveform: Floats, random: Random) -> Floats:
-    """Through a smooth random filter, and sometimes an echo. The word itself keeps an rms of 1."""
+    """Apply a smooth random filter, and sometimes reverberation. The word keeps an rms of 1."""
     response = _impulse_response(random) if random.random() < _ECHO_SHARE else np.ones(1, "f4")
     size = fft.next_fast_len(len(waveform) + len(response) + FRAME_SAMPLES, real=True)
     spectrum = fft.rfft(waveform, size)
     spectrum *= _smooth_gains(size, random.normal(0, _COLOUR_DECIBELS, _COLOUR_POINTS))
     if len(response) > 1:
         spectrum *= fft.rfft(response, size)
-    heard: Floats = fft.irfft(spectrum, size)[: len(waveform) + len(response) // 2]
-    return heard / rms(heard[: len(waveform)])
+    filtered: Floats = fft.irfft(spectrum, size)[: len(waveform) + len(response) // 2]
+    return filtered / rms(filtered[: len(waveform)])
 
 
 def add_noise(
     waveform: Floats, voices: Sequence[Floats], bandwidth: float, random: Random
 ) -> Floats:
-    """Babble of ``voices``, or coloured noise if there are none. It may outlast the word."""
+    """Add babble of ``voices``, or coloured noise if there are none. May pad both ends."""
     before, after = random.integers(_PAD_SAMPLES, size=2) * (random.random() < _PADDED_SHARE)
     length = int(before + len(waveform) + after)
-    noise = babble(voices, length, random) if voices else _coloured(length, bandwidth, random)
+    noise = babble(voices, length, random) if voices else _coloured_noise(length, bandwidth, random)
     noise *= 10 ** (-random.uniform(*_SNR_DECIBELS) / 20) / max(rms(noise), 1e-3)
     noise[before : before + len(waveform)] += waveform
     return noise
 
 
 def babble(voices: Sequence[Floats], length: int, random: Random) -> Floats:
-    """The sum of a stretch of each voice, looped if it is too short."""
+    """Sum a random excerpt of each voice, looped if it is too short."""
     noise = np.zeros(length, np.float32)
     for voice in voices:
         start = random.integers(len(voice))
@@ -67,7 +67,7 @@ def babble(voices: Sequence[Floats], length: int, random: Random) -> Floats:
 
 
 def _impulse_response(random: Random) -> Floats:
-    """The direct sound, and then noise that decays by 60 dB in the reverberation time."""
+    """Draw a room response: an impulse, then noise that decays by 60 dB per reverberation time."""
     length = int(random.uniform(*_REVERBERATION_SECONDS) * SAMPLE_RATE / 2)
     decay = 10 ** np.linspace(0, -1.5, length, dtype=np.float32)
     response: Floats = random.standard_normal(length, np.float32) * decay
@@ -77,7 +77,8 @@ def _impulse_response(random: Random) -> Floats:
     return response
 
 
-def _coloured(length: int, bandwidth: float, random: Random) -> Floats:
+def _coloured_noise(length: int, bandwidth: float, random: Random) -> Floats:
+    """Draw noise of rms 1 with a random smooth spectrum, sometimes amplitude-modulated."""
     size = fft.next_fast_len(length, real=True)
     decibels = random.uniform(*_TILT_DECIBELS) * np.linspace(0, _OCTAVES, _BUMP_POINTS)
     decibels += random.normal(0, random.uniform(0, _BUMP_DECIBELS), _BUMP_POINTS)
@@ -85,15 +86,15 @@ def _coloured(length: int, bandwidth: float, random: Random) -> Floats:
     gains = gains[: int(size * bandwidth / SAMPLE_RATE)]
     spectrum = random.standard_normal(2 * len(gains), np.float32).view(np.complex64) * gains
     noise: Floats = fft.irfft(spectrum, size)[:length]
-    if random.random() < _WAVERING_SHARE:
-        points = np.arange(0, length + _WAVER_SAMPLES, _WAVER_SAMPLES)
-        levels = 10 ** (random.normal(0, _WAVER_DECIBELS, len(points)) / 20)
+    if random.random() < _MODULATED_SHARE:
+        points = np.arange(0, length + _MODULATION_SAMPLES, _MODULATION_SAMPLES)
+        levels = 10 ** (random.normal(0, _MODULATION_DB, len(points)) / 20)
         noise *= np.interp(np.arange(length), points, levels)
     return noise / rms(noise)
 
 
 def _smooth_gains(size: int, decibels: Floats) -> Floats:
-    """For each bin of a real FFT, from ``decibels`` at even steps through the octaves."""
+    """Interpolate ``decibels``, at log-spaced frequencies, to a gain for each real FFT bin."""
     hertz = _LOWEST_HERTZ * np.logspace(0, _OCTAVES, len(decibels), base=2)
     gains = np.interp(fft.rfftfreq(size, 1 / SAMPLE_RATE), hertz, 10 ** (decibels / 20))
     return np.asarray(gains, np.float32)

@@ -1,4 +1,4 @@
-"""An array that remembers that it came from the cochlear model."""
+"""The array type of the cochlear model's output, which records how it was computed."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from luxloop.spec.arrays import Floats
 
 if TYPE_CHECKING:
     from luxloop.host.audio.front_end import FrontEnd
@@ -22,7 +24,7 @@ class Cochleagram(np.ndarray[Any, np.dtype[np.floating[Any]]]):
     Attributes
     ----------
     front_end : the `FrontEnd` that made it from a recording, or None if it came ready-made.
-    original : if noise was added, the content key of the clean one, by which copies are found.
+    original : if noise was added, the content key of the clean version, for finding duplicates.
     """
 
     front_end: FrontEnd | None = None
@@ -46,7 +48,7 @@ class Cochleagram(np.ndarray[Any, np.dtype[np.floating[Any]]]):
 
     @property
     def source(self) -> AudioSource | None:
-        """The `AudioSource` of its sound; None once it has been cut or changed."""
+        """The recording that it was computed from, or None once it is sliced or modified."""
         source, checksum = self._made_from or (None, None)
         return source if source and checksum == self._checksum() else None
 
@@ -58,7 +60,7 @@ class Cochleagram(np.ndarray[Any, np.dtype[np.floating[Any]]]):
             self.front_end, self._made_from = parent.front_end, parent._made_from
 
     def __array_wrap__(
-        self, array: Any, context: object = None, return_scalar: bool = False
+        self, array: Floats, context: object = None, return_scalar: bool = False
     ) -> Any:
         return array[()] if return_scalar else np.asarray(array)
 

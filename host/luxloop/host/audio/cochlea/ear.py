@@ -20,18 +20,12 @@ _MAX_LANES = 32
 _FLOOR = np.float32(1e-18)
 
 _SECTIONS = ear_design.cascade_sections().astype(np.float32)
-_GAIN_CONTROLS = np.array(
-    [
-        (rate / target, (1 - rate) / 3, ear_design.MAX_DAMPING)
-        for rate, target in zip(ear_design.GAIN_RATES, ear_design.GAIN_TARGETS, strict=True)
-    ],
-    dtype=np.float32,
-)
+_GAIN_CONTROLS = ear_design.gain_control_stages().astype(np.float32)
 _SMOOTHING_RATE = np.float32(ear_design.SMOOTHING_RATE)
 
 
 def run_ear(recordings: Sequence[Floats]) -> list[Floats]:
-    """The float32 ``(frames, 86)`` response to each mono recording at 16 kHz.
+    """Return the float32 ``(frames, 86)`` response to each mono recording at 16 kHz.
 
     A frame is 256 samples; what is left after the last whole frame is dropped. Runs on one core
     and releases the interpreter lock.
@@ -45,7 +39,7 @@ def run_ear(recordings: Sequence[Floats]) -> list[Floats]:
             [samples[: n * FRAME_SAMPLES] for samples, n in zip(recordings, lengths, strict=True)],
             dtype=np.float32,
         ).reshape(-1, FRAME_SAMPLES)
-        # Longest first, so that the lanes run dry at about the same time.
+        # Longest first, so that the lanes finish at about the same time.
         queue = np.argsort(-lengths)[: np.count_nonzero(lengths)]
         _run_lanes(
             frames,
@@ -61,7 +55,7 @@ def run_ear(recordings: Sequence[Floats]) -> list[Floats]:
 
 
 def _count_lanes(lengths: Indices) -> int:
-    """The power of two that keeps lanes busy for as long as the longest recording lasts."""
+    """Return the largest power of two of lanes that stay busy during the longest recording."""
     busy = int(lengths.sum() // lengths.max())
     return min(_MAX_LANES, 1 << (busy.bit_length() - 1))
 
@@ -159,7 +153,7 @@ def _step_gain_control(
 def _step_smoothing(
     signal: Floats, rate: np.float32, first: Floats, second: Floats, lanes: int
 ) -> None:
-    """Low-pass twice what each channel's tap has lost since the tap before it."""
+    """Low-pass filter, twice, the rectified difference between adjacent taps."""
     before, after = signal[lanes:], signal[2 * lanes :]
     for i in range(len(first)):
         loss = before[i] - after[i]

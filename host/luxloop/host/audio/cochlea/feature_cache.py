@@ -1,4 +1,4 @@
-"""The cochlear model's responses, kept on disk under a hash of their input, up to a limit."""
+"""A size-limited disk cache of the cochlear model's responses, keyed by a hash of the input."""
 
 import hashlib
 import os
@@ -23,56 +23,56 @@ _VERSION = 1
 _STORED_TYPE = np.dtype("<f4")
 # The model runs as soon as this many samples are waiting for it, which bounds their memory.
 _MAX_WAITING = 1 << 23
-_LIMIT_VARIABLE, _USUAL_MEGABYTES = "LUXLOOP_CACHE_MB", 2000
+_LIMIT_VARIABLE, _DEFAULT_MEGABYTES = "LUXLOOP_CACHE_MB", 2000
 
 
 @dataclass(frozen=True)
-class Sound:
-    """The way to make the cochlear model's input, and ``about`` it all that bears on the result."""
+class EarInput:
+    """A lazily computed input to the cochlear model. ``identity`` is all that determines it."""
 
     prepare: Callable[[], Floats]
-    about: tuple[object, ...]
+    identity: tuple[object, ...]
 
     def key(self) -> str:
-        return hashlib.sha256(repr((self.about, soxr.__version__)).encode()).hexdigest()
+        return hashlib.sha256(repr((self.identity, soxr.__version__)).encode()).hexdigest()
 
 
-def cached_responses(sounds: Iterable[Sound]) -> list[Floats]:
-    """The cochlear model's response to each sound. Only those not yet on disk are computed."""
+def cached_responses(inputs: Iterable[EarInput]) -> list[Floats]:
+    """Return the cochlear model's response to each input, computing only the cache misses."""
     cache = LimitedFolder(cache_folder() / "cochleagrams", cache_limit())
     folder = cache.path / f"v{_VERSION}"
     entries = []
     responses: dict[Path, Floats] = {}
     waiting: dict[Path, Floats] = {}
     samples_waiting = 0
-    for sound in sounds:
-        key = sound.key()
+    for ear_input in inputs:
+        key = ear_input.key()
         entries.append(entry := folder.joinpath(key[:2], key[2:]))
         if (stored := _load(entry)) is not None:
             responses[entry] = stored
             continue
-        waiting[entry] = sound.prepare()
+        waiting[entry] = ear_input.prepare()
         samples_waiting += len(waiting[entry])
         if samples_waiting >= _MAX_WAITING:
-            responses |= _compute(waiting, cache)
+            responses |= _compute_and_store(waiting, cache)
             waiting, samples_waiting = {}, 0
-    responses |= _compute(waiting, cache)
+    responses |= _compute_and_store(waiting, cache)
     return [responses[entry] for entry in entries]
 
 
 def cache_limit() -> int:
-    """In bytes."""
-    text = os.environ.get(_LIMIT_VARIABLE) or str(_USUAL_MEGABYTES)
+    """Return the cache's size limit in bytes."""
+    text = os.environ.get(_LIMIT_VARIABLE) or str(_DEFAULT_MEGABYTES)
     if not text.isdecimal():
         raise InputError(f"{_LIMIT_VARIABLE} must be a whole number of megabytes, not {text!r}")
     return int(text) * 10**6
 
 
-def _compute(waveforms: dict[Path, Floats], cache: LimitedFolder) -> dict[Path, Floats]:
+def _compute_and_store(waveforms: dict[Path, Floats], cache: LimitedFolder) -> dict[Path, Floats]:
     responses = dict(zip(waveforms, ear.run_ear(list(waveforms.values())), strict=True))
     # A full or read-only cache costs only time.
     with suppress(OSError):
-        cache.store({entry: _packed(entry, response) for entry, response in responses.items()})
+        cache.store({entry: _pack(entry, response) for entry, response in responses.items()})
     return responses
 
 
@@ -81,6 +81,7 @@ def _checksum(entry: Path, values: bytes) -> bytes:
 
 
 def _load(entry: Path) -> Floats | None:
+    """Read a cache entry and mark it as recently used. Return None if it is absent or corrupt."""
     try:
         stored = entry.read_bytes()
     except OSError:
@@ -93,7 +94,7 @@ def _load(entry: Path) -> Floats | None:
     return np.frombuffer(values, _STORED_TYPE).reshape(-1, CHANNELS)
 
 
-def _packed(entry: Path, response: Floats) -> bytes:
-    """The checksum catches an entry that a power cut has torn."""
+def _pack(entry: Path, response: Floats) -> bytes:
+    """Serialise a response, with a checksum that detects a partly written entry."""
     values = response.astype(_STORED_TYPE).tobytes()
     return _checksum(entry, values) + values

@@ -10,7 +10,8 @@ import numpy as np
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 
-# By how each starts: its name, and FFmpeg's. Naming the format keeps FFmpeg from playlists.
+# Magic bytes, to the format's name and FFmpeg's demuxer. Forcing the demuxer stops FFmpeg from
+# following playlists.
 _CONTAINERS = {
     rb"\x1a\x45\xdf\xa3": ("WebM", "matroska"),
     rb"....ftyp": ("MP4", "mp4"),
@@ -21,21 +22,22 @@ _CONTAINERS = {
     rb"ajkg": ("Shorten", "shn"),
 }
 # Encoders pad the ends, so a whole recording may fall this many seconds short of its header.
-_SLACK = 0.15
+_LENGTH_TOLERANCE = 0.15
 
 
-def container_of(path: Path) -> tuple[str, str] | None:
-    """The name of the file's true format, and FFmpeg's name for it, if it is one of these."""
+def detect_container(path: Path) -> tuple[str, str] | None:
+    """Return the format's name and its FFmpeg demuxer, or None if the file is none of these."""
     try:
         with path.open("rb") as file:
             start = file.read(8)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
-    return next((names for mark, names in _CONTAINERS.items() if re.match(mark, start, re.S)), None)
+    matches = (names for magic, names in _CONTAINERS.items() if re.match(magic, start, re.S))
+    return next(matches, None)
 
 
 def container_blocks(path: Path, name: str, demuxer: str) -> Iterator[tuple[Floats, int]]:
-    """The first audio stream as ``(samples, channels)`` arrays, each with the sample rate."""
+    """Decode the first audio stream, yielding ``(samples, channels)`` blocks with their rate."""
     try:
         import av
     except ImportError:
@@ -52,11 +54,11 @@ def container_blocks(path: Path, name: str, demuxer: str) -> Iterator[tuple[Floa
                 seconds += frame.samples / frame.sample_rate
                 yield frame.to_ndarray().T.astype(np.float64), frame.sample_rate
             # AAC alone has only an estimate of its length, and a video may outlast its sound.
-            is_timed = demuxer != "aac" and len(container.streams) == 1
-            promised = (container.duration or 0) * is_timed / av.time_base
+            has_duration = demuxer != "aac" and len(container.streams) == 1
+            declared = (container.duration or 0) * has_duration / av.time_base
     except (av.FFmpegError, IndexError, ValueError) as error:
         raise InputError(damage) from error
     if not seconds:
         raise InputError(damage)
-    if seconds < promised - _SLACK:
-        raise InputError(f"{path}: truncated: it breaks off before its {promised:.3g} s are over")
+    if seconds < declared - _LENGTH_TOLERANCE:
+        raise InputError(f"{path}: truncated: it breaks off before its {declared:.3g} s are over")

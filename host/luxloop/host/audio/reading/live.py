@@ -1,4 +1,4 @@
-"""Sound as it arrives from a pipe or a microphone, as blocks with their sample rate."""
+"""Live audio from a pipe or a microphone, as blocks with their sample rate."""
 
 import os
 import warnings
@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from queue import Queue
 from stat import S_ISREG
 from threading import Thread
-from typing import Any
 
 import numpy as np
 import soundfile
@@ -19,33 +18,34 @@ Blocks = Iterator[tuple[Floats, int]]
 
 _RAW = {"format": "RAW", "subtype": "PCM_16", "endian": "LITTLE", "channels": 1}
 _HEADERS = (b"RIFF", b"RF64", b"fLaC", b"OggS", b".snd", b"FORM", b"NIST", b"ID3\3", b"ID3\4")
-_PLAIN_SAMPLES = frozenset({"PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE"})
-# What may wait while a word is being labelled: in the sound system, and from a pipe.
+_UNCOMPRESSED = frozenset({"PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE"})
+# Buffering while a word is classified: in the sound system, and for a pipe.
 _BUFFERED_SECONDS, _BUFFERED_BLOCKS = 0.5, 1000
 
 
 def pipe_blocks(descriptor: int, name: str, raw_rate: int | None = None) -> Blocks:
-    """WAV, AU or Ogg; or, with a ``raw_rate``, one channel of 16-bit little-endian samples."""
-    arrived: Queue[Any] = Queue(_BUFFERED_BLOCKS)
+    """Stream WAV, AU or Ogg; or, given a ``raw_rate``, mono 16-bit little-endian samples."""
+    queue: Queue[tuple[Floats, int] | Exception | None] = Queue(_BUFFERED_BLOCKS)
 
     def fetch() -> None:
         try:
             for block in _read_pipe(descriptor, name, raw_rate):
-                arrived.put(block)
-            arrived.put(None)
+                queue.put(block)
+            queue.put(None)
         except Exception as error:
-            arrived.put(error)
+            queue.put(error)
 
-    # libsndfile waits through a Ctrl-C, so it must not wait on the main thread.
+    # libsndfile ignores Ctrl-C while it blocks, so it must not run on the main thread.
     Thread(target=fetch, daemon=True).start()
-    while (item := arrived.get()) is not None:
+    while (item := queue.get()) is not None:
         if isinstance(item, Exception):
             raise item
         yield item
 
 
 def _read_pipe(descriptor: int, name: str, raw_rate: int | None) -> Blocks:
-    layout: dict[str, Any] = {}
+    """Yield blocks from a descriptor, reading on past the length in a piped WAV header."""
+    layout: dict[str, object] = {}
     if raw_rate is not None:
         layout = _RAW | {"samplerate": raw_rate}
         if (start := b"".join(os.read(descriptor, 1) for _ in range(4))) in _HEADERS:
@@ -57,13 +57,13 @@ def _read_pipe(descriptor: int, name: str, raw_rate: int | None) -> Blocks:
     try:
         # libsndfile closes the descriptor that it is given, even when it fails.
         with soundfile.SoundFile(os.dup(descriptor), **layout) as sound:
-            yield from _blocks(sound)
+            yield from _read_blocks(sound)
             layout = {key: getattr(sound, key) for key in ("subtype", "channels", "samplerate")}
-            goes_on = sound.format == "WAV" and sound.subtype in _PLAIN_SAMPLES
-            goes_on = goes_on and not sound.seekable()
-        if goes_on:  # the writer to a pipe had to guess the length
+            may_continue = sound.format == "WAV" and sound.subtype in _UNCOMPRESSED
+            may_continue = may_continue and not sound.seekable()
+        if may_continue:  # the writer to a pipe had to guess the length
             with soundfile.SoundFile(os.dup(descriptor), **_RAW | layout) as rest:
-                yield from _blocks(rest)
+                yield from _read_blocks(rest)
     except soundfile.LibsndfileError as error:
         cause = error.error_string.removeprefix("Error : ").rstrip(".")
         raise InputError(
@@ -72,8 +72,8 @@ def _read_pipe(descriptor: int, name: str, raw_rate: int | None) -> Blocks:
         ) from error
 
 
-def _blocks(sound: soundfile.SoundFile) -> Blocks:
-    """No more is asked for than the header promises, since libsndfile would drop the excess."""
+def _read_blocks(sound: soundfile.SoundFile) -> Blocks:
+    """Yield blocks up to the header's length. libsndfile would discard a read beyond it."""
     size, left = round(FRAME_SECONDS * sound.samplerate) or 1, sound.frames
     while left and len(block := sound.read(min(size, left), always_2d=True)):
         left -= len(block)
@@ -81,7 +81,7 @@ def _blocks(sound: soundfile.SoundFile) -> Blocks:
 
 
 def microphone_blocks(device: str | None = None) -> Blocks:
-    """From the input with that number or part of a name, or else the system's usual one."""
+    """Stream from the input device with this number or partial name, or from the default one."""
     try:
         import sounddevice
     except ImportError:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from luxloop.host.audio.reading.containers import container_blocks, container_of
+from luxloop.host.audio.reading.containers import container_blocks, detect_container
 from luxloop.host.audio.reading.suffixes import AUDIO_SUFFIXES
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
@@ -23,13 +23,13 @@ _BLOCK_FRAMES = 1 << 16
 
 # libsndfile reads what there is of a file that was cut off, and says so only in its log.
 _LOGGED_SIZE = re.compile(r"^ *(?:data|SSND|Data Size|riff) *: (\d+) \(should be (\d+)\)", re.M)
-_LOGGED_CUT = re.compile(r"lacks an end-of-stream bit|does not match value from 'ds64'")
+_LOGGED_TRUNCATION = re.compile(r"lacks an end-of-stream bit|does not match value from 'ds64'")
 # Programs that write to a pipe cannot go back to the header, and leave a size about this large.
 _UNKNOWN_SIZE = 0x7F00_0000
 
 
 def is_recording(path: Path) -> bool:
-    """Whether the file is meant as audio: by its suffix, or else by its content."""
+    """Return whether the file is audio, judging by its suffix or else by its content."""
     if path.suffix.lower() in AUDIO_SUFFIXES:
         return True
     if not path.is_file():
@@ -42,32 +42,32 @@ def is_recording(path: Path) -> bool:
 
 
 def read_sample_rate(path: Path) -> int:
-    """The sample rate, from the header alone where libsndfile reads it."""
-    if container := container_of(path):
+    """Return the sample rate, reading only the header where libsndfile knows the format."""
+    if container := detect_container(path):
         return next(container_blocks(path, *container))[1]
     with _open(path) as (sound, _):
         return int(sound.samplerate)
 
 
 def read_recording(path: Path) -> tuple[Floats, int]:
-    """The ``(samples, channels)`` array and the sample rate of a complete audio file."""
+    """Return the ``(samples, channels)`` array and the sample rate of a whole audio file."""
     # In blocks, since a damaged header can promise more samples than memory holds.
     blocks, rates = zip(*recording_blocks(path), strict=True)
     return np.concatenate(blocks), rates[0]
 
 
 def recording_blocks(path: Path) -> Iterator[tuple[Floats, int]]:
-    """As `read_recording`, a block at a time. Truncation shows at the end."""
-    if container := container_of(path):
+    """Like `read_recording`, a block at a time. Truncation raises after the last block."""
+    if container := detect_container(path):
         yield from container_blocks(path, *container)
         return
-    with _open(path) as (sound, promised):
+    with _open(path) as (sound, declared_count):
         count, length = 0, _BLOCK_FRAMES
         while length == _BLOCK_FRAMES:
             block = sound.read(_BLOCK_FRAMES, always_2d=True)
             count, length = count + len(block), len(block)
             yield block, int(sound.samplerate)
-        if count < promised or _log_shows_cut(sound.extra_info):
+        if count < declared_count or _log_shows_truncation(sound.extra_info):
             raise InputError(
                 f"{path}: truncated: the file breaks off after {count} samples; "
                 "copy it again or remove it"
@@ -81,13 +81,13 @@ def recording_blocks(path: Path) -> Iterator[tuple[Floats, int]]:
 
 @contextmanager
 def _open(path: Path) -> Iterator[tuple[soundfile.SoundFile, int]]:
-    """Yield the open file, and the least number of samples that its header promises."""
+    """Yield the open file, and the least number of samples that its header declares."""
     try:
         with path.open("rb", buffering=0) as file:
             header = file.read(_SPHERE_HEADER_BYTES)
             if not header:
                 raise InputError(f"{path}: the file is empty")
-            promised = _sphere_sample_count(path, header)
+            declared_count = _sphere_sample_count(path, header)
             file.seek(0)
             # By descriptor, so that only the content decides the format. libsndfile closes the
             # one that it is given, even when it fails.
@@ -96,7 +96,7 @@ def _open(path: Path) -> Iterator[tuple[soundfile.SoundFile, int]]:
                     raise InputError(f"{path}: a MATLAB file, not a recording")
                 # The length of an MP3 file may be an estimate from its bit rate.
                 frames = sound.frames * 9 // 10 if sound.format == "MP3" else sound.frames
-                yield sound, max(promised, frames)
+                yield sound, max(declared_count, frames)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
     except soundfile.LibsndfileError as error:
@@ -105,7 +105,7 @@ def _open(path: Path) -> Iterator[tuple[soundfile.SoundFile, int]]:
 
 
 def _sphere_sample_count(path: Path, header: bytes) -> int:
-    """The count in a NIST SPHERE header, which libsndfile ignores; 0 for other formats."""
+    """Return the count in a NIST SPHERE header, which libsndfile ignores; 0 for other formats."""
     if not header.startswith(b"NIST_1A"):
         return 0
     if coding := re.search(rb"^sample_coding .*(shorten|shortpack)", header, re.M):
@@ -117,9 +117,9 @@ def _sphere_sample_count(path: Path, header: bytes) -> int:
     return int(count[1]) if count else 0
 
 
-def _log_shows_cut(log: str) -> bool:
+def _log_shows_truncation(log: str) -> bool:
     # A missing pad byte after the last sample loses nothing.
-    return bool(_LOGGED_CUT.search(log)) or any(
+    return bool(_LOGGED_TRUNCATION.search(log)) or any(
         int(present) + 1 < int(declared) < _UNKNOWN_SIZE
         for declared, present in _LOGGED_SIZE.findall(log)
     )

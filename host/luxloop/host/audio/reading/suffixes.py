@@ -1,4 +1,4 @@
-"""The names that recordings go by. Knowing them takes no audio library."""
+"""The suffixes of audio files, kept apart so that checking one imports no audio library."""
 
 AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".sph", ".nist", ".wv1", ".wv2"}

@@ -1,1 +1,1 @@
-"""From folders and manifests of recordings to labelled data sets."""
+"""Labelled data sets from folders and manifests of recordings."""

@@ -4,19 +4,17 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
+from luxloop.host.data.formats.pieces import PART_WORDS
+
 TRAIN, TEST, VALIDATION = "train", "test", "validation"
 
 # What people call the parts of a split, in folder names and in manifests.
-PART_NAMES = {
-    **dict.fromkeys(["train", "training"], TRAIN),
-    **dict.fromkeys(["test", "testing"], TEST),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], VALIDATION),
-}
+PART_NAMES = {**PART_WORDS, **dict.fromkeys(["val", "valid", "validation", "dev"], VALIDATION)}
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """One recording, with whatever is known about it."""
+    """One recording's path and metadata."""
 
     path: Path
     label: str | None = None
@@ -49,5 +47,5 @@ class Listing:
         return self.entries[0].part is not None
 
     def part(self, name: str) -> list[Entry]:
-        """That part of the split, or everything if there is no split."""
+        """Return the entries of one part, or all of them if there is no split."""
         return [entry for entry in self.entries if entry.part in (name, None)]

@@ -8,7 +8,7 @@ from pathlib import Path
 from luxloop.host.data.audio.listing import PART_NAMES, TEST, TRAIN, Entry, Listing
 from luxloop.host.data.audio.recording_labels import split_by_folder
 from luxloop.host.data.formats.roles import KEYWORDS, MANIFEST_ROLES
-from luxloop.host.data.labels import require_one_spelling
+from luxloop.host.data.labels import require_consistent_spelling
 from luxloop.spec.errors import InputError
 from luxloop.tables.table import Dialect, Table
 from luxloop.tables.text import read_text_table
@@ -20,7 +20,7 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
 
 
 def read_manifest(path: Path, dialect: Dialect, *, need_labels: bool) -> Listing:
-    """The recordings in the order of the rows. Relative paths start at the manifest's folder."""
+    """List the recordings in row order. Relative paths start at the manifest's folder."""
     table = read_text_table(path, dialect, KEYWORDS)
     columns = _find_columns(table, required=("path", "label") if need_labels else ("path",))
     needed = [role for role in columns if role != "speaker"] if need_labels else ["path"]
@@ -36,7 +36,7 @@ def read_manifest(path: Path, dialect: Dialect, *, need_labels: bool) -> Listing
         for role, text in row.items():
             if _CONTROL_CHARACTER.search(text):
                 raise InputError(f"{place}: the {role} {text!r} holds a control character")
-        # As written: the file system may keep accents apart from their letters.
+        # Not Unicode-normalised, since the file system may store accents decomposed.
         written = str(table.cells[columns["path"]].iloc[number]).strip()
         recording = path.parent / written.replace("\\", "/")
         # Unlike `Path.is_file`, this does not raise for a name that is too long.
@@ -55,8 +55,8 @@ def read_manifest(path: Path, dialect: Dialect, *, need_labels: bool) -> Listing
     speakers = [entry.speaker for entry in entries]
     if need_labels:
         for role, values in (("label", [entry.label for entry in entries]), ("speaker", speakers)):
-            require_one_spelling(role, values, table.place)
-        entries = _settle_split(path, entries)
+            require_consistent_spelling(role, values, table.place)
+        entries = _resolve_split(path, entries)
     used = ", ".join(table.names[at] for at in columns.values())
     notes = [f"{path}: read as a manifest, with the columns {used}."]
     if "speaker" in columns and None in speakers:
@@ -66,6 +66,7 @@ def read_manifest(path: Path, dialect: Dialect, *, need_labels: bool) -> Listing
 
 
 def _find_columns(table: Table, required: tuple[str, ...]) -> dict[str, int]:
+    """Return the column index of each role that the manifest has."""
     columns = {}
     for role, patterns in MANIFEST_ROLES.items():
         found = table.find(role) or named(table, patterns)
@@ -85,7 +86,7 @@ def _find_columns(table: Table, required: tuple[str, ...]) -> dict[str, int]:
     return columns
 
 
-def _settle_split(path: Path, entries: list[Entry]) -> list[Entry]:
+def _resolve_split(path: Path, entries: list[Entry]) -> list[Entry]:
     """Take the split from the column; failing that, from top-level train and test folders."""
     parts = {entry.part for entry in entries}
     if {TRAIN, TEST} <= parts:

@@ -29,8 +29,8 @@ def label_by_layout(root: Path, paths: Sequence[Path], *, keep_all: bool) -> Lis
     """
     folders = [path.relative_to(root).parts[:-1] for path in paths]
     ti46 = [_TI46_NAME.fullmatch(path.stem) for path in paths]
-    if _most(ti46):
-        names = _all_matched(paths, ti46, "as in TI-46 (00f1set0.wav)")
+    if _mostly_matched(ti46):
+        names = _require_all_matched(paths, ti46, "as in TI-46 (00f1set0.wav)")
         return _label_ti46(root, paths, folders, names, keep_all=keep_all)
 
     parts, folders = split_by_folder(root, paths, folders)
@@ -42,13 +42,13 @@ def label_by_layout(root: Path, paths: Sequence[Path], *, keep_all: bool) -> Lis
 def split_by_folder(
     root: Path, paths: Sequence[Path], folders: list[Folders]
 ) -> tuple[Sequence[str | None], list[Folders]]:
-    """The part that each top-level folder names, if any, and the folders that are left."""
-    folders = _unwrapped(folders)
+    """Return the part that each top-level folder names, if any, and the remaining folders."""
+    folders = _strip_common_folders(folders)
     parts = [PART_NAMES.get(inside[0].casefold()) if inside else None for inside in folders]
     if not {TRAIN, TEST} <= set(parts):
         return [None] * len(paths), folders
     _require_parts(root, paths, parts)
-    return parts, _unwrapped([inside[1:] for inside in folders])
+    return parts, _strip_common_folders([inside[1:] for inside in folders])
 
 
 def _require_parts(root: Path, paths: Sequence[Path], parts: Sequence[str | None]) -> None:
@@ -59,18 +59,18 @@ def _require_parts(root: Path, paths: Sequence[Path], parts: Sequence[str | None
         )
 
 
-def _unwrapped(folders: list[Folders]) -> list[Folders]:
-    """Without the outer folders that hold everything, as unpacking an archive leaves them."""
+def _strip_common_folders(folders: list[Folders]) -> list[Folders]:
+    """Drop outer folders that contain everything, such as an unpacked archive's."""
     while all(len(inside) > 1 and inside[0] == folders[0][0] for inside in folders):
         folders = [inside[1:] for inside in folders]
     return folders
 
 
-def _most(matches: Sequence[re.Match[str] | None]) -> bool:
+def _mostly_matched(matches: Sequence[re.Match[str] | None]) -> bool:
     return 2 * matches.count(None) < len(matches)
 
 
-def _all_matched(
+def _require_all_matched(
     paths: Sequence[Path], matches: Sequence[re.Match[str] | None], scheme: str
 ) -> list[re.Match[str]]:
     if None in matches:
@@ -84,21 +84,22 @@ def _all_matched(
 def _label_by_digit_or_folder(
     root: Path, paths: Sequence[Path], folders: list[Folders], *, lone_folder_is_class: bool
 ) -> Listing:
+    """Label by file name if most are DIGIT_SPEAKER_TAKE, and otherwise by class folder."""
     matches = [_DIGIT_NAME.fullmatch(path.stem) for path in paths]
     tops = [inside[0] if inside else None for inside in folders]
-    if not _most(matches):
+    if not _mostly_matched(matches):
         if len(set(tops)) == 1 and not lone_folder_is_class:
-            raise _no_labels(root)
+            raise _no_labels_error(root)
         return _label_by_folder(root, paths, folders, [None] * len(paths))
 
     named = [(match, inside) for match, inside in zip(matches, folders, strict=True) if match]
-    speakers = _speakers(matches)
+    speakers = _speakers_of(matches)
     by_speaker = all(
         not inside or match["speaker"].casefold() in map(str.casefold, inside)
         for match, inside in named
     )
     if by_speaker or len(set(tops)) == 1:
-        names = _all_matched(paths, matches, "DIGIT_SPEAKER_TAKE")
+        names = _require_all_matched(paths, matches, "DIGIT_SPEAKER_TAKE")
         middle = "WORD" if speakers[0] is None else "SPEAKER"
         return Listing(
             [Entry(p, n["word"], s) for p, n, s in zip(paths, names, speakers, strict=True)],
@@ -115,8 +116,8 @@ def _label_by_digit_or_folder(
     return _label_by_folder(root, paths, folders, speakers)
 
 
-def _speakers(matches: Sequence[re.Match[str] | None]) -> list[str | None]:
-    """The middle fields, unless they only spell the digit, as in ``7_seven_0013``."""
+def _speakers_of(matches: Sequence[re.Match[str] | None]) -> list[str | None]:
+    """Return each name's middle field, unless it only spells the digit (``7_seven_0013``)."""
     named = [(match["word"], match["speaker"].casefold()) for match in matches if match]
     digits, middles = (set(each) for each in zip(*named, strict=True))
     follows_digit = 1 < len(digits) == len(middles) == len(set(named)) < len(named)
@@ -127,8 +128,9 @@ def _speakers(matches: Sequence[re.Match[str] | None]) -> list[str | None]:
 def _label_by_folder(
     root: Path, paths: Sequence[Path], folders: list[Folders], speakers: Sequence[str | None]
 ) -> Listing:
+    """Label each recording with the name of its top-level folder."""
     if not any(folders):
-        raise _no_labels(root)
+        raise _no_labels_error(root)
     classes = {inside[0] for inside in folders if len(inside) == 1}
     for path, inside in zip(paths, folders, strict=True):
         if not inside:
@@ -154,7 +156,7 @@ def _label_by_folder(
     return Listing(entries, notes=(f"{root}: labelled by class folder ({found}).",))
 
 
-def _no_labels(root: Path) -> InputError:
+def _no_labels_error(root: Path) -> InputError:
     return InputError(
         f"{root}: nothing gives the labels; put the recordings in a folder for each class, name "
         f"them DIGIT_SPEAKER_TAKE, or {_USE_A_MANIFEST}"
@@ -169,11 +171,13 @@ def _label_ti46(
     *,
     keep_all: bool,
 ) -> Listing:
-    """Words 00-09 are the digits, 10-19 are commands, and 0a-0z are the letters."""
-    entries = [
-        Entry(path, name["word"].lower().removeprefix("0"), name["speaker"].lower(), _part(inside))
-        for path, name, inside in zip(paths, names, folders, strict=True)
-    ]
+    """Label by TI-46 file name. Words 00-09 are digits, 10-19 commands, and 0a-0z letters."""
+    entries = []
+    for path, name, inside in zip(paths, names, folders, strict=True):
+        # At any depth, since TI-46 has its split below both `ti20` and `ti_alpha`.
+        part = next(filter(None, (PART_NAMES.get(each.casefold()) for each in inside)), None)
+        word = name["word"].lower().removeprefix("0")
+        entries.append(Entry(path, word, name["speaker"].lower(), part))
     notes = [f"{root}: labelled by TI-46 file name (word, speaker, session, token)."]
     digits = [entry for entry in entries if entry.label in set("0123456789")]
     if not keep_all and 0 < len(digits) < len(entries):
@@ -188,8 +192,3 @@ def _label_ti46(
     else:
         entries = [replace(entry, part=None) for entry in entries]
     return Listing(entries, tuple(notes))
-
-
-def _part(inside: Folders) -> str | None:
-    """At any depth, since TI-46 has its split below both ``ti20`` and ``ti_alpha``."""
-    return next(filter(None, (PART_NAMES.get(name.casefold()) for name in inside)), None)

@@ -1,4 +1,4 @@
-"""Finds the recordings that a user means by a file or a folder."""
+"""Discovery of the recordings in a file, folder or manifest."""
 
 import os
 from contextlib import suppress
@@ -9,7 +9,7 @@ from luxloop.host.audio.reading.recording import is_recording
 from luxloop.host.data.audio.listing import VALIDATION, Entry, Listing
 from luxloop.host.data.audio.manifest import read_manifest
 from luxloop.host.data.audio.recording_labels import label_by_layout
-from luxloop.host.data.formats.folders import visible_files
+from luxloop.host.data.formats.folders import list_files
 from luxloop.host.data.formats.sources import FORMAT_LIST, is_manifest
 from luxloop.host.data.wording import AS_A_SERIES, abridge
 from luxloop.spec.errors import InputError
@@ -17,15 +17,15 @@ from luxloop.tables.read import SCOPE_SUFFIXES
 from luxloop.tables.table import Dialect
 from luxloop.tables.text import read_layout
 
-_PAPERWORK = ("readme", "license", "licence", "copying", "citation")
+_DOCUMENT_PREFIXES = ("readme", "license", "licence", "copying", "citation")
 
 
 def list_labelled(source: Path, dialect: Dialect) -> Listing:
-    """The recordings to train or test on. The notes account for every one that is left out."""
+    """List the recordings to train or test on, with a note for all that are left out."""
     if is_manifest(source, dialect):
         listing = read_manifest(source, dialect, need_labels=True)
     else:
-        recordings, manifests, others = _sort_files(source, dialect)
+        recordings, manifests, others = _classify_files(source, dialect)
         if len(manifests) > 1:
             raise InputError(
                 f"{source}: holds more than one manifest ({abridge(m.name for m in manifests)}); "
@@ -35,22 +35,21 @@ def list_labelled(source: Path, dialect: Dialect) -> Listing:
             listing = read_manifest(manifests[0], dialect, need_labels=True)
             listed = {os.path.realpath(entry.path) for entry in listing.entries}
             unlisted = [path for path in recordings if os.path.realpath(path) not in listed]
-            listing = _noting(listing, source, "left out, as not in the manifest", unlisted)
+            listing = _with_note(listing, source, "left out, as not in the manifest", unlisted)
         else:
             listing = _label(source, recordings, keep_all=False)
-            listing = _noting(listing, source, "not read, as not audio", others)
-            listing = _noting(
-                listing, source, "folders with no recording", _bare(source, recordings)
-            )
+            listing = _with_note(listing, source, "not read, as not audio", others)
+            empty = _empty_folders(source, recordings)
+            listing = _with_note(listing, source, "folders with no recording", empty)
     unused = [entry.path for entry in listing.entries if entry.part == VALIDATION]
-    return _noting(listing, source, "left out, as the validation part", unused)
+    return _with_note(listing, source, "left out, as the validation part", unused)
 
 
 def list_all(source: Path, dialect: Dialect) -> Listing:
-    """Every recording, with labels where they are beyond doubt."""
+    """List every recording, with labels where they are unambiguous."""
     if is_manifest(source, dialect):
         return read_manifest(source, dialect, need_labels=False)
-    recordings, manifests, others = _sort_files(source, dialect)
+    recordings, manifests, others = _classify_files(source, dialect)
     listing = Listing([Entry(path) for path in recordings])
     if manifests:
         listed = [read_manifest(manifest, dialect, need_labels=False) for manifest in manifests]
@@ -64,11 +63,11 @@ def list_all(source: Path, dialect: Dialect) -> Listing:
         # Prediction needs no labels, so a layout that gives none is no fault.
         with suppress(InputError):
             listing = _label(source, recordings, keep_all=True)
-    return _noting(listing, source, "not read, as not audio", others)
+    return _with_note(listing, source, "not read, as not audio", others)
 
 
-def _sort_files(source: Path, dialect: Dialect) -> tuple[list[Path], list[Path], list[Path]]:
-    """The recordings, the manifests, and the other files that are worth a mention."""
+def _classify_files(source: Path, dialect: Dialect) -> tuple[list[Path], list[Path], list[Path]]:
+    """Return the recordings, the manifests, and the other files that deserve a note."""
     if not source.is_dir():
         if source.suffix.casefold() in SCOPE_SUFFIXES:
             raise InputError(f"{source}: an oscilloscope's file has no labels; {AS_A_SERIES}")
@@ -79,10 +78,10 @@ def _sort_files(source: Path, dialect: Dialect) -> tuple[list[Path], list[Path],
             )
         return [source], [], []
     recordings, others = [], []
-    for path in visible_files(source):
+    for path in list_files(source):
         if is_recording(path):
             recordings.append(path)
-        elif not path.name.casefold().startswith(_PAPERWORK):
+        elif not path.name.casefold().startswith(_DOCUMENT_PREFIXES):
             others.append(path)
     for path in others:
         # A table that cannot be read may be the manifest, so it must not be passed over.
@@ -94,13 +93,15 @@ def _sort_files(source: Path, dialect: Dialect) -> tuple[list[Path], list[Path],
     return recordings, manifests, [path for path in others if path not in manifests]
 
 
-def _bare(source: Path, recordings: list[Path]) -> list[Path]:
+def _empty_folders(source: Path, recordings: list[Path]) -> list[Path]:
+    """Return the top-level folders that contain no recording."""
     used = {path.relative_to(source).parts[:1] for path in recordings}
     folders = sorted(path for path in source.glob("[!._]*") if path.is_dir())
     return [folder for folder in folders if (folder.name,) not in used]
 
 
 def _label(source: Path, recordings: list[Path], *, keep_all: bool) -> Listing:
+    """Label a folder's recordings, or a single file, by their paths."""
     if source.is_dir():
         return label_by_layout(source, recordings, keep_all=keep_all)
     try:
@@ -111,8 +112,9 @@ def _label(source: Path, recordings: list[Path], *, keep_all: bool) -> Listing:
         ) from None
 
 
-def _noting(listing: Listing, source: Path, fate: str, paths: list[Path]) -> Listing:
+def _with_note(listing: Listing, source: Path, reason: str, paths: list[Path]) -> Listing:
+    """Add a note that gives ``reason`` for ``paths``, if there are any."""
     if not paths:
         return listing
-    note = f"{source}: {fate}: {abridge(path.name for path in paths)}."
+    note = f"{source}: {reason}: {abridge(path.name for path in paths)}."
     return replace(listing, notes=(*listing.notes, note))

@@ -1,4 +1,4 @@
-"""From listed recordings to data sets of cochleagrams, with noise if it is asked for."""
+"""Feature extraction: turns listed recordings into data sets of cochleagrams."""
 
 import math
 import os
@@ -29,11 +29,11 @@ def labelled_features(
     front_end: FrontEnd | None,
     denoise: bool | None,
 ) -> tuple[Dataset, Dataset | None]:
-    """The training part, and the test part if there is one."""
+    """Compute the cochleagrams of the training part, and of the test part if there is one."""
     train = source.part(TRAIN)
     test = (test_source or source).part(TEST) if test_source or source.is_split else []
     notes = [*source.notes, *(test_source.notes if test_source else ())]
-    # From training data alone, like every other choice.
+    # Chosen from the training data alone, so that nothing leaks from the test data.
     if front_end is None:
         front_end = FrontEnd.suited_to(_paths(train), denoise=denoise)
         if front_end.bandwidth != FrontEnd().bandwidth:
@@ -42,12 +42,13 @@ def labelled_features(
                 f"rate in the training data is {2 * front_end.bandwidth:g} Hz."
             )
 
-    under_test = {os.path.realpath(entry.path) for entry in test}
     mixer = None
     if noise is not None:
-        babble = _outside(under_test, source.babble or _paths(train))
+        test_paths = {os.path.realpath(entry.path) for entry in test}
+        candidates = source.babble or _paths(train)
+        babble = [path for path in candidates if os.path.realpath(path) not in test_paths]
         if noise.path is None and not source.babble and not test:
-            train, babble = _set_babble_aside(train, noise.seed)
+            train, babble = _reserve_babble(train, noise.seed)
             notes.append(
                 f"{len(babble)} recordings are set aside to make babble, and are neither trained "
                 "nor tested on."
@@ -70,31 +71,29 @@ def labelled_features(
 def tuning_features(
     source: Listing, noise: Noise | None, front_end: FrontEnd | None, denoise: bool | None
 ) -> Dataset:
-    """Like a training part, but with noise of its own."""
+    """Compute the cochleagrams of a tuning set, with its own draw of the noise."""
     front_end = front_end or FrontEnd.suited_to(_paths(source.entries), denoise=denoise)
     mixer = Mixer(noise, front_end, source.babble) if noise else None
     return _features(source.entries, front_end, source.notes, mixer, "tuning")
 
 
-def input_features(
-    entries: list[Entry], notes: Sequence[str], front_end: FrontEnd | None, *, skip_broken: bool
-) -> Dataset:
-    """Recordings as they are, with no noise."""
-    front_end = front_end or FrontEnd.suited_to(_paths(entries))
+def input_features(source: Listing, front_end: FrontEnd | None, *, skip_broken: bool) -> Dataset:
+    """Compute the cochleagrams of recordings to classify, with no added noise."""
+    front_end = front_end or FrontEnd.suited_to(_paths(source.entries))
     try:
-        return _features(entries, front_end, notes)
+        return _features(source.entries, front_end, source.notes)
     except BrokenRecordingsError as error:
-        whole = [entry for entry in entries if entry.path not in error.problems]
-        if not (skip_broken and whole):
+        readable = [entry for entry in source.entries if entry.path not in error.problems]
+        if not (skip_broken and readable):
             raise
         problems = tuple(error.problems.values())
-    return replace(_features(whole, front_end, [*notes, *problems]), broken=problems)
+    return replace(_features(readable, front_end, source.notes + problems), broken=problems)
 
 
 def with_noise(
     front_end: FrontEnd, paths: list[Path], mixer: Mixer, part: str
 ) -> list[Cochleagram]:
-    """Copies of a recording get noise of their own, so each remembers what it was without."""
+    """Compute noisy cochleagrams. Each keeps its clean content key, for finding duplicates."""
     noisy = front_end.read(paths, noise=mixer.noise_for(part, paths))
     for each, clean in zip(noisy, front_end.read(paths), strict=True):
         each.original = content_key(clean)
@@ -108,13 +107,14 @@ def _features(
     mixer: Mixer | None = None,
     part: str = "",
 ) -> Dataset:
+    """Build the data set of ``entries``. With a ``mixer``, ``part`` seeds the noise."""
     paths = _paths(entries)
     return Dataset(
         x=list(with_noise(front_end, paths, mixer, part) if mixer else front_end.read(paths)),
-        y=_if_complete([entry.label for entry in entries]),
+        y=_array_if_complete([entry.label for entry in entries]),
         names=[str(path) for path in paths],
-        speakers=_if_complete([entry.speaker for entry in entries]),
-        folds=_if_complete([entry.fold for entry in entries]),
+        speakers=_array_if_complete([entry.speaker for entry in entries]),
+        folds=_array_if_complete([entry.fold for entry in entries]),
         notes=tuple(dict.fromkeys(notes)),
     )
 
@@ -123,16 +123,12 @@ def _paths(entries: list[Entry]) -> list[Path]:
     return [entry.path for entry in entries]
 
 
-def _outside(real_paths: set[str], paths: Sequence[Path]) -> list[Path]:
-    return [path for path in paths if os.path.realpath(path) not in real_paths]
-
-
-def _if_complete(values: Sequence[object]) -> Labels | None:
+def _array_if_complete(values: Sequence[object]) -> Labels | None:
     return None if None in values else np.array(values)
 
 
-def _set_babble_aside(entries: list[Entry], seed: int) -> tuple[list[Entry], list[Path]]:
-    """Take from each class in proportion to its size, but never its last recordings."""
+def _reserve_babble(entries: list[Entry], seed: int) -> tuple[list[Entry], list[Path]]:
+    """Split off a stratified sample for babble, leaving each class at least two recordings."""
     classes = defaultdict(list)
     for index in np.random.default_rng(seed).permutation(len(entries)):
         classes[entries[index].label].append(int(index))
@@ -143,6 +139,6 @@ def _set_babble_aside(entries: list[Entry], seed: int) -> tuple[list[Entry], lis
     ]
     queue.sort(key=lambda turn: turn[0])
     count = min(max(math.ceil(_BABBLE_SHARE * len(entries)), MIN_SOURCES), MAX_SOURCES)
-    aside = {index for _, index in queue[:count]}
-    kept = [entry for index, entry in enumerate(entries) if index not in aside]
-    return kept, [entries[index].path for index in sorted(aside)]
+    reserved = {index for _, index in queue[:count]}
+    kept = [entry for index, entry in enumerate(entries) if index not in reserved]
+    return kept, [entries[index].path for index in sorted(reserved)]

@@ -8,7 +8,7 @@ from luxloop.host.data.dataset import Dataset
 
 
 def load_vowels() -> tuple[Dataset, Dataset]:
-    """The 270 training and 370 test sequences, labelled by speaker from 1 to 9."""
+    """Return the 270 training and 370 test sequences, labelled by speaker from 1 to 9."""
     return _load_part("train"), _load_part("test")
 
 

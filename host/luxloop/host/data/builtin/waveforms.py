@@ -11,13 +11,14 @@ _SEQUENCES = {"train": 30, "test": 60}
 
 
 def load_waveforms() -> tuple[Dataset, Dataset]:
+    """Generate the training and test sequences, with a label for each frame."""
     # Unlike `Generator`, `RandomState` gives the same numbers in every release of NumPy.
     random = np.random.RandomState(0)
     return _generate("train", random), _generate("test", random)
 
 
 def _generate(part: str, random: np.random.RandomState) -> Dataset:
-    """Each sequence starts as one long stream would, with the square wave at phase 0."""
+    """Generate one part. Each sequence starts with the square wave, at phase 0."""
     count = _SEQUENCES[part]
     phases = np.arange(_STEPS) % _PERIOD
     # Both have a mean of 0, so that no threshold on one sample tells them apart.

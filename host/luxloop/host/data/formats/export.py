@@ -1,12 +1,10 @@
-"""Reservoir states, written for other tools. `load_dataset` and `load_series` read them back."""
+"""Export of reservoir states for other tools. `load_dataset` and `load_series` read them back."""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from luxloop.host.data.formats.layouts import FORMAT_VERSION, check_version
 from luxloop.host.data.formats.pieces import parse_part
@@ -19,12 +17,13 @@ from luxloop.tables.arrays import open_arrays
 # MATLAB loads no larger variable from a file older than v7.3, which scipy cannot write.
 _MAT_VARIABLE_BYTES = 2**31 - 1024
 
-OneEach = Sequence[Any] | Labels
+PerSequence = Sequence[object] | Labels
 _PARTS = ["train", "test"]
 _ALWAYS_EXPORTED = ("x", "lengths", "names", "format_version")
 
 
 def _is_export(path: Path) -> bool:
+    """Return whether the file has the arrays that every export has."""
     if path.suffix.casefold() != ".mat":
         return npz_with(*_ALWAYS_EXPORTED)(path)
     from scipy.io import whosmat
@@ -46,10 +45,10 @@ def export_states(
     path: str | os.PathLike[str],
     states: Sequence[Floats],
     *,
-    labels: OneEach | None,
-    names: OneEach,
-    speakers: OneEach | None = None,
-    split: OneEach | None = None,
+    labels: PerSequence | None,
+    names: PerSequence,
+    speakers: PerSequence | None = None,
+    split: PerSequence | None = None,
 ) -> None:
     """Write one ``(frames, nodes)`` array for each sequence to an `.npz` or `.mat` file.
 
@@ -62,21 +61,16 @@ def export_states(
         raise InputError(f"{path}: states must be (frames, nodes) arrays with the same nodes")
     if split is not None:
         split = [parse_part(str(word), str(path)) for word in split]
+    given = {"y": labels, "names": names, "speakers": speakers, "split": split}
     by_frame = labels is not None and len(labels) > 0 and isinstance(labels[0], np.ndarray)
-    given = {
-        "y": None if by_frame else labels,
-        "names": names,
-        "speakers": speakers,
-        "split": split,
-    }
-    columns = {name: _column(values) for name, values in given.items() if values is not None}
+    if by_frame:
+        del given["y"]
+    columns = {name: _to_column(values) for name, values in given.items() if values is not None}
     for name, column in columns.items():
         if column.shape != (len(states),):
             raise InputError(f"{path}: {column.size} values of {name} for {len(states)} sequences")
     if by_frame and labels is not None:
-        columns["y"] = _column(np.concatenate(list(labels)))
-    columns["lengths"] = np.array([len(state) for state in states])
-    columns["format_version"] = np.array(FORMAT_VERSION)
+        columns["y"] = _to_column(np.concatenate([np.asarray(each) for each in labels]))
     _write(path, states, columns)
 
 
@@ -89,20 +83,18 @@ def export_series_states(
 ) -> None:
     """Write the ``(steps, nodes)`` states and the targets of a series' training and test parts.
 
-    ``continued`` says that the test part's states had no start from rest, and need no washout.
+    ``continued`` says that the test part's states follow on from training, and need no washout.
     """
     path = Path(path)
     check_export_path(path)
     if list(map(len, states)) != list(map(len, targets)):
         raise InputError(f"{path}: each step needs one row of states and one of targets")
-    columns: dict[str, Any] = {"y": np.concatenate(targets), "lengths": list(map(len, states))}
-    columns |= {"names": _PARTS, "split": _PARTS, "format_version": FORMAT_VERSION}
-    columns["continued"] = int(continued)
-    _write(path, states, {name: np.array(values) for name, values in columns.items()})
+    columns = {"y": np.concatenate(targets), "names": np.array(_PARTS), "split": np.array(_PARTS)}
+    _write(path, states, columns | {"continued": np.array(int(continued))})
 
 
 def exported_split(path: Path) -> tuple[int, bool] | None:
-    """If a file holds a series' states: its training steps, and whether the rest continue them."""
+    """For a series' exported states, return the training steps and ``continued``; else None."""
     if not STATES_FILE.holds(path):
         return None
     with open_arrays(path) as arrays:
@@ -113,23 +105,24 @@ def exported_split(path: Path) -> tuple[int, bool] | None:
         return int(arrays["lengths"].flat[0]), "continued" in arrays and bool(arrays["continued"])
 
 
-def _write(path: Path, states: Sequence[Floats], columns: dict[str, Any]) -> None:
-    write = _write_mat if path.suffix.casefold() == ".mat" else _write_npz
-    write(path, states, columns)
+def _write(path: Path, states: Sequence[Floats], columns: dict[str, Labels]) -> None:
+    """Write the states with their lengths and ``columns``, in the format of the path's suffix."""
+    lengths = np.array([len(state) for state in states])
+    columns = columns | {"lengths": lengths, "format_version": np.array(FORMAT_VERSION)}
+    if path.suffix.casefold() == ".mat":
+        _write_mat(path, states, columns)
+    else:
+        with write_atomically(path) as file:
+            np.savez(file, x=np.concatenate(states), **columns)  # type: ignore[arg-type]
 
 
-def _column(values: OneEach) -> NDArray[Any]:
-    """Numbers, or else text: numpy would pickle any other object."""
+def _to_column(values: PerSequence) -> Labels:
+    """Convert to an array of numbers or else of text, since NumPy would pickle other objects."""
     column = np.array(list(values))
     return column if column.dtype.kind in "fiub" else np.array([str(value) for value in values])
 
 
-def _write_npz(path: Path, states: Sequence[Floats], columns: dict[str, Any]) -> None:
-    with write_atomically(path) as file:
-        np.savez(file, x=np.concatenate(states), **columns)
-
-
-def _write_mat(path: Path, states: Sequence[Floats], columns: dict[str, Any]) -> None:
+def _write_mat(path: Path, states: Sequence[Floats], columns: dict[str, Labels]) -> None:
     from scipy.io import savemat
 
     size = sum(state.nbytes for state in states)

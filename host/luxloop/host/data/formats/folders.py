@@ -1,4 +1,4 @@
-"""The files that a user means by a folder."""
+"""Recursive listing of the files in a user's data folder."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,12 +21,11 @@ _RUN_HEADERS = {
 }
 
 
-def visible_files(folder: Path) -> list[Path]:
-    """Every file below ``folder`` but hidden files, system files and luxloop's own outputs.
+def list_files(folder: Path) -> list[Path]:
+    """List the files below ``folder``, except hidden files, system files and luxloop's outputs.
 
-    ``2`` comes before ``10``.
-    Links to folders are followed, and a folder that is reached twice is listed once. A broken
-    link is listed, so that whoever opens it can name it.
+    The order is natural: ``2`` comes before ``10``. Links to folders are followed, and a folder
+    that is reached twice is listed once. A broken link is listed, so that its reader reports it.
     """
     return list(_walk(folder, set()))
 
@@ -51,5 +50,5 @@ def _is_output(file: Path) -> bool:
 
 
 def _is_visible(name: str) -> bool:
-    # Office marks an open document with a "~$" twin of the same suffix.
+    # Office marks an open document with a "~$" lock file of the same suffix.
     return not name.startswith((".", "~$")) and name.casefold() not in _SYSTEM_NAMES

@@ -1,26 +1,62 @@
-"""Sequences out of the arrays of an `.npz` or `.mat` file."""
+"""Reading of sequences from the arrays of an `.npz`, `.npy` or `.mat` file."""
 
+import re
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
+from luxloop.host.audio.cochlea.cochleagram import Cochleagram
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.formats.pieces import DataPart, Part, divide, parse_part
+from luxloop.host.data.formats.pieces import DataPart, Part, divide_by_part, parse_part
 from luxloop.host.data.wording import AS_A_SERIES, abridge
-from luxloop.spec.arrays import Floats, Indices, Labels
+from luxloop.spec.arrays import Flags, Floats, Indices, Labels
 from luxloop.spec.errors import InputError
-from luxloop.tables.arrays import Arrays, as_floats
+from luxloop.tables.arrays import Arrays, as_floats, open_arrays
 
 FORMAT_VERSION = 1
 
+_Stored = NDArray[Any]  # an array from the file, of any type
 _PARTS: tuple[Part, ...] = ("train", "test")
+_TI46 = re.compile(r"s(?P<speaker>[0-9]+)_u(?P<take>[0-9]{1,9})_d(?P<digit>[0-9]+)\.mat", re.I)
 
 
-def read_arrays(arrays: Arrays, need_labels: bool) -> list[DataPart]:
-    """Read ``x`` and its companions, or ``x_train`` and ``x_test`` and theirs."""
+def read_array_file(path: Path, need_labels: bool) -> list[DataPart]:
+    """Read a file of named arrays, or one precomputed TI-46 cochleagram."""
+    with open_arrays(path) as arrays:
+        if has_ti46_name(path) or ("spec" in arrays and "x" not in arrays):
+            return [DataPart(path, _read_cochleagram(arrays, need_labels))]
+        return _read_named_arrays(arrays, need_labels)
+
+
+def has_ti46_name(path: Path) -> bool:
+    """Return whether the file is named like ``s1_u1_d0.mat``."""
+    return _TI46.fullmatch(path.name) is not None
+
+
+def _read_cochleagram(arrays: Arrays, need_labels: bool) -> Dataset:
+    """Read ``spec``, which is channels by frames. The file's name gives label, speaker and fold."""
+    path = arrays.path
+    spec = as_floats(arrays["spec"].T, f"{path}, array 'spec'")
+    if spec.ndim != 2:
+        raise InputError(f"{path}: 'spec' has shape {spec.T.shape}, not (channels, frames)")
+    name = _TI46.fullmatch(path.name)
+    if need_labels and not name:
+        raise InputError(f"{path}: no label; name it like s1_u1_d0.mat (speaker, take, digit)")
+    return Dataset(
+        x=[Cochleagram(spec)],
+        y=np.array([name["digit"]]) if name else None,
+        names=[str(path)],
+        speakers=np.array([name["speaker"]]) if name else None,
+        folds=np.array([int(name["take"])], dtype=np.intp) if name else None,
+    )
+
+
+def _read_named_arrays(arrays: Arrays, need_labels: bool) -> list[DataPart]:
+    """Read ``x`` with its labels and metadata, or ``x_train`` and ``x_test`` with theirs."""
     path = arrays.path
     check_version(arrays)
     parts = [part for part in _PARTS if f"x_{part}" in arrays]
@@ -33,9 +69,9 @@ def read_arrays(arrays: Arrays, need_labels: bool) -> list[DataPart]:
             raise InputError(f"{path}: no array is named 'x'; it holds {holds}; {AS_A_SERIES}")
         data = _read_part(arrays, "", need_labels)
         pieces = [DataPart(path, data)]
-        if (split := _one_each(arrays, "split", len(data))) is not None:
+        if (split := _read_column(arrays, "split", len(data))) is not None:
             named = [parse_part(str(word), _place(arrays, "", i)) for i, word in enumerate(split)]
-            pieces = divide(path, data, named)
+            pieces = divide_by_part(path, data, named)
     if arrays.unread:
         first = pieces[0].data
         notes = (*first.notes, f"{path}: left out the arrays {abridge(arrays.unread)}")
@@ -44,10 +80,12 @@ def read_arrays(arrays: Arrays, need_labels: bool) -> list[DataPart]:
 
 
 def _place(arrays: Arrays, suffix: str, index: int) -> str:
+    """Describe a sequence's origin, for messages."""
     return f"{arrays.path}, {suffix.removeprefix('_') + ' ' if suffix else ''}sequence {index + 1}"
 
 
 def check_version(arrays: Arrays) -> None:
+    """Raise `InputError` if the file's ``format_version`` is invalid or too new."""
     if "format_version" not in arrays:
         return
     version = arrays["format_version"]
@@ -61,6 +99,7 @@ def check_version(arrays: Arrays) -> None:
 
 
 def _read_part(arrays: Arrays, suffix: str, need_labels: bool) -> Dataset:
+    """Read the arrays whose names end in ``suffix``."""
     place = f"{arrays.path}, array 'x{suffix}'"
     stored = arrays[f"x{suffix}"]
     if stored.size == 0:
@@ -78,22 +117,23 @@ def _read_part(arrays: Arrays, suffix: str, need_labels: bool) -> Dataset:
         raise InputError(
             f"{arrays.path}: no labels; add an array 'y{suffix}' with one for each sequence"
         )
-    names = _one_each(arrays, f"names{suffix}", len(x))
+    names = _read_column(arrays, f"names{suffix}", len(x))
     # With no lengths to check them against, swapped axes are for the user to notice.
     guess = f"{place}: read as {len(x)} sequences of frames by {x[0].shape[1]} channels"
     return Dataset(
         x=x,
-        y=_labels(arrays, f"y{suffix}", [len(frames) for frames in x]),
+        y=_read_labels(arrays, f"y{suffix}", [len(frames) for frames in x]),
         names=[
             _place(arrays, suffix, index) if names is None else str(names[index])
             for index in range(len(x))
         ],
-        speakers=_one_each(arrays, f"speakers{suffix}", len(x)),
+        speakers=_read_column(arrays, f"speakers{suffix}", len(x)),
         notes=(guess,) if lengths is None else (),
     )
 
 
-def _from_cells(cells: NDArray[Any], lengths: Indices | None, place: str) -> list[Floats]:
+def _from_cells(cells: _Stored, lengths: Indices | None, place: str) -> list[Floats]:
+    """Return the sequences of a MATLAB cell array."""
     x = []
     for index, cell in enumerate(_as_vector(cells, place)):
         cell_place = f"{place}, cell {index + 1}"
@@ -110,6 +150,7 @@ def _from_cells(cells: NDArray[Any], lengths: Indices | None, place: str) -> lis
 
 
 def _from_padded(x: Floats, lengths: Indices | None, place: str) -> list[Floats]:
+    """Return the sequences of a ``(sequences, frames, channels)`` array, without padding."""
     if lengths is None:
         return list(x)
     if len(lengths) != len(x) or lengths.max() > x.shape[1]:
@@ -121,6 +162,7 @@ def _from_padded(x: Floats, lengths: Indices | None, place: str) -> list[Floats]
 
 
 def _from_concatenated(x: Floats, lengths: Indices | None, place: str) -> list[Floats]:
+    """Split an ``(all frames, channels)`` array into sequences of these lengths."""
     if lengths is None or x.ndim not in (1, 2):
         raise InputError(
             f"{place}: shape {x.shape} does not say where the sequences are; save it as "
@@ -149,11 +191,11 @@ def _read_lengths(arrays: Arrays, name: str) -> Indices | None:
     return lengths.astype(np.intp)
 
 
-def _labels(arrays: Arrays, name: str, lengths: list[int]) -> Labels | None:
-    """A label for each sequence; or one for each frame, sequence after sequence."""
+def _read_labels(arrays: Arrays, name: str, lengths: list[int]) -> Labels | None:
+    """Read one label per sequence, or one per frame of the concatenated sequences."""
     if name not in arrays or not len(lengths) < sum(lengths) == max(arrays[name].shape, default=0):
-        return _one_each(arrays, name, len(lengths))
-    flat = _one_each(arrays, name, sum(lengths))
+        return _read_column(arrays, name, len(lengths))
+    flat = _read_column(arrays, name, sum(lengths))
     assert flat is not None
     parts = np.split(flat, np.cumsum(lengths)[:-1])
     # A sequence's one label, written out for each of its frames, is still one label.
@@ -162,8 +204,8 @@ def _labels(arrays: Arrays, name: str, lengths: list[int]) -> Labels | None:
     return np.fromiter(parts, object, len(parts))
 
 
-def _one_each(arrays: Arrays, name: str, count: int) -> Labels | None:
-    """An array with one number or string for each sequence, if the file has it."""
+def _read_column(arrays: Arrays, name: str, count: int) -> Labels | None:
+    """Read an array of ``count`` numbers or strings, or return None if the file lacks it."""
     if name not in arrays:
         return None
     place = f"{arrays.path}, array {name!r}"
@@ -187,8 +229,8 @@ def _one_each(arrays: Arrays, name: str, count: int) -> Labels | None:
     return values
 
 
-def _from_matlab(values: NDArray[Any], place: str) -> Labels:
-    """Undo MATLAB's habits: text in cells, rows of text padded with spaces, doubles for all."""
+def _from_matlab(values: _Stored, place: str) -> Labels:
+    """Convert MATLAB's cells to values, strip padded text, and make whole doubles integers."""
     if values.dtype == object:
         cells = [np.asarray(cell) for cell in values]
         for index, cell in enumerate(cells):
@@ -203,12 +245,12 @@ def _from_matlab(values: NDArray[Any], place: str) -> Labels:
     return values
 
 
-def _is_whole(values: Floats) -> NDArray[np.bool_]:
-    whole: NDArray[np.bool_] = (values == np.round(values)) & (np.abs(values) < 2**53)
-    return whole
+def _is_whole(values: Floats) -> Flags:
+    return np.asarray((values == np.round(values)) & (np.abs(values) < 2**53))
 
 
-def _as_vector(array: NDArray[Any], place: str) -> NDArray[Any]:
+def _as_vector(array: _Stored, place: str) -> _Stored:
+    """Flatten a row or column vector, and reject any other shape."""
     if array.size == 0 or array.size != max(array.shape, default=1):
         raise InputError(
             f"{place}: has shape {array.shape}; it must be one row or column, with one entry "

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.formats.pieces import DataPart, divide, parse_part
+from luxloop.host.data.formats.pieces import DataPart, divide_by_part, parse_part
 from luxloop.host.data.formats.roles import KEYWORDS, ROLES, SEQUENCE
 from luxloop.host.data.wording import AS_A_SERIES, abridge
 from luxloop.spec.arrays import Indices, Labels
@@ -40,15 +40,15 @@ def read_long_table(
     if need_labels and not roles["label"]:
         raise InputError(f"{table.header_place}: no labels; add a column 'label', or {AS_A_SERIES}")
     groups = _Sequences(table, roles["sequence"][0], roles["split"][:1])
-    y = groups.one_each(roles["label"], needed=need_labels)
-    speakers = groups.one_each(roles["speaker"], needed=False)
+    y = groups.per_sequence(roles["label"], needed=need_labels)
+    speakers = groups.per_sequence(roles["speaker"], needed=False)
 
     channels = table.columns(inputs) if all(map(table.find, inputs)) else []
     taken = {*channels, *(n for columns in roles.values() for n in columns), *table.aside}
     free = [n for n in range(len(table.names)) if n not in taken]
     clocks = times.certain_times(table, free)
     rest = [n for n in table.numeric_columns if n in free and [n] not in clocks]
-    counters = [n for n in rest if groups.is_counted_by(n)] if channels or len(rest) > 1 else []
+    counters = [n for n in rest if groups.is_counter(n)] if channels or len(rest) > 1 else []
     clocks += [[n] for n in counters if times.sounds_like_time(table, n)]
     channels = channels or [n for n in rest if n not in counters]
     if not channels:
@@ -63,7 +63,7 @@ def read_long_table(
     clock = next((c for c in frames + clocks if not groups.has_ties(c)), next(iter(frames), []))
     used = [*channels, *clock, *(n for r in ROLES if r != "unused" for n in roles[r][:1])]
     data = Dataset(
-        x=np.split(values[groups.order(clock)], np.cumsum(np.bincount(groups.of_row))[:-1]),
+        x=np.split(values[groups.order(clock)], np.cumsum(np.bincount(groups.group_ids))[:-1]),
         y=y,
         names=[f"{path}, {name}" for name in groups.names],
         speakers=speakers,
@@ -73,7 +73,7 @@ def read_long_table(
             *table.left_out(used),
         ),
     )
-    return divide(path, data, groups.parts)
+    return divide_by_part(path, data, groups.parts)
 
 
 class _Sequences:
@@ -88,25 +88,25 @@ class _Sequences:
         spellings = zip(*np.unique(words, return_index=True), strict=True) if split else ()
         parts = {word: parse_part(word, table.place(row)) for word, row in spellings}
         names = pd.Series(words).map(parts | {"": ""}).to_numpy(object) + " sequence " + ids
-        self.of_row, distinct = pd.factorize(names)
+        self.group_ids, distinct = pd.factorize(names)
         self.names = [name.lstrip() for name in distinct]
-        self._firsts = np.unique(self.of_row, return_index=True)[1]
-        self.parts = [parts.get(word) for word in words[self._firsts]]
-        self._grouped = np.argsort(self.of_row, kind="stable")
-        self._continues = np.diff(self.of_row[self._grouped]) == 0
-        latest = pd.Series(self.of_row).groupby(ids).cummax().to_numpy()
-        if (back := np.flatnonzero(self.of_row < latest)).size:
+        self._first_rows = np.unique(self.group_ids, return_index=True)[1]
+        self.parts = [parts.get(word) for word in words[self._first_rows]]
+        self._grouped = np.argsort(self.group_ids, kind="stable")
+        self._same_sequence = np.diff(self.group_ids[self._grouped]) == 0
+        latest = pd.Series(self.group_ids).groupby(ids).cummax().to_numpy()
+        if (back := np.flatnonzero(self.group_ids < latest)).size:
             raise InputError(
                 f"{table.place(back[0])}: sequence {ids[back[0]]} goes back and forth between "
                 "train and test; split whole sequences, not rows"
             )
 
-    def one_each(self, columns: Sequence[int], *, needed: bool) -> Labels | None:
-        """Each sequence's value in the first of ``columns``, which all its rows must share."""
+    def per_sequence(self, columns: Sequence[int], *, needed: bool) -> Labels | None:
+        """Return each sequence's value in the first of ``columns``; all its rows must agree."""
         if not columns:
             return None
         table, name = self.table, self.table.names[columns[0]]
-        cells, firsts = table.text(columns[0]).to_numpy(str), self._firsts[self.of_row]
+        cells, firsts = table.text(columns[0]).to_numpy(str), self._first_rows[self.group_ids]
         if (others := np.flatnonzero(cells != cells[firsts])).size:
             row, first = others[0], firsts[others[0]]
             raise InputError(
@@ -116,10 +116,10 @@ class _Sequences:
         blank = np.isin(cells, ["", "NaN", "#N/A", "N/A", "NULL"])
         if blank.any() and (needed or not blank.all()):
             raise InputError(f"{self._place(int(blank.argmax()))} has a blank {name}; fill it in")
-        return None if blank.any() else np.array(cells[self._firsts].tolist())
+        return None if blank.any() else np.array(cells[self._first_rows].tolist())
 
-    def is_counted_by(self, column: int) -> bool:
-        """Whether a column rises through the whole file, or steadily through each sequence."""
+    def is_counter(self, column: int) -> bool:
+        """Return whether a column rises through the file, or steadily within each sequence."""
         try:
             values = self.table.numbers(column)
         except InputError:
@@ -128,36 +128,35 @@ class _Sequences:
             return True
         # Rows that are named as a time may come in any order.
         is_likely = times.sounds_like_time(self.table, column)
-        rows = np.lexsort((values, self.of_row)) if is_likely else self._grouped
-        steps = np.diff(values[rows])[self._continues]
+        rows = np.lexsort((values, self.group_ids)) if is_likely else self._grouped
+        steps = np.diff(values[rows])[self._same_sequence]
         return len(steps) >= (1 if is_likely else times.MIN_STEPS) and times.is_steady(steps)
 
     def has_ties(self, columns: Sequence[int]) -> bool:
-        """Whether two rows of one sequence hold the same in ``columns``."""
-        return bool(self.table.cells[list(columns)].assign(of=self.of_row).duplicated().any())
+        """Return whether two rows of one sequence have equal values in ``columns``."""
+        return bool(self.table.cells[list(columns)].assign(of=self.group_ids).duplicated().any())
 
     def order(self, clock: Sequence[int]) -> Indices:
-        """The rows, sequence after sequence, and in order of time if there is a ``clock``."""
+        """Return the row indices grouped by sequence, and sorted by the ``clock`` columns."""
         table, grouped = self.table, self._grouped
         if not clock:
-            if (again := np.flatnonzero(self._continues & (np.diff(grouped) > 1))).size:
+            if (again := np.flatnonzero(self._same_sequence & (np.diff(grouped) > 1))).size:
                 raise InputError(
                     f"{self._place(grouped[again[0] + 1])} appears again after it ended on "
                     f"{table.line(grouped[again[0]])}; if it is the same sequence, add a column "
                     "'frame' that orders its rows, and if not, give it an id of its own"
                 )
             return grouped
-        name, moments = table.names[clock[0]], times.read_times(table, clock)
-        falls = self._continues & (moments[grouped][1:] <= moments[grouped][:-1])
+        name, stamps = table.names[clock[0]], times.read_times(table, clock)
+        falls = self._same_sequence & (stamps[grouped][1:] <= stamps[grouped][:-1])
         if falls.any() and plain_name(name).split()[:1] == ["t"]:  # a temperature, say
             raise InputError(
                 f"{table.place(grouped[falls.argmax() + 1])}: column {name!r} does not rise, so it "
                 "may not be the time; rename it 'time' if it is, and name it in --inputs if not"
             )
-        rows = np.lexsort((moments, self.of_row))
-        if (
-            same := np.flatnonzero(self._continues & (moments[rows][1:] == moments[rows][:-1]))
-        ).size:
+        rows = np.lexsort((stamps, self.group_ids))
+        is_tie = self._same_sequence & (stamps[rows][1:] == stamps[rows][:-1])
+        if (same := np.flatnonzero(is_tie)).size:
             first, second = rows[same[0] : same[0] + 2]
             raise InputError(
                 f"{self._place(second)} already has {name} {table.cells[clock[0]].iloc[first]}, "
@@ -166,4 +165,4 @@ class _Sequences:
         return rows
 
     def _place(self, row: int) -> str:
-        return f"{self.table.place(row)}: {self.names[self.of_row[row]]}"
+        return f"{self.table.place(row)}: {self.names[self.group_ids[row]]}"

@@ -1,16 +1,15 @@
-"""What a reader returns, and how the pieces of one source become a training and a test part."""
+"""The readers' results, and their validation and assembly into training and test parts."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.labels import require_one_spelling
-from luxloop.spec.arrays import Labels
+from luxloop.host.data.dataset import Dataset, concatenate
+from luxloop.host.data.labels import require_consistent_spelling
 from luxloop.spec.errors import InputError
 from luxloop.tables.sentinels import find_sentinel
 
@@ -25,12 +24,7 @@ PART_WORDS: dict[str, Part] = {
 
 @dataclass(frozen=True)
 class DataPart:
-    """Sequences from one file that belong to one part.
-
-    Attributes
-    ----------
-    part : None if the file does not say.
-    """
+    """One file's sequences for one part of the split. ``part`` is None if the file has no split."""
 
     path: Path
     data: Dataset
@@ -38,14 +32,14 @@ class DataPart:
 
 
 def parse_part(word: str, place: str) -> Part:
-    """The part that one value of a ``split`` column or array names."""
+    """Parse one value of a ``split`` column or array."""
     if word.casefold() not in PART_WORDS:
         raise InputError(f"{place}: split is {word!r}; write 'train' or 'test'")
     return PART_WORDS[word.casefold()]
 
 
-def divide(path: Path, data: Dataset, parts: Sequence[Part | None]) -> list[DataPart]:
-    """One piece for each distinct value in ``parts``, which has one value for each sequence."""
+def divide_by_part(path: Path, data: Dataset, parts: Sequence[Part | None]) -> list[DataPart]:
+    """Group the sequences by ``parts``, which has one value for each."""
     return [
         DataPart(path, data.take(np.flatnonzero([each == part for each in parts])), part)
         for part in dict.fromkeys(parts)
@@ -70,11 +64,13 @@ def assemble(pieces: Sequence[DataPart], notes: Sequence[str]) -> tuple[Dataset,
 
 
 def _place(piece: DataPart, index: int) -> str:
+    """Describe a sequence's origin, for messages."""
     name = piece.data.names[index]
     return name if name.startswith(str(piece.path)) else f"{piece.path}, sequence {name!r}"
 
 
 def _check_values(pieces: Sequence[DataPart]) -> None:
+    """Reject empty sequences, and values that are not finite."""
     for piece in pieces:
         for index, sequence in enumerate(piece.data.x):
             if sequence.size == 0:
@@ -89,21 +85,23 @@ def _check_values(pieces: Sequence[DataPart]) -> None:
 
 
 def _check_channels(pieces: Sequence[DataPart]) -> None:
+    """Reject sequences whose channels differ from the others' in name or number."""
     shapes = [sequence.shape for piece in pieces for sequence in piece.data.x]
-    usual = Counter(channels for _, channels in shapes).most_common(1)[0][0]
+    expected = Counter(channels for _, channels in shapes).most_common(1)[0][0]
     first = pieces[0]
     for piece in pieces:
         piece.data.check_channels(first.data.channels, source=piece.path, of=first.path)
         for index, sequence in enumerate(piece.data.x):
-            if sequence.shape[1] != usual:
-                swapped = len({frames for frames, _ in shapes}) == 1 or len(sequence) == usual
+            if sequence.shape[1] != expected:
+                swapped = len({frames for frames, _ in shapes}) == 1 or len(sequence) == expected
                 raise InputError(
                     f"{_place(piece, index)}: {sequence.shape[1]} channels, where other sequences "
-                    f"have {usual}" + ("; are frames and channels swapped?" if swapped else "")
+                    f"have {expected}" + ("; are frames and channels swapped?" if swapped else "")
                 )
 
 
 def _check_sentinels(pieces: Sequence[DataPart]) -> None:
+    """Reject placeholders for missing values, such as a logger writes."""
     for piece in pieces:
         if found := find_sentinel(np.concatenate(piece.data.x)):
             row, channel, problem = found
@@ -114,6 +112,7 @@ def _check_sentinels(pieces: Sequence[DataPart]) -> None:
 
 
 def _check_labels(pieces: Sequence[DataPart]) -> None:
+    """Reject a mix of text and numeric labels, and inconsistent spellings."""
     # The text "1" never equals the number 1, so every test sequence would count as an error.
     is_text = {
         piece.data.y.dtype.kind == "U": piece.path for piece in pieces if piece.data.y is not None
@@ -133,25 +132,13 @@ def _check_labels(pieces: Sequence[DataPart]) -> None:
             if isinstance(value, str)
         ]
         places, texts = zip(*spelled, strict=True) if spelled else ((), ())
-        require_one_spelling(role, texts, places.__getitem__)
+        require_consistent_spelling(role, texts, places.__getitem__)
 
 
 def _join(parts: Sequence[Dataset], notes: Sequence[str]) -> Dataset:
-    folds = _concatenate([part.folds for part in parts])
-    if folds is not None:
-        distinct, folds = np.unique(folds, return_inverse=True)
-        folds = folds if len(distinct) > 1 else None
-    return Dataset(
-        x=[sequence for part in parts for sequence in part.x],
-        y=_concatenate([part.y for part in parts]),
-        names=[name for part in parts for name in part.names],
-        speakers=_concatenate([part.speakers for part in parts]),
-        folds=folds,
-        channels=parts[0].channels,
-        notes=tuple(dict.fromkeys(notes)),
-    )
-
-
-def _concatenate(columns: Sequence[Labels | None]) -> Labels | None:
-    known = [column for column in columns if column is not None]
-    return np.concatenate(known) if len(known) == len(columns) else None
+    """Concatenate data sets, and renumber their folds from 0. A single fold is dropped."""
+    joined = concatenate(parts)
+    folds = None
+    if joined.folds is not None and len(np.unique(joined.folds)) > 1:
+        folds = np.unique(joined.folds, return_inverse=True)[1]
+    return replace(joined, folds=folds, notes=tuple(dict.fromkeys(notes)))

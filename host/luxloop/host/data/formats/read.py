@@ -1,4 +1,4 @@
-"""From a file or folder to a data set."""
+"""Reading of a file or folder of sequences, in whichever format it has."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,30 +6,28 @@ from functools import partial
 from pathlib import Path
 
 from luxloop.host.data.dataset import Dataset
-from luxloop.host.data.formats.cochleagrams import has_ti46_name, read_cochleagram
-from luxloop.host.data.formats.layouts import read_arrays
+from luxloop.host.data.formats.layouts import read_array_file
 from luxloop.host.data.formats.long_table import read_long_table
 from luxloop.host.data.formats.pieces import DataPart, Part, assemble
-from luxloop.host.data.formats.sources import choose_files, format_of
+from luxloop.host.data.formats.sources import choose_files, detect_format
 from luxloop.host.data.formats.uci_vowels import read_uci_vowels
 from luxloop.host.data.formats.uea import read_ts
 from luxloop.spec.errors import InputError
 from luxloop.support.progress import track
-from luxloop.tables.arrays import open_arrays
 from luxloop.tables.table import AS_FOUND, Dialect
 
 
 def read_sequences(
     path: Path, *, need_labels: bool, dialect: Dialect = AS_FOUND, inputs: Sequence[str] = ()
 ) -> tuple[Dataset, Dataset | None]:
-    """Read a file or folder that `recognises` accepts, and give its test part apart if it has one.
+    """Read a path that `holds_sequences`. Return its data, and its test part if it has one.
 
     Data with no labels is refused if ``need_labels`` is set, and otherwise has ``y=None``.
     ``inputs`` names a long table's channels. Whatever is wrong with the data raises `InputError`.
     """
     readers: dict[str | None, Callable[[Path, bool], list[DataPart]]] = {
         "ae": read_uci_vowels,
-        "arrays": _read_array_file,
+        "arrays": read_array_file,
         "table": partial(read_long_table, dialect=dialect, inputs=inputs),
         "ts": read_ts,
     }
@@ -39,7 +37,7 @@ def read_sequences(
         files, notes = choose_files(path, dialect, many=not need_labels)
     pieces = []
     for file, part in track(files.items(), f"Reading {path.name}", len(files)):
-        for piece in readers[format_of(file)](file, need_labels):
+        for piece in readers[detect_format(file)](file, need_labels):
             if part and piece.part not in (None, part):
                 raise InputError(
                     f"{file}: its name says {part!r}, but its own split has {piece.part!r} "
@@ -47,10 +45,3 @@ def read_sequences(
                 )
             pieces.append(replace(piece, part=part or piece.part))
     return assemble(pieces, notes)
-
-
-def _read_array_file(path: Path, need_labels: bool) -> list[DataPart]:
-    with open_arrays(path) as arrays:
-        if has_ti46_name(path) or ("spec" in arrays and "x" not in arrays):
-            return read_cochleagram(arrays, need_labels)
-        return read_arrays(arrays, need_labels)

@@ -1,4 +1,4 @@
-"""The names of the columns that say something about a sequence, and are never its channels."""
+"""Patterns for the names of metadata columns, which are never channels."""
 
 from luxloop.tables.times import ID
 

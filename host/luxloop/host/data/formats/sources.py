@@ -1,13 +1,13 @@
-"""Which format a file has, and which files of a folder make up its data."""
+"""Detection of file formats, and selection of the data files in a folder."""
 
 import re
 from collections.abc import Callable
 from pathlib import Path, PurePath
 
 from luxloop.host.audio.reading.suffixes import AUDIO_SUFFIXES
-from luxloop.host.data.formats import cochleagrams, uci_vowels
+from luxloop.host.data.formats import layouts, uci_vowels
 from luxloop.host.data.formats.export import STATES_FILE
-from luxloop.host.data.formats.folders import visible_files
+from luxloop.host.data.formats.folders import list_files
 from luxloop.host.data.formats.pieces import PART_WORDS, Part
 from luxloop.host.data.formats.roles import KEYWORDS, PATH, SEQUENCE
 from luxloop.host.data.wording import abridge
@@ -21,25 +21,25 @@ _FORMATS = dict.fromkeys(TABLE_SUFFIXES, "table") | dict.fromkeys(ARRAY_SUFFIXES
 FORMAT_LIST = ".csv, .tsv, .txt, .dat, .xlsx, .ts, .npz, .npy, .mat, ae.train or ae.test"
 
 
-def format_of(path: Path) -> str | None:
-    """The format that a file's name promises."""
+def detect_format(path: Path) -> str | None:
+    """Return the format that a file's name implies, or None."""
     suffix = path.suffix.casefold()
-    return "ae" if uci_vowels.part_named(path) else (_FORMATS | {".ts": "ts"}).get(suffix)
+    return "ae" if uci_vowels.part_from_name(path) else (_FORMATS | {".ts": "ts"}).get(suffix)
 
 
-def recognises(path: Path, dialect: Dialect = AS_FOUND) -> bool:
-    """Whether ``path`` is for `read_sequences`, as opposed to audio or a manifest of audio."""
+def holds_sequences(path: Path, dialect: Dialect = AS_FOUND) -> bool:
+    """Return whether ``path`` is for `read_sequences`, rather than audio or a manifest."""
     if not path.is_dir():
-        return format_of(path) is not None and not is_manifest(path, dialect)
-    files = visible_files(path)
+        return detect_format(path) is not None and not is_manifest(path, dialect)
+    files = list_files(path)
     if recordings := sum(_is_audio(file.name) for file in files):
-        return sum(map(cochleagrams.has_ti46_name, files)) > recordings
+        return sum(map(layouts.has_ti46_name, files)) > recordings
     return any(_may_hold_sequences(file, dialect) for file in files)
 
 
 def is_manifest(path: Path, dialect: Dialect) -> bool:
-    """Whether a file is a table with a column of paths, and not one of frames."""
-    layout = _layout(path, dialect)
+    """Return whether a file is a table that lists recordings, rather than frames."""
+    layout = _table_layout(path, dialect)
     if layout is None or not (paths := layout.matching(PATH)):
         return False
     names = [row[paths[0]] for row in layout.rows]
@@ -51,29 +51,29 @@ def is_manifest(path: Path, dialect: Dialect) -> bool:
 def choose_files(
     folder: Path, dialect: Dialect, *, many: bool
 ) -> tuple[dict[Path, Part | None], list[str]]:
-    """The files to read, each with its part, and a note of any data files that are left out.
+    """Return the files to read, each with its part, and a note of any that are left out.
 
-    Several files that are neither cochleagrams nor a training and a test file may be copies of
+    Several files that are neither cochleagrams nor a training and a test file may be duplicates of
     the same data, so they are refused unless ``many`` is set.
     """
-    found = [file for file in visible_files(folder) if _may_hold_sequences(file, dialect)]
+    found = [file for file in list_files(folder) if _may_hold_sequences(file, dialect)]
     if not found:
         raise InputError(f"{folder}: holds no {FORMAT_LIST} file")
-    parts = {file: _part_named(file.relative_to(folder)) for file in found}
+    parts = {file: _part_from_path(file.relative_to(folder)) for file in found}
 
     def listed(files: list[Path]) -> str:
         return abridge(str(file.relative_to(folder)) for file in files)
 
-    chosen = [file for file in found if cochleagrams.has_ti46_name(file)]
+    chosen = [file for file in found if layouts.has_ti46_name(file)]
     if not chosen:
         # Exported states were made from the data beside them, and an .npy file has no labels.
-        chosen = _unless_all(found, lambda f: not parts[f] and _is_stray_table(f, dialect))
-        chosen = _unless_all(chosen, lambda file: file.suffix.casefold() == ".npy")
-        chosen = _unless_all(chosen, STATES_FILE.holds)
+        chosen = _drop_unless_all(found, lambda f: not parts[f] and _is_unrelated_table(f, dialect))
+        chosen = _drop_unless_all(chosen, lambda file: file.suffix.casefold() == ".npy")
+        chosen = _drop_unless_all(chosen, STATES_FILE.holds)
         marked = [file for file in chosen if parts[file]]
         is_pair = len(marked) == 2 and parts[marked[0]] != parts[marked[1]]
         chosen = marked if is_pair else chosen
-        if len(set(map(format_of, chosen))) > 1 or not (is_pair or many or len(chosen) == 1):
+        if len(set(map(detect_format, chosen))) > 1 or not (is_pair or many or len(chosen) == 1):
             raise InputError(
                 f"{folder}: holds several data files ({listed(chosen)}); name one of them, or a "
                 "folder with one 'train' and one 'test' file of the same format, or a folder of "
@@ -85,11 +85,13 @@ def choose_files(
     return {file: parts[file] if has_split else None for file in chosen}, notes
 
 
-def _unless_all(files: list[Path], is_unwanted: Callable[[Path], bool]) -> list[Path]:
+def _drop_unless_all(files: list[Path], is_unwanted: Callable[[Path], bool]) -> list[Path]:
+    """Drop the unwanted files, unless that would leave none."""
     return [file for file in files if not is_unwanted(file)] or files
 
 
-def _part_named(relative: Path) -> Part | None:
+def _part_from_path(relative: Path) -> Part | None:
+    """Return the part that the file's name, or else its nearest folder's, mentions."""
     for name in reversed(relative.parts):
         words = map(str.casefold, re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name))
         if parts := [PART_WORDS[word] for word in words if word in PART_WORDS]:
@@ -102,18 +104,20 @@ def _is_audio(name: str) -> bool:
 
 
 def _may_hold_sequences(file: Path, dialect: Dialect) -> bool:
-    """In a folder, files such as notes.txt count only if they have the header of a long table."""
+    """Return whether a file in a folder is data. A .txt file needs a long table's header."""
     is_plain = file.suffix.casefold() in (".csv", ".tsv")
-    return recognises(file, dialect) and (is_plain or not _is_stray_table(file, dialect))
+    return holds_sequences(file, dialect) and (is_plain or not _is_unrelated_table(file, dialect))
 
 
-def _is_stray_table(path: Path, dialect: Dialect) -> bool:
-    layout = _layout(path, dialect)
-    return format_of(path) == "table" and not (layout and layout.matching(SEQUENCE))
+def _is_unrelated_table(path: Path, dialect: Dialect) -> bool:
+    """Return whether a file is a table with no sequence column."""
+    layout = _table_layout(path, dialect)
+    return detect_format(path) == "table" and not (layout and layout.matching(SEQUENCE))
 
 
-def _layout(path: Path, dialect: Dialect) -> Layout | None:
+def _table_layout(path: Path, dialect: Dialect) -> Layout | None:
+    """Return a table's layout, or None if the file is not a readable table."""
     try:
-        return read_layout(path, dialect, KEYWORDS) if format_of(path) == "table" else None
-    except InputError:  # whoever reads the file meets the same fault, and reports it
+        return read_layout(path, dialect, KEYWORDS) if detect_format(path) == "table" else None
+    except InputError:  # the reader raises the same error later
         return None

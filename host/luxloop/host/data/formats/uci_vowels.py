@@ -18,15 +18,15 @@ _PUBLISHED_FRAMES = {"train": 4274, "test": 5687}
 _PUBLISHED_COUNTS = {"train": [30] * 9, "test": [31, 35, 88, 44, 29, 24, 40, 50, 29]}
 
 
-def part_named(path: Path) -> str | None:
-    """``train`` for ``ae.train`` and ``test`` for ``ae.test``. Browsers add ``.txt`` to both."""
+def part_from_name(path: Path) -> str | None:
+    """Return the part for ``ae.train`` or ``ae.test``, else None. Browsers may add ``.txt``."""
     name = re.fullmatch(r"ae\.(train|test)(\.txt)?", path.name.casefold())
     return name[1] if name else None
 
 
 def read_uci_vowels(path: Path, need_labels: bool) -> list[DataPart]:
     """Read the utterances, which come in order of speaker. Labels count the speakers from 1."""
-    part = part_named(path) or ""
+    part = part_from_name(path) or ""
     x = _read_utterances(path)
     shape = (len(x), sum(map(len, x)), x[0].shape[1])
     published = (sum(_PUBLISHED_COUNTS[part]), _PUBLISHED_FRAMES[part], _COEFFICIENTS)
@@ -46,6 +46,7 @@ def read_uci_vowels(path: Path, need_labels: bool) -> list[DataPart]:
 
 
 def _read_utterances(path: Path) -> list[Floats]:
+    """Read the frames, split into utterances at rows of ones or else at blank lines."""
     rows = _read_rows(path)
     width = next((len(row) for row in rows if row), 0)
     # Where rows of ones end the utterances, blank lines mean nothing.
@@ -67,6 +68,7 @@ def _read_utterances(path: Path) -> list[Floats]:
 
 
 def _read_counts(path: Path, part: str, utterances: int) -> list[int] | None:
+    """Read each speaker's number of utterances from ``size_ae.PART``, if that file exists."""
     names = (f"size_ae.{part}", f"size_ae.{part}.txt")
     beside = (file for file in sorted(path.parent.glob("*")) if file.name.casefold() in names)
     if (sizes := next(beside, None)) is None:

@@ -29,18 +29,18 @@ def read_ts(path: Path, need_labels: bool) -> list[DataPart]:
             if text and text[0] not in "#%"
         )
         tags = _read_header(path, lines)
-        has_labels = _is_set(path, tags, "classlabel")
-        has_targets = _is_set(path, tags, "targetlabel")
-        if _is_set(path, tags, "timestamps"):
+        has_labels = _bool_tag(path, tags, "classlabel")
+        has_targets = _bool_tag(path, tags, "targetlabel")
+        if _bool_tag(path, tags, "timestamps"):
             raise InputError(
                 f"{path}: has time stamps; resample it evenly and save it with @timeStamps false"
             )
         if need_labels and not has_labels:
             found = "regression targets" if has_targets else "no labels"
             raise InputError(f"{path}: has {found}; training needs '@classLabel true'")
-        is_equal = _is_set(path, tags, "equallength")
-        length = _count(path, tags, "serieslength") if is_equal else None
-        channels = 1 if _is_set(path, tags, "univariate") else _count(path, tags, "dimensions")
+        is_equal = _bool_tag(path, tags, "equallength")
+        length = _int_tag(path, tags, "serieslength") if is_equal else None
+        channels = 1 if _bool_tag(path, tags, "univariate") else _int_tag(path, tags, "dimensions")
         for place, text in lines:
             fields = text.split(":")
             last = fields.pop().strip() if has_labels or has_targets else ""
@@ -50,7 +50,7 @@ def read_ts(path: Path, need_labels: bool) -> list[DataPart]:
                     "is the line cut short, or its label missing?"
                 )
             if has_labels:
-                labels.append(_checked_label(last, tags["classlabel"][1:], place))
+                labels.append(_validate_label(last, tags["classlabel"][1:], place))
             sequence, written = _read_sequence(fields, place)
             if written != (length or written):
                 raise InputError(f"{place}: {written} frames, but the header promises {length}")
@@ -65,6 +65,7 @@ def read_ts(path: Path, need_labels: bool) -> list[DataPart]:
 
 
 def _read_header(path: Path, lines: Iterator[tuple[str, str]]) -> _Tags:
+    """Consume the lines up to ``@data``, and return each tag's words."""
     tags: _Tags = {}
     for place, text in lines:
         if not text.startswith("@"):
@@ -84,14 +85,14 @@ def _read_header(path: Path, lines: Iterator[tuple[str, str]]) -> _Tags:
     raise InputError(f"{path}: no @data line; the file is cut short or not in the UEA format")
 
 
-def _is_set(path: Path, tags: _Tags, tag: str) -> bool:
+def _bool_tag(path: Path, tags: _Tags, tag: str) -> bool:
     word = "".join(tags.get(tag, ["false"])[:1])
     if word.casefold() not in ("true", "false"):
         raise InputError(f"{path}: @{tag} is {word!r}; write true or false")
     return word.casefold() == "true"
 
 
-def _count(path: Path, tags: _Tags, tag: str) -> int | None:
+def _int_tag(path: Path, tags: _Tags, tag: str) -> int | None:
     if tag not in tags:
         return None
     text = " ".join(tags[tag])
@@ -100,7 +101,8 @@ def _count(path: Path, tags: _Tags, tag: str) -> int | None:
     return int(text)
 
 
-def _checked_label(label: str, declared: list[str], place: str) -> str:
+def _validate_label(label: str, declared: list[str], place: str) -> str:
+    """Check that the header declares a label, and return it Unicode-normalised."""
     # The archives' own tools ignore case here, so published files rely on that.
     if meaning(label) not in map(meaning, declared):
         raise InputError(
@@ -111,7 +113,7 @@ def _checked_label(label: str, declared: list[str], place: str) -> str:
 
 
 def _read_sequence(fields: list[str], place: str) -> tuple[Floats, int]:
-    """The frames of one line, and how many it had with its padding."""
+    """Parse one line's channels. Return its frames, and their number before removing padding."""
     channels = [field.split(",") for field in fields]
     written = len(channels[0])
     for index, words in enumerate(channels):
