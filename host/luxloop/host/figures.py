@@ -1,4 +1,4 @@
-"""Saving figures. They are drawn with no window, and leave pyplot's state alone."""
+"""Creates and saves figures, with no window and without touching pyplot's state."""
 
 from io import BytesIO
 from itertools import chain, count
@@ -9,15 +9,17 @@ from matplotlib.figure import Figure
 
 from luxloop.support.outputs import OutputKind
 
+# Keyword arguments for Matplotlib.
+Style = dict[str, Any]
 # Labels and file names are users' text, in which a dollar sign does not start a formula.
-PLAIN: dict[str, Any] = {"parse_math": False}
+PLAIN: Style = {"parse_math": False}
 
 _MARK = "luxloop-figure"
 _FIGURE = OutputKind("figure", lambda path: _MARK.encode() in path.read_bytes())
 
 
-class _Displayable(Figure):
-    """A notebook shows it even if pyplot was never imported."""
+class _NotebookFigure(Figure):
+    """A figure that a notebook displays even if pyplot was never imported."""
 
     def _repr_png_(self) -> bytes:
         self.savefig(image := BytesIO(), format="png")
@@ -25,8 +27,8 @@ class _Displayable(Figure):
 
 
 def new_figure(width: float, height: float) -> Figure:
-    """In inches."""
-    return _Displayable(figsize=(width, height), layout="constrained")
+    """Create a figure with constrained layout. The size is in inches."""
+    return _NotebookFigure(figsize=(width, height), layout="constrained")
 
 
 def save_figure(path: Path, figure: Figure) -> Path:

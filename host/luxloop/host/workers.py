@@ -1,6 +1,6 @@
 """Runs calls in this process, on the local cores or on a Dask cluster, with the same results.
 
-BLAS adds up in another order when it has more threads, so every call gets just one.
+The order of BLAS's sums depends on its thread count, so every call gets one thread.
 """
 
 import os
@@ -28,14 +28,14 @@ _CONNECT_SECONDS = 10
 
 class Workers(Protocol):
     def __call__(self, calls: Sequence[Callable[[], Result]]) -> Iterator[Result]:
-        """The result of each call, in their order."""
+        """Run the calls, and yield their results in order."""
 
 
 @contextmanager
 def open_workers(
     count: int | None = None, scheduler: str | None = None, *, shareable: bool = True
 ) -> Iterator[Workers]:
-    """``count`` local processes, by default one a core, or the cluster at ``scheduler``.
+    """Open ``count`` local processes, by default one per core, or the cluster at ``scheduler``.
 
     Work that is not ``shareable``, since it needs the one board, stays in this process.
     """
@@ -51,19 +51,23 @@ def open_workers(
         def run(calls: Sequence[Callable[[], Result]]) -> Iterator[Result]:
             nonlocal size
             if client is not None:
-                return _in_parallel(calls, backend="dask", client=client, n_jobs=-1)
+                return _run_in_parallel(calls, backend="dask", client=client, n_jobs=-1)
             if not shareable or min(cores, len(calls)) <= 1:
-                return map(_on_one_thread, calls)
+                return map(_call_on_one_thread, calls)
             # Five calls on a large machine start only five processes, and the pool never shrinks.
             size = max(size, min(cores, len(calls)))
-            start = {"initializer": _serve, "initargs": (os.getpid(),), "max_nbytes": None}
-            return _in_parallel(calls, backend="loky", n_jobs=size, **start)
+            start = {
+                "initializer": _initialise_worker,
+                "initargs": (os.getpid(),),
+                "max_nbytes": None,
+            }
+            return _run_in_parallel(calls, backend="loky", n_jobs=size, **start)
 
         yield run
 
 
 def one_thread() -> AbstractContextManager[object]:
-    """Hold BLAS to one thread for the length of a ``with`` block."""
+    """Limit BLAS to one thread within a ``with`` block."""
     return _thread_pools().limit(limits=1)  # type: ignore[no-any-return]
 
 
@@ -75,6 +79,7 @@ def _thread_pools() -> ThreadpoolController:
 
 
 def _connect(address: str) -> Any:
+    """Return a Dask client, once its scheduler has a worker."""
     try:
         from distributed import Client
     except ImportError:
@@ -90,9 +95,10 @@ def _connect(address: str) -> Any:
     return client
 
 
-def _in_parallel(calls: Sequence[Callable[[], Result]], **backend: object) -> Iterator[Result]:
+def _run_in_parallel(calls: Sequence[Callable[[], Result]], **backend: object) -> Iterator[Result]:
+    """Run the calls through joblib, and re-issue their warnings in this process."""
     # The data stays inside each call. As an argument, Dask would lose it with its worker.
-    jobs = (joblib.delayed(partial(_with_warnings, call))() for call in calls)
+    jobs = (joblib.delayed(partial(_call_recording_warnings, call))() for call in calls)
     try:
         with joblib.parallel_config(**backend):
             outcomes = joblib.Parallel(return_as="generator")(jobs)
@@ -104,7 +110,7 @@ def _in_parallel(calls: Sequence[Callable[[], Result]], **backend: object) -> It
         raise LuxloopError("a worker died, perhaps for lack of memory: try fewer workers") from None
 
 
-def _serve(parent: int) -> None:
+def _initialise_worker(parent: int) -> None:
     """Leave Ctrl-C to the parent, and do not outlive it even if it is killed."""
 
     def watch() -> None:
@@ -116,13 +122,13 @@ def _serve(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _on_one_thread(call: Callable[[], Result]) -> Result:
+def _call_on_one_thread(call: Callable[[], Result]) -> Result:
     with one_thread():
         return call()
 
 
-def _with_warnings(call: Callable[[], Result]) -> tuple[Result, list[Warning | str]]:
+def _call_recording_warnings(call: Callable[[], Result]) -> tuple[Result, list[Warning | str]]:
     keep_last_board_open()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        return _on_one_thread(call), [each.message for each in caught]
+        return _call_on_one_thread(call), [each.message for each in caught]

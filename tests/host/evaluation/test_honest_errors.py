@@ -44,7 +44,7 @@ def test_copies_of_noise_are_classified_at_chance():
     np.savez("copies.npz", x=data.x, y=data.y)
     result = luxloop_json("train", "copies.npz")
     assert result["error"] > 0.35
-    assert any("100 sequences are copies" in line for line in result["notes"])
+    assert any("100 sequences duplicate" in line for line in result["notes"])
 
 
 def test_the_ridges_own_folds_keep_copies_together():
@@ -56,7 +56,7 @@ def test_the_ridges_own_folds_keep_copies_together():
 def test_copies_share_a_fold_and_a_side_of_a_search(folds):
     data, origins = twice()
     data = replace(data, speakers=np.arange(200) // 25, folds=np.arange(200) % 4)
-    with pytest.warns(DataWarning, match="copies"):
+    with pytest.warns(DataWarning, match="duplicate"):
         assigned = assign_folds(data, folds)[1]
         splits = Splits.of(Classification(data, None, folds))
     assert len(set(zip(origins, assigned, strict=True))) == 100
@@ -145,7 +145,7 @@ def test_copies_of_a_recording_are_found_under_any_name_format_and_noise():
             soundfile.write(folder / name, samples, 8000)
     for noise_options in ((), ("--snr", 20, "--noise", "hum.wav")):
         notes = luxloop_json("train", "words", "--reservoir", "none", *noise_options)["notes"]
-        assert any("8 sequences are copies" in line for line in notes)
+        assert any("8 sequences duplicate" in line for line in notes)
 
 
 def test_two_unicode_forms_of_a_label_are_one_class():

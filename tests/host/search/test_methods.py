@@ -156,7 +156,7 @@ def test_rtl_and_an_open_board_search_as_the_twin_does(search):
         ("bayes", {"over": "alpha=0:nan"}, "LOW:HIGH"),
         ("bayes", {"over": "alpha=0:1"}, "never empty"),
         ("bayes", {"over": "samples-per-node=2:8"}, "cannot run"),
-        ("bayes", {"over": "beta,betas"}, "the same thing"),
+        ("bayes", {"over": "beta,betas"}, "the same setting"),
         ("bayes", {"over": "sample-rate", "model": {"board": "ideal", "bench": None}}, "no effect"),
         ("bayes", {"budget": 0}, "budget"),
         ("bayes", {"model": {"reservoir": NoReservoir()}}, "nothing to search"),

@@ -49,12 +49,12 @@ def logged(folder):
 def scored(monkeypatch):
     """Counts evaluations, and interrupts the one that `scored.limit` names."""
 
-    def score(problem, trial, real=trials.score):
+    def score(*arguments, real=trials.score):
         if score.count == score.limit:
             score.limit = None
             raise KeyboardInterrupt
         score.count += 1
-        return real(problem, trial)
+        return real(*arguments)
 
     score.count, score.limit = 0, None
     monkeypatch.setattr(trials, "score", score)

@@ -1,1 +1,1 @@
-"""Error on held-out data, always beside the strongest simple rival."""
+"""Measures a model's error on held-out data, beside baselines with no reservoir (rivals)."""

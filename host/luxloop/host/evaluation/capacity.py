@@ -8,13 +8,14 @@ from itertools import islice, product
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 from scipy.signal import correlate
 from scipy.stats import beta
 
-from luxloop.host.evaluation.capacity_plots import capacity_figure
 from luxloop.host.evaluation.capacity_terms import PolynomialBasis, Term, terms_ending_at
 from luxloop.host.evaluation.task import Summary
+from luxloop.host.figures import PLAIN, new_figure
 from luxloop.host.learning.estimators.base import parameters_of
 from luxloop.host.learning.estimators.regressor import ReservoirRegressor
 from luxloop.host.learning.inputs.layouts import Columns
@@ -29,15 +30,15 @@ from luxloop.support.progress import track
 
 STEPS, DEGREE = 20_000, 5
 _MAX_DEGREE, _MAX_CHANNELS, _MAX_VALUES = 9, 8, 100_000_000
-_MIN_LAGS, _STEPS_A_STATE, _MIN_STEPS = 100, 10, 200
+_MIN_LAGS, _STEPS_PER_STATE, _MIN_STEPS = 100, 10, 200
 # Of the largest singular value. A table that was saved with six digits has noise just under this.
 _RANK_TOLERANCE = 2e-6
-# Terms of one degree: so many are always tried, and at most so many, while they still add to it.
-_USUAL_TERMS, _MAX_TERMS = 4000, 60_000
+# Of each degree, the minimum is always tried; more are, up to the maximum, while they add capacity.
+_MIN_TERMS, _MAX_TERMS = 4000, 60_000
 _PATIENCE = 3  # lags
-_FALSE_ALARMS = 1e-8  # for each term
+_FALSE_ALARM_RATE = 1e-8  # for each term
 _SHUFFLES = 200
-_VALUES_AT_ONCE = 1 << 22
+_BATCH_VALUES = 1 << 22
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,8 +51,8 @@ class Capacity:
         back. Lag 0 is the input of the same step.
     states, rank : how many states there are, and how many of them are linearly independent.
     singular_values : of the standardised states, as shares of the largest.
-    steps : those that were used.
-    threshold : the least capacity of a linear term that counts.
+    steps : how many steps were used.
+    threshold : the smallest capacity of a linear term that is significant.
     """
 
     table: Floats
@@ -80,7 +81,7 @@ class Capacity:
         )
 
     def summary(self) -> Summary:
-        """Its figures, by their names in JSON."""
+        """Return the figures under their JSON keys."""
         names = ("linear", "nonlinear", "total", "states", "rank", "steps", "threshold")
         return {name: getattr(self, name) for name in names} | {
             "by_degree": {str(n): float(row.sum()) for n, row in enumerate(self.table, 1)},
@@ -89,8 +90,29 @@ class Capacity:
         }
 
     def plot(self, title: str = "Capacity") -> Figure:
-        """Capacity by degree and by lag, and the singular values of the states."""
-        return capacity_figure(self.table, self.singular_values, self.rank, title)
+        """Plot the capacity by degree and by lag, and the singular values of the states."""
+        table = self.table
+        figure = new_figure(12, 3.8)
+        figure.suptitle(title, **PLAIN)
+        by_degree, by_lag, spectrum = figure.subplots(1, 3, width_ratios=[1, 2, 1])
+        degrees, colours = np.arange(len(table)) + 1, [f"C{n}" for n in range(len(table))]
+        by_degree.bar(degrees, table.sum(axis=1), color=colours)
+        by_degree.set(xlabel="Degree", ylabel="Capacity", title=f"Total {table.sum():.2f}")
+
+        shown = table[:, : np.flatnonzero(table.any(axis=0)).max(initial=5) + 3]
+        for degree, row, top in zip(degrees, shown, shown.cumsum(axis=0), strict=True):
+            by_lag.bar(np.arange(len(row)), row, 1, top - row, label=f"Degree {degree}")
+        by_lag.set(xlabel="Lag of the oldest input, in steps", ylabel="Capacity")
+        by_lag.legend()
+
+        spectrum.semilogy(np.arange(self.states) + 1, self.singular_values.clip(1e-9), ".")
+        name = f"Rank {self.rank} of {self.states}"
+        spectrum.set(
+            xlabel="Component of the states", ylabel="Singular value, relative", title=name
+        )
+        for axes in (by_degree, by_lag, spectrum):
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        return figure
 
 
 def measure_capacity(
@@ -103,13 +125,15 @@ def measure_capacity(
 def capacity_on_board(
     parameters: Parameters, *, steps: int, degree: int, lags: int | None
 ) -> tuple[Capacity, Setup]:
-    """As `measure_capacity`, with the setup that the parameters resolved to."""
-    drive = np.random.default_rng(parameters.seed).uniform(-1, 1, (_checked_steps(steps), 1))
+    """Run `measure_capacity`, and also return the setup that the parameters resolved to."""
+    if whole_number("steps", steps, least=_MIN_STEPS) > _MAX_VALUES // 100:
+        raise LimitError(f"steps must be at most {_MAX_VALUES // 100:,}, not {steps:,}")
+    drive = np.random.default_rng(parameters.seed).uniform(-1, 1, (steps, 1))
     with open_runner(setup := resolve_for_series(parameters, [drive])) as runner:
         mapped, inputs = runner.fit_feature_map([drive], Columns(1), 0.0)
         if mapped.experiment is None:
             raise InputError("with no reservoir there is no capacity to measure")
-        _plan(steps, mapped.state_count, degree, lags)
+        _check_sizes(steps, mapped.state_count, degree, lags)
         (states,) = runner.play(mapped.experiment, inputs, setup.seed)
     return capacity(drive, states, degree=degree, lags=lags), setup
 
@@ -127,22 +151,22 @@ def capacity(
     lags : how far back inputs are tried. By default twice the states and at least 100, but at most
         a tenth of the steps. So many steps at the start are left out.
     """
-    inputs, values = _table(drive, "drive"), _table(states, "states")
+    inputs, values = _as_matrix(drive, "drive"), _as_matrix(states, "states")
     if len(inputs) != len(values):
         raise InputError(
             f"the drive has {len(inputs):,} steps, but the states have {len(values):,}"
         )
-    lags = _plan(len(values), values.shape[1], degree, lags)
+    lags = _check_sizes(len(values), values.shape[1], degree, lags)
     if inputs.shape[1] > _MAX_CHANNELS:
         raise LimitError(f"the drive has at most {_MAX_CHANNELS} channels, not {inputs.shape[1]}")
     _check_independent(inputs)
     with one_thread():
-        basis, singular_values = _basis(values[lags:])
-        search = _Search(PolynomialBasis(inputs, degree, lags), basis, inputs.shape[1], lags)
+        basis, singular_values = _orthonormal_basis(values[lags:])
+        search = _TermSearch(PolynomialBasis(inputs, degree, lags), basis, inputs.shape[1], lags)
         for order in track(range(1, degree + 1), "Capacity", degree):
             search.add_degree(order)
     table, rank = np.array(search.rows), basis.shape[1]
-    # Each term has an error of its own, so their sum may pass the bound that the true one keeps.
+    # Each term has an estimation error, so the sum may exceed the rank, which bounds the true sum.
     table *= min(rank * (1 - 1e-12) / (table.sum() or 1), 1)
     if table[0, -_PATIENCE:].any():
         message = f"the states still recall inputs {lags:,} steps back: try more lags"
@@ -150,7 +174,7 @@ def capacity(
     return Capacity(table, values.shape[1], rank, singular_values, len(basis), search.threshold)
 
 
-class _Search:
+class _TermSearch:
     """Tries terms in order of their oldest input, and keeps a row of capacities for each degree."""
 
     def __init__(self, targets: PolynomialBasis, basis: Floats, channels: int, lags: int) -> None:
@@ -158,63 +182,63 @@ class _Search:
         steps, self._rank = basis.shape
         # A target that has nothing to do with the states gets this share by chance.
         self._chance = self._rank / (steps - 1)
-        self.threshold = float(beta.isf(_FALSE_ALARMS, max(self._rank, 1) / 2, steps / 2))
+        self.threshold = float(beta.isf(_FALSE_ALARM_RATE, max(self._rank, 1) / 2, steps / 2))
         self.rows: list[Floats] = []
 
     def add_degree(self, degree: int) -> None:
+        """Append the row of significant capacities of ``degree``, corrected for chance."""
         row, tried, last_found = np.zeros(self._lags + 1), 0, 0
-        room = self._rank - sum(each.sum() for each in self.rows)
+        remaining = self._rank - sum(each.sum() for each in self.rows)
         threshold = self._shuffled_threshold(degree)
         for variable in range(self._channels * len(row)):
             lag = variable // self._channels
-            if row.sum() >= room - 1e-3:
+            if row.sum() >= remaining - 1e-3:
                 break
-            is_spent = tried > _MAX_TERMS or (tried > _USUAL_TERMS and lag > last_found + _PATIENCE)
+            has_stalled = tried > _MIN_TERMS and lag > last_found + _PATIENCE
+            is_exhausted = has_stalled or tried > _MAX_TERMS
             # The powers of one input are few, so they are tried at every lag.
-            terms = terms_ending_at(variable, degree, variable if is_spent else 0)
-            for shares in self._shares(filter(self._targets.exists, terms)):
+            terms = terms_ending_at(variable, degree, variable if is_exhausted else 0)
+            for shares in self._batch_capacities(filter(self._targets.exists, terms)):
                 counted = shares[shares > threshold]
                 row[lag] += ((counted - self._chance) / (1 - self._chance)).sum()
                 tried += len(shares)
-                last_found = lag if len(counted) and not is_spent else last_found
+                last_found = lag if len(counted) and not is_exhausted else last_found
         self.rows.append(row)
 
-    def _shares(self, terms: Iterator[Term]) -> Iterator[Floats]:
-        while batch := list(islice(terms, max(_VALUES_AT_ONCE // len(self._basis), 1))):
-            yield self._explained(self._targets.values(batch))
+    def _batch_capacities(self, terms: Iterator[Term]) -> Iterator[Floats]:
+        while batch := list(islice(terms, max(_BATCH_VALUES // len(self._basis), 1))):
+            yield self._capacities(self._targets.values(batch))
 
-    def _explained(self, targets: Floats) -> Floats:
+    def _capacities(self, targets: Floats) -> Floats:
+        """Return the share of each target's variance that the states explain."""
         return np.array(((targets @ self._basis) ** 2).sum(axis=1), np.float64).clip(max=1)
 
     def _shuffled_threshold(self, degree: int) -> float:
-        """Spiky targets meet spiky states by chance more often than normal ones would."""
+        """Estimate the significance threshold from circularly shifted targets.
+
+        Heavy-tailed targets and states correlate by chance more often than Gaussian ones.
+        """
         term = tuple((variable, 1) for variable in range(degree))
         if degree > self._channels * (self._lags + 1):
             return self.threshold
         (target,), random = self._targets.values([term]), np.random.default_rng(degree)
         shifts = random.integers(len(target) // 3, 2 * len(target) // 3, _SHUFFLES)
-        by_chance = max(float(self._explained(np.roll(target, n)[None])[0]) for n in shifts)
+        by_chance = max(float(self._capacities(np.roll(target, n)[None])[0]) for n in shifts)
         return max(self.threshold, self._chance + 3 * (by_chance - self._chance))
 
 
-def _checked_steps(steps: int) -> int:
-    if whole_number("steps", steps, least=_MIN_STEPS) > _MAX_VALUES // 100:
-        raise LimitError(f"steps must be at most {_MAX_VALUES // 100:,}, not {steps:,}")
-    return steps
-
-
-def _plan(steps: int, states: int, degree: int, lags: int | None) -> int:
-    """The lags, once the sizes are known to make sense."""
+def _check_sizes(steps: int, states: int, degree: int, lags: int | None) -> int:
+    """Validate the sizes, and return ``lags`` or its default."""
     if whole_number("degree", degree, least=1) > _MAX_DEGREE:
         raise LimitError(f"degree must be at most {_MAX_DEGREE}, not {degree}")
     if steps * states > _MAX_VALUES:
         raise LimitError(
             f"{states:,} states take at most {_MAX_VALUES // states:,} steps, not {steps:,}"
         )
-    if steps < (fewest := max(_STEPS_A_STATE * states, _MIN_STEPS)):
+    if steps < (fewest := max(_STEPS_PER_STATE * states, _MIN_STEPS)):
         raise InputError(
             f"{states:,} states need at least {fewest:,} steps, not {steps:,}: with fewer, a "
-            "readout explains much of anything by chance"
+            "readout fits much of any target by chance"
         )
     if lags is None:
         return min(max(2 * states, _MIN_LAGS), steps // 10)
@@ -223,36 +247,37 @@ def _plan(steps: int, states: int, degree: int, lags: int | None) -> int:
     return lags
 
 
-def _table(given: ArrayLike, name: str) -> Floats:
+def _as_matrix(given: ArrayLike, name: str) -> Floats:
+    """Validate an array, and return it as floats with a row for each step."""
     values = np.asarray(given)
     if values.dtype.kind not in "fiub" or values.ndim not in (1, 2) or not values.size:
         raise InputError(f"the {name} must be real numbers, with a row for each step")
     if not np.isfinite(values).all():
-        raise InputError(
-            f"the {name} must be finite, and step {np.argwhere(~np.isfinite(values))[0, 0]} is not"
-        )
+        step = np.argwhere(~np.isfinite(values))[0, 0]
+        raise InputError(f"the {name} must be finite, and step {step} is not")
     return np.asarray(values, np.float64).reshape(len(values), -1)
 
 
 def _check_independent(drive: Floats) -> None:
-    """If inputs are alike, so are the targets, and the same capacity is counted again and again."""
+    """Refuse a correlated drive, whose targets would count the same capacity many times."""
     if not np.ptp(drive, axis=0).all():
         raise InputError("the drive is constant, and must be random")
     steps, channels = drive.shape
     scaled = (drive - drive.mean(axis=0)) / drive.std(axis=0)
     for first, second in product(range(channels), repeat=2):
-        likeness = np.abs(correlate(scaled[:, first], scaled[:, second], method="fft")[steps - 1 :])
-        likeness[0] *= first != second
-        if (worst := likeness.max() / steps) > 0.02 + 6 / math.sqrt(steps):
+        both_sides = correlate(scaled[:, first], scaled[:, second], method="fft")
+        correlation = np.abs(both_sides[steps - 1 :])
+        correlation[0] *= first != second
+        if (worst := correlation.max() / steps) > 0.02 + 6 / math.sqrt(steps):
             which = "it has" if first == second else "two of its channels have"
             raise InputError(
                 "the drive must be independent random values, one a step and never repeated, but "
-                f"{which} a correlation of {worst:.2f} at a lag of {likeness.argmax():,}"
+                f"{which} a correlation of {worst:.2f} at a lag of {correlation.argmax():,}"
             )
 
 
-def _basis(states: Floats) -> tuple[Floats, Floats]:
-    """Orthonormal columns that span the states, and their singular values."""
+def _orthonormal_basis(states: Floats) -> tuple[Floats, Floats]:
+    """Return orthonormal columns that span the states, and the relative singular values."""
     varies = np.ptp(states, axis=0) > 1e-12 * np.abs(states).max(axis=0)
     centred = (states - states.mean(axis=0)) * varies
     vectors, values, _ = np.linalg.svd(centred / (centred.std(axis=0) + ~varies), False)

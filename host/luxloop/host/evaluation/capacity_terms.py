@@ -13,7 +13,7 @@ Term = tuple[tuple[int, int], ...]
 
 
 def orthogonal_polynomials(drive: Floats, degree: int) -> Floats:
-    """``(degree + 1, steps)``, orthonormal over the drive's own values.
+    """Return ``(degree + 1, steps)`` polynomial values, orthonormal over the drive's samples.
 
     For a uniform drive these are Legendre's. A drive of ``n`` levels has none from degree ``n`` on,
     and those rows are 0.
@@ -30,13 +30,13 @@ def orthogonal_polynomials(drive: Floats, degree: int) -> Floats:
 
 
 def terms_ending_at(variable: int, degree: int, earliest: int = 0) -> Iterator[Term]:
-    """Every term of that degree in ``variable`` and those from ``earliest`` up to it."""
+    """Yield each term of ``degree`` that has ``variable``, and others from ``earliest`` to it."""
     for others in combinations_with_replacement(range(earliest, variable + 1), degree - 1):
         yield tuple(Counter((*others, variable)).items())
 
 
 class PolynomialBasis:
-    """The values of terms, at every step after the first ``skipped``."""
+    """Evaluates terms at every step after the first ``skipped``."""
 
     def __init__(self, drive: Floats, degree: int, skipped: int) -> None:
         rows = [orthogonal_polynomials(channel, degree) for channel in drive.T]
@@ -44,11 +44,12 @@ class PolynomialBasis:
         self._exists = [[row.any() for row in channel] for channel in rows]
 
     def exists(self, term: Term) -> bool:
+        """Return whether the drive has enough levels for every polynomial in ``term``."""
         channels = len(self._exists)
         return all(self._exists[variable % channels][order] for variable, order in term)
 
     def values(self, terms: list[Term]) -> Floats:
-        """A row for each, with a mean of 0 and a norm of 1."""
+        """Return a row for each term, with a mean of 0 and a norm of 1."""
         channels, _, steps = self._polynomials.shape
         rows = np.ones((len(terms), steps - self._skipped), np.float32)
         for row, term in zip(rows, terms, strict=True):

@@ -28,22 +28,8 @@ from luxloop.host.data.inputs import (
 from luxloop.host.data.labels import require_distinct_classes, spelled_as
 from luxloop.host.data.load import BUILT_IN, DataSource
 from luxloop.host.evaluation import metrics
-from luxloop.host.evaluation.folds import (
-    BY_SPEAKER,
-    assign_folds,
-    by_speaker,
-    one_in,
-    without_copies,
-)
-from luxloop.host.evaluation.task import (
-    Control,
-    DescentRecipe,
-    Job,
-    SearchData,
-    Summary,
-    Task,
-    planned_jobs,
-)
+from luxloop.host.evaluation.folds import BY_SPEAKER, assign_folds, drop_duplicates, one_in
+from luxloop.host.evaluation.task import Control, DescentRecipe, SearchData, Summary, Task
 from luxloop.host.learning.fitted.classifier import MARGIN, FittedClassifier, LabelledData
 from luxloop.host.learning.inputs.input_range import RangeError
 from luxloop.host.learning.inputs.layouts import read_sequences
@@ -61,19 +47,20 @@ from luxloop.support.progress import track
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_RESERVED = 4  # one in this many is for a search, if the data has no split
-_HELD_OUT = 5  # one in this many of those is for stopping it
+_SEARCH_ONE_IN = 4  # sequences reserved for a search, if the data has no test set
+_VALIDATE_ONE_IN = 5  # of those, the ones held out for early stopping
 _MAX_SPEAKER_FOLDS = 10
 
 
 class Classification(Task[Dataset, FittedClassifier]):
-    """With no ``test``, each fold trains afresh, so that what it holds out steers nothing.
+    """Classification on a test set, or else by cross-validation with a fresh fit for each fold.
 
     ``new_speakers`` is whether `details` also cross-validates by speaker, if the data names any.
     """
 
     metric = metrics.ERROR_RATE
-    descent = DescentRecipe(rate=0.1, steps_a_check=10, input_noise=0.3, fitted_share=0.7)
+    descent = DescentRecipe(rate=0.1, steps_per_check=10, input_noise=0.3, fitted_share=0.7)
+    margin = MARGIN
 
     def __init__(
         self,
@@ -91,16 +78,14 @@ class Classification(Task[Dataset, FittedClassifier]):
         if test is None:
             self.protocol, assigned = assign_folds(train, folds)
             train = replace(train, y=spelled_as(encode_labels(train.y, len(train))[0], train.y))
-            tested, assigned = (
-                train.take(np.flatnonzero(assigned != UNUSED)),
-                assigned[assigned != UNUSED],
-            )
+            tested = train.take(np.flatnonzero(assigned != UNUSED))
+            assigned = assigned[assigned != UNUSED]
             places = [np.flatnonzero(assigned == fold) for fold in np.unique(assigned)]
             self._splits = [(tested.without(held), tested.take(held)) for held in places]
         else:
             self._check(test, train)
             test = replace(test, y=spelled_as(decisions(label_array(train.y)), test.y))
-            self.test = tested = without_copies(test, train, "test", "training")
+            self.test = tested = drop_duplicates(test, train, "test", "training")
             self.protocol, places = "test set", [np.arange(len(self.test))]
             self._splits = [(train, self.test)]
         self._order = np.argsort(np.concatenate(places))
@@ -110,19 +95,15 @@ class Classification(Task[Dataset, FittedClassifier]):
     def of_loaded(
         cls, source: DataSource, train: Dataset, test: Dataset | None, folds: int | str | None
     ) -> Classification:
-        """Of what `load_dataset` gave. With ``folds``, its two parts are joined."""
+        """Build the task from `load_dataset`'s result. With ``folds``, its parts are joined."""
         if test is not None and folds is not None:
             train, test = train.joined(test), None
         return cls(train, test, folds, new_speakers=source not in BUILT_IN)
 
     def resolve(self, parameters: Parameters, design_data: Dataset | None = None) -> Setup:
-        by_frame, design = (
-            is_by_frame(label_array(self.train.y)),
-            _sequences(design_data) if design_data else None,
-        )
-        return resolve_for_labels(
-            parameters, _sequences(self.train), by_frame=by_frame, design_data=design
-        )
+        inputs, by_frame = _sequences(self.train), is_by_frame(label_array(self.train.y))
+        design = _sequences(design_data) if design_data else None
+        return resolve_for_labels(parameters, inputs, by_frame=by_frame, design_data=design)
 
     def check(self, setup: Setup) -> None:
         for part in self.parts:
@@ -142,14 +123,12 @@ class Classification(Task[Dataset, FittedClassifier]):
         with open_runner(setup) as runner:
             for train, test in track(self._splits, "Folds", count) if count > 1 else self._splits:
                 model = _train(runner, train)
-                predictions.append(
-                    model.predict(runner, model.read(test.x, self.warn_of_far_input(test)))
-                )
+                inputs = model.read(test.x, self.warn_of_far_input(test))
+                predictions.append(model.predict(runner, inputs))
         return decisions(np.concatenate(predictions)[self._order]), model
 
-    def jobs(self, setup: Setup) -> list[Job]:
-        splits = ((_sequences(train), _sequences(test)) for train, test in self._splits)
-        return [job for split in splits for job in planned_jobs(setup, *split, MARGIN)]
+    def split_inputs(self) -> list[tuple[list[Floats], list[Floats]]]:
+        return [(_sequences(train), _sequences(test)) for train, test in self._splits]
 
     def rivals(self, setup: Setup) -> dict[str, Control]:
         plain = replace(setup, readout=setup.readout.without_reservoir())
@@ -157,16 +136,13 @@ class Classification(Task[Dataset, FittedClassifier]):
             plain = plain.without_reservoir(NoReservoir())
         predictions, trained = self.held_out(plain)
         found = {"no_reservoir": Control(trained.readout.kind, [predictions])}
-        if setup.copies:  # on clean words, they cost so small a model more than they give
+        if setup.copies:  # on clean words, augmentation can harm so small a model
             predictions, _ = self.held_out(replace(plain, copies=0))
-            found["no_reservoir_no_copies"] = Control(
-                f"{plain.readout.kind}, no copies", [predictions]
-            )
+            description = f"{plain.readout.kind}, no copies"
+            found["no_reservoir_no_copies"] = Control(description, [predictions])
         return found
 
-    def details(
-        self, predictions: Sequence[Labels], rival: Labels, model: FittedClassifier
-    ) -> Summary:
+    def details(self, predictions: list[Labels], rival: Labels, model: FittedClassifier) -> Summary:
         classes, counts = metrics.confusion(self.targets, predictions)
         if missed := [str(c) for c, n in zip(classes, counts.sum(axis=0), strict=True) if not n]:
             warnings.warn(f"Never predicted: {', '.join(missed[:10])}.", DataWarning, stacklevel=1)
@@ -181,29 +157,25 @@ class Classification(Task[Dataset, FittedClassifier]):
             "balanced_error": fmean(map(balanced, predictions)),
             "baseline_balanced_error": balanced(rival),
         }
-        if (task := self._on_new_speakers()) is not None:
+        if (task := self._speaker_task()) is not None:
             error, rivals = partial(self.metric.of, task.targets), task.rivals(model.setup).values()
             found["new_speaker_error"] = error(task.held_out(model.setup)[0])
             found["baseline_new_speaker_error"] = min(error(r.predictions[0]) for r in rivals)
         return found
 
     def figures(
-        self,
-        title: str,
-        predictions: Sequence[Labels],
-        rival: Labels,
-        model: FittedClassifier | None,
+        self, title: str, predictions: list[Labels], rival: Labels, model: FittedClassifier | None
     ) -> dict[str, Figure]:
         from luxloop.host.evaluation import plots
 
-        matrix = plots.confusion_figure(*metrics.confusion(self.targets, predictions), title)
-        if model is None:
-            return {"confusion": matrix}
-        return {"confusion": matrix, "states": plots.states_figure(model, self.test or self.train)}
+        classes, counts = metrics.confusion(self.targets, predictions)
+        figures = {"confusion": plots.confusion_figure(classes, counts, title)}
+        if model is not None:
+            figures["states"] = plots.states_figure(model, self.test or self.train)
+        return figures
 
     def export_states(self, path: Path, model: FittedClassifier) -> None:
         train, test = self.train, self.test
-        parts = {"train": train} if test is None else {"train": train, "test": test}
         everything = train if test is None else train.joined(test)
         export_states(
             path,
@@ -211,22 +183,22 @@ class Classification(Task[Dataset, FittedClassifier]):
             labels=everything.y,
             names=everything.names,
             speakers=everything.speakers,
-            split=None if test is None else [name for name, part in parts.items() for _ in part.x],
+            split=None if test is None else ["train"] * len(train) + ["test"] * len(test),
         )
 
     def for_search(self, tuning: Dataset | None) -> tuple[Dataset, Classification, str]:
         train = self.train
         if tuning is not None:
             self._check(tuning, train)
-            tuning = without_copies(tuning, self.test or train, "tuning", "tested")
+            tuning = drop_duplicates(tuning, self.test or train, "tuning", "tested")
             return tuning, self, f"{len(tuning)} sequences set apart for it"
         if self.test is not None:
             return train, self, f"the {len(train)} training sequences"
-        reserved, whose = one_in(_RESERVED, train)[0], "a quarter of each class"
+        reserved, whose = one_in(_SEARCH_ONE_IN, train)[0], "a quarter of each class"
         if self.folds == BY_SPEAKER and train.speakers is not None:
             if len(speakers := np.unique(train.speakers)) < 3:
                 raise InputError("a search and then leaving one speaker out needs three speakers")
-            chosen = speakers[: max(len(speakers) // _RESERVED, 1)]
+            chosen = speakers[: max(len(speakers) // _SEARCH_ONE_IN, 1)]
             reserved = np.flatnonzero(np.isin(train.speakers, chosen))
             whose = f"those of {', '.join(map(str, chosen))}"
         tuning = train.take(reserved)
@@ -234,21 +206,21 @@ class Classification(Task[Dataset, FittedClassifier]):
         if len(reserved) < 2 or not 2 <= len(set(labels)) < len(labels):
             raise InputError(
                 f"the data has no split, and the share that a search may see ({whose}) is too "
-                f"small: it needs {2 * _RESERVED} sequences a class, or a test set"
+                f"small: it needs {2 * _SEARCH_ONE_IN} sequences a class, or a test set"
             )
-        rest = without_copies(train.without(reserved), tuning, "tested", "searched")
+        rest = drop_duplicates(train.without(reserved), tuning, "tested", "searched")
         tested = Classification(rest, None, self.folds, new_speakers=self._new_speakers)
         return tuning, tested, f"{len(reserved)} sequences that are never tested on ({whose})"
 
     def search_data(self, tuning: Dataset, *, holds_out: bool) -> SearchData:
         held, searched = np.empty(0, np.intp), np.arange(len(tuning))
         if holds_out:
-            held, searched = one_in(_HELD_OUT, tuning)
+            held, searched = one_in(_VALIDATE_ONE_IN, tuning)
         if holds_out and not len(held):
             raise InputError(
-                f"the search may see only {len(tuning)} sequences; to hold some out and know when "
-                f"to stop, it needs {_HELD_OUT} of a class, or {_HELD_OUT * _RESERVED} with no "
-                "test set"
+                f"the search may see only {len(tuning)} sequences; to hold some out for early "
+                f"stopping, it needs {_VALIDATE_ONE_IN} of a class, or "
+                f"{_VALIDATE_ONE_IN * _SEARCH_ONE_IN} with no test set"
             )
         data = tuning.take(np.concatenate([searched, held]))
         return SearchData(check_sequences(data.x), data.y, len(searched))
@@ -267,10 +239,19 @@ class Classification(Task[Dataset, FittedClassifier]):
             digest.update((fingerprint(check_sequences(part.x)) + repr(columns)).encode())
         return digest.hexdigest()
 
-    def locate(self, data: Dataset, error: SequenceError) -> str:
-        return _locate(data, error)
+    @staticmethod
+    def locate(data: Dataset, error: SequenceError) -> str:
+        """Format ``error`` with the sequence's name, and any row and column counted from 1."""
+        problem = error.problem
+        if isinstance(error, RangeError):
+            channel = repr(data.channels[error.channel]) if data.channels else error.channel + 1
+            problem = f"row {error.frame + 1}, column {channel}: {error.cause}"
+        if isinstance(error, TooLongError) and front_end_of(data.x[error.index]):
+            problem += "; or cut the recording shorter, in which a frame is 16 ms"
+        return f"{data.names[error.index]}: {problem}"
 
     def _check(self, data: Dataset, train: Dataset | None) -> None:
+        """Validate ``data``: as training data, or against ``train`` if that is given."""
         if not isinstance(data, Dataset):
             raise InputError(f"data must be a Dataset(x, y), not a {type(data).__name__}")
         if data.y is None:
@@ -278,22 +259,20 @@ class Classification(Task[Dataset, FittedClassifier]):
         with naming(data):
             channels = None if train is None else check_sequences(train.x[:1])[0].shape[1]
             labels = check_labels(data.y, check_sequences(data.x, channels=channels))
-            require_distinct_classes(
-                encode_labels(labels, len(data), for_training=train is None)[0]
-            )
+            classes, _ = encode_labels(labels, len(data), for_training=train is None)
+            require_distinct_classes(classes)
 
-    def _on_new_speakers(self) -> Classification | None:
-        """None if the data has no speakers to leave out, or if those tested are new already."""
+    def _speaker_task(self) -> Classification | None:
+        """Return a cross-validation by speaker; None with no speakers, or if the test's are new."""
         known = self.train.speakers
         if not self._new_speakers or known is None:
             return None
-        if not any(
-            b.speakers is None or np.isin(b.speakers, np.asarray(a.speakers)).any()
-            for a, b in self._splits
-        ):
+        pairs = ((np.asarray(train.speakers), test.speakers) for train, test in self._splits)
+        if not any(tested is None or np.isin(tested, trained).any() for trained, tested in pairs):
             return None
+        folds = np.unique(known, return_inverse=True)[1] % _MAX_SPEAKER_FOLDS
         try:
-            return Classification(by_speaker(self.train, _MAX_SPEAKER_FOLDS))
+            return Classification(replace(self.train, folds=folds))
         except InputError:  # such as with one speaker, or where the speaker is the label
             return None
 
@@ -306,20 +285,10 @@ def _train(runner: Runner, data: Dataset) -> FittedClassifier:
     return FittedClassifier.train(runner, LabelledData.read(data.x, data.y, data.channels))
 
 
-def _locate(data: Dataset, error: SequenceError) -> str:
-    problem = error.problem
-    if isinstance(error, RangeError):
-        channel = repr(data.channels[error.channel]) if data.channels else error.channel + 1
-        problem = f"row {error.frame + 1}, column {channel}: {error.cause}"
-    if isinstance(error, TooLongError) and front_end_of(data.x[error.index]):
-        problem += "; or cut the recording shorter, in which a frame is 16 ms"
-    return f"{data.names[error.index]}: {problem}"
-
-
 @contextmanager
 def naming(data: Dataset) -> Iterator[None]:
-    """In errors about one of the sequences of ``data``, give its name in place of its number."""
+    """Re-raise an error about a sequence of ``data`` with its name in place of its index."""
     try:
         yield
     except SequenceError as error:
-        raise InputError(_locate(data, error)) from None
+        raise InputError(Classification.locate(data, error)) from None

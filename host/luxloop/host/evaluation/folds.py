@@ -1,7 +1,6 @@
 """Divides labelled sequences, so that no frames are on both sides of a split."""
 
 import warnings
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,11 +13,11 @@ from luxloop.spec.checks import whole_number
 from luxloop.spec.errors import DataWarning, InputError
 
 BY_SPEAKER = "speaker"
-_UNSHARED = ", counting those that share frames as one,"
+_GROUPED_NOTE = ", counting those that share frames as one,"
 
 
 def assign_folds(data: Dataset, folds: int | str | None) -> tuple[str, Indices]:
-    """A description, and the fold of each sequence; `UNUSED` for one that overlaps two folds.
+    """Return a description, and each sequence's fold; `UNUSED` for one that overlaps two folds.
 
     ``folds`` is a number of folds, which classes are spread evenly over; ``"speaker"`` to leave one
     speaker out at a time; or None for the data's own folds if it has any, and otherwise five.
@@ -39,19 +38,17 @@ def assign_folds(data: Dataset, folds: int | str | None) -> tuple[str, Indices]:
     elif data.folds is not None and folds in (None, len(np.unique(data.folds))):
         protocol, assigned = f"{len(np.unique(data.folds))} folds, the data's own", data.folds
     else:
-        count = whole_number(
-            "folds", max(min(FOLDS, distinct), 2) if folds is None else folds, least=2
-        )
+        default = max(min(FOLDS, distinct), 2)
+        count = whole_number("folds", default if folds is None else folds, least=2)
         if count > distinct:
-            raise InputError(
-                f"{distinct} different sequences{_UNSHARED * is_grouped} cannot fill {count} folds"
-            )
+            note = _GROUPED_NOTE * is_grouped
+            raise InputError(f"{distinct} different sequences{note} cannot fill {count} folds")
         assigned = stratified_folds(numbers, first, count)
         protocol = f"{assigned.max() + 1} folds"
     chosen, assigned = assigned[first[is_used]], np.full(len(data), UNUSED)
     assigned[is_used] = np.unique(chosen, return_inverse=True)[1]
     if joined := is_used.sum() - distinct:
-        message = f"{joined} sequences are copies of others, or overlap them, and share their fold."
+        message = f"{joined} sequences duplicate or overlap others, and share their fold."
         warnings.warn(message, DataWarning, stacklevel=1)
     if not is_used.all():
         message = (
@@ -70,6 +67,7 @@ def _overlaps(data: Dataset) -> Overlaps:
 
 
 def _check_classes(numbers: Indices, assigned: Indices, protocol: str) -> None:
+    """Raise `InputError` if the folds leave no classes that could be learned."""
     for fold in np.unique(assigned):
         if len(np.unique(numbers[assigned != fold])) < 2:
             raise InputError(f"one fold leaves only a single class to train on ({protocol})")
@@ -79,33 +77,29 @@ def _check_classes(numbers: Indices, assigned: Indices, protocol: str) -> None:
         )
 
 
-def by_speaker(data: Dataset, most_folds: int) -> Dataset:
-    """``data`` with folds of its own, no two of which share a speaker."""
-    return replace(
-        data, folds=np.unique(np.asarray(data.speakers), return_inverse=True)[1] % most_folds
-    )
+def drop_duplicates(data: Dataset, of: Dataset, what: str, whose: str) -> Dataset:
+    """Drop the sequences of ``data`` that share frames with ``of``.
 
-
-def without_copies(data: Dataset, of: Dataset, what: str, whose: str) -> Dataset:
-    """The sequences of ``data`` that share no frames with ``of``, named ``what`` and ``whose``."""
-    is_copy = overlaps_any(check_sequences(data.x), _overlaps(of).keys)
-    if is_copy.all():
+    Messages call the two sets ``what`` and ``whose``.
+    """
+    is_duplicate = overlaps_any(check_sequences(data.x), _overlaps(of).keys)
+    if is_duplicate.all():
         raise InputError(
             f"every {what} sequence is also in the {whose} data, whole or in part, so none is left"
         )
-    if is_copy.any():
+    if is_duplicate.any():
         message = (
-            f"{is_copy.sum()} {what} sequences are also in the {whose} data, whole or in part, "
-            "and are left out."
+            f"{is_duplicate.sum()} {what} sequences are also in the {whose} data, whole or in "
+            "part, and are left out."
         )
         warnings.warn(message, DataWarning, stacklevel=1)
-    return data.without(np.flatnonzero(is_copy))
+    return data.without(np.flatnonzero(is_duplicate))
 
 
 def one_in(count: int, data: Dataset) -> tuple[Indices, Indices]:
-    """A share of each class, rounded down, and the rest. The two share no frames.
+    """Return the indices of one in ``count`` of each class, rounded down, and of the rest.
 
-    No seed changes the draw.
+    The two share no frames. The split is the same for every seed.
     """
     classes = strata(encode_labels(data.y, len(data))[1])
     first = _overlaps(data).groups(classes)

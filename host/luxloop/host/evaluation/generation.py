@@ -1,4 +1,4 @@
-"""How long a model that runs free stays near the truth, beside rivals with no reservoir."""
+"""Valid prediction time of a free-running model, beside baselines with no reservoir."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -20,15 +20,15 @@ from luxloop.spec.arrays import Flags, Floats, Indices
 
 # A forecast is valid until its rms error, in standard deviations of each channel, passes this.
 THRESHOLD = 0.4
-_LONGEST, _SHORTEST = 1000, 20  # steps of a forecast that is scored
+_MAX_HORIZON, _MIN_HORIZON = 1000, 20  # steps of a forecast that is scored
 _WINDOWS, _STRENGTHS, _MAX_TERMS, _TRIALS = (1, 2, 3, 5, 10, 20), (1e-9, 1e-6, 1e-3), 250, 10
-_RUN_AWAY = 1e3
-_SHOWN = 20_000
+_OUTPUT_LIMIT = 1e3
+_STEPS_SHOWN = 20_000
 
 
 @dataclass(frozen=True, eq=False)
 class ValidTimes:
-    """In steps, for each start. No forecast is followed for more than ``horizon``."""
+    """The valid time from each start, in steps, up to ``horizon``."""
 
     model: list[int]
     rivals: dict[str, list[int]]
@@ -36,71 +36,71 @@ class ValidTimes:
 
     @property
     def baseline(self) -> str:
+        """The name of the rival with the longest median valid time."""
         return max(self.rivals, key=lambda name: float(np.median(self.rivals[name])))
 
 
 def valid_times(
     model: FittedRegressor, runner: Runner, x: Floats, first: int, starts: int
 ) -> ValidTimes | None:
-    """Of forecasts from ``x[first:]``, after all that the model was trained on; None with no room.
+    """Measure forecasts that start in ``x[first:]``, after all of the model's training data.
 
-    The rivals are trained on what comes before them.
+    The rivals are trained on what comes before. Returns None if too little data is left.
     """
     x = np.asarray(x, np.float64)
     trained = np.flatnonzero(Stretches.of(x[:-1], x[1:]).among(model.trained_on))
     first = int(max(first, LONGEST_WARM_UP + 1, *(trained[-1:] + 2)))
-    if (horizon := min(_LONGEST, (len(x) - first) // 2)) < _SHORTEST:
+    if (horizon := min(_MAX_HORIZON, (len(x) - first) // 2)) < _MIN_HORIZON:
         return None
-    places = np.unique(np.linspace(first, len(x) - horizon, starts).astype(int))
+    origins = np.unique(np.linspace(first, len(x) - horizon, starts).astype(int))
     scaler = Scaler.fit([x[:first]])
     z = (x - scaler.mean) / scaler.spread
-    truth = z[places[:, None] + np.arange(horizon)]
+    truth = z[origins[:, None] + np.arange(horizon)]
 
     def valid(forecasts: Floats) -> list[int]:
         return np.cumprod(_is_valid(forecasts, truth), axis=1).sum(axis=1).tolist()  # type: ignore[no-any-return]
 
-    histories = (x[max(place - model.memory - 1, 0) : place] for place in places)
+    histories = (x[max(origin - model.memory - 1, 0) : origin] for origin in origins)
     forecasts = np.array([run_free(model, runner, each, horizon).series for each in histories])
     ours = (forecasts - scaler.mean) / scaler.spread
-    rivals = {"persistence": valid(z[places - 1, None])}
+    rivals = {"persistence": valid(z[origins - 1, None])}
     with one_thread():
         for products in (False, True):
-            if path := _best_rival(z[:first], products=products):
-                rivals[str(path)] = _valid_steps(path, z, places, horizon)
+            if rival := _best_rival(z[:first], products=products):
+                rivals[str(rival)] = _valid_steps(rival, z, origins, horizon)
     return ValidTimes(valid(ours), rivals, horizon)
 
 
 def _best_rival(z: Floats, *, products: bool) -> PastInputs | None:
-    """The window and the ridge strength that run free for longest within the training data.
+    """Choose the window and ridge strength with the longest valid time on the training data.
 
     Those with the least error a step ahead are often unstable, and would be too weak a rival.
     """
-    horizon, channels = min(_LONGEST, len(z) // 4), z.shape[1]
-    terms = {
-        w: w * channels * (w * channels + 3) // 2 if products else w * channels for w in _WINDOWS
-    }
+    horizon, channels = min(_MAX_HORIZON, len(z) // 4), z.shape[1]
+    inputs = {window: window * channels for window in _WINDOWS}
+    terms = {window: n * (n + 3) // 2 if products else n for window, n in inputs.items()}
     windows = [w for w in _WINDOWS if terms[w] <= _MAX_TERMS and w <= horizon]
     if not windows:
         return None
     known = SeriesTargets.of([z[:-1]], [z[1:]], [windows[-1]])
     regression = known.targets.gather([Window(z[:-1], windows[-1], products)])
     narrow = {w: regression.first_features(terms[w]) for w in windows}
-    paths = [
+    rivals = [
         known.in_real_units(PastInputs(w, narrow[w].solve(np.array([strength])), products))
         for w, strength in product(windows, _STRENGTHS)
     ]
-    places = np.linspace(horizon, len(z) - horizon, _TRIALS).astype(int)
-    return max(paths, key=lambda path: fmean(_valid_steps(path, z, places, horizon)))
+    origins = np.linspace(horizon, len(z) - horizon, _TRIALS).astype(int)
+    return max(rivals, key=lambda rival: fmean(_valid_steps(rival, z, origins, horizon)))
 
 
-def _valid_steps(path: PastInputs, z: Floats, places: Indices, horizon: int) -> list[int]:
-    """Of ``path``, run free from each of ``places``."""
-    window, steps = path.window, np.zeros(len(places), np.intp)
-    past = z[np.maximum(places[:, None] + np.arange(-window, 0), 0)]
+def _valid_steps(rival: PastInputs, z: Floats, origins: Indices, horizon: int) -> list[int]:
+    """Run ``rival`` free from each of ``origins``, and return its valid times."""
+    window, steps = rival.window, np.zeros(len(origins), np.intp)
+    past = z[np.maximum(origins[:, None] + np.arange(-window, 0), 0)]
     for step in range(horizon):
-        terms = Window(past.reshape(-1, z.shape[1]), window, path.products)[window - 1 :: window]
-        given = path.fit.outputs(terms).clip(-_RUN_AWAY, _RUN_AWAY)
-        steps += (steps == step) & _is_valid(given, z[places + step])
+        terms = Window(past.reshape(-1, z.shape[1]), window, rival.products)[window - 1 :: window]
+        given = rival.fit.outputs(terms).clip(-_OUTPUT_LIMIT, _OUTPUT_LIMIT)
+        steps += (steps == step) & _is_valid(given, z[origins + step])
         if steps.max() <= step:
             break
         past = np.concatenate([past[:, 1:], given[:, None]], axis=1)
@@ -112,12 +112,12 @@ def _is_valid(forecasts: Floats, truth: Floats) -> Flags:
 
 
 def attractor_figure(data: Floats, generated: Floats, names: tuple[str, ...], title: str) -> Figure:
-    """The first channel against the last; or a single one against its own past."""
+    """Plot the first channel against the last, or a single channel against its own past."""
     figure = new_figure(9, 4.5)
     panels = figure.subplots(1, 2, sharex=True, sharey=True)
-    lag = 0 if data.shape[1] > 1 else min(_decorrelation(data[:, 0]), len(generated) - 1)
+    lag = 0 if data.shape[1] > 1 else min(_decorrelation_lag(data[:, 0]), len(generated) - 1)
     for axes, rows, label in zip(panels, (data, generated), ("Data", "Generated"), strict=True):
-        shown = rows[-_SHOWN:]
+        shown = rows[-_STEPS_SHOWN:]
         axes.plot(shown[lag:, 0], shown[: len(shown) - lag, -1], linewidth=0.3)
         axes.set_title(label)
         axes.set_xlabel(names[0], **PLAIN)
@@ -126,8 +126,8 @@ def attractor_figure(data: Floats, generated: Floats, names: tuple[str, ...], ti
     return figure
 
 
-def _decorrelation(values: Floats) -> int:
-    """The first lag at which the autocorrelation is negative, or 1."""
-    centred = values[-_SHOWN:] - values[-_SHOWN:].mean()
-    lags = range(1, min(len(centred) // 2, _LONGEST))
+def _decorrelation_lag(values: Floats) -> int:
+    """Return the first lag at which the autocorrelation is negative, or 1."""
+    centred = values[-_STEPS_SHOWN:] - values[-_STEPS_SHOWN:].mean()
+    lags = range(1, min(len(centred) // 2, _MAX_HORIZON))
     return next((lag for lag in lags if centred[lag:] @ centred[:-lag] < 0), 1)

@@ -1,7 +1,8 @@
-"""A series whose readout goes on learning through the test part."""
+"""Regression with a readout that keeps learning through the test part."""
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,16 +24,14 @@ from luxloop.spec.arrays import Floats, Indices
 from luxloop.spec.errors import InputError
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from matplotlib.figure import Figure
 
-_STRETCHES = 50
+_PLOT_SEGMENTS = 50
 _BLOCK_STEPS = 10_000
 
 
 class OnlineRegression(Regression):
-    """Each test step is predicted, and only then learned from: its target, or the decision.
+    """Predicts each test step, then learns from its target or from the decided symbol.
 
     The rivals learn in the same way.
     """
@@ -53,22 +52,17 @@ class OnlineRegression(Regression):
 
     def held_out(self, setup: Setup) -> tuple[Floats, FittedRegressor]:
         model = self.fit(setup)
-        return self._on_scored(self._streamed(model, self._rate)), model
+        return self._select_scored(self._stream(model, self._rate)), model
 
     def controls(self, model: FittedRegressor) -> dict[str, float]:
-        """The errors of a trained model with frozen weights, and learning in floating point."""
-        runs = {
-            "frozen": self._streamed(model, 0.0),
-            "floating_point": self._streamed(model, self._rate, on_host=True),
-        }
-        return {n: self.metric.of(self.targets, self._on_scored(run)) for n, run in runs.items()}
+        """Return the errors with frozen weights, and with learning in floating point."""
+        frozen, floating = self._stream(model, 0.0), self._stream(model, self._rate, on_host=True)
+        runs = {"frozen": frozen, "floating_point": floating}
+        error = partial(self.metric.of, self.targets)
+        return {name: error(self._select_scored(run)) for name, run in runs.items()}
 
     def figures(
-        self,
-        title: str,
-        predictions: Sequence[Floats],
-        rival: Floats,
-        model: FittedRegressor | None,
+        self, title: str, predictions: list[Floats], rival: Floats, model: FittedRegressor | None
     ) -> dict[str, Figure]:
         from luxloop.host.figures import PLAIN, new_figure
 
@@ -76,12 +70,12 @@ class OnlineRegression(Regression):
         if model is None:
             return figures
         figure, wanted = new_figure(8, 4.5), as_arrays(self.test)[1]
-        axes, count = figure.subplots(), max(min(_STRETCHES, len(wanted) // 20), 1)
-        stretches = np.array_split(np.arange(len(wanted)), count)
+        axes, count = figure.subplots(), max(min(_PLOT_SEGMENTS, len(wanted) // 20), 1)
+        segments = np.array_split(np.arange(len(wanted)), count)
         for label, rate, colour in (("Frozen weights", 0.0, "C3"), ("Online", self._rate, "C0")):
-            given = self._streamed(model, rate).reshape(wanted.shape)
-            errors = [self._error_within(steps, wanted, given) for steps in stretches]
-            middles = [len(self.train) + steps.mean() for steps in stretches]
+            given = self._stream(model, rate).reshape(wanted.shape)
+            errors = [self._error_within(steps, wanted, given) for steps in segments]
+            middles = [len(self.train) + steps.mean() for steps in segments]
             axes.plot(middles, errors, ".-", label=label, color=colour)
         axes.set(xlabel="Step", ylabel=self.metric.heading)
         least = min(np.min(line.get_ydata()) for line in axes.lines)
@@ -92,13 +86,13 @@ class OnlineRegression(Regression):
         return {"online": figure, **figures}
 
     def _error_within(self, steps: Indices, wanted: Floats, given: Floats) -> float:
-        """On the scale of the whole series, so that the stretches average to its error."""
-        mended = wanted.copy()
-        mended[steps] = given[steps]
-        return self.metric.of(wanted, mended) * len(wanted) / len(steps)
+        """Return the error in ``steps``, scaled so that the segments average to the whole's."""
+        partly_predicted = wanted.copy()
+        partly_predicted[steps] = given[steps]
+        return self.metric.of(wanted, partly_predicted) * len(wanted) / len(steps)
 
-    def _streamed(self, model: FittedRegressor, rate: float, *, on_host: bool = False) -> Floats:
-        """Every stream of one model meets the same noise, and so has the same states."""
+    def _stream(self, model: FittedRegressor, rate: float, *, on_host: bool = False) -> Floats:
+        """Predict the test part while learning at ``rate``. Every call sees the same noise."""
         stream, test = Stream(model, model.setup, symbols=self._symbols, on_host=on_host), self.test
         if lead := len(inputs := with_lead(test, self.washout)) - len(test):
             stream.advance(inputs[:lead], None, warn)
@@ -121,4 +115,4 @@ class OnlineRegression(Regression):
             streamed = least_mean_squares(rows, readout, learning)
             readout = streamed.readout
             given.append(streamed.outputs)
-        return Control(f"{path}, online", [self._on_scored(np.concatenate(given))])
+        return Control(f"{path}, online", [self._select_scored(np.concatenate(given))])

@@ -15,15 +15,7 @@ from luxloop.host.data.formats.export import export_series_states
 from luxloop.host.data.inputs import fingerprint
 from luxloop.host.data.series import Series
 from luxloop.host.evaluation import metrics
-from luxloop.host.evaluation.task import (
-    Control,
-    DescentRecipe,
-    Job,
-    SearchData,
-    Summary,
-    Task,
-    planned_jobs,
-)
+from luxloop.host.evaluation.task import Control, DescentRecipe, SearchData, Summary, Task
 from luxloop.host.learning.fitted.extrapolation import MODEL_MARGIN
 from luxloop.host.learning.fitted.regressor import FittedRegressor, of_one_series
 from luxloop.host.learning.fitted.series_data import SeriesData, SeriesTargets, washouts_of
@@ -46,8 +38,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Training inputs that run before the test part, or the washout's if that is longer.
-_RUN_IN = 1000
-_HELD_OUT = 0.2  # the end of the training part, by which a search over masks stops
+_LEAD_STEPS = 1000
+_VALIDATION_SHARE = 0.2  # the end of the training part, for a mask search's early stopping
 _METRICS = dict.fromkeys(("channel-equalisation", "drifting-channel"), metrics.SYMBOL_ERROR_RATE)
 # The share of a test part, at its start, that is played but not scored.
 _UNSCORED = {"drifting-channel": 0.5}
@@ -55,10 +47,11 @@ _MEMORY, _MAX_LAGS = "memory-capacity", 400
 
 
 class Regression(Task[Series, FittedRegressor]):
-    """A test part with a ``lead`` is scored whole, and any other after the ``washout``."""
+    """Regression on a series. A test part is scored after its washout, or whole with a lead."""
 
     test: Series
-    descent = DescentRecipe(rate=0.3, steps_a_check=25, warm_up=10, halving=200)
+    descent = DescentRecipe(rate=0.3, steps_per_check=25, warm_up=10, halving=200)
+    margin = MODEL_MARGIN
 
     def __init__(self, train: Series, test: Series | None, washout: int | None) -> None:
         if not isinstance(test, Series):
@@ -68,31 +61,27 @@ class Regression(Task[Series, FittedRegressor]):
         part = "test file" if test.lead is None else "the end of the series"
         self.protocol = f"{part}, after training on {len(train)}"
         self.washout = task_washout(washout, [train.x], train.recipe)
-        first = unsettled_steps(
-            test, self.washout, washout_of(self.washout, len(train)), "the test part"
-        )
-        self._scored = scored_steps(test, first, Stretches.of(*as_arrays(train)).keys)
+        warm_up = washout_of(self.washout, len(train))
+        first = unsettled_steps(test, self.washout, warm_up, "the test part")
+        x_train, y_train = as_arrays(train)
+        self._scored = scored_steps(test, first, Stretches.of(x_train, y_train).keys)
         if self._scored.sum() < 2:
             raise InputError(
                 "the test part only repeats the training part, so nothing is left to score"
             )
-        check_no_sentinel(
-            [as_arrays(test)[1]],
-            Columns(0, test.targets),
-            "the test part's y",
-            InputRange.of([as_arrays(train)[1]]),
-        )
-        self.targets = as_arrays(test)[1][self._scored]
+        y_test, columns = as_arrays(test)[1], Columns(0, test.targets)
+        check_no_sentinel([y_test], columns, "the test part's y", InputRange.of([y_train]))
+        self.targets = y_test[self._scored]
         if constant := np.flatnonzero(np.ptp(self.targets, axis=0) == 0).tolist():
             name = repr(test.targets[constant[0]]) if test.targets else constant[0]
             raise InputError(f"target {name} is constant in the test part, so it has no NMSE")
 
     def resolve(self, parameters: Parameters, design_data: Series | None = None) -> Setup:
-        return resolve_for_series(parameters, [_table(self.train.x, "X")], self.train.recipe)
+        return resolve_for_series(parameters, [_as_matrix(self.train.x)], self.train.recipe)
 
     def check(self, setup: Setup) -> None:
         with of_one_series():
-            check_runs(setup, [_table(self.train.x, "X")])
+            check_runs(setup, [_as_matrix(self.train.x)])
 
     def fit(self, setup: Setup) -> FittedRegressor:
         data = SeriesData.read(self.train.x, self.train.y, self.train.channels, self.train.recipe)
@@ -103,17 +92,19 @@ class Regression(Task[Series, FittedRegressor]):
         model = self.fit(setup)
         inputs = model.read(with_lead(self.test, self.washout), self.warn_of_far_input(self.test))
         with open_runner(setup) as runner:
-            return self._on_scored(model.predict(runner, inputs)[0]), model
+            return self._select_scored(model.predict(runner, inputs)[0]), model
 
-    def jobs(self, setup: Setup) -> list[Job]:
-        train, test = (_table(x, "X") for x in (self.train.x, with_lead(self.test, self.washout)))
-        return planned_jobs(setup, [train], [test], MODEL_MARGIN)
+    def split_inputs(self) -> list[tuple[list[Floats], list[Floats]]]:
+        return [([_as_matrix(self.train.x)], [_as_matrix(with_lead(self.test, self.washout))])]
 
     def rivals(self, setup: Setup) -> dict[str, Control]:
-        (x, y), tested = as_arrays(self.train), _table(with_lead(self.test, self.washout), "X")
+        (x, y), tested = as_arrays(self.train), _as_matrix(with_lead(self.test, self.washout))
         rivals, scaler = {}, Scaler.fit([x])
-        if (present := _present_values(x, y, self.train.recipe.get("horizon") or 1)) is not None:
-            rivals["persistence"] = Control("persistence", [self._on_scored(tested[:, present])])
+        if (
+            present := _persistence_channels(x, y, self.train.recipe.get("horizon") or 1)
+        ) is not None:
+            unchanged = self._select_scored(tested[:, present])
+            rivals["persistence"] = Control("persistence", [unchanged])
         known = SeriesTargets.of([x], [y], [washout_of(self.washout, len(x))])
         for name, products in (("past_inputs", False), ("past_inputs_and_products", True)):
             with one_thread():
@@ -122,33 +113,21 @@ class Regression(Task[Series, FittedRegressor]):
                     rivals[name] = self._past_inputs_rival(path, scaler, tested)
         return rivals
 
-    def details(
-        self, predictions: Sequence[Floats], rival: Floats, model: FittedRegressor
-    ) -> Summary:
+    def details(self, predictions: list[Floats], rival: Floats, model: FittedRegressor) -> Summary:
         if self.train.task != _MEMORY:
             return {}
         *ours, rivals = (metrics.memory_capacity(self.targets, p) for p in (*predictions, rival))
-        lags = self.targets.shape[1]
-        return {
-            "capacity": fmean(ours),
-            "capacities": ours,
-            "baseline_capacity": rivals,
-            "lags": lags,
-        }
+        capacities = {"capacity": fmean(ours), "capacities": ours, "baseline_capacity": rivals}
+        return capacities | {"lags": self.targets.shape[1]}
 
     def figures(
-        self,
-        title: str,
-        predictions: Sequence[Floats],
-        rival: Floats,
-        model: FittedRegressor | None,
+        self, title: str, predictions: list[Floats], rival: Floats, model: FittedRegressor | None
     ) -> dict[str, Figure]:
         from luxloop.host.evaluation import plots
 
         if self.train.task == _MEMORY:
             return {"series": plots.recall_figure(self.targets, predictions[0], rival, title)}
-        times = self.test.times
-        times = None if times is None else times[self._scored]
+        times = None if self.test.times is None else self.test.times[self._scored]
         curves = self.targets, predictions[0], rival
         return {"series": plots.series_figure(*curves, self.test.targets, times, title)}
 
@@ -172,21 +151,18 @@ class Regression(Task[Series, FittedRegressor]):
 
     def search_data(self, tuning: Series, *, holds_out: bool) -> SearchData:
         x, y = as_arrays(tuning)
-        end = len(x) - round(_HELD_OUT * len(x))
-        pieces = (
-            [slice(end), slice(end - washout_of(self.washout, end), None)]
-            if holds_out
-            else [slice(None)]
-        )
-        return SearchData([x[piece] for piece in pieces], [y[piece] for piece in pieces], 1)
+        if not holds_out:
+            return SearchData([x], [y], 1)
+        end = len(x) - round(_VALIDATION_SHARE * len(x))
+        start = end - washout_of(self.washout, end)
+        return SearchData([x[:end], x[start:]], [y[:end], y[start:]], 1)
 
     def search_targets(
         self, setup: Setup, data: SearchData, inputs: Sequence[Floats]
     ) -> tuple[Readout, Targets]:
         series, folds = SeriesData.read(data.sequences, data.y), setup.reservoir.search_folds
-        known = SeriesTargets.of(
-            series.x, series.y, washouts_of(self.washout, series.x), folds, data.searched
-        )
+        washouts = washouts_of(self.washout, series.x)
+        known = SeriesTargets.of(series.x, series.y, washouts, folds, data.searched)
         return known.after_direct_path(setup, inputs, data.searched)[:2]
 
     def fingerprint(self, *parts: Series) -> str:
@@ -196,14 +172,16 @@ class Regression(Task[Series, FittedRegressor]):
         return locate_in_series(data, self.washout, error)
 
     def _past_inputs_rival(self, path: PastInputs, scaler: Scaler, tested: Floats) -> Control:
-        return Control(str(path), [self._on_scored(path.predict(scaler.apply([tested])[0]))])
+        """Test a fitted linear model of past inputs on the inputs ``tested``."""
+        return Control(str(path), [self._select_scored(path.predict(scaler.apply([tested])[0]))])
 
-    def _on_scored(self, given: Floats) -> Floats:
+    def _select_scored(self, given: Floats) -> Floats:
+        """Return the predictions of the scored steps, as ``(steps, targets)``."""
         return np.reshape(given[-len(self.test) :], (len(self.test), -1))[self._scored]
 
 
 def lags_to_recall(reservoir: Reservoir) -> int | None:
-    """How far back ``memory-capacity`` asks by default: twice the nodes, up to a limit."""
+    """Return the default lags of ``memory-capacity``: twice the nodes, up to a limit."""
     if not isinstance(reservoir, DrivenReservoir):
         return None
     layers, nodes = reservoir.with_defaults({"layers": defaults.SERIES_LAYERS}).size()
@@ -215,20 +193,23 @@ def metric_of(series: Series) -> metrics.Metric:
 
 
 def scored_steps(series: Series, washout: int, trained_on: Keys) -> Flags:
-    """For each step with a target: whether it is past the washout, and was not trained on."""
+    """Flag the steps to score: those past the washout that duplicate no training data."""
     steps = len(series.y)
     if not steps:
         return np.zeros(0, bool)
-    is_copy = Stretches.of(_table(series.x, "X")[:steps], _table(series.y, "y")).among(trained_on)
-    if is_copy.any():
-        message = f"{is_copy.sum():,} steps were also trained on, and are left out of the score."
+    segments = Stretches.of(_as_matrix(series.x)[:steps], _as_matrix(series.y, "y"))
+    is_duplicate = segments.among(trained_on)
+    if is_duplicate.any():
+        message = (
+            f"{is_duplicate.sum():,} steps were also trained on, and are left out of the score."
+        )
         warnings.warn(message, DataWarning, stacklevel=1)
     first = max(washout, _UNSCORED.get(series.task or "", 0) * steps * (series.lead is not None))
-    return ~is_copy & (np.arange(steps) >= first)
+    return ~is_duplicate & (np.arange(steps) >= first)
 
 
 def unsettled_steps(series: Series, washout: int | None, needed: int, name: str) -> int:
-    """The first steps of ``series``, in which a model warms up; in training it had ``needed``."""
+    """Return how many first steps of ``series`` are washout. The model needs ``needed``."""
     if series.lead is not None:
         return 0
     if len(series) <= needed:
@@ -241,33 +222,34 @@ def unsettled_steps(series: Series, washout: int | None, needed: int, name: str)
 
 
 def with_lead(series: Series, washout: int | None) -> Floats:
-    """The inputs of ``series``, after enough of its lead to warm a reservoir up."""
+    """Return the inputs of ``series``, after enough of its lead to warm a reservoir up."""
     if series.lead is None:
         return series.x
-    return np.concatenate([series.lead[-max(_RUN_IN, washout or 0) :], series.x])
+    return np.concatenate([series.lead[-max(_LEAD_STEPS, washout or 0) :], series.x])
 
 
 def locate_in_series(series: Series, washout: int | None, error: SequenceError) -> str:
-    """The message of an error about `with_lead`'s inputs, with the place in the user's file."""
+    """Format an error about `with_lead`'s inputs, with its place in the user's file."""
     if not isinstance(error, RangeError):
         return f"the series {error.problem}"
     step = error.frame + len(series) - len(with_lead(series, washout))
     return f"{series.place(max(step, 0), error.channel)}: {error.cause}"
 
 
-def _table(values: object, name: str) -> Floats:
+def _as_matrix(values: object, name: str = "X") -> Floats:
     return np.asarray(read_series(values, None, name=name, several=False)[0][0])
 
 
 def as_arrays(series: Series) -> tuple[Floats, Floats]:
-    x, y = _table(series.x, "X"), _table(series.y, "y").astype(np.float64)
+    """Validate a series, and return its inputs and targets with a row for each step."""
+    x, y = _as_matrix(series.x), _as_matrix(series.y, "y").astype(np.float64)
     if len(x) != len(y):
         raise InputError(f"y has {len(y):,} steps, but X has {len(x):,}")
     return x, y
 
 
-def _present_values(x: Floats, y: Floats, horizon: int) -> list[int] | None:
-    """For each target, the input that it is the future of; None unless all have one."""
+def _persistence_channels(x: Floats, y: Floats, horizon: int) -> list[int] | None:
+    """Return the input channel that each target forecasts; None unless all have one."""
     matches = [(x[horizon:] == column[: len(x) - horizon, None]).all(axis=0) for column in y.T]
     found = len(x) > horizon and all(each.any() for each in matches)
     return [int(each.argmax()) for each in matches] if found else None

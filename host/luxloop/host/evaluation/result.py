@@ -42,7 +42,7 @@ class Evaluation:
 
     Attributes
     ----------
-    predictions : for each seed, the answers to `targets`.
+    predictions : for each seed, the predictions of `targets`.
     rivals : the simple methods with no reservoir, by name. The best of them is the baseline.
     open_loop : the same reservoir with no feedback, if controls were asked for.
     fitted : the first seed's fitted record; after cross-validation, that of the last fold.
@@ -113,24 +113,20 @@ class Evaluation:
         """Of a series, for each seed: the sum of each target's squared correlation."""
         return [metrics.memory_capacity(self.targets, given) for given in self.predictions]
 
-    @property
-    def baseline_capacity(self) -> float:
-        return metrics.memory_capacity(self.targets, self.baseline_predictions)
-
     @cached_property
     def details(self) -> Summary:
-        """Such as the balanced error. That on new speakers takes a cross-validation of its own."""
+        """Task-specific figures, such as the balanced error. Some take a cross-validation."""
         return self.task.details(self.predictions, self.baseline_predictions, self.fitted)
 
     def _errors_of(self, predictions: Sequence[Labels]) -> list[float]:
         return [self.task.metric.of(self.targets, given) for given in predictions]
 
     def confusion(self) -> tuple[Labels, Indices]:
-        """The classes, and counts by true class (rows) and given class (columns) over all seeds."""
+        """Return the classes, and counts by true (rows) and predicted class, over all seeds."""
         return metrics.confusion(self.targets, self.predictions)
 
     def summary(self) -> Summary:
-        """The figures, as `luxloop train --json` gives them."""
+        """Return the figures, as `luxloop train --json` gives them."""
         return {
             **{name: getattr(self, name) for name in ("metric", "error", "errors", "spread")},
             **{"baseline_error": self.baseline_error, "controls": self.controls},
@@ -140,11 +136,11 @@ class Evaluation:
         }
 
     def plot(self) -> Figure:
-        """The confusion matrix; or a series' predictions over its targets."""
+        """Plot the confusion matrix, or a series' predictions over its targets."""
         return next(iter(self.plots(None).values()))
 
     def plots(self, trained: Fitted | None) -> dict[str, Figure]:
-        """Every picture by name, with those that need a ``trained`` model if one is given."""
+        """Return every plot by name; with a ``trained`` model, also those that need one."""
         metric, mapped = self.task.metric, self.fitted.feature_map
         ours, rivals = metric.text(self.errors), metric.text([self.baseline_error])
         source = mapped.board_name if mapped.experiment else "no reservoir"
@@ -180,7 +176,8 @@ def evaluate(
     model : ReservoirClassifier or ReservoirRegressor
         It is left as it is.
     train, test : Dataset or Series; or a path or a built-in name, read as `luxloop train` does
-        With no ``test``, a `Dataset` is cross-validated. Copies of training data are not scored.
+        With no ``test``, a `Dataset` is cross-validated. Duplicates of training data are
+        not scored.
     folds : int or "speaker", optional
         By default the data's own folds, or five.
     repeats : int
@@ -196,11 +193,9 @@ def evaluate(
     task.check(setups[0])
     with workers_for(setups[0], task, workers, scheduler) as pool:
         result = run_task(task, setups, pool, controls=controls)
-    return (
-        result
-        if task.test is None
-        else replace(result, model=with_record(clone(model), result.fitted))
-    )
+    if task.test is None:
+        return result
+    return replace(result, model=with_record(clone(model), result.fitted))
 
 
 evaluate_series = evaluate
@@ -212,28 +207,25 @@ def task_for(
     test: Dataset | Series | DataSource | None,
     folds: int | str | None,
 ) -> AnyTask:
-    """The task of an estimator on this data, which is read first if it is named."""
+    """Build the estimator's task on this data, loading the data first if it is named."""
     if isinstance(model, ReservoirRegressor):
         if folds is not None:
             raise InputError("folds have no effect with a series, which is split in time")
         if isinstance(train, str | os.PathLike):
             lags = lags_to_recall(parameters_of(model).reservoir)
             options = {"lags": lags} if train == "memory-capacity" else {}
-            train, test = load_series(train, test=_named(test), seed=model.seed, **options)
+            train, test = load_series(train, test=_as_source(test), seed=model.seed, **options)
         if not isinstance(train, Series):
             raise InputError(
                 f"a ReservoirRegressor takes a Series(x, y), not a {type(train).__name__}"
             )
         return Regression(train, test, model.washout)  # type: ignore[arg-type]
-    if isinstance(train, Series) or not isinstance(model, ReservoirClassifier):
-        wanted = (
-            "a series needs a ReservoirRegressor"
-            if isinstance(train, Series)
-            else "labels need a ReservoirClassifier"
-        )
-        raise InputError(f"{wanted}, not a {type(model).__name__}")
+    if isinstance(train, Series):
+        raise InputError(f"a series needs a ReservoirRegressor, not a {type(model).__name__}")
+    if not isinstance(model, ReservoirClassifier):
+        raise InputError(f"labels need a ReservoirClassifier, not a {type(model).__name__}")
     if isinstance(train, str | os.PathLike):
-        return Classification.of_loaded(train, *load_dataset(train, test=_named(test)), folds)
+        return Classification.of_loaded(train, *load_dataset(train, test=_as_source(test)), folds)
     return Classification(train, test, folds)  # type: ignore[arg-type]
 
 
@@ -241,10 +233,8 @@ def run_task(
     task: AnyTask, setups: Sequence[Setup], workers: Workers, *, controls: bool = False
 ) -> Evaluation:
     """Train and test one setup for each seed, and then the controls and the rivals."""
-    everything, site = (
-        [*setups, *(each.with_open_loop() for each in setups if controls)],
-        setups[0].site,
-    )
+    everything = [*setups, *(each.with_open_loop() for each in setups if controls)]
+    site = setups[0].site
     if isinstance(setups[0].reservoir, DrivenReservoir) and site.capabilities.plays_in_shots:
         jobs = [job for setup in everything for job in task.jobs(setup)]
         with site.lease() as board:
@@ -261,13 +251,15 @@ def run_task(
 def workers_for(
     setup: Setup, task: AnyTask, count: int | None, scheduler: str | None
 ) -> AbstractContextManager[Workers]:
+    """Open the workers for a task, first loading its data into memory for a cluster."""
     if scheduler is not None:
         task.load_into_memory(setup)
     is_shared = is_shareable(setup.site.board) or not isinstance(setup.reservoir, DrivenReservoir)
     return open_workers(count, scheduler, shareable=is_shared)
 
 
-def _named(test: object) -> DataSource | None:
+def _as_source(test: object) -> DataSource | None:
+    """Check that the test data is a path, a name or None, as the training data is named."""
     if not isinstance(test, str | os.PathLike | None):
         raise InputError(
             "give the training and the test data both as paths, or both as loaded data"

@@ -1,4 +1,4 @@
-"""What labels and series have in common: held-out data, a metric, and simple rivals."""
+"""The base class of classification and regression tasks: data, a metric and baselines."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ Summary = dict[str, Any]
 
 @dataclass(frozen=True, eq=False)
 class Control:
-    """Something to compare a model with: what it is in words, and its predictions for each seed."""
+    """A baseline or control: its description, and its predictions for each seed."""
 
     description: str
     predictions: list[Labels] = field(repr=False)
@@ -56,18 +56,20 @@ class SearchData:
 
 @dataclass(frozen=True)
 class DescentRecipe:
-    """How gradient descent goes on one kind of data.
+    """The hyperparameters of gradient descent for one kind of task.
 
     Attributes
     ----------
-    rate : Adam's, in units of a mask's rms weight. It rises over ``warm_up`` steps, and has fallen
-        to half after ``halving`` of them.
-    input_noise : in standard deviations: what keeps masks from learning the data by heart.
-    fitted_share : of a batch, what fits the readout that the rest scores; or 1, to score the fit.
+    rate : Adam's learning rate, in units of a mask's rms weight. It rises over ``warm_up`` steps,
+        and has fallen to half after ``halving`` steps.
+    steps_per_check : the steps between two validations on the board.
+    input_noise : noise added to the inputs against overfitting, in standard deviations.
+    fitted_share : the share of a batch that fits the readout, which the rest scores; with 1, the
+        whole batch does both.
     """
 
     rate: float
-    steps_a_check: int
+    steps_per_check: int
     input_noise: float = 0.0
     fitted_share: float = 1.0
     warm_up: int = 1
@@ -83,10 +85,11 @@ class Task(ABC, Generic[Data, Model]):
     Attributes
     ----------
     train, test : the data; with no ``test``, ``train`` is cross-validated.
-    targets : the right answers to what is scored.
+    targets : the true labels or values of what is scored.
     protocol : how that was held out, in words.
-    metric : what the error is.
-    descent : how masks are trained for it.
+    metric : the error measure.
+    descent : the hyperparameters for training masks.
+    margin : the margin on the input range that its models are fitted with.
     """
 
     train: Data
@@ -96,9 +99,11 @@ class Task(ABC, Generic[Data, Model]):
     protocol: str
     metric: Metric
     descent: ClassVar[DescentRecipe]
+    margin: ClassVar[float]
 
     @property
     def parts(self) -> list[Data]:
+        """The training data, and the test data if there is any."""
         return [part for part in (self.train, self.test) if part is not None]
 
     def load_into_memory(self, setup: Setup) -> None:
@@ -106,7 +111,7 @@ class Task(ABC, Generic[Data, Model]):
 
     @abstractmethod
     def resolve(self, parameters: Parameters, design_data: Data | None = None) -> Setup:
-        """The setup for this task. Any ``design_data`` chooses the reservoir's design."""
+        """Resolve the parameters to a setup. Any ``design_data`` chooses the reservoir's design."""
 
     @abstractmethod
     def check(self, setup: Setup) -> None:
@@ -118,18 +123,23 @@ class Task(ABC, Generic[Data, Model]):
 
     @abstractmethod
     def held_out(self, setup: Setup) -> tuple[Labels, Model]:
-        """Train and test: the predictions for `targets`, and the model that was trained last."""
+        """Train and test; return the predictions for `targets`, and the last model trained."""
 
     @abstractmethod
+    def split_inputs(self) -> list[tuple[list[Floats], list[Floats]]]:
+        """Return the training and test inputs of each split that `held_out` runs."""
+
     def jobs(self, setup: Setup) -> list[Job]:
-        """All that `held_out` will give the board."""
+        """Return every job that `held_out` will give the board."""
+        splits = self.split_inputs()
+        return [job for split in splits for job in planned_jobs(setup, *split, self.margin)]
 
     @abstractmethod
     def rivals(self, setup: Setup) -> dict[str, Control]:
-        """The simple methods with no reservoir, each tuned on training data."""
+        """Train and test the baselines with no reservoir, each tuned on training data."""
 
     def tapped_rival(self, setup: Setup) -> dict[str, Control]:
-        """If a reservoir has input taps, the readout on just those: it sees the same history."""
+        """If the reservoir has input taps, test a readout on those taps alone."""
         taps = setup.reservoir.input_taps()
         if taps.count == 1 or isinstance(setup.reservoir, NoReservoir):
             return {}
@@ -138,14 +148,14 @@ class Task(ABC, Generic[Data, Model]):
         return {"input_taps": Control(f"the same {taps}", [predictions])}
 
     @abstractmethod
-    def details(self, predictions: Sequence[Labels], rival: Labels, model: Model) -> Summary:
-        """The figures that only this kind of task has."""
+    def details(self, predictions: list[Labels], rival: Labels, model: Model) -> Summary:
+        """Return the summary's entries that only this kind of task has."""
 
     @abstractmethod
     def figures(
-        self, title: str, predictions: Sequence[Labels], rival: Labels, model: Model | None
+        self, title: str, predictions: list[Labels], rival: Labels, model: Model | None
     ) -> dict[str, Figure]:
-        """Plots of a result, by name, with the main one first. Some need the ``model``."""
+        """Return a result's plots by name, the main one first. Some need the ``model``."""
 
     @abstractmethod
     def export_states(self, path: Path, model: Model) -> None:
@@ -153,28 +163,28 @@ class Task(ABC, Generic[Data, Model]):
 
     @abstractmethod
     def for_search(self, tuning: Data | None) -> tuple[Data, Task[Data, Model], str]:
-        """The data that a search may see, the task that tests its result, and the data in words."""
+        """Return the data to search on, the task that tests the result, and a description."""
 
     @abstractmethod
     def search_data(self, tuning: Data, *, holds_out: bool) -> SearchData:
-        """``tuning`` as sequences. A search that ``holds_out`` gets a share for early stopping."""
+        """Return ``tuning`` as sequences; with ``holds_out``, the last are for early stopping."""
 
     @abstractmethod
     def search_targets(
         self, setup: Setup, data: SearchData, inputs: Sequence[Floats]
     ) -> tuple[Readout, Targets]:
-        """The readout that a search trains on the scaled ``inputs``, and its targets."""
+        """Return the readout that a search trains on the scaled ``inputs``, and its targets."""
 
     @abstractmethod
     def fingerprint(self, *parts: Data) -> str:
-        """A hash of some data of this kind."""
+        """Return the SHA-256 hash of some data of this kind."""
 
     @abstractmethod
     def locate(self, data: Data, error: SequenceError) -> str:
-        """The message of an error about ``data``, with the place as its user knows it."""
+        """Format an error about ``data``, with its place in the user's file."""
 
     def warn_of_far_input(self, data: Data) -> OnFarInput:
-        """Where the answers are known, even far input can be scored, and is not refused."""
+        """Return a handler that warns of out-of-range input, which is scored and not refused."""
 
         def warn(error: SequenceError) -> None:
             message = f"{self.locate(data, error)}. It is scored here, but predict would refuse it."
@@ -189,7 +199,7 @@ AnyTask = Task[Any, Any]
 def planned_jobs(
     setup: Setup, train: Sequence[Floats], test: Sequence[Floats], margin: float
 ) -> list[Job]:
-    """What the board will be given to train on ``train``, and to predict ``test``."""
+    """Return the jobs that training on ``train`` and predicting ``test`` will give the board."""
     with open_runner(setup) as runner:
         mapped, inputs = runner.fit_feature_map(train, Columns(train[0].shape[1]), margin)
     if mapped.experiment is None:

@@ -1,1 +1,1 @@
-"""Searches for better settings and masks. `tuning.tune` is the way in."""
+"""Optimisation of settings and masks. The entry point is `tuning.tune`."""

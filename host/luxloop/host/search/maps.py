@@ -1,10 +1,12 @@
-"""Maps of a search over two settings, or over each pair of three."""
+"""Heat maps of a search over two settings, or over each pair of three."""
 
 from collections.abc import Callable, Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis as PlotAxis
+from matplotlib.collections import QuadMesh
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
@@ -15,47 +17,45 @@ from luxloop.host.learning.reservoirs.axes import Axis
 from luxloop.host.search.run_folder import Record
 from luxloop.spec.arrays import Floats
 
-LOSS = "Cross-validated squared error"
-# The worst of the points would use up the colours, and hide the differences that matter.
-_COLOURED = 0.8
+LOSS_LABEL = "Cross-validated squared error"
+# The colour scale ends here, or the worst points would hide the differences among the good ones.
+_COLOUR_QUANTILE = 0.8
 _PIXELS = 120
 
 
-def values_on(axis: Axis, records: Sequence[Record]) -> Floats:
+def axis_values(axis: Axis, records: Sequence[Record]) -> Floats:
+    """Return each record's value on ``axis``, averaged over its entries."""
     return np.array([np.mean(axis.read(record["settings"])) for record in records])
 
 
-def label_axis(panel: Any, side: str, axis: Axis, values: Floats) -> None:
-    """Name one side of a plot, and give it round ticks."""
-    drawn = getattr(panel, f"{side}axis")
-    drawn.set_label_text(axis.name.replace("_", " "))
+def label_axis(panel: Axes, side: str, axis: Axis, values: Floats) -> None:
+    """Label the ``side`` "x" or "y" of a plot, and make it logarithmic if ``axis`` is."""
+    ticks = getattr(panel, f"{side}axis")
+    ticks.set_label_text(axis.name.replace("_", " "))
     if axis.logarithmic and values.min() > 0:
         getattr(panel, f"set_{side}scale")("log")
-        _round_ticks(drawn, values.max() / values.min())
+        _set_log_ticks(ticks, values.max() / values.min())
 
 
 def setting_map(records: Sequence[Record], across: Axis, up: Axis, *, is_grid: bool) -> Figure:
-    """The loss over two settings. Off a grid, each place has the loss of the nearest evaluation."""
+    """Plot the loss over two settings, by nearest-neighbour interpolation if not on a grid."""
     inside = [
-        r for r in records if all(a.low <= values_on(a, [r])[0] <= a.high for a in (across, up))
+        r for r in records if all(a.low <= axis_values(a, [r])[0] <= a.high for a in (across, up))
     ]
-    x, y, losses = (
-        values_on(across, inside),
-        values_on(up, inside),
-        np.array([r["loss"] for r in inside]),
-    )
-    places = np.linspace(0, 1, round(len(records) ** 0.5) if is_grid else _PIXELS)
+    x, y = axis_values(across, inside), axis_values(up, inside)
+    losses = np.array([record["loss"] for record in inside])
+    grid = np.linspace(0, 1, round(len(records) ** 0.5) if is_grid else _PIXELS)
     points = [(across.position(a), up.position(b)) for a, b in zip(x, y, strict=True)]
-    filled = griddata(np.array(points), losses, tuple(np.meshgrid(places, places)), "nearest")
+    filled = griddata(np.array(points), losses, tuple(np.meshgrid(grid, grid)), "nearest")
     figure = new_figure(5.6, 4.4)
     panel = figure.subplots()
     low = max(losses.min(), 1e-12)
-    high = max(np.quantile(losses, _COLOURED), 1.001 * low)
+    high = max(np.quantile(losses, _COLOUR_QUANTILE), 1.001 * low)
     colours = LogNorm(low, high) if high > 4 * low else Normalize(low, high)
     mesh = _mesh(panel, across, up, filled, norm=colours)
-    bar = figure.colorbar(mesh, label=LOSS, extend="max")
+    bar = figure.colorbar(mesh, label=LOSS_LABEL, extend="max")
     if isinstance(colours, LogNorm):
-        _round_ticks(bar.ax.yaxis, high / low)
+        _set_log_ticks(bar.ax.yaxis, high / low)
     if not is_grid:
         panel.plot(x, y, "w.", ms=4, label="Evaluated")
     best = losses.argmin()
@@ -66,8 +66,8 @@ def setting_map(records: Sequence[Record], across: Axis, up: Axis, *, is_grid: b
 
 
 def sweep_maps(fractions: Floats, settings: Sequence[Axis]) -> Figure:
-    """For each pair of three settings, the mean and the variance of the error over the third."""
-    measures: dict[str, Callable[..., Any]] = {
+    """Plot, for each pair of three settings, the error's mean and variance over the third."""
+    measures: dict[str, Callable[..., Floats]] = {
         "Mean error, %": np.mean,
         "Variance of the error, %²": np.var,
     }
@@ -75,25 +75,25 @@ def sweep_maps(fractions: Floats, settings: Sequence[Axis]) -> Figure:
     figure = new_figure(13, 7.3)
     for panels, (title, measure) in zip(figure.subplots(2, 3), measures.items(), strict=True):
         maps = [measure(100 * fractions, axis=3 - sum(pair)) for pair in pairs]
-        colours = Normalize(np.min(maps), np.max(maps))
+        colours = Normalize(float(np.min(maps)), float(np.max(maps)))
         for panel, (up, across), values in zip(panels, pairs, maps, strict=True):
             mesh = _mesh(panel, settings[across], settings[up], values, norm=colours)
         figure.colorbar(mesh, ax=panels, label=title)
     return figure
 
 
-def _mesh(panel: Any, across: Axis, up: Axis, values: Floats, **style: Any) -> Any:
-    """A cell for each of ``values``, which run evenly from end to end of each axis."""
+def _mesh(panel: Axes, across: Axis, up: Axis, values: Floats, norm: Normalize) -> QuadMesh:
+    """Draw a cell for each of ``values``, which are evenly spaced from end to end of each axis."""
     halves = np.clip((np.arange(len(values) + 1) - 0.5) / (len(values) - 1), 0, 1)
     x, y = (np.array([axis.exact(half) for half in halves]) for axis in (across, up))
     label_axis(panel, "x", across, x)
     label_axis(panel, "y", up, y)
-    return panel.pcolormesh(x, y, values, rasterized=True, **style)
+    return panel.pcolormesh(x, y, values, rasterized=True, norm=norm)
 
 
-def _round_ticks(drawn: Any, ratio: float) -> None:
-    """On a logarithmic scale that spans ``ratio``."""
+def _set_log_ticks(ticks: PlotAxis, ratio: float) -> None:
+    """Put ticks at round numbers on a logarithmic scale that spans ``ratio``."""
     steps = LogLocator(subs=(1, 2, 5) if ratio < 1000 else (1,))
-    drawn.set_major_locator(steps if ratio > 4 else MaxNLocator(5))
-    drawn.set_major_formatter("{x:g}")
-    drawn.set_minor_formatter(NullFormatter())
+    ticks.set_major_locator(steps if ratio > 4 else MaxNLocator(5))
+    ticks.set_major_formatter("{x:g}")
+    ticks.set_minor_formatter(NullFormatter())

@@ -25,14 +25,14 @@ from luxloop.support.provenance import versions
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """How a setup differs from the start: in ``settings``, some layers' ``masks``, or biases."""
+    """The changes to the starting setup: ``settings``, some layers' ``masks``, or node biases."""
 
     settings: Settings = field(default_factory=dict)
     masks: Mapping[int, Floats] = field(default_factory=dict)
     node_bias: Floats | None = None
 
     def applied_to(self, start: Setup) -> Setup:
-        """``start``, with these changes."""
+        """Return ``start`` with these changes."""
         settings, site = dict(self.settings), start.site
         if self.masks:
             assert isinstance(start.reservoir, DrivenReservoir)
@@ -54,11 +54,11 @@ class Problem:
     ----------
     start : the setup that candidates change.
     inputs, readout, targets : scaled sequences, and what is trained on their states.
-    searched : how many of them steer the search. The rest are held out, to tell when to stop.
-    recipe : for gradient descent.
+    searched : how many sequences are searched on. The rest are held out for early stopping.
+    recipe : the hyperparameters of gradient descent.
     first_layer : the first layer that candidates change.
-    counts_errors : whether to record the cross-validated share of wrong labels too.
-    fixed : the states of the layers before that one.
+    records_error_rate : whether to record the cross-validated share of wrong labels too.
+    fixed : the cached states of the layers before ``first_layer``.
     """
 
     start: Setup
@@ -68,53 +68,50 @@ class Problem:
     searched: int
     recipe: DescentRecipe
     first_layer: int
-    counts_errors: bool
+    records_error_rate: bool
     fixed: list[Floats] | None = None
 
     def experiment(self, setup: Setup) -> Experiment:
+        """Draw the masks and gains of ``setup`` for these inputs."""
         experiment = setup.reservoir.draw(self.inputs[0].shape[1], setup.seed)
         assert experiment is not None
         return experiment
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
-    candidate: Candidate
-    noise_seed: int
-    check: bool  # whether to score the held-out sequences too
+def score(problem: Problem, candidate: Candidate, noise_seed: int, validate: bool) -> Record:
+    """Run the board once, and return the loss at the best ridge strength.
 
-
-def score(problem: Problem, trial: Trial) -> Record:
-    """One run of the board. Every ridge strength is tried on its states, and the best counts."""
-    setup = trial.candidate.applied_to(problem.start)
+    With ``validate``, the held-out sequences are scored too.
+    """
+    setup = candidate.applied_to(problem.start)
     experiment, searched = problem.experiment(setup), problem.searched
-    inputs = problem.inputs if trial.check else problem.inputs[:searched]
+    inputs = problem.inputs if validate else problem.inputs[:searched]
     readout, targets = problem.readout, problem.targets[:searched]
     with noting_clipping() as clipping:
-        states = _states(problem, setup, experiment, len(inputs), trial.noise_seed)
+        states = _states(problem, setup, experiment, len(inputs), noise_seed)
         rows = readout.rows(experiment, states, inputs)
-        steering: Iterable[Rows] = islice(rows, searched)
-        if problem.counts_errors:
-            steering = list(steering)
-        training = gather_training(readout, steering, targets)
+        training_rows: Iterable[Rows] = islice(rows, searched)
+        if problem.records_error_rate:
+            training_rows = list(training_rows)
+        training = gather_training(readout, training_rows, targets)
         held_out = list(rows)
     fit = training.trained().fit
     result = {"loss": fit.loss, "ridge": fit.strength}
-    if problem.counts_errors:
+    if problem.records_error_rate:
         fitted = {n: training.without(n, fit.strength) for n in set(targets.folds) - {UNUSED}}
         wrong = [
             fitted[fold].scores(given).argmax(axis=-1) != wanted.argmax(axis=-1)
-            for given, wanted, fold in zip(steering, targets.rows, targets.folds, strict=True)
+            for given, wanted, fold in zip(training_rows, targets.rows, targets.folds, strict=True)
             if fold != UNUSED
         ]
         result["error"] = float(np.hstack(wrong).mean())
-    if trial.check:
+    if validate:
         result["held_out_loss"] = problem.targets[searched:].loss(fit, held_out)
     return result | {"clipped": bool(clipping), "versions": versions()}
 
 
 def run_fixed_layers(problem: Problem, noise_seed: int) -> list[Floats]:
-    """The states of the layers that no candidate changes."""
+    """Return the states of the layers that no candidate changes."""
     part = problem.experiment(problem.start).up_to(problem.first_layer)
     with open_runner(problem.start) as runner:
         states = runner.play(part, problem.inputs, noise_seed)
@@ -122,12 +119,9 @@ def run_fixed_layers(problem: Problem, noise_seed: int) -> list[Floats]:
 
 
 def _states(
-    problem: Problem,
-    setup: Setup,
-    experiment: Experiment,
-    count: int,
-    noise_seed: int,
+    problem: Problem, setup: Setup, experiment: Experiment, count: int, noise_seed: int
 ) -> Iterator[Floats]:
+    """Yield the states of the first ``count`` sequences, reusing any cached layers."""
     with setup.site.lease() as board:
         if problem.fixed is None:
             taps = setup.reservoir.input_taps()
@@ -141,7 +135,7 @@ def _states(
 
 @contextmanager
 def noting_clipping() -> Iterator[list[Warning | str]]:
-    """A search is meant to try too much drive. That goes in its record, not on the screen."""
+    """Collect clipping warnings in a list and do not show them, since a search expects some."""
     clipping: list[Warning | str] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ClippingWarning)

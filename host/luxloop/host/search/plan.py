@@ -1,4 +1,4 @@
-"""A search with everything settled, and how several of them share the workers."""
+"""Plans a search from its options, and runs several plans on shared workers."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -10,7 +10,8 @@ import numpy as np
 from luxloop.host.data.inputs import fingerprint
 from luxloop.host.learning.inputs.scaling import Scaler
 from luxloop.host.learning.settings.setup import Setup
-from luxloop.host.search.methods.choice import Method, choose_method
+from luxloop.host.search.methods.base import Method
+from luxloop.host.search.methods.choice import choose_method
 from luxloop.host.search.objective import Candidate, Problem
 from luxloop.host.search.run_folder import Record, RunFolder
 from luxloop.host.search.splits import AnySplits
@@ -18,8 +19,8 @@ from luxloop.host.search.trials import Trials, run_together
 from luxloop.host.workers import Workers
 from luxloop.support.progress import counting
 
-# Those that only a classifier or only a regressor has.
-_OWN_SETTINGS = ("copies", "direct", "washout")
+# Settings that only a classifier or only a regressor has.
+_TASK_SETTINGS = ("copies", "direct", "washout")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +36,8 @@ class SearchPlan:
         return [problem.start for problem in self.problems]
 
 
-def judged_losses(records: Sequence[Record]) -> tuple[list[float], str]:
-    """The losses that pick one seed's winner, and their name: the held-out ones, if it has any."""
+def selection_losses(records: Sequence[Record]) -> tuple[list[float], str]:
+    """Return the losses that select a seed's result, held-out ones if any, and their name."""
     held_out = [record["held_out_loss"] for record in records if "held_out_loss" in record]
     return (held_out, "held-out loss") if held_out else ([r["loss"] for r in records], "loss")
 
@@ -51,68 +52,61 @@ def plan_search(
     batch: int | None = None,
     repeats: int = 1,
 ) -> SearchPlan:
+    """Validate the options of the method ``name``, and prepare its data for each seed."""
     task = splits.tested
     whole, starts = task.search_data(splits.tuning, holds_out=False), start.seeded(repeats)
     method = choose_method(name, start, whole.sequences, repeats, over, budget, batch)
     data = task.search_data(splits.tuning, holds_out=True) if method.holds_out else whole
-    inputs = list(
-        map(np.asarray, Scaler.fit(data.sequences[: data.searched]).apply(data.sequences))
-    )
+    scaler = Scaler.fit(data.sequences[: data.searched])
+    inputs = [np.asarray(each) for each in scaler.apply(data.sequences)]
     readout, targets = task.search_targets(start, data, inputs)
-    counts_errors = method.is_grid and task.metric.in_percent
-    shared = data.searched, task.descent, method.first_layer, counts_errors
-    starts = [
-        replace(s, reservoir=s.reservoir.fitted_to(inputs[: data.searched], s.seed)) for s in starts
-    ]
-    problems = [Problem(each, inputs, readout, targets, *shared) for each in starts]
-    return SearchPlan(method, problems, _description(name, method, problems, splits))
+    records_error_rate = method.is_grid and task.metric.in_percent
+    shared = data.searched, task.descent, method.first_layer, records_error_rate
+    problems = []
+    for setup in starts:
+        reservoir = setup.reservoir.fitted_to(inputs[: data.searched], setup.seed)
+        fitted = replace(setup, reservoir=reservoir)
+        problems.append(Problem(fitted, inputs, readout, targets, *shared))
+    return SearchPlan(method, problems, _describe(name, method, problems, splits))
 
 
 def run_plans(
     runs: Sequence[tuple[SearchPlan, RunFolder]], workers: Workers, title: str | None = None
 ) -> list[list[Candidate]]:
-    """For each plan, the best candidate of each seed. With no ``title``, progress shows losses."""
+    """Return each plan's best candidate for each seed. Progress shows ``title``, or the losses."""
     total = sum(plan.method.budget * len(plan.problems) for plan, _ in runs)
     with counting(title or "Searching", total) as advance:
-        searches = [
-            plan.method.search(
-                Trials(
-                    problem,
-                    folder,
-                    plan.description["search_data_sha256"],
-                    (lambda _: advance(title)) if title else _showing_losses(advance),
-                )
-            )
-            for plan, folder in runs
-            for problem in plan.problems
-        ]
+        searches = []
+        for plan, folder in runs:
+            data_hash = plan.description["search_data_sha256"]
+            for problem in plan.problems:
+                report = (lambda _: advance(title)) if title else _loss_reporter(advance)
+                searches.append(plan.method.search(Trials(problem, folder, data_hash, report)))
         best = iter(run_together(searches, workers))
     return [list(islice(best, len(plan.problems))) for plan, _ in runs]
 
 
-def _showing_losses(advance: Callable[[str], None]) -> Callable[[Record], None]:
+def _loss_reporter(advance: Callable[[str], None]) -> Callable[[Record], None]:
+    """Return a callback that shows one seed's best loss so far in the progress bar."""
     records: list[Record] = []
 
     def report(record: Record) -> None:
         records.append(record)
-        seen, words = judged_losses(records)
-        advance(f"Seed {record['seed']}: best {words} {min(seen):.5f}, from {seen[0]:.5f}")
+        seen, name = selection_losses(records)
+        advance(f"Seed {record['seed']}: best {name} {min(seen):.5f}, from {seen[0]:.5f}")
 
     return report
 
 
-def _description(name: str, method: Method, problems: list[Problem], splits: AnySplits) -> Record:
-    """Everything that decides the result, so that only the same search resumes from a folder."""
+def _describe(name: str, method: Method, problems: list[Problem], splits: AnySplits) -> Record:
+    """Record all that decides the result, so that only the same search resumes from a folder."""
     start = problems[0].start
     site, experiment = start.site, problems[0].experiment(start)
     reservoir: Record = {"layers": experiment.layers, "nodes": experiment.nodes} | vars(experiment)
     masks = [*reservoir.pop("masks"), *reservoir.pop("recurrent", ())]
-    searched, tested = splits.fingerprints()
-    own = {
-        n: vars(start)[n] if start.is_given(n) else None
-        for n in _OWN_SETTINGS
-        if n in start.origins
-    }
+    task = splits.tested
+    names = [name for name in _TASK_SETTINGS if name in start.origins]
+    task_settings = {n: vars(start)[n] if start.is_given(n) else None for n in names}
     description = {
         "method": name,
         "seeds": [problem.start.seed for problem in problems],
@@ -127,9 +121,10 @@ def _description(name: str, method: Method, problems: list[Problem], splits: Any
         "board": site.name,
         "bench": site.known_bench and site.known_bench.as_stored(),
         "true_bench": site.calibration and site.bench and site.bench.as_stored(),
-        "folds": splits.tested.folds,
-        "search_data_sha256": searched,
-        "test_data_sha256": tested,
+        "folds": task.folds,
+        "search_data_sha256": task.fingerprint(splits.tuning),
+        "test_data_sha256": task.fingerprint(*task.parts),
         "masks_sha256": fingerprint(masks),
+        **task_settings,
     }
-    return json.loads(json.dumps(description | own, default=lambda number: number.item()))  # type: ignore[no-any-return]
+    return dict(json.loads(json.dumps(description, default=lambda number: number.item())))

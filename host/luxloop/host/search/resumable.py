@@ -1,4 +1,4 @@
-"""A folder that holds one piece of long work, and refuses any other."""
+"""Folders in which long work is recorded, so that the same work, and no other, can resume."""
 
 import json
 import warnings
@@ -14,17 +14,21 @@ from luxloop.spec.errors import InputError, LuxloopWarning
 from luxloop.support.files import check_writable, write_json
 from luxloop.support.provenance import provenance, versions
 
+# A JSON object.
+Record = dict[str, Any]
+
 
 @dataclass(frozen=True)
 class FolderKind:
-    """``work`` names what is done there, the header's file, and the header's key for it."""
+    """A kind of resumable folder. Its header, ``<work>.json``, describes it under key ``work``."""
 
     work: str
     format: str
     version: int
 
-    def read_header(self, folder: Path) -> dict[str, Any]:
-        file = self._header(folder)
+    def read_header(self, folder: Path) -> Record:
+        """Read the header, and validate its format and version."""
+        file = self.header_file(folder)
         if not file.is_file():
             raise InputError(f"{folder}: not a run folder, since it has no {file.name}")
         header = parse_record(file.read_bytes(), file, "format", "version")
@@ -38,15 +42,15 @@ class FolderKind:
         return header
 
     @contextmanager
-    def hold(self, folder: Path, description: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        """Lock a new folder, or one in which the same work was begun, and give its header."""
-        file, work = self._header(folder), self.work
+    def hold(self, folder: Path, description: Record) -> Iterator[Record]:
+        """Lock a new folder, or one in which the same work was begun, and yield its header."""
+        file, work = self.header_file(folder), self.work
         check_writable(file)
         if not file.exists() and any(not p.name.startswith(".") for p in folder.glob("*")):
             raise InputError(f"{folder}: holds other files; a {work} needs a new or empty folder")
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            # The system lets go of this lock however the process ends.
+            # The system releases this lock however the process ends.
             lock = FileLock(folder / ".lock").acquire(timeout=0)
         except Timeout:
             raise InputError(f"{folder}: is in use by a {work} that is still running") from None
@@ -68,11 +72,12 @@ class FolderKind:
                 warnings.warn(message, LuxloopWarning, stacklevel=1)
             yield header
 
-    def _header(self, folder: Path) -> Path:
+    def header_file(self, folder: Path) -> Path:
         return folder / f"{self.work}.json"
 
 
-def parse_record(text: bytes, place: object, *keys: str) -> dict[str, Any]:
+def parse_record(text: bytes, place: object, *keys: str) -> Record:
+    """Parse a JSON object that must have ``keys``. Errors name ``place``."""
     try:
         record = json.loads(text)
     except ValueError as error:
@@ -82,8 +87,8 @@ def parse_record(text: bytes, place: object, *keys: str) -> dict[str, Any]:
     return record
 
 
-def _differences(stored: Any, asked: Any, name: str) -> Iterator[str]:
-    """Keys that only a later release records are not compared, so that older runs resume."""
+def _differences(stored: object, asked: object, name: str) -> Iterator[str]:
+    """Describe each difference. Keys that ``stored`` lacks are ignored, so older runs resume."""
     if isinstance(stored, dict) and isinstance(asked, dict):
         for key, value in stored.items():
             yield from _differences(value, asked.get(key), key)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +12,14 @@ from zipfile import BadZipFile
 import numpy as np
 
 from luxloop.host.search.resumable import FolderKind, parse_record
+from luxloop.host.search.resumable import Record as Record
 from luxloop.support.files import naming_failure, write_atomically, write_json
 
-Record = dict[str, Any]
+# The contents of an ``.npz`` file.
+Arrays = dict[str, Any]
 
 _KIND = FolderKind("search", "luxloop-run", version=1)
-_HEADER, _LOG, _RESULT = "search.json", "evaluations.jsonl", "result.json"
+_LOG, _RESULT = "evaluations.jsonl", "result.json"
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,24 +49,24 @@ def read_run(path: str | os.PathLike[str]) -> Run:
     folder = Path(path)
     header = _KIND.read_header(folder)
     log, result = folder / _LOG, folder / _RESULT
-    return Run(
-        header.get("search", {}),
-        header.get("provenance", {}),
-        [
-            parse_record(line, f"{log}, line {number}", "seed", "number", "settings", "loss")
-            for number, line in enumerate(_whole_lines(log).splitlines(), start=1)
-        ],
-        parse_record(result.read_bytes(), result, "error") if result.exists() else None,
-    )
+    evaluations = [
+        parse_record(line, f"{log}, line {number}", "seed", "number", "settings", "loss")
+        for number, line in enumerate(_complete_lines(log).splitlines(), start=1)
+    ]
+    summary = parse_record(result.read_bytes(), result, "error") if result.exists() else None
+    return Run(header.get("search", {}), header.get("provenance", {}), evaluations, summary)
 
 
 def begun_in(path: Path) -> Record:
-    """The description of the search in a folder; empty if none was begun there."""
-    return _KIND.read_header(path).get("search", {}) if (path / _HEADER).is_file() else {}
+    """Return the description of the search in a folder; empty if there is none."""
+    return _KIND.read_header(path).get("search", {}) if _KIND.header_file(path).is_file() else {}
 
 
 class RunFolder:
-    """A run folder that this process holds. `open_run` makes one."""
+    """A run folder that this process has locked with `open_run`.
+
+    ``result`` is the summary that it held then, if any.
+    """
 
     def __init__(self, path: Path, run: Run) -> None:
         self.path = path
@@ -76,31 +78,30 @@ class RunFolder:
         return [self._records[key] for key in sorted(self._records)]
 
     def find(self, seed: int, number: int) -> Record | None:
+        """Return the record of a seed's evaluation ``number``, if the log has it."""
         return self._records.get((seed, number))
 
     def append(self, record: Record) -> None:
-        with (
-            naming_failure(self.path / _LOG),
-            (self.path / _LOG).open("a", encoding="utf-8") as log,
-        ):
+        file = self.path / _LOG
+        with naming_failure(file), file.open("a", encoding="utf-8") as log:
             log.write(json.dumps(record) + "\n")
         self._records[record["seed"], record["number"]] = record
 
-    def load_arrays(self, name: str) -> dict[str, Any] | None:
-        """A checkpoint; None if it is missing or damaged, since it can be computed again."""
+    def load_arrays(self, name: str) -> Arrays | None:
+        """Load a checkpoint; None if it is missing or damaged, since it can be recomputed."""
         try:
             with np.load(self._checkpoint(name), allow_pickle=False) as archive:
                 return dict(archive)
         except (OSError, EOFError, ValueError, BadZipFile):
             return None
 
-    def save_arrays(self, name: str, arrays: Mapping[str, Any]) -> None:
+    def save_arrays(self, name: str, arrays: Arrays) -> None:
         with write_atomically(self._checkpoint(name)) as file:
             np.savez(file, allow_pickle=False, **arrays)
 
     def finish(self, result: Record) -> None:
+        """Write the summary, which marks the search as ended."""
         write_json(self.path / _RESULT, result)
-        self.result = result
 
     def _checkpoint(self, name: str) -> Path:
         return self.path / "checkpoints" / f"{name}.npz"
@@ -108,9 +109,9 @@ class RunFolder:
 
 @contextmanager
 def open_run(path: Path, search: Record, *, extensible: bool = False) -> Iterator[RunFolder]:
-    """Hold the folder for ``search``: a new one, or one in which that same search was begun.
+    """Lock the folder for ``search``: a new one, or one in which that same search was begun.
 
-    If it is ``extensible``, it may have been begun with a smaller budget, and then goes on.
+    An ``extensible`` search may have been begun with a smaller budget, and then continues.
     """
     budget = begun_in(path).get("budget")
     grows = extensible and isinstance(budget, int) and budget < search["budget"]
@@ -119,14 +120,14 @@ def open_run(path: Path, search: Record, *, extensible: bool = False) -> Iterato
             with naming_failure(path):
                 (path / _RESULT).unlink(missing_ok=True)
             header["search"]["budget"] = search["budget"]
-            write_json(path / _HEADER, header)
+            write_json(_KIND.header_file(path), header)
         run = read_run(path)
         if (path / _LOG).exists():
-            os.truncate(path / _LOG, len(_whole_lines(path / _LOG)))
+            os.truncate(path / _LOG, len(_complete_lines(path / _LOG)))
         yield RunFolder(path, run)
 
 
-def _whole_lines(log: Path) -> bytes:
-    """The log, less any last line that a kill cut short."""
+def _complete_lines(log: Path) -> bytes:
+    """Read the log, without a last line that a kill truncated."""
     content = log.read_bytes() if log.exists() else b""
     return content[: content.rfind(b"\n") + 1]

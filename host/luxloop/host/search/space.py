@@ -1,14 +1,14 @@
-"""What a search may change: settings within ranges, or the masks of some layers."""
+"""Search spaces: settings within ranges, or the masks of some layers."""
 
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from luxloop.host.learning.reservoirs.axes import Axis
 from luxloop.host.learning.settings.setup import Setup
 from luxloop.host.search.objective import Candidate
+from luxloop.host.search.run_folder import Record
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
@@ -16,50 +16,40 @@ from luxloop.spec.errors import InputError
 
 
 class SettingSpace:
-    """The unit cube, with axes for each of ``over``: a name, or ``name=LOW:HIGH``.
+    """Maps the unit cube to settings, with axes for each of ``over``: ``name[=LOW:HIGH]``.
 
-    With no axis named, it has the reservoir's usual ones: for a ``grid``, those of a sweep.
+    With no axis named, it has the reservoir's default axes: for a ``grid``, those of a sweep.
+    ``constraints`` bound a function of a setting, such as a template's gain, and are not searched.
     """
 
     def __init__(
-        self,
-        over: Sequence[str] | None,
-        start: Setup,
-        experiment: Experiment,
-        *,
-        grid: bool,
+        self, over: Sequence[str] | None, start: Setup, experiment: Experiment, *, grid: bool
     ) -> None:
         site, self._layers = start.site, experiment.layers
         offered = start.reservoir.searchable(experiment, site.known_bench or Bench())
-        self._start, self._known = offered.start, offered.by_name
+        self._start, self._axes_by_name = offered.start, offered.by_name
         named = [axis for text in over or () for axis in self._parse(text)]
         usual = offered.usual_grid if grid else offered.usual
-        self._limits = [axis for axis in named if axis.measure]
+        self.constraints = [axis for axis in named if axis.measure]
         self.axes = [axis for axis in named if not axis.measure]
         self.axes = self.axes or [axis for text in usual for axis in self._parse(text)]
         taken = [(a.setting, n) for a in self.axes for n in a.entries or range(self._layers)]
         if len(set(taken)) < len(taken):
-            raise InputError(f"{', '.join(over or ())}: two of these set the same thing")
+            raise InputError(f"{', '.join(over or ())}: two of these change the same setting")
         searched = {axis.setting for axis in self.axes}
-        if idle := [limit for limit in self._limits if limit.setting not in searched]:
+        if unused := [limit for limit in self.constraints if limit.setting not in searched]:
             raise InputError(
-                f"{idle[0].name} narrows a search over the {idle[0].setting}: name that too"
+                f"{unused[0].name} only limits a search over the {unused[0].setting}: name that too"
             )
         if "sample_rate" in searched and (site.calibration or site.is_open):
             raise InputError("the sample rate of an open or calibrated board cannot be searched")
         if (clocks := {"sample_rate", "samples_per_node"} & searched) and not site.known_bench:
             raise InputError(f"{clocks.pop()} has no effect on a board with no clock: use the twin")
-
-    @property
-    def first_layer(self) -> int:
-        return min(axis.first_layer for axis in self.axes)
-
-    @property
-    def start(self) -> Candidate:
-        return Candidate({axis.setting: self._start[axis.setting] for axis in self.axes})
+        self.start = Candidate({axis.setting: self._start[axis.setting] for axis in self.axes})
 
     def candidate(self, point: Sequence[float] | Floats) -> Candidate:
-        settings: dict[str, Any] = {}
+        """Return the settings at a point of the unit cube, scaled to meet the constraints."""
+        settings: Record = {}
         for axis, position in zip(self.axes, point, strict=True):
             value, start = axis.value(float(position)), self._start[axis.setting]
             if not axis.entries:
@@ -67,39 +57,35 @@ class SettingSpace:
             for entry in axis.entries:
                 unchanged = list(start) if isinstance(start, list) else [start] * self._layers
                 settings.setdefault(axis.setting, unchanged)[entry] = value
-        for limit in self._limits:
+        for limit in self.constraints:
             settings[limit.setting] = limit.within(settings[limit.setting])
         return Candidate(settings)
 
     def locate(self, candidate: Candidate) -> list[float] | None:
-        """The point of a candidate; None for one that lies outside the space, as a start may."""
+        """Return a candidate's point; None if it lies outside the space, as the start may."""
         values = [(axis, axis.read(candidate.settings)) for axis in self.axes]
         if any(len(found) > 1 or not axis.low <= found[0] <= axis.high for axis, found in values):
             return None
-        if not all(limit.allows(candidate.settings[limit.setting]) for limit in self._limits):
+        if not all(limit.allows(candidate.settings[limit.setting]) for limit in self.constraints):
             return None
         return [axis.position(found[0]) for axis, found in values]
 
-    def corners(self) -> list[Candidate]:
-        """The extremes, which a board must take if it is to take every point."""
-        return [self.candidate([end] * len(self.axes)) for end in (0.0, 1.0)]
-
-    def describe(self) -> list[str]:
-        return [f"{a.name}={a.low:g}:{a.high:g}" for a in (*self.axes, *self._limits)]
-
     def _parse(self, text: str) -> list[Axis]:
+        """Return the axes that ``name`` or ``name=LOW:HIGH`` stands for."""
         name, has_range, limits = text.partition("=")
         name = name.strip().replace("-", "_")
-        if name not in self._known:
-            choices = ", ".join(self._known).replace("_", "-")
+        if name not in self._axes_by_name:
+            choices = ", ".join(self._axes_by_name).replace("_", "-")
             raise InputError(
                 f"this method cannot search {name!r}: choose among {choices}; "
                 "cma and gradient search masks"
             )
-        return [_limited(axis, limits) if has_range else axis for axis in self._known[name]]
+        axes = self._axes_by_name[name]
+        return [_with_range(axis, limits) for axis in axes] if has_range else axes
 
 
-def _limited(axis: Axis, limits: str) -> Axis:
+def _with_range(axis: Axis, limits: str) -> Axis:
+    """Return ``axis`` with the range ``LOW:HIGH``."""
     try:
         low, high = map(int if axis.whole else float, limits.split(":"))
     except ValueError:
@@ -112,14 +98,10 @@ def _limited(axis: Axis, limits: str) -> Axis:
     return replace(axis, low=low, high=high, logarithmic=axis.logarithmic and low > 0)
 
 
-def names_masks(over: str | Sequence[str]) -> bool:
-    return bool(re.search(r"mask|input|interlayer", str(over)))
-
-
 def mask_layers(over: Sequence[str] | None, layers: int, others: Sequence[str] = ()) -> list[int]:
-    """The layers whose masks ``over`` names: by default the interlayer ones, or the only one.
+    """Return the layers that ``over`` names: by default the interlayer masks, or the only one.
 
-    ``others`` are further names that the method takes.
+    ``others`` are further names that the method takes, for the error message.
     """
     groups = {"masks": range(layers), "input": range(1), "interlayer": range(1, layers)}
     if over is None:

@@ -1,4 +1,4 @@
-"""Which data a search may see. It never sees any that is tested on."""
+"""Splits data so that a search never sees what its result is tested on."""
 
 from dataclasses import dataclass
 from typing import Any, Generic
@@ -8,7 +8,7 @@ from luxloop.host.evaluation.task import Data, Model, Task
 
 @dataclass(frozen=True)
 class Splits(Generic[Data, Model]):
-    """A search sees ``tuning``, errors come from ``tested``, and the model learns ``whole``."""
+    """A search sees ``tuning``, errors come from ``tested``, and the final model fits ``whole``."""
 
     whole: Task[Data, Model]
     tuning: Data
@@ -17,11 +17,8 @@ class Splits(Generic[Data, Model]):
 
     @classmethod
     def of(cls, task: Task[Data, Model], tuning: Data | None = None) -> "Splits[Data, Model]":
+        """Split the data of ``task``. Any ``tuning`` data is what the search sees."""
         return cls(task, *task.for_search(tuning))
-
-    def fingerprints(self) -> tuple[str, str]:
-        """Of the data that is searched on, and of that which the errors come from."""
-        return self.tested.fingerprint(self.tuning), self.tested.fingerprint(*self.tested.parts)
 
 
 AnySplits = Splits[Any, Any]

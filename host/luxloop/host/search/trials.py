@@ -1,10 +1,10 @@
-"""Between a search method and the workers.
+"""Schedules a search method's evaluations on the workers, and logs them.
 
 A method is a generator. It yields calls and does not run them, so that the searches of several
 seeds can share the workers. Whatever the run folder already holds is not run again.
 """
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -12,21 +12,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from luxloop.host.data.inputs import fingerprint
-from luxloop.host.search.objective import Candidate, Problem, Trial, run_fixed_layers, score
-from luxloop.host.search.run_folder import Record, RunFolder
+from luxloop.host.search.objective import Candidate, Problem, run_fixed_layers, score
+from luxloop.host.search.run_folder import Arrays, Record, RunFolder
 from luxloop.host.workers import Workers
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 
 Result = TypeVar("Result")
-# Each call comes with a function that takes its result as soon as there is one.
+# A method yields batches of calls, each paired with a callback for its result.
 Steps = Generator[list[tuple[Callable[[], object], Callable[[Any], None]]], None, Result]
-
-
-def check_budget(budget: int, least: int, reason: str) -> None:
-    if budget < least:
-        raise InputError(f"the budget must be at least {least}: {reason}")
 
 
 class Trials:
@@ -44,54 +39,52 @@ class Trials:
 
     @cached_property
     def start(self) -> Experiment:
-        """What the search starts from, less the input mask's column for the nodes' biases."""
+        """The starting experiment, without the input mask's column of node biases."""
         drawn = self.problem.experiment(self.problem.start)
         if not self.problem.start.reservoir.input_taps().constant:
             return drawn
         return replace(drawn, masks=(drawn.masks[0][:, :-1], *drawn.masks[1:]))
 
     def random(self, *key: int) -> np.random.Generator:
-        """A generator for ``key``, apart from those of the masks, the noise and other keys."""
+        """Return a generator for ``key``, independent of the masks, the noise and other keys."""
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(0, *key)))
 
-    def recorded(self, count: int) -> list[Candidate | None]:
-        """The settings of those of the next ``count`` evaluations that the folder holds."""
-        records = [self._folder.find(self.seed, self.count + n) for n in range(count)]
-        return [Candidate(record["settings"]) if record else None for record in records]
+    def logged_candidates(self, count: int) -> dict[int, Candidate]:
+        """Return those of the next ``count`` candidates that the log holds, by their offset."""
+        records = {n: self._folder.find(self.seed, self.count + n) for n in range(count)}
+        return {n: Candidate(record["settings"]) for n, record in records.items() if record}
 
     def evaluate(
-        self, candidates: Sequence[Candidate], *, checked: Sequence[Candidate] = ()
+        self, candidates: Sequence[Candidate], *, validated: Sequence[Candidate] = ()
     ) -> Steps[list[Record]]:
-        """The record of each of ``checked``, with its held-out loss, and then of each candidate."""
+        """Return the records of ``validated``, with held-out losses, then of ``candidates``."""
         first, work = self.count, []
-        for candidate in [*checked, *candidates]:
-            trial = Trial(candidate, self._noise_seed(self.count), candidate in checked)
-            heading = self._heading(trial)
+        for candidate in [*validated, *candidates]:
+            identity = self._identify(candidate)
             if record := self._folder.find(self.seed, self.count):
-                self._check_replay(record, heading)
+                self._check_replay(record, identity)
                 self._report(record)
             else:
-                work.append((trial, self._recorder(heading)))
+                arguments = candidate, identity["noise_seed"], candidate in validated
+                work.append((arguments, partial(self._log, identity)))
             self.count += 1
         if work:
-            yield from self._fix_layers()
-            yield [(partial(score, self.problem, trial), record) for trial, record in work]
+            yield from self._cache_fixed_layers()
+            yield [(partial(score, self.problem, *arguments), log) for arguments, log in work]
         return [self._folder.find(self.seed, n) or {} for n in range(first, self.count)]
 
-    def compute(
-        self, function: Callable[[Problem, Any], Mapping[str, Any]], item: Any
-    ) -> Steps[dict[str, Any]]:
-        """Arrays that a worker computes with no board, and that the folder then keeps."""
+    def compute(self, function: Callable[[Problem], Arrays]) -> Steps[Arrays]:
+        """Run ``function`` on a worker and checkpoint its result, or load that checkpoint."""
         name = f"seed{self.seed}-before{self.count}"
-        if (kept := self._folder.load_arrays(name)) is not None:
-            return kept
-        arrays: dict[str, Any] = {}
-        yield from self._fix_layers()
-        yield [(partial(function, self.problem, item), arrays.update)]
+        if (checkpoint := self._folder.load_arrays(name)) is not None:
+            return checkpoint
+        arrays: Arrays = {}
+        yield from self._cache_fixed_layers()
+        yield [(partial(function, self.problem), arrays.update)]
         self._folder.save_arrays(name, arrays)
         return arrays
 
-    def _fix_layers(self) -> Steps[None]:
+    def _cache_fixed_layers(self) -> Steps[None]:
         if self.problem.first_layer and self.problem.fixed is None:
             states: list[Floats] = []
             yield [(partial(run_fixed_layers, self.problem, self._noise_seed(0)), states.extend)]
@@ -100,26 +93,25 @@ class Trials:
     def _noise_seed(self, number: int) -> int:
         return int(np.random.SeedSequence(self.seed, spawn_key=(1, number)).generate_state(1)[0])
 
-    def _heading(self, trial: Trial) -> Record:
-        heading = {"seed": self.seed, "number": self.count, "noise_seed": trial.noise_seed}
-        changed = trial.candidate.masks
-        record: Record = heading | {"settings": dict(trial.candidate.settings)}
-        if changed:
+    def _identify(self, candidate: Candidate) -> Record:
+        """Return the fields of the next record that are known before it is scored."""
+        noise_seed = self._noise_seed(self.count)
+        record: Record = {"seed": self.seed, "number": self.count, "noise_seed": noise_seed}
+        record["settings"] = dict(candidate.settings)
+        if changed := candidate.masks:
             start = self.start.masks
             moved = np.concatenate([(mask - start[n]).ravel() for n, mask in changed.items()])
             record["masks_sha256"] = fingerprint(list(changed.values()))
             record["mask_change"] = float(np.sqrt(np.mean(moved**2)))
         return record | {"data_sha256": self._data_hash}
 
-    def _recorder(self, heading: Record) -> Callable[[Record], None]:
-        def record(scores: Record) -> None:
-            self._folder.append(heading | scores)
-            self._report(heading | scores)
+    def _log(self, identity: Record, scores: Record) -> None:
+        self._folder.append(identity | scores)
+        self._report(identity | scores)
 
-        return record
-
-    def _check_replay(self, record: Record, heading: Record) -> None:
-        if any(record.get(key) != heading.get(key) for key in ("settings", "masks_sha256")):
+    def _check_replay(self, record: Record, identity: Record) -> None:
+        """Raise `InputError` if a resumed search proposes another candidate than it logged."""
+        if any(record.get(key) != identity.get(key) for key in ("settings", "masks_sha256")):
             raise InputError(
                 f"{self._folder.path}: cannot be resumed here, since evaluation {self.count} was "
                 f"of another candidate; go back to the machine and the versions that began it "
@@ -138,6 +130,6 @@ def run_together(searches: Sequence[Steps[Result]], workers: Workers) -> list[Re
                     work += next(search)
                 except StopIteration as end:
                     results[index] = end.value
-        for (_, take), result in zip(work, workers([call for call, _ in work]), strict=True):
-            take(result)
+        for (_, callback), result in zip(work, workers([call for call, _ in work]), strict=True):
+            callback(result)
     return [results[index] for index in range(len(searches))]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,11 +22,7 @@ from luxloop.host.evaluation.classification import Classification
 from luxloop.host.evaluation.metrics import METRICS
 from luxloop.host.evaluation.result import run_task, task_for, workers_for
 from luxloop.host.evaluation.task import AnyTask
-from luxloop.host.learning.estimators.base import (
-    AnyEstimator,
-    parameters_of,
-    with_record,
-)
+from luxloop.host.learning.estimators.base import AnyEstimator, parameters_of, with_record
 from luxloop.host.learning.files.parameters import Fitted, load_fitted
 from luxloop.host.learning.inputs.recordings import front_end_of, recompute_features
 from luxloop.host.learning.reservoirs import DrivenReservoir
@@ -33,9 +30,8 @@ from luxloop.host.learning.reservoirs.axes import Axis
 from luxloop.host.learning.settings.resolve import resolve_for_labels
 from luxloop.host.learning.settings.setup import Origin, Parameters, Setup
 from luxloop.host.search.objective import Candidate
-from luxloop.host.search.plan import SearchPlan, judged_losses, plan_search, run_plans
+from luxloop.host.search.plan import SearchPlan, plan_search, run_plans, selection_losses
 from luxloop.host.search.run_folder import Record, begun_in, open_run
-from luxloop.host.search.space import names_masks
 from luxloop.host.search.splits import AnySplits, Splits
 from luxloop.host.workers import Workers, one_thread
 from luxloop.spec.errors import InputError
@@ -81,11 +77,11 @@ class Tuning:
         return float(self.summary["baseline_error"])
 
     def plot(self) -> Figure:
-        """The map, if two settings were searched; and otherwise the convergence."""
+        """Plot the loss map if two settings were searched, and otherwise the convergence."""
         return next(iter(self.plots().values()))
 
     def plots(self) -> dict[str, Figure]:
-        """Every picture, by name."""
+        """Return every plot, by name."""
         from luxloop.host.search.plots import search_figures
 
         board = self.fitted.setup.site.name
@@ -93,9 +89,8 @@ class Tuning:
 
     def __repr__(self) -> str:
         metric = METRICS[self.summary["metric"]]
-        start, end, rival = (
-            metric.text([e]) for e in (self.start_error, self.error, self.baseline_error)
-        )
+        errors = self.start_error, self.error, self.baseline_error
+        start, end, rival = (metric.text([error]) for error in errors)
         return f"<Tuning: {metric.heading} from {start} to {end}, with no reservoir {rival}>"
 
 
@@ -177,7 +172,7 @@ def tune_task(
     scheduler: str | None,
     **search: Any,
 ) -> Tuning:
-    """As `tune`. Whatever would fail after the search fails before it."""
+    """Run `tune` on a task. Anything that would fail after the search is checked before it."""
     from luxloop.host.figures import save_figure
 
     begun = upgrade_search({} if run_dir is None else begun_in(Path(run_dir)))
@@ -185,24 +180,20 @@ def tune_task(
         raise InputError("with no reservoir there is nothing to search: train chooses the ridge")
     if figure_format not in ("png", "pdf", "svg"):
         raise InputError(f"figure_format must be png, pdf or svg, not {figure_format!r}")
-    if (
-        begun["plain_recordings"]
-        and isinstance(task, Classification)
-        and front_end_of(task.train.x[0])
-    ):
-        splits, start = _on_plain_recordings(parameters, task, tuning)
+    has_recordings = isinstance(task, Classification) and front_end_of(task.train.x[0])
+    if begun["plain_recordings"] and has_recordings:
+        splits, start = _splits_as_in_0_2(parameters, task, tuning)
     else:
         splits = Splits.of(task, tuning)
         start = task.resolve(parameters, splits.tuning)
-    start = replace(
-        start, match_clock=False, origins={**start.origins, "match_clock": Origin.SEARCH}
-    )
+    origins = {**start.origins, "match_clock": Origin.SEARCH}
+    start = replace(start, match_clock=False, origins=origins)
     splits.whole.check(start)
-    method = method or begun.get("method") or _usual_method(search["over"])
+    method = method or begun.get("method") or _default_method(search["over"])
     if method == begun.get("method") == "gradient" and search["over"] is None:
         search["over"] = begun["over"]
     plan = plan_search(method, start, splits, **search)
-    path = _usual_folder(plan) if run_dir is None else Path(run_dir)
+    path = _default_folder(plan) if run_dir is None else Path(run_dir)
     with (
         workers_for(start, splits.whole, workers, scheduler) as pool,
         open_run(path, plan.description, extensible=not plan.method.is_grid) as folder,
@@ -213,7 +204,7 @@ def tune_task(
         if is_new := summary is None or lacks_controls or not (path / "model.npz").exists():
             try:
                 (best,) = run_plans([(plan, folder)], pool)
-                trained, summary = _conclude(plan, best, splits, folder.evaluations, pool, controls)
+                trained, summary = _finalise(plan, best, splits, folder.evaluations, pool, controls)
             except KeyboardInterrupt as interruption:
                 interruption.add_note(f"The same search resumes from {path}.")
                 raise
@@ -224,10 +215,9 @@ def tune_task(
         else:
             trained = [load_fitted(path / "model.npz")]
         assert summary is not None
+        summary = upgrade_result(summary, method)
         axes, is_grid = plan.method.axes, plan.method.is_grid
-        result = Tuning(
-            trained[0], upgrade_result(summary, method), folder.evaluations, path, axes, is_grid
-        )
+        result = Tuning(trained[0], summary, folder.evaluations, path, axes, is_grid)
         if is_new or not (path / f"convergence.{figure_format}").exists():
             with keeping_results():
                 for name, figure in result.plots().items():
@@ -236,43 +226,45 @@ def tune_task(
 
 
 def model_name(repeat: int, seed: int) -> str:
-    """Of the file in a run folder that holds one seed's result."""
+    """Return the name of the file in a run folder that holds one seed's model."""
     return f"model-seed{seed}.npz" if repeat else "model.npz"
 
 
-def _on_plain_recordings(
-    parameters: Parameters, task: Classification, tuning: Any
+def _splits_as_in_0_2(
+    parameters: Parameters, task: AnyTask, tuning: Dataset | Series | None
 ) -> tuple[AnySplits, Setup]:
-    """For a run folder that was begun with no denoising, no copies and no design from the data."""
+    """Prepare recordings as 0.2.0 did: no denoising, augmentation or design from the data."""
     front_end = front_end_of(task.train.x[0])
     if front_end and front_end.denoise:
         front_end = type(front_end)(bandwidth=front_end.bandwidth)
-    parts = task.train, task.test, tuning
-    train, test, tuning = (
-        part and replace(part, x=recompute_features(front_end, part.x)) for part in parts
-    )
-    assert train is not None
-    plain = Classification(train, test, task.folds, new_speakers=False)
+
+    def recomputed(data: Dataset) -> Dataset:
+        return replace(data, x=recompute_features(front_end, data.x))
+
+    train, test = recomputed(task.train), task.test and recomputed(task.test)
+    if isinstance(tuning, Dataset):
+        tuning = recomputed(tuning)
+    plain: AnyTask = Classification(train, test, task.folds, new_speakers=False)
     return Splits.of(plain, tuning), resolve_for_labels(replace(parameters, copies=0))
 
 
-def _usual_method(over: str | Sequence[str] | None) -> str:
+def _default_method(over: str | Sequence[str] | None) -> str:
     if over is None:
         return "staged"
-    return "gradient" if names_masks(over) else "bayes"
+    return "gradient" if re.search("mask|input|interlayer", str(over)) else "bayes"
 
 
-def _usual_folder(plan: SearchPlan) -> Path:
-    """One for all budgets, unless it already holds a larger one or the budget shapes a grid."""
+def _default_folder(plan: SearchPlan) -> Path:
+    """Name a folder by the search's hash. The budget is added for a grid, or if it has shrunk."""
     search = dict(plan.description)
     budget = search.pop("budget")
     digest = hashlib.sha256(json.dumps(search).encode()).hexdigest()[:10]
     path = Path("runs", f"{search['method']}-{digest}")
-    is_apart = plan.method.is_grid or begun_in(path).get("budget", 0) > budget
-    return path.with_name(f"{path.name}-{budget}") if is_apart else path
+    needs_own_folder = plan.method.is_grid or begun_in(path).get("budget", 0) > budget
+    return path.with_name(f"{path.name}-{budget}") if needs_own_folder else path
 
 
-def _conclude(
+def _finalise(
     plan: SearchPlan,
     best: list[Candidate],
     splits: AnySplits,
@@ -280,7 +272,7 @@ def _conclude(
     workers: Workers,
     controls: bool,
 ) -> tuple[list[Fitted], Record]:
-    """Each seed's result, trained on everything, and the summary."""
+    """Test each seed's start and result; return the results fitted to all data, and a summary."""
     starts, task = plan.starts, splits.tested
     results = [candidate.applied_to(start) for candidate, start in zip(best, starts, strict=True)]
     tested = run_task(task, results, workers, controls=controls)
@@ -289,7 +281,7 @@ def _conclude(
     start_errors = [task.metric.of(task.targets, given) for given, _ in outcomes]
     trained = [tested.fitted] * (task.test is not None)
     trained += workers([partial(splits.whole.fit, each) for each in results[len(trained) :]])
-    losses = [judged_losses([r for r in evaluations if r["seed"] == s.seed])[0] for s in starts]
+    losses = [selection_losses([r for r in evaluations if r["seed"] == s.seed])[0] for s in starts]
     return trained, tested.summary() | {
         "start_error": fmean(start_errors),
         "start_errors": start_errors,

@@ -15,7 +15,7 @@ from luxloop.spec.arrays import Floats, Indices
 
 
 class Gradient(NamedTuple):
-    """The loss; and of each layer, the gradients for ``beta * mask`` and alpha, and the input."""
+    """The loss, and for each layer its gradients for ``beta * mask`` and alpha, and its input."""
 
     loss: float
     weights: list[Floats]
@@ -24,9 +24,10 @@ class Gradient(NamedTuple):
 
 
 class Batch:
-    """Sequences, of which the first ``fitted_share`` fit a readout and the rest score it.
+    """A mini-batch. The first ``fitted_share`` of it fits a readout, and the rest scores it.
 
     The gradient passes through that fit as well. With a share of 1, all rows both fit and score.
+    A variable ``by_x`` is the gradient of the loss with respect to ``x``.
     """
 
     def __init__(
@@ -39,17 +40,16 @@ class Batch:
         fitted_share: float,
     ) -> None:
         self._inputs, self._readout, self._ridge = inputs, readout, ridge
-        self.played = list(map(taps.apply, inputs))
+        self.tapped = list(map(taps.apply, inputs))
         self._starts: Indices = np.cumsum([0, *map(len, inputs)])
         counts = [1 if readout.one_row else len(frames) for frames in inputs]
         self._row_starts = np.cumsum([0, *counts])
-        rows = zip(targets.rows, targets.folds, counts, strict=True)
-        wanted, folds = zip(
-            *((np.broadcast_to(t, (n, t.shape[-1])), np.broadcast_to(f, n)) for t, f, n in rows),
-            strict=True,
-        )
+        outputs, folds = [], []
+        for target, fold, count in zip(targets.rows, targets.folds, counts, strict=True):
+            outputs.append(np.broadcast_to(target, (count, target.shape[-1])))
+            folds.append(np.broadcast_to(fold, count))
         self._used = np.flatnonzero(np.concatenate(folds) != UNUSED)
-        self._targets, self._fitted, self._scored = np.vstack(wanted)[self._used], slice(None), 0
+        self._targets, self._fitted, self._scored = np.vstack(outputs)[self._used], slice(None), 0
         if fitted_share < 1 and len(inputs) > 1:
             fitted = min(max(round(fitted_share * len(inputs)), 1), len(inputs) - 1)
             self._scored = int(self._row_starts[fitted])
@@ -62,8 +62,11 @@ class Batch:
         random: np.random.Generator | None = None,
         measured: Floats | None = None,
     ) -> Gradient:
-        """``measured`` states of all layers, side by side, take the place of the model's own."""
-        operands, runs, layers = [np.concatenate(self.played, dtype=float)], [], experiment.layers
+        """Run the forward and backward passes.
+
+        ``measured`` states of all layers, side by side, replace the model's own.
+        """
+        operands, runs, layers = [np.concatenate(self.tapped, dtype=float)], [], experiment.layers
         for weights, alpha in zip(experiment.weights, experiment.alphas, strict=True):
             runs.append(loop.forward(alpha, operands[-1] @ weights, self._starts, random))
             own = runs[-1].states
@@ -80,6 +83,7 @@ class Batch:
         return Gradient(loss, by_weights[::-1], by_alphas[::-1], operands[:-1])
 
     def _through_readout(self, states: Floats) -> tuple[float, Floats]:
+        """Return the loss, and its gradient with respect to the states."""
         readout, parts = self._readout, np.split(states, self._starts[1:-1])
         rows = np.concatenate([each[:] for each in readout.rows(None, parts, self._inputs)])
         by_rows = np.zeros_like(rows)
@@ -88,6 +92,7 @@ class Batch:
         return loss, np.concatenate(list(map(readout.features_gradient, by_parts, parts)))
 
     def _through_ridge(self, rows: Floats) -> tuple[float, Floats]:
+        """Fit a ridge regression; return its loss, and the gradient with respect to ``rows``."""
         fitted, scored = self._fitted, slice(self._scored, None)
         x, y = rows - rows[fitted].mean(axis=0), self._targets - self._targets[fitted].mean(axis=0)
         x_fit, count = x[fitted], len(x[fitted])

@@ -1,7 +1,7 @@
-"""Linear filters with one value a node's slot, and the compiled loops that run them."""
+"""Linear filters sampled at the node rate, and the compiled kernels that run the loop."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -9,24 +9,26 @@ from numba import njit
 from luxloop.spec.arrays import Floats, Indices
 
 _NEGLIGIBLE = 5e-4  # of a filter's largest weight
+# The kernels take a `Spline` or a `Filter` as a plain tuple.
+_Curve = tuple[Floats, float, float]
+_Echo = tuple[Floats, int, float]
 
 
 class Filter(NamedTuple):
-    """``y[t] = pole * y[t - 1] + sum(weights[k] * x[t - start - k])``, from a past of zeros."""
+    """``y[t] = pole * y[t - 1] + sum(weights[k] * x[t - start - k])``, with zero initial state."""
 
     weights: Floats
     start: int = 0
     pole: float = 0.0
 
     @classmethod
-    def of(cls, pulse_response: Floats, start: int, pole: float) -> "Filter":
-        """The one whose response to a pulse begins so at ``start``, then decays by ``pole``."""
-        weights = pulse_response - pole * np.r_[0, pulse_response[:-1]]
-        first, last = np.flatnonzero(np.abs(weights) >= _NEGLIGIBLE * np.abs(weights).max())[
-            [0, -1]
-        ]
+    def of(cls, impulse_response: Floats, start: int, pole: float) -> "Filter":
+        """Match an impulse response that begins at ``start``, and whose tail decays by ``pole``."""
+        weights = impulse_response - pole * np.r_[0, impulse_response[:-1]]
+        is_significant = np.abs(weights) >= _NEGLIGIBLE * np.abs(weights).max()
+        first, last = np.flatnonzero(is_significant)[[0, -1]]
         kept = weights[first : last + 1].copy()
-        # The pole would add up what was cut off, and AC coupling would then pass a constant.
+        # Preserve the DC gain, or truncation would let AC coupling pass a constant.
         kept[-1] += weights.sum() - kept.sum()
         return cls(kept, start + int(first), pole)
 
@@ -35,17 +37,17 @@ class Filter(NamedTuple):
         return float(self.weights.sum() / (1 - self.pole))
 
     def apply(self, x: Floats, bounds: Indices) -> Floats:
-        """Each sequence ``x[bounds[n]:bounds[n + 1]]`` on its own."""
+        """Filter each sequence ``x[bounds[n]:bounds[n + 1]]`` separately."""
         return _filter(x, bounds, *self)
 
     def transposed(self, by_y: Floats, bounds: Indices) -> Floats:
-        """From a gradient with respect to the output, that with respect to the input."""
+        """Back-propagate a gradient from the filter's output to its input."""
         # A convolution's transpose is the same one, with time reversed.
         return self.apply(by_y[::-1].copy(), bounds[-1] - bounds[::-1])[::-1]
 
 
 class Spline(NamedTuple):
-    """A curve as cubic pieces of equal ``step`` from ``first``; flat beyond them."""
+    """A cubic spline with knots every ``step`` from ``first``, and constant outside them."""
 
     pieces: Floats
     first: float
@@ -53,6 +55,7 @@ class Spline(NamedTuple):
 
     @classmethod
     def of(cls, curve: Callable[[Floats], Floats], reach: float) -> "Spline":
+        """Interpolate ``curve`` from ``-reach`` to ``reach``."""
         from scipy.interpolate import CubicSpline
 
         drives, step = np.linspace(-reach, reach, 8193, retstep=True)
@@ -60,7 +63,8 @@ class Spline(NamedTuple):
 
 
 @njit(cache=True, nogil=True, inline="always")
-def level_and_slope(spline: Any, drive: float) -> tuple[float, float]:
+def level_and_slope(spline: _Curve, drive: float) -> tuple[float, float]:
+    """Evaluate the spline and its derivative at ``drive``."""
     pieces, first, step = spline
     place = (drive - first) * (1 / step)
     inside = min(max(place, 0.0), len(pieces) - 1e-9)
@@ -72,11 +76,11 @@ def level_and_slope(spline: Any, drive: float) -> tuple[float, float]:
 
 @njit(cache=True, nogil=True)
 def run_loop(
-    drive: Floats, bounds: Indices, spline: Any, rest: float, gain: float, echo: Any
+    drive: Floats, bounds: Indices, spline: _Curve, rest: float, gain: float, echo: _Echo
 ) -> tuple[Floats, Floats, Floats]:
-    """The curve's level, its slope and the echo, where ``level = curve(drive + gain * echo)``.
+    """Simulate ``level = curve(drive + gain * echo)``; return the levels, slopes and echoes.
 
-    All are deviations from the rest at the drive ``rest``.
+    Signals are deviations from the steady state, in which the drive is ``rest``.
     """
     weights, start, pole = echo
     levels, slopes, echoes = np.empty_like(drive), np.empty_like(drive), np.empty_like(drive)
@@ -95,9 +99,9 @@ def run_loop(
 
 @njit(cache=True, nogil=True)
 def run_loop_backward(
-    by_level: Floats, slopes: Floats, bounds: Indices, gain: float, echo: Any
+    by_level: Floats, slopes: Floats, bounds: Indices, gain: float, echo: _Echo
 ) -> Floats:
-    """From a gradient with respect to the levels of `run_loop`, that with respect to its drive."""
+    """Back-propagate a gradient from the levels of `run_loop` to its drive."""
     weights, start, pole = echo
     by_drive = np.empty_like(slopes)
     for sequence in range(len(bounds) - 1):

@@ -1,4 +1,4 @@
-"""A model of the loop with one value a node, or a few, which can be differentiated.
+"""A differentiable model of the loop, with one sample per node or a few.
 
 It keeps the fractional delay, the plant's curve and filters, and the noise. It leaves out the
 converters' rounding and a slot's finest detail, so what it finds must be checked on a board.
@@ -23,7 +23,7 @@ from luxloop.physics.loop import NOISE_SAMPLES
 from luxloop.physics.responses import Response, Responses
 from luxloop.spec.arrays import Floats, Indices
 
-_REACH = 16.0  # of the curve's table, in units of drive; or further, if the DAC goes there
+_SPLINE_RANGE = 16.0  # in units of drive; extended if the DAC goes further
 _PULSE_SAMPLES = 1024
 # A real fibre is seldom a whole number of slots long, and its echoes then straddle two nodes. One
 # value a slot would blur them at every round trip.
@@ -43,18 +43,18 @@ class ForwardPass(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SmoothLoop:
-    """With ``gain = gain_per_alpha * alpha``::
+    """The loop's equations, with ``gain = gain_per_alpha * alpha``::
 
         level = curve(phase + drive(input) + gain * (echo_offset + echo(level) + noise))
         state = state_offset + detector(level) + noise
 
     Attributes
     ----------
-    noise, echo_noise : the rms of a state's and of an echo's; None if it is one and the same.
-    room : how far the DAC can go from its rest, in units of drive.
-    kept : the weight of each of a slot's cells in its state. The filters work on cells.
+    noise, echo_noise : rms noise of a state and of an echo; None if they share one source.
+    drive_limit : how far the DAC can swing from its rest level, in units of drive.
+    window : the weight of each of a slot's cells in its state. Filters run on cells.
     cancels : whether the FPGA cancels the echo of the resting loop, until a sequence's own comes.
-    ideal : whether the rest level is taken off.
+    ideal : whether the rest level is subtracted.
     """
 
     curve: Spline
@@ -63,18 +63,18 @@ class SmoothLoop:
     echo: Filter
     detector: Filter
     noise: float
-    room: float
+    drive_limit: float
     gain_per_alpha: float = 1.0
     echo_offset: float = 0.0
     state_offset: float = 0.0
     echo_noise: float | None = None
-    kept: tuple[float, ...] = (1.0,)
+    window: tuple[float, ...] = (1.0,)
     cancels: bool = False
     ideal: bool = False
 
     @classmethod
     def of(cls, experiment: DelayExperiment, bench: Bench | None, *, ideal: bool) -> "SmoothLoop":
-        """From the bench's measured responses if it has any, and else from its plant's equation."""
+        """Build it from the bench's measured responses, or else from its plant's equation."""
         if bench and not ideal and (responses := bench.plant.responses(bench)):
             return cls._measured(experiment, bench, responses)
         slot, loop, ideal = experiment.samples_per_node, bench or Bench(), ideal or bench is None
@@ -88,102 +88,100 @@ class SmoothLoop:
         weights = np.array([direct, lagged * (1 - pole) - direct * pole])
         scale = equation.scale if ideal else 1.0
         return cls(
-            Spline.of(lambda drives: equation.levels(drives) / scale, _reach(loop)),
+            Spline.of(lambda drives: equation.levels(drives) / scale, _spline_range(loop)),
             float(experiment.bias),
             Filter(np.ones(1)),
             Filter(np.convolve(weights, [1 - older, older]), max(int(delay), 1), pole),
             Filter(weights, 0, pole),
-            0.0 if ideal else loop.noise * _averaging(experiment),
-            math.inf if ideal else _room(experiment, loop),
+            0.0 if ideal else loop.noise * _noise_gain(experiment),
+            math.inf if ideal else _drive_limit(experiment, loop),
             cancels=experiment.cancel and loop.plant.sums_feedback,
             ideal=ideal,
         )
 
     @classmethod
     def _measured(cls, experiment: DelayExperiment, bench: Bench, given: Responses) -> "SmoothLoop":
+        """Build it from measured responses, with `_CELLS` cells to a slot."""
         slot, settle = experiment.samples_per_node, experiment.settle
-        sign, rest = bench.plant.operating_point(
-            bench, experiment.attenuator_alpha, experiment.bias
-        )
+        alpha = experiment.attenuator_alpha
+        sign, rest = bench.plant.operating_point(bench, alpha, experiment.bias)
         # A node's level holds for the slot as it reaches the curve, which is this much later.
         lag = given.drive.start + int(np.argmax(np.abs(given.drive.taps)))
         trip = math.floor(bench.delay_samples)
-        cell, alpha = slot / _CELLS, experiment.attenuator_alpha
-        detector = _by_cell(given.detector, lag, cell)
-        kept = np.diff(np.maximum(np.linspace(0, slot, _CELLS + 1), settle)) / (slot - settle)
+        cell = slot / _CELLS
+        detector = _resample(given.detector, lag, cell)
+        window = np.diff(np.maximum(np.linspace(0, slot, _CELLS + 1), settle)) / (slot - settle)
         return cls(
-            Spline.of(lambda drives: bench.light * given.curve(drives), _reach(bench)),
+            Spline.of(lambda drives: bench.light * given.curve(drives), _spline_range(bench)),
             bench.phase + rest,
-            _by_cell(given.drive, -lag, cell),
-            _by_cell(given.feedback, trip, cell),
+            _resample(given.drive, -lag, cell),
+            _resample(given.feedback, trip, cell),
             detector._replace(weights=sign * detector.weights),
-            bench.noise * _averaging(experiment),
-            _room(experiment, bench),
+            bench.noise * _noise_gain(experiment),
+            _drive_limit(experiment, bench),
             gain_per_alpha=bench.alpha_at(bench.attenuation(alpha)) / alpha if alpha else 1.0,
             echo_offset=given.echo_offset,
             state_offset=sign * given.adc_offset,
             echo_noise=given.feedback_noise * math.sqrt(NOISE_SAMPLES / cell),
-            kept=tuple(kept),
+            window=tuple(window),
             cancels=experiment.cancel,
         )
 
     def forward(
         self, alpha: float, drive: Floats, starts: Indices, random: np.random.Generator | None
     ) -> ForwardPass:
-        """Sequence ``n`` is frames ``starts[n]`` to ``starts[n + 1]``, and begins at rest.
+        """Run one layer, without noise if ``random`` is None.
 
-        With no ``random``, there is no noise.
+        Sequence ``n`` is frames ``starts[n]`` to ``starts[n + 1]``, and begins at rest.
         """
-        cells = len(self.kept)
+        cells = len(self.window)
         bounds, gain = starts * drive.shape[1] * cells, self.gain_per_alpha * alpha
-        rest, level, resting_echo = self._rest(0.0 if self.cancels else gain)
-        noise, echo_noise = self._noises(drive.size, random)
+        rest, level, resting_echo = self._steady_state(0.0 if self.cancels else gain)
+        noise, echo_noise = self._draw_noise(drive.size, random)
         added = echo_noise
         if self.cancels and abs(resting_echo) > _NEGLIGIBLE:
             returning = Filter(np.array([resting_echo]), self.echo.start)
             added, resting_echo = added + returning.apply(np.ones(drive.size * cells), bounds), 0.0
         total = self.drive.apply(np.repeat(drive, cells), bounds) + gain * added
-        levels, slopes, echoes = run_loop(
-            total, bounds, tuple(self.curve), rest, gain, tuple(self.echo)
-        )
-        states = self.detector.apply(levels, bounds).reshape(-1, cells) @ np.array(self.kept)
+        levels, slopes, echoes = run_loop(total, bounds, self.curve[:], rest, gain, self.echo[:])
+        states = self.detector.apply(levels, bounds).reshape(-1, cells) @ np.array(self.window)
         states += noise + (self.state_offset + self.detector.dc_gain * level)
         echoes += added + resting_echo
         return ForwardPass(states.reshape(drive.shape), slopes, echoes, gain, bounds)
 
     def backward(self, run: ForwardPass, by_states: Floats) -> tuple[Floats, float]:
-        """From a loss's gradient with respect to the states, those for the drive and for alpha."""
-        by_cells = np.outer(by_states, self.kept).ravel()
+        """Back-propagate a gradient from the states to the drive and to alpha."""
+        by_cells = np.outer(by_states, self.window).ravel()
         by_levels = self.detector.transposed(by_cells, run.bounds).copy()
-        by_total = run_loop_backward(by_levels, run.slopes, run.bounds, run.gain, tuple(self.echo))
+        by_total = run_loop_backward(by_levels, run.slopes, run.bounds, run.gain, self.echo[:])
         by_drive = self.drive.transposed(by_total, run.bounds).reshape(*by_states.shape, -1)
-        return sum(np.moveaxis(by_drive, -1, 0), np.zeros(())), self.gain_per_alpha * float(
-            by_total @ run.echoes
-        )
+        by_alpha = self.gain_per_alpha * float(by_total @ run.echoes)
+        return sum(np.moveaxis(by_drive, -1, 0), np.zeros(())), by_alpha
 
-    def _rest(self, gain: float) -> tuple[float, float, float]:
-        """The drive, the level and the echo of the loop when it is left alone."""
+    def _steady_state(self, gain: float) -> tuple[float, float, float]:
+        """Return the drive, the level and the echo at which the loop settles with no input."""
         drive, level, echo, passed = self.phase, 0.0, 0.0, self.echo.dc_gain
         for _ in range(0 if self.ideal else _SETTLING_TRIPS):
-            level = level_and_slope(tuple(self.curve), drive)[0]
+            level = level_and_slope(self.curve[:], drive)[0]
             echo = self.echo_offset + passed * level
             drive, before = self.phase + gain * echo, drive
             if abs(drive - before) < _NEGLIGIBLE:
                 break
         return drive, level, echo
 
-    def _noises(self, count: int, random: np.random.Generator | None) -> tuple[Floats, Floats]:
+    def _draw_noise(self, count: int, random: np.random.Generator | None) -> tuple[Floats, Floats]:
+        """Return the noise of ``count`` states, and that of their echoes."""
         if random is None or not (self.noise or self.echo_noise):
             return np.zeros(()), np.zeros(())
         draws = random.standard_normal(count, np.float32)
         if self.echo_noise is None:
             return self.noise * draws, self.noise * np.roll(draws, self.echo.start)
-        own = random.standard_normal(count * len(self.kept), np.float32)
+        own = random.standard_normal(count * len(self.window), np.float32)
         return self.noise * draws, self.echo_noise * own
 
 
-def _by_cell(response: Response, delay: int, cell: float) -> Filter:
-    """``response`` and a further ``delay``, for signals with one value in ``cell`` samples."""
+def _resample(response: Response, delay: int, cell: float) -> Filter:
+    """Resample ``response``, delayed by ``delay`` samples, to one value per ``cell`` samples."""
     before = max(-response.start, 0)
     impulse = response.apply(np.eye(1, before + _PULSE_SAMPLES, before)[0])
     times = (np.arange(len(impulse)) + delay - before) / cell
@@ -195,11 +193,13 @@ def _by_cell(response: Response, delay: int, cell: float) -> Filter:
     return Filter.of(shares @ impulse, int(places[0]), slowest**cell)
 
 
-def _averaging(experiment: DelayExperiment) -> float:
+def _noise_gain(experiment: DelayExperiment) -> float:
+    """Return the factor by which averaging a slot's samples scales the bench's noise."""
     return math.sqrt(NOISE_SAMPLES / (experiment.samples_per_node - experiment.settle))
 
 
-def _room(experiment: DelayExperiment, bench: Bench) -> float:
+def _drive_limit(experiment: DelayExperiment, bench: Bench) -> float:
+    """Return the largest input drive that the DAC plays without clipping."""
     rest = bench.plant.operating_point(bench, experiment.attenuator_alpha, experiment.bias)[1]
     # The FPGA's own echoes go through the DAC too, and one that is cancelled is as large.
     echo = abs(experiment.attenuator_alpha)
@@ -207,5 +207,5 @@ def _room(experiment: DelayExperiment, bench: Bench) -> float:
     return room / (1 + echo) if room < 1 + echo else room - echo
 
 
-def _reach(bench: Bench) -> float:
-    return max(_REACH, 2 * math.pi + bench.dac_limit_code / bench.dac_codes_per_radian)
+def _spline_range(bench: Bench) -> float:
+    return max(_SPLINE_RANGE, 2 * math.pi + bench.dac_limit_code / bench.dac_codes_per_radian)

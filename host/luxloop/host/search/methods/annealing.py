@@ -1,51 +1,52 @@
 """Coupled Simulated Annealing with variance control, after Xavier-de-Souza and others."""
 
-from typing import Any
-
 import numpy as np
 
-from luxloop.host.search.methods.settings import History, SettingSearch, lowest_of
+from luxloop.host.search.methods.base import SearchOptions
+from luxloop.host.search.methods.settings import History, SettingSearch, best_candidate
 from luxloop.host.search.objective import Candidate
 from luxloop.host.search.trials import Steps, Trials
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 
-_TARGET_SHARE = 0.99  # of the largest variance that acceptance probabilities can have
+_TARGET_VARIANCE_RATIO = 0.99  # of the largest variance that acceptance probabilities can have
 _CONTROL_RATE = 0.05
-_ITERATIONS_A_CYCLE = 20
+_ITERATIONS_PER_CYCLE = 20
 
 
 class CoupledAnnealers:
-    """Annealers in the cube from -1 to 1, which share one chance of taking a step uphill.
+    """Annealers in the cube [-1, 1], whose probabilities of accepting a worse point sum to 1.
 
-    Nearly all of that chance goes to whichever is worst off, so that one explores while the others
-    descend. The acceptance temperature needs no schedule: it is steered to keep things that way.
+    Nearly all of that probability goes to the annealer with the highest cost, which explores while
+    the others descend. The acceptance temperature has no schedule: feedback holds the variance of
+    the probabilities at its target.
     """
 
     def __init__(self, points: Floats, costs: Floats, random: np.random.Generator) -> None:
         self.points, self.costs = points.copy(), costs.copy()
         self.iteration = 0
         self.acceptance_temperature = 1.0
-        self.target_variance = _TARGET_SHARE * (len(points) - 1) / len(points) ** 2
+        self.target_variance = _TARGET_VARIANCE_RATIO * (len(points) - 1) / len(points) ** 2
         self._random = random
 
     @property
     def generation_temperature(self) -> float:
-        return 1 / (1 + self.iteration // _ITERATIONS_A_CYCLE)
+        return 1 / (1 + self.iteration // _ITERATIONS_PER_CYCLE)
 
     def acceptance(self) -> Floats:
-        """Each annealer's chance of taking a worse probe. They sum to 1."""
+        """Return each annealer's probability of accepting a worse probe."""
         weights = np.exp((self.costs - self.costs.max()) / self.acceptance_temperature)
         return weights / weights.sum()  # type: ignore[no-any-return]
 
     def ask(self) -> Floats:
-        """A probe for each annealer: a Cauchy step, reflected at the cube's faces."""
+        """Propose a probe for each annealer: a Cauchy step, reflected at the cube's faces."""
         steps = self.generation_temperature * self._random.standard_cauchy(self.points.shape)
         return np.abs((self.points + steps - 1) % 4 - 2) - 1
 
     def tell(self, probes: Floats, costs: Floats) -> None:
-        taken = (costs < self.costs) | (self._random.random(len(costs)) < self.acceptance())
-        self.points[taken], self.costs[taken] = probes[taken], costs[taken]
+        """Accept or reject each probe, and adjust the acceptance temperature."""
+        accepted = (costs < self.costs) | (self._random.random(len(costs)) < self.acceptance())
+        self.points[accepted], self.costs[accepted] = probes[accepted], costs[accepted]
         too_even = self.acceptance().var() < self.target_variance
         self.acceptance_temperature *= 1 - _CONTROL_RATE if too_even else 1 + _CONTROL_RATE
         # Annealers with equal costs would cool it for ever.
@@ -54,12 +55,12 @@ class CoupledAnnealers:
 
 
 class AnnealingSearch(SettingSearch):
-    """The first annealer begins at the start, and the others at random."""
+    """Coupled annealing of settings. One annealer begins at the start, the others at random."""
 
-    usual_budget, usual_batch = 5000, 5
+    default_budget, default_batch = 5000, 5
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
+    def __init__(self, options: SearchOptions) -> None:
+        super().__init__(options)
         if self.batch < 2 or self.budget < self.batch:
             raise InputError(
                 f"coupled annealing needs a batch of at least 2 probes, and a budget of at least "
@@ -78,7 +79,7 @@ class AnnealingSearch(SettingSearch):
             records = yield from trials.evaluate(candidates)
             history += self._within_space(candidates, records)
             costs = np.array([record["loss"] for record in records])
-            # An annealer goes on from what was evaluated, which a limit on the gain may have moved.
+            # An annealer continues from the evaluated point, which a gain limit may have moved.
             for index, candidate in enumerate(candidates):
                 if point := space.locate(candidate):
                     probes[index] = 2 * np.array(point) - 1
@@ -87,6 +88,6 @@ class AnnealingSearch(SettingSearch):
             else:
                 annealers.tell(probes, costs)
             if trials.count + self.batch > self.budget:
-                return lowest_of(history)
+                return best_candidate(history)
             probes = annealers.ask()
             candidates = [space.candidate((probe + 1) / 2) for probe in probes]

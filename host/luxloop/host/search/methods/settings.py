@@ -2,113 +2,102 @@
 
 import math
 import warnings
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from abc import abstractmethod
 from itertools import product
-from typing import Any
 
 import numpy as np
 from scipy.stats import qmc
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
-from luxloop.host.learning.settings.setup import Setup
+from luxloop.host.search.methods.base import Method, SearchOptions
 from luxloop.host.search.objective import Candidate
 from luxloop.host.search.run_folder import Record
 from luxloop.host.search.space import SettingSpace
-from luxloop.host.search.trials import Steps, Trials, check_budget
-from luxloop.physics.experiment import Experiment
+from luxloop.host.search.trials import Steps, Trials
 from luxloop.spec.errors import InputError
 
+# Each candidate with its loss.
 History = list[tuple[Candidate, float]]
 
 
-def lowest_of(history: History) -> Candidate:
+def best_candidate(history: History) -> Candidate:
     if not history:
         raise InputError("no candidate lay within all the ranges: widen them")
     return min(history, key=lambda entry: entry[1])[0]
 
 
-class SettingSearch:
-    """The space and the budget of a search over settings. The lowest loss in the space wins."""
+class SettingSearch(Method):
+    """Base class of the searches over settings. The lowest loss inside the space wins."""
 
-    holds_out = False
-    usual_budget, usual_batch = 30, 1
-    is_grid = False
+    default_budget, default_batch = 30, 1
 
-    def __init__(
-        self,
-        start: Setup,
-        experiment: Experiment,
-        *,
-        over: Sequence[str] | None,
-        budget: int | None,
-        batch: int | None,
-    ) -> None:
-        self.space = SettingSpace(over, start, experiment, grid=self.is_grid)
-        self.over, self.first_layer = self.space.describe(), self.space.first_layer
-        self.axes, self.extremes = self.space.axes, self.space.corners()
-        self.budget, self.batch = budget or self.usual_budget, batch or self.usual_batch
-        check_budget(self.budget, 2, "the start, and one other point")
+    def __init__(self, options: SearchOptions) -> None:
+        space = SettingSpace(options.over, options.start, options.experiment, grid=self.is_grid)
+        self.space, self.axes = space, space.axes
+        self.over = [f"{a.name}={a.low:g}:{a.high:g}" for a in (*space.axes, *space.constraints)]
+        self.first_layer = min(axis.first_layer for axis in self.axes)
+        self.extremes = [space.candidate([end] * len(self.axes)) for end in (0.0, 1.0)]
+        self.budget = options.budget or self.default_budget
+        self.batch = options.batch or self.default_batch
+        self._check_budget(2, "the start, and one other point")
 
     def _within_space(self, candidates: list[Candidate], records: list[Record]) -> History:
+        """Pair candidates with their losses, dropping any that lie outside the space."""
         pairs = zip(candidates, records, strict=True)
         return [(each, record["loss"]) for each, record in pairs if self.space.locate(each)]
 
 
-class _BatchSearch(SettingSearch, ABC):
+class _BatchSearch(SettingSearch):
     """Proposes batches from the history alone, so it resumes without replaying them."""
 
     def search(self, trials: Trials) -> Steps[Candidate]:
         history: History = []
         while trials.count < self.budget:
             count = min(self._batch_size(trials.count), self.budget - trials.count)
-            known = trials.recorded(count)
-            proposed = known if all(known) else self._propose(trials, history, count)
-            candidates: list[Any] = [old or new for old, new in zip(known, proposed, strict=True)]
+            logged = trials.logged_candidates(count)
+            proposed = self._propose(trials, history, count) if len(logged) < count else []
+            candidates = [logged.get(index) or proposed[index] for index in range(count)]
             records = yield from trials.evaluate(candidates)
             history += self._within_space(candidates, records)
-        return lowest_of(history)
+        return best_candidate(history)
 
-    @abstractmethod
-    def _batch_size(self, done: int) -> int: ...
-
-    @abstractmethod
-    def _propose(self, trials: Trials, history: History, count: int) -> list[Candidate]: ...
-
-
-class RandomSearch(_BatchSearch):
     def _batch_size(self, done: int) -> int:
         return self.budget
 
+    @abstractmethod
     def _propose(self, trials: Trials, history: History, count: int) -> list[Candidate]:
-        points = trials.random().random((count - 1, len(self.space.axes)))
+        """Return the next ``count`` candidates."""
+
+
+class RandomSearch(_BatchSearch):
+    """The start, and points drawn uniformly from the space."""
+
+    def _propose(self, trials: Trials, history: History, count: int) -> list[Candidate]:
+        points = trials.random().random((count - 1, len(self.axes)))
         return [self.space.start, *map(self.space.candidate, points)]
 
 
 class Sweep(_BatchSearch):
-    """The start, and every point of the finest even grid that the budget allows."""
+    """The start, and every point of the finest regular grid that the budget allows."""
 
     is_grid = True
-    usual_budget = 1 + 9**3
+    default_budget = 1 + 9**3
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        axes = len(self.space.axes)
+    def __init__(self, options: SearchOptions) -> None:
+        super().__init__(options)
+        axes = len(self.axes)
         self.steps = int((self.budget - 1) ** (1 / axes) + 1e-9)
         if self.steps < 2:
             raise InputError(
                 f"a sweep over {axes} settings needs a budget of at least {1 + 2**axes}"
             )
-        if not options["budget"]:
+        if not options.budget:
             self.steps = min(self.steps, 9)
         self.budget = 1 + self.steps**axes
 
-    def _batch_size(self, done: int) -> int:
-        return self.budget
-
     def _propose(self, trials: Trials, history: History, count: int) -> list[Candidate]:
-        points = product(np.linspace(0, 1, self.steps).tolist(), repeat=len(self.space.axes))
+        points = product(np.linspace(0, 1, self.steps).tolist(), repeat=len(self.axes))
         return [self.space.start, *map(self.space.candidate, points)]
 
 
@@ -116,7 +105,7 @@ class BayesianSearch(_BatchSearch):
     """A Latin hypercube, and then expected improvement under a Gaussian process of the log loss."""
 
     def _batch_size(self, done: int) -> int:
-        return self.batch if done else max(2 * len(self.space.axes) + 4, self.batch)
+        return self.batch if done else max(2 * len(self.axes) + 4, self.batch)
 
     def _propose(self, trials: Trials, history: History, count: int) -> list[Candidate]:
         from bayes_opt import BayesianOptimization
@@ -134,14 +123,14 @@ class BayesianSearch(_BatchSearch):
             random_state=int(random.integers(1 << 32)),
             verbose=0,
         )
-        # A length for each axis, since some settings hardly matter; and the bench is noisy.
+        # A length scale for each axis, since some settings hardly matter; and the bench is noisy.
         smooth = Matern([0.5] * len(names), (0.03, 10.0), nu=2.5)
         kernel = ConstantKernel(1.0, (0.1, 100.0)) * smooth + WhiteKernel(1e-3, (1e-6, 0.3))
         optimiser.set_gp_params(kernel=kernel, n_restarts_optimizer=1)
 
-        # Settings are rounded, so a point can come up twice. The library takes each only once.
+        # Settings are rounded, so a point can come up twice. The library refuses duplicates.
         seen = {tuple(space.locate(candidate) or ()): loss for candidate, loss in history}
-        lowest, proposals = min(seen.values()), []
+        lowest_loss, proposals = min(seen.values()), []
 
         def register(point: tuple[float, ...], loss: float) -> None:
             optimiser.register(dict(zip(names, point, strict=True)), -math.log(max(loss, 1e-12)))
@@ -155,8 +144,8 @@ class BayesianSearch(_BatchSearch):
             if tuple(space.locate(proposal) or ()) in seen:
                 proposal = space.candidate(random.random(len(names)))
             if (point := tuple(space.locate(proposal) or ())) and point not in seen:
-                # The rest of a batch takes this point for no better than the best so far.
-                seen[point] = lowest
-                register(point, lowest)
+                # Constant liar: for the rest of the batch, assume the best loss so far here.
+                seen[point] = lowest_loss
+                register(point, lowest_loss)
             proposals.append(proposal)
         return proposals

@@ -1,71 +1,65 @@
 """The default search: settings, then masks on a model of the loop, then masks on the board."""
 
-from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
-from luxloop.host.learning.settings.setup import Setup
-from luxloop.host.search.methods.gradient import (
-    BUDGET,
-    SEQUENCES_A_STEP,
-    STEPS_OF_A_SERIES,
-    Descent,
-    GradientSearch,
-)
+from luxloop.host.search.methods import gradient
+from luxloop.host.search.methods.base import Method, SearchOptions
 from luxloop.host.search.methods.settings import BayesianSearch
 from luxloop.host.search.objective import Candidate
-from luxloop.host.search.trials import Steps, Trials, check_budget
-from luxloop.physics.experiment import Experiment
-from luxloop.spec.arrays import Floats
+from luxloop.host.search.trials import Steps, Trials
 from luxloop.spec.errors import InputError
 
-# Each stage gets the evaluations that about this many states allow, so that its time is bounded
-# and its course is still the same on every machine.
+# A stage's budget is about this many computed states. That bounds its time, and unlike a time
+# limit gives the same result on every machine.
 _STATES_FOR_SETTINGS, _STATES_FOR_MASKS = 1_500_000_000, 60_000_000
 _MIN_RUNS, _MAX_RUNS = 6, 30
-_MIN_CHECKS, _MEASURED_CHECKS = 4, 8
+_MIN_CHECKS, _IN_SITU_CHECKS = 4, 8
 _PATIENCE = 5
-# With less, what is held out cannot tell trained masks from those that learned the data by heart.
+# With less data, the held-out part is too small to detect overfitted masks.
 _MIN_SEQUENCES, _MIN_STEPS = 200, 500
 
 
-class StagedSearch:
-    """The stages that suit the data. A smaller budget cuts them short; more goes to the last.
+class StagedSearch(Method):
+    """Runs the stages that suit the data. A small budget cuts them short; any extra goes last.
 
-    A series whose masks can be trained skips the settings: those that suit a random mask best are
-    a worse start. Only a series goes on in situ, as its errors are small enough to show the
-    model's own.
+    A series whose masks can be trained skips the settings, since the best settings for a random
+    mask are a worse start. Only a series continues in situ, as only its errors are small enough
+    for the model's mismatch to matter.
     """
 
-    is_grid, first_layer = False, 0
-
-    def __init__(
-        self,
-        start: Setup,
-        experiment: Experiment,
-        sequences: Sequence[Floats],
-        *,
-        budget: int | None,
-        batch: int | None,
-    ) -> None:
+    def __init__(self, options: SearchOptions) -> None:
+        if options.over:
+            raise InputError(
+                "the staged search chooses what to search: with over, name another method"
+            )
+        start, experiment, sequences = options.start, options.experiment, options.sequences
         width, frames = experiment.layers * experiment.nodes, sum(map(len, sequences))
         is_series, capabilities = len(sequences) == 1, start.site.capabilities
-        a_step = STEPS_OF_A_SERIES if is_series else frames * SEQUENCES_A_STEP // len(sequences)
-        checks = _STATES_FOR_MASKS // (min(frames, a_step) * width)
+        batch_frames = frames * gradient.BATCH_SEQUENCES // len(sequences)
+        if is_series:
+            batch_frames = gradient.BATCH_STEPS
+        checks = _STATES_FOR_MASKS // (min(frames, batch_frames) * width)
         enough = frames >= _MIN_STEPS if is_series else len(sequences) >= _MIN_SEQUENCES
-        self._masks = _gradient(start, experiment) if enough and checks >= _MIN_CHECKS else None
-        self._checks, self.holds_out = min(checks, BUDGET - 1), self._masks is not None
+        self._masks = None
+        if enough and checks >= _MIN_CHECKS:
+            with suppress(InputError):  # the reservoir, the plant or the readout has no derivative
+                self._masks = gradient.GradientSearch(SearchOptions(start, experiment, sequences))
+        self._checks = min(checks, gradient.DEFAULT_BUDGET - 1)
+        self.holds_out = self._masks is not None
         self._in_situ = is_series and not (capabilities.is_ideal or capabilities.plays_in_shots)
 
         runs = min(max(_STATES_FOR_SETTINGS // (frames * width), _MIN_RUNS), _MAX_RUNS)
         if self._masks:
             runs = 0 if is_series else min(runs, _MAX_RUNS // 2)
-        later = 1 + bool(runs) + self._checks + _MEASURED_CHECKS * self._in_situ
-        self.budget = budget or runs + later * self.holds_out
-        check_budget(self.budget, 2, "the start, and one other point")
+        mask_runs = 1 + bool(runs) + self._checks + _IN_SITU_CHECKS * self._in_situ
+        self.budget = options.budget or runs + mask_runs * self.holds_out
+        self._check_budget(2, "the start, and one other point")
         over = ["alpha", "beta", "bias"] if experiment.uses_loop else None
-        first = min(runs, self.budget) if self._masks else self.budget
+        settings_budget = min(runs, self.budget) if self._masks else self.budget
         self._settings = None
-        if first:
-            self._settings = BayesianSearch(start, experiment, over=over, budget=first, batch=batch)
+        if settings_budget:
+            self._settings = BayesianSearch(replace(options, over=over, budget=settings_budget))
         stages = [stage for stage in (self._settings, self._masks) if stage]
         self.axes, self.extremes, self.batch = stages[0].axes, stages[0].extremes, stages[0].batch
         self.over = [name for stage in stages for name in stage.over]
@@ -76,20 +70,12 @@ class StagedSearch:
             best = yield from self._settings.search(trials)
         if self._masks is None or trials.count + 2 > self.budget:
             return best
-        descent = Descent(self._masks, trials, best)
+        descent = gradient.Descent(self._masks, trials, best)
         for candidate in dict.fromkeys((start, best)):
-            yield from descent.check(candidate)
+            yield from descent.validate(candidate)
         if self._in_situ:
             end = min(trials.count + self._checks, self.budget)
-            yield from descent.run(end, _PATIENCE, is_measured=False)
+            yield from descent.run(end, _PATIENCE, in_situ=False)
         patience = max(_PATIENCE, self.budget // 6)
-        yield from descent.run(self.budget, patience, is_measured=self._in_situ)
+        yield from descent.run(self.budget, patience, in_situ=self._in_situ)
         return descent.best
-
-
-def _gradient(start: Setup, experiment: Experiment) -> GradientSearch | None:
-    """None where there is no derivative: of the reservoir, the plant or the readout."""
-    try:
-        return GradientSearch(start, experiment, over=None, budget=None, batch=None)
-    except InputError:
-        return None
