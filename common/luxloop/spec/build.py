@@ -73,6 +73,7 @@ class Build:
 
     @property
     def mask_rows(self) -> int:
+        """Rows in the mask memory."""
         shallow = self.max_nodes * self.rows(self.max_inputs)
         return max(self.max_layers * self.mask_stride, shallow)
 
@@ -82,6 +83,7 @@ class Build:
 
     @property
     def longest_feedback(self) -> int:
+        """The longest delay of the digital feedback, in samples."""
         return self.feedback_depth - 1
 
     @property
@@ -91,6 +93,7 @@ class Build:
 
     @property
     def longest_capture(self) -> int:
+        """The most samples in one raw recording."""
         width = self.capture_width
         return width * self.max_frames(width=width, layers=1, nodes=width)
 
@@ -100,7 +103,7 @@ class Build:
 
     @property
     def max_features(self) -> int:
-        """Of one frame, for the readout: states, inputs and the bias."""
+        """The most readout features in one frame: states, inputs and the bias."""
         return self.max_nodes + self.max_inputs + 1
 
     @property
@@ -113,7 +116,7 @@ class Build:
         return 3 + self.streams
 
     def rows(self, values: int) -> int:
-        """Memory rows, and so multiplier cycles, that a vector takes."""
+        """Return the memory rows, and so the multiplier cycles, that a vector takes."""
         return ceil_div(values, self.lanes)
 
     def max_frames(self, *, width: int, layers: int, nodes: int) -> int:

@@ -25,7 +25,7 @@ TIMEOUT_BITS = 24
 
 
 class Op(IntEnum):
-    """What the 8 bits beside a command mean."""
+    """The frame port's opcodes. Each comes with 8 bits of data."""
 
     TOP = 0  # the window's first row
     LEFT = 1  # its first column
@@ -69,6 +69,7 @@ class ArraySetup:
 
     @property
     def pixel_range(self) -> float:
+        """The drive that a full-scale pixel stands for, in state units."""
         return (1 << UNIT_SHIFT) / self.pixel_codes_per_unit
 
     @property

@@ -10,11 +10,11 @@ class InputError(LuxloopError, ValueError):
 
 
 class LimitError(InputError):
-    """A request that is past a limit of the gateware build."""
+    """A request that exceeds a limit of the gateware build."""
 
 
 class SequenceError(InputError):
-    """One sequence of a batch cannot be used. A caller that knows its name can give that."""
+    """One sequence of a batch is invalid. A caller can use ``index`` to report its name."""
 
     def __init__(self, index: int, problem: str) -> None:
         super().__init__(index, problem)
@@ -25,12 +25,12 @@ class SequenceError(InputError):
 
 
 class TooLongError(SequenceError):
-    """A sequence needs several passes, and cannot have them for the reason ``why``."""
+    """A sequence is too long for one pass, and cannot be split for the reason ``why``."""
 
     def __init__(self, index: int, frames: int, longest: int, why: str) -> None:
         problem = f"has {frames:,} frames, but a pass takes at most {longest:,}, and {why}"
         super().__init__(index, problem)
-        self.args = index, frames, longest, why  # from which a worker's error is made again
+        self.args = index, frames, longest, why  # so that the error can be unpickled
 
 
 class BoardError(LuxloopError, RuntimeError):
@@ -38,7 +38,7 @@ class BoardError(LuxloopError, RuntimeError):
 
 
 class LinkError(BoardError):
-    """Messages were lost or damaged. A job starts again when that happens, but not for ever."""
+    """Messages were lost or corrupted. A job is retried a limited number of times."""
 
 
 class BoardResetError(BoardError):
@@ -50,7 +50,7 @@ class WrongBitstreamError(BoardError):
 
 
 class NoLightError(BoardError):
-    """The detector does not answer the modulator."""
+    """The detector does not respond to the modulator."""
 
 
 class AdcClippingError(BoardError):
@@ -58,7 +58,7 @@ class AdcClippingError(BoardError):
 
 
 class DriftError(BoardError):
-    """The bench has moved away from its calibration, in a way that cannot be corrected."""
+    """The bench has drifted from its calibration, in a way that cannot be corrected."""
 
 
 class ToolError(LuxloopError, RuntimeError):

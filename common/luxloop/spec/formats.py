@@ -47,7 +47,7 @@ TAP_BITS = 16
 ECHO_SHIFT = 12
 ECHO_BITS = ADC_BITS + TAP_BITS + 1 - ECHO_SHIFT
 FEEDBACK_SHIFT = 16
-SHORTEST_FEEDBACK = 16  # samples that the way from the ADC port to the DAC port takes
+SHORTEST_FEEDBACK = 16  # latency from the ADC port to the DAC port, in samples
 
 POOLS = 3
 BIAS_OPERAND = (1 << (VALUE_BITS - 1)) - 1
@@ -62,5 +62,5 @@ def signed_range(bits: int) -> tuple[int, int]:
 
 
 def ceil_div(count: int, size: int) -> int:
-    """How many groups of ``size`` hold ``count`` items."""
+    """Return ``count / size``, rounded up."""
     return -(-count // size)

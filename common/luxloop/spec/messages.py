@@ -23,18 +23,20 @@ STATUS_WORD_FIELDS = {"fault": 32, "dac_clipped": 32, "adc_clipped": 32, "limite
 CHECK_BYTES = HEADER_FIELDS["check"] // 8
 
 
-def _packing(fields: dict[str, int]) -> struct.Struct:
+def _struct(fields: dict[str, int]) -> struct.Struct:
     return struct.Struct("<" + "".join({8: "B", 16: "H", 32: "I"}[n] for n in fields.values()))
 
 
-_HEADER = _packing(HEADER_FIELDS)
-_STATUS_WORD = _packing(STATUS_WORD_FIELDS)
-_CHECK = _packing({"check": HEADER_FIELDS["check"]})
+_HEADER = _struct(HEADER_FIELDS)
+_STATUS_WORD = _struct(STATUS_WORD_FIELDS)
+_CHECK = _struct({"check": HEADER_FIELDS["check"]})
 _MARKER_VALUE = int.from_bytes(MARKER, "little")
 _NO_CHECK = bytes(CHECK_BYTES)
 
 
 class Kind(IntEnum):
+    """The opcode of a request."""
+
     READ = 1
     WRITE = 2
     MASK = 3
@@ -90,11 +92,13 @@ class Transport(Protocol):
         """Receive ``count`` bytes, or fewer if the board falls silent."""
 
     def close(self) -> None:
-        """Let go of the board."""
+        """Release the board."""
 
 
 @dataclass(slots=True)
 class Message:
+    """A request or a reply, without its framing."""
+
     kind: int
     sequence: int
     argument: int = 0
@@ -102,6 +106,7 @@ class Message:
     intact: bool = True  # False if the header passed its check and the rest did not
 
     def encode(self) -> bytes:
+        """Return the framed bytes: header, payload, padding to whole blocks, and CRC."""
         length = ceil_div(len(self.payload), WORD_BYTES)
         header = _HEADER.pack(_MARKER_VALUE, self.kind, self.sequence, length, self.argument, 0)
         filler = bytes(message_bytes(length) - WORD_BYTES - len(self.payload))
@@ -145,18 +150,19 @@ class Decoder:
 
     @property
     def is_hunting(self) -> bool:
-        """Whether, when `next_message` last gave none, it had found no valid header either."""
+        """Whether the last `next_message` that returned None found no valid header either."""
         return len(self._buffer) < WORD_BYTES
 
     def feed(self, data: bytes) -> None:
         self._buffer += data
 
     def next_message(self) -> Message | None:
+        """Remove and return the next complete message, or None if more bytes are needed."""
         buffer = self._buffer
         while len(buffer) >= WORD_BYTES:
             marker, kind, sequence, length, argument, check = _HEADER.unpack_from(buffer)
-            unsealed = _HEADER.pack(marker, kind, sequence, length, argument, 0)
-            if marker != _MARKER_VALUE or check != zlib.crc32(unsealed):
+            without_check = _HEADER.pack(marker, kind, sequence, length, argument, 0)
+            if marker != _MARKER_VALUE or check != zlib.crc32(without_check):
                 self._skip_to_marker()
                 continue
             size = message_bytes(length)
@@ -174,7 +180,7 @@ class Decoder:
         return None
 
     def abandon(self) -> Message | None:
-        """Give up on a message that broke off, and return its header if that came whole."""
+        """Discard a truncated message, and return its header if that was complete."""
         buffer, self._buffer, self.missing = self._buffer, bytearray(), BLOCK_BYTES
         if len(buffer) < WORD_BYTES:
             return None
@@ -189,17 +195,17 @@ class Decoder:
 
 
 def message_bytes(length: int) -> int:
-    """The size on the link of a message with ``length`` payload words."""
+    """Return the size on the link of a message with ``length`` payload words."""
     return ((length + 1) // BLOCK_WORDS + 1) * BLOCK_BYTES
 
 
 def whole_words(data: bytes) -> bytes:
-    """``data`` as the board receives it: XDMA starts each write on a new word."""
+    """Pad ``data`` to whole words, as XDMA starts each write on a new word."""
     return data + bytes(-len(data) % WORD_BYTES)
 
 
 def pack_vectors(vectors: Codes) -> bytes:
-    """Rows of a mask, or frames of a sequence, each padded with zeros to whole words."""
+    """Serialise mask rows or frames, each padded with zeros to whole words."""
     count, width = vectors.shape
     padded = np.zeros((count, ceil_div(width, VALUES_PER_WORD) * VALUES_PER_WORD), "<i2")
     padded[:, :width] = vectors

@@ -29,7 +29,7 @@ class PlantKind(IntEnum):
 
 
 class ReadoutKind(IntEnum):
-    """What a run is answered with."""
+    """What the reply to a RUN holds."""
 
     STATES = 0
     MEAN = 1
@@ -50,16 +50,17 @@ class Register:
     reset: int | None = None
 
     def bounds(self, build: Build) -> tuple[int, int]:
+        """Return the lowest and the highest value allowed in this build."""
         low, high = (getattr(build, b) if isinstance(b, str) else b for b in (self.low, self.high))
         return low, high
 
     def initial(self, build: Build) -> int:
-        """The value of a setting after reset: unless stated, the allowed one nearest to zero."""
+        """Return the reset value: unless stated, the allowed value nearest to zero."""
         return max(self.bounds(build)[0], 0) if self.reset is None else self.reset
 
 
 def to_bits(value: int) -> int:
-    """A register's value as it travels: 32 bits of two's complement."""
+    """Encode a register's value as 32 bits of two's complement."""
     return value % (1 << REGISTER_BITS)
 
 
@@ -76,6 +77,9 @@ def setting(name: str, meaning: str, low: int | str, high: int | str) -> Registe
 
 
 _GAINS = formats.signed_range(formats.GAIN_BITS)
+_DAC_CODES = formats.signed_range(formats.DAC_BITS)
+_FEEDBACK_DELAYS = formats.SHORTEST_FEEDBACK, "longest_feedback"
+_LAYERS = range(LAYER_REGISTERS)
 _MAX_SHIFT = (1 << formats.SHIFT_BITS) - 1
 _MAX_AVERAGE_SCALE = (1 << formats.AVERAGE_SCALE_BITS) - 1
 _TAPS = formats.signed_range(formats.TAP_BITS)
@@ -113,9 +117,9 @@ REGISTERS = (
     setting("average_scale", "2^16 over the samples kept", 0, _MAX_AVERAGE_SCALE),
     setting("latency", "Samples from DAC port to ADC port", 1, (1 << formats.LATENCY_BITS) - 1),
     setting("gap", "Samples in which the loop empties", 0, (1 << formats.GAP_BITS) - 1),
-    setting("offset", "DAC code that sets the bias", *formats.signed_range(formats.DAC_BITS)),
-    *(setting(f"gain{n}", f"Gain of layer {n}", *_GAINS) for n in range(LAYER_REGISTERS)),
-    *(setting(f"shift{n}", f"Shift of layer {n}", 0, _MAX_SHIFT) for n in range(LAYER_REGISTERS)),
+    setting("offset", "DAC code that sets the bias", *_DAC_CODES),
+    *(setting(f"gain{n}", f"Gain of layer {n}", *_GAINS) for n in _LAYERS),
+    *(setting(f"shift{n}", f"Shift of layer {n}", 0, _MAX_SHIFT) for n in _LAYERS),
     setting("plant", "0 the loop, 1 the cellular chip, 2 the digital array", 0, len(PlantKind) - 1),
     setting("window_top", "The window's first row", 0, cells.CHIP_SIDE - 1),
     setting("window_left", "The window's first column", 0, cells.CHIP_SIDE - 1),
@@ -127,21 +131,11 @@ REGISTERS = (
     setting("chip_timeout", "Samples to wait for the chip", 1, (1 << cells.TIMEOUT_BITS) - 1),
     setting("session_id", "Any number; if it is gone, the board was reset", 0, LARGEST),
     Register("timeout", Access.SETTING, "Link cycles to wait for the host", 64, LARGEST, 1 << 28),
-    setting(
-        "dac_limit", "Largest size of a DAC code", 0, formats.signed_range(formats.DAC_BITS)[1]
-    ),
-    setting(
-        "feedback_delay",
-        "Samples from ADC port to DAC port",
-        formats.SHORTEST_FEEDBACK,
-        "longest_feedback",
-    ),
+    setting("dac_limit", "Largest size of a DAC code", 0, _DAC_CODES[1]),
+    setting("feedback_delay", "Samples from ADC port to DAC port", *_FEEDBACK_DELAYS),
     *(setting(f"tap{n}", f"Tap {n} of the feedback's filter", *_TAPS) for n in range(2)),
     setting("cancel", "Feedback gain for echoes from outside the pass", *_GAINS),
-    *(
-        setting(f"feedback{n}", f"Feedback gain of layer {n}", *_GAINS)
-        for n in range(LAYER_REGISTERS)
-    ),
+    *(setting(f"feedback{n}", f"Feedback gain of layer {n}", *_GAINS) for n in _LAYERS),
     setting("readout", "0 states; scores by 1 mean, 2 vote, 3 pooled; 4 stream", 0, "last_readout"),
     setting("classes", "Classes of the readout", 1, "max_classes"),
     setting("readout_inputs", "1 if the readout sees the input too", 0, 1),
@@ -171,7 +165,7 @@ _board_hashes: dict[int, int] = {}
 
 
 def declare_board_registers(converters: int, *registers: Register, layouts: object = ()) -> None:
-    """Give settings and status registers of their own to the builds that have these converters.
+    """Declare extra setting and status registers for the builds that have these converters.
 
     ``layouts`` is whatever else host and gateware must agree on; its `repr` is hashed.
     """

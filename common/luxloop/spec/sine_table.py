@@ -10,5 +10,5 @@ LATENCY = 4
 
 
 def modulate(dac: Codes) -> Codes:
-    """The ADC code for each DAC code. Half a code of phase makes the four quarters alike."""
+    """Return the ADC code for each DAC code. Half a code of phase gives quarter-wave symmetry."""
     return np.array(np.rint(SWING * np.sin(2 * np.pi * (dac % TURN + 0.5) / TURN)), np.int16)

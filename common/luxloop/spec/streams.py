@@ -34,7 +34,7 @@ FEEDBACK_CYCLES = 48
 
 
 def feedback_samples(build: Build, latency: int) -> int:
-    """How long before a frame ends the slots that its fed-back outputs read must be over."""
+    """Return the output feedback's latency: samples from the last slot read to the next frame."""
     return latency + build.lanes + build.min_samples_per_node + FEEDBACK_CYCLES
 
 

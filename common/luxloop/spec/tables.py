@@ -8,7 +8,7 @@ from luxloop.spec.registers import Access, Register, constants, register_map
 
 
 def register_table(registers: Mapping[int, Register] | None = None) -> str:
-    """Of ``registers`` by address; by default, of those that all boards have."""
+    """Return a Markdown table of ``registers``; by default, of those that all boards have."""
     build = Build()
     lines = ["| Address | Name | Kind | Virtex-7 build | Meaning |", "|---|---|---|---|---|"]
     for address, register in (registers or register_map(build)).items():
@@ -23,6 +23,7 @@ def register_table(registers: Mapping[int, Register] | None = None) -> str:
 
 
 def fault_table() -> str:
+    """Return a Markdown table of the fault codes."""
     rows = (f"| {fault.value} | `{fault.name}` | {fault.meaning} |" for fault in Fault)
     return "\n".join(["| Code | Name | Meaning |", "|---|---|---|", *rows])
 

@@ -1,4 +1,4 @@
-"""Where luxloop keeps what it can make again, and how it writes files."""
+"""The cache folder, and atomic file writes."""
 
 import json
 import os
@@ -21,7 +21,7 @@ def cache_folder() -> Path:
 
 
 def check_writable(path: Path) -> None:
-    """Refuse, before any long work, a file that cannot be written."""
+    """Raise `InputError` if ``path`` cannot be written. Call it before any long work."""
     try:
         if path.is_dir():
             raise InputError(f"{path}: is a folder; name a file")
@@ -34,7 +34,7 @@ def check_writable(path: Path) -> None:
 
 @contextmanager
 def naming_failure(path: Path) -> Iterator[None]:
-    """Raise `WriteError`, which names ``path``, in place of the system's own error."""
+    """Convert an `OSError` in the block to a `WriteError` that names ``path``."""
     try:
         yield
     except OSError as error:
@@ -51,9 +51,9 @@ def write_atomically(path: Path) -> Iterator[BinaryIO]:
     with naming_failure(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         for abandoned in {each.with_suffix(".partial") for each in path.parent.glob(_TEMPORARY)}:
-            with suppress(OSError), _owning(abandoned, timeout=0):
+            with suppress(OSError), _lock_then_delete(abandoned, timeout=0):
                 pass
-        with _owning(partial, timeout=-1):
+        with _lock_then_delete(partial, timeout=-1):
             with partial.open("xb") as file:
                 yield file
                 file.flush()
@@ -62,8 +62,8 @@ def write_atomically(path: Path) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _owning(partial: Path, *, timeout: float) -> Iterator[None]:
-    """Lock a partial file, and then remove it. The system unlocks it however its owner ends."""
+def _lock_then_delete(partial: Path, *, timeout: float) -> Iterator[None]:
+    """Hold a partial file's lock, and then delete the file. A killed process frees its lock."""
     from filelock import FileLock
 
     lock = partial.with_suffix(".lock")

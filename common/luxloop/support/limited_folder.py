@@ -1,4 +1,4 @@
-"""A folder of a cache, which drops its least recently used files to stay within a size."""
+"""A cache folder with a size limit and least-recently-used eviction."""
 
 import secrets
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ _LOCK_SECONDS = 60
 
 @dataclass(frozen=True)
 class LimitedFolder:
-    """Entries lie two folders below ``path``, and take at most ``limit`` bytes in all.
+    """An LRU cache of files two folders below ``path``, of at most ``limit`` bytes in all.
 
     A file in ``path`` keeps a count of their size. To mark an entry as used, touch it.
     """
@@ -25,28 +25,28 @@ class LimitedFolder:
     limit: int
 
     def store(self, entries: Mapping[Path, bytes]) -> None:
-        """Write those that fit, each atomically."""
+        """Write each entry atomically, skipping oversized ones, and evict if over the limit."""
         if not entries:
             return
         self.path.mkdir(parents=True, exist_ok=True)
         room, added = (1 - _KEPT_SHARE) * self.limit, 0
         for entry, content in entries.items():
-            if (size := _on_disk(len(content))) <= room:
+            if (size := _size_on_disk(len(content))) <= room:
                 _write(entry, content)
                 added += size
         with FileLock(self.path / ".lock", timeout=_LOCK_SECONDS):
             tally = self.path / ".size"
             counted = tally.read_bytes() if tally.exists() else b""
             total = int(counted) + added if counted.isdigit() else None
-            _write(tally, b"%d" % (self._prune() if total is None or total > self.limit else total))
+            _write(tally, b"%d" % (self._evict() if total is None or total > self.limit else total))
 
-    def _prune(self) -> int:
-        """The true size, once any excess is gone."""
+    def _evict(self) -> int:
+        """Evict the oldest entries if over the limit, and return the size that remains."""
         found = []
         for entry in self.path.glob("*/*/*"):
             with suppress(FileNotFoundError):  # another process has just renamed it
                 status = entry.stat()
-                found.append((status.st_mtime_ns, _on_disk(status.st_size), str(entry)))
+                found.append((status.st_mtime_ns, _size_on_disk(status.st_size), str(entry)))
         total = sum(size for _, size, _ in found)
         most = _KEPT_SHARE * self.limit if total > self.limit else self.limit
         for _, size, name in sorted(found):
@@ -57,12 +57,12 @@ class LimitedFolder:
         return total
 
 
-def _on_disk(size: int) -> int:
+def _size_on_disk(size: int) -> int:
     return -(-size // _BLOCK) * _BLOCK
 
 
 def _write(path: Path, content: bytes) -> None:
-    # Not `write_atomically`, whose wait for the disk can outlast the work that is being saved.
+    # Not `write_atomically`, whose fsync can take longer than the work that is being cached.
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:

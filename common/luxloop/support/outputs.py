@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from luxloop.spec.errors import InputError, LuxloopWarning, WriteError
 from luxloop.support.files import check_writable, write_atomically
@@ -34,21 +34,21 @@ class OutputKind:
         """Whether ``path`` is a file of this kind."""
         try:
             return path.is_file() and self.recognises(path)
-        except Exception:  # a parser has many ways to refuse a stranger's file
+        except Exception:  # parsers raise many kinds of error on a foreign file
             return False
 
     def may_replace(self, path: Path) -> bool:
-        """Whether nothing of the user's would be lost. Temporary files start out empty."""
+        """Whether ``path`` is absent, of this kind, or empty as a new temporary file is."""
         return not path.exists() or self.holds(path) or (path.is_file() and not path.stat().st_size)
 
     def check(self, path: Path, *, reading: Sources = ()) -> None:
-        """Refuse, before any long work, a place where this output must not or cannot go.
+        """Raise `InputError` if ``path`` is unwritable, an input, or a file of another kind.
 
         ``reading`` are the files and folders that the run reads.
         """
         check_writable(path)
         sources = [Path(source) for source in reading if source and Path(source).exists()]
-        if path.exists() and any(self._is_read(path, source) for source in sources):
+        if path.exists() and any(self._is_input(path, source) for source in sources):
             raise InputError(f"{path}: is an input, and would be overwritten: choose another name")
         if not self.may_replace(path):
             raise InputError(
@@ -57,11 +57,11 @@ class OutputKind:
             )
 
     def writing(self, path: Path) -> AbstractContextManager[BinaryIO]:
-        """As `write_atomically`, if nothing else is at ``path``."""
+        """Check ``path``, and open it with `write_atomically`."""
         self.check(path)
         return write_atomically(path)
 
-    def _is_read(self, path: Path, source: Path) -> bool:
+    def _is_input(self, path: Path, source: Path) -> bool:
         within = self.is_data and source.resolve() in path.resolve().parents
         return within or path.samefile(source)
 
@@ -72,7 +72,7 @@ class WriteWarning(LuxloopWarning):
 
 @contextmanager
 def keeping_results() -> Iterator[None]:
-    """Warn of a write that fails after the work is done, so that the results still come out."""
+    """Turn a failed write into a `WriteWarning`, so that finished results are still returned."""
     try:
         yield
     except (WriteError, InputError) as error:
@@ -80,7 +80,7 @@ def keeping_results() -> Iterator[None]:
 
 
 def npz_with(*arrays: str) -> Callable[[Path], bool]:
-    """Recognises a NumPy archive that holds these arrays."""
+    """Return a predicate for a NumPy archive that holds these arrays."""
 
     def recognises(path: Path) -> bool:
         with zipfile.ZipFile(path) as archive:
@@ -90,10 +90,5 @@ def npz_with(*arrays: str) -> Callable[[Path], bool]:
 
 
 def json_of_format(name: str) -> Callable[[Path], bool]:
-    """Recognises a JSON object whose ``format`` is ``name``."""
-
-    def recognises(path: Path) -> bool:
-        stored: dict[str, Any] = json.loads(path.read_bytes())
-        return bool(stored["format"] == name)
-
-    return recognises
+    """Return a predicate for a JSON object whose ``format`` is ``name``."""
+    return lambda path: json.loads(path.read_bytes())["format"] == name

@@ -35,7 +35,7 @@ def show_progress() -> Iterator[None]:
 
 @contextmanager
 def counting(description: str, total: int) -> Iterator[Callable[[str], None]]:
-    """A function that advances a bar and gives it a new description, if progress is being shown."""
+    """Add a bar if progress is shown. Yield a function that advances and relabels it."""
     display = _display.get()
     if display is None:
         yield lambda text: None

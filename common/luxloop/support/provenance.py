@@ -1,4 +1,4 @@
-"""What is recorded beside every stored result."""
+"""The creation time and package versions that are stored with every result."""
 
 from datetime import UTC, datetime
 from functools import cache
@@ -8,23 +8,15 @@ from typing import Any
 
 Provenance = dict[str, Any]
 
+_PACKAGES = ("luxloop", "numpy", "numba", "scipy", "scikit-learn", "cma", "bayesian-optimization")
+
 
 @cache
 def versions() -> dict[str, str]:
-    packages = (
-        "luxloop",
-        "numpy",
-        "numba",
-        "scipy",
-        "scikit-learn",
-        "cma",
-        "bayesian-optimization",
-    )
-    return {"python": python_version()} | {name: version(name) for name in packages}
+    """Return the versions of Python and of the packages that affect results."""
+    return {"python": python_version()} | {name: version(name) for name in _PACKAGES}
 
 
 def provenance() -> Provenance:
-    return {
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "versions": dict(versions()),
-    }
+    created = datetime.now(UTC).isoformat(timespec="seconds")
+    return {"created": created, "versions": dict(versions())}

@@ -25,7 +25,7 @@ _MATLAB_OBJECT = (
 
 
 class Arrays:
-    """The arrays of one file, by name in any case. An array is loaded when it is asked for."""
+    """The arrays of one file, looked up by case-insensitive name and loaded on demand."""
 
     def __init__(self, path: Path, stored: Mapping[str, Any]):
         self.path, self.unread, self._stored = path, list(stored), stored
@@ -33,23 +33,23 @@ class Arrays:
             raise InputError(f"{path}: is a saved model, not data")
 
     def __contains__(self, name: str) -> bool:
-        return bool(self._spellings(name))
+        return bool(self._matching_names(name))
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        spellings = self._spellings(name)
-        if not spellings:
+        matches = self._matching_names(name)
+        if not matches:
             holds = abridge(self._stored) or "nothing"
             raise InputError(f"{self.path}: no array is named {name!r}; the file holds {holds}")
-        if len(spellings) > 1:
-            raise InputError(f"{self.path}: holds both {' and '.join(spellings)}; keep one")
-        self.unread = [other for other in self.unread if other != spellings[0]]
+        if len(matches) > 1:
+            raise InputError(f"{self.path}: holds both {' and '.join(matches)}; keep one")
+        self.unread = [other for other in self.unread if other != matches[0]]
         with decoding(f"{self.path}, array {name!r}", "damaged"):
-            array = self._stored[spellings[0]]
+            array = self._stored[matches[0]]
         if hasattr(array, "toarray"):
             raise InputError(f"{self.path}: {name!r} is sparse; save full({name})")
         return np.asarray(array)
 
-    def _spellings(self, name: str) -> list[str]:
+    def _matching_names(self, name: str) -> list[str]:
         return [stored for stored in self._stored if stored.casefold() == name.casefold()]
 
 
@@ -83,7 +83,7 @@ def _read_mat(path: Path, file: BinaryIO) -> dict[str, Any]:
 
 
 def _read_hdf5(path: Path) -> dict[str, Any]:
-    """MATLAB 7.3, with the axes of length one that pymatreader drops."""
+    """Read a MATLAB 7.3 file, restoring the axes of length one that pymatreader drops."""
     from pymatreader import read_mat, whosmat
 
     found = {name: (shape, kind) for name, shape, kind in whosmat(path) if name[0] != "#"}
@@ -100,14 +100,17 @@ def _read_hdf5(path: Path) -> dict[str, Any]:
 
 
 def _as_matrices(cells: list[Any]) -> Iterator[NDArray[Any]]:
-    """A vector is one frame if it is as long as the other cells are wide, and else one channel."""
+    """Yield each cell as a matrix.
+
+    A vector is one frame if it is as long as the other cells are wide, and otherwise one channel.
+    """
     widths = {np.shape(cell)[1] for cell in cells if np.ndim(cell) == 2}
     for cell in map(np.asarray, cells):
         yield cell if cell.ndim > 1 else cell.reshape((1, -1) if cell.size in widths else (-1, 1))
 
 
 def as_floats(array: NDArray[Any], place: str) -> Floats:
-    """Real numbers as a C-ordered array of single or double precision."""
+    """Convert real numbers to a C-ordered float array. ``place`` names them in an error."""
     if array.dtype.kind not in "fiub":
         kinds = {"c": "complex numbers", "U": "text", "S": "text", "V": "a struct", "O": "cells"}
         found = kinds.get(array.dtype.kind, str(array.dtype))

@@ -1,4 +1,4 @@
-"""What a cell of text can hold: a number, a date, a unit, or no value."""
+"""Patterns for the text in a cell: numbers, dates, units and missing values."""
 
 import math
 import re
@@ -9,13 +9,14 @@ from luxloop.spec.errors import InputError
 MISSING = frozenset({"", "?", "nan", "na", "n/a", "#n/a", "null", "none"})
 
 
-def _number(mark: str, other: str) -> re.Pattern[str]:
+def _number_pattern(mark: str, other: str) -> re.Pattern[str]:
+    """Return the pattern of a number with this decimal ``mark``. ``other`` may group thousands."""
     whole = rf"(?:\d+|[1-9]\d?\d?(?:[{other}' \xa0\u202f]\d{{3}})+)"
     return re.compile(rf"[-+\u2212]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?")
 
 
 # By decimal mark. The other mark may group thousands.
-NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
+NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 
@@ -48,27 +49,25 @@ SECONDS = {
 VOLTS = {p + unit: scale for p, scale in _PREFIXES.items() for unit in ("v", "volt", "volts")}
 
 
-def marks_of(cell: str) -> list[str]:
-    """The decimal marks with which a cell is a number."""
+def decimal_marks(cell: str) -> list[str]:
+    """Return the decimal marks with which a cell parses as a number."""
     return [mark for mark, number in NUMBER.items() if number.fullmatch(cell)]
 
 
 def is_value(cell: str) -> bool:
     """Whether a cell holds a number, a date or a time of day."""
-    return cell[-1:] != "," and bool(marks_of(cell) or DATE.fullmatch(cell))
+    return cell[-1:] != "," and bool(decimal_marks(cell) or DATE.fullmatch(cell))
 
 
-def not_a_number(cell: str, place: str, other_way: str = "") -> InputError:
-    """The error for a cell that stands where a finite number should."""
+def not_a_number(cell: str, place: str, hint: str = "") -> InputError:
+    """Return the error for a cell that should hold a finite number."""
     if cell.strip().casefold() in MISSING:
         return InputError(f"{place}: the value is missing; fill it in, or remove the row")
-    return InputError(
-        f"{place}: {cell[:40]!r} is not a finite number; write a plain one{other_way}"
-    )
+    return InputError(f"{place}: {cell[:40]!r} is not a finite number; write a plain one{hint}")
 
 
 def parse_numbers(words: Sequence[str], place: Callable[[int], str]) -> list[float]:
-    """Plain, finite numbers. ``place`` describes the position of a word, given its index."""
+    """Parse plain, finite numbers. ``place(index)`` locates a bad word for the error."""
     for index, word in enumerate(words):
         if not _PLAIN_NUMBER.fullmatch(word) or not math.isfinite(float(word)):
             raise not_a_number(word, place(index))
@@ -76,5 +75,5 @@ def parse_numbers(words: Sequence[str], place: Callable[[int], str]) -> list[flo
 
 
 def plain_name(name: str) -> str:
-    """A column name in lower case, with no unit in brackets and spaces for punctuation."""
+    """Normalise a column name: lower case, no bracketed unit, and spaces for punctuation."""
     return re.sub(r"[\W_]+", " ", re.sub(r"[(\[].*", "", name.casefold())).strip()

@@ -1,4 +1,4 @@
-"""Dates and times of day, in the usual spellings."""
+"""Parses dates and times of day in the common formats."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from luxloop.tables.table import Table
 
 Times = NDArray[Any]  # datetime64, or numbers
 
-AS_THEY_STAND = "give --time none to take the rows as they stand"
+NO_TIME_HINT = "give --time none to take the rows as they stand"
 # Each letter is a field of strptime's. b is a month's name, V a week, and y a two-digit year.
 _FORMS = ("Ymd", "dmY", "mdY", "dbY", "bdY", "Ybd", "Ym", "mY", "bY", "Yb", "GVu")
 _FORMS_WITHOUT_CENTURY = ("dmy", "mdy", "ymd", "dby", "bdy", "by", "yb")
@@ -25,11 +25,11 @@ def holds_dates(table: Table, column: int) -> bool:
     """Whether most of a column's first cells are dates or times of day."""
     cells = table.text(column, 50)
     is_spelled = 2 * sum(bool(DATE.fullmatch(cell)) for cell in cells) > len(cells)
-    return is_spelled or _form_in_digits(table, column) is not None
+    return is_spelled or _numeric_date_format(table, column) is not None
 
 
-def _form_in_digits(table: Table, column: int) -> str | None:
-    """A pattern for dates that pass for numbers, such as 20240131 and 01.2024."""
+def _numeric_date_format(table: Table, column: int) -> str | None:
+    """Return a format string if a numeric column holds dates, such as 20240131 or 01.2024."""
     cells = table.cells[column].iloc[:100]
     if cells.dtype.kind not in "if" or not cells.notna().all():
         return None
@@ -41,33 +41,29 @@ def _form_in_digits(table: Table, column: int) -> str | None:
 
 
 def written(table: Table, columns: Sequence[int], rows: int | None = None) -> "pd.Series[str]":
-    """The text of a time that may be spread over several columns."""
+    """Return the text of a time, joining the columns that it is spread over."""
     first, *others = (table.text(column, rows) for column in columns)
     return first.str.cat(pd.concat(others, axis=1), sep=" ") if others else first
 
 
 def parse_dates(table: Table, columns: Sequence[int]) -> Times:
-    """Dates as datetime64, in UTC if they name a zone. Times of day alone become seconds."""
+    """Parse dates to datetime64, in UTC if they name a zone. Times of day alone become seconds."""
     *others, last = columns
-    if (
-        others
-        and (length := CLOCK_FIELDS.get(plain_name(table.names[last])))
-        and not holds_dates(table, last)
-    ):
-        return np.asarray(
-            parse_dates(table, others) + (length * table.numbers(last)).astype("m8[s]")
-        )
+    seconds_per_unit = CLOCK_FIELDS.get(plain_name(table.names[last]))
+    if others and seconds_per_unit and not holds_dates(table, last):
+        dates = parse_dates(table, others)
+        return np.asarray(dates + (seconds_per_unit * table.numbers(last)).astype("m8[s]"))
     cells = written(table, columns)
-    if not others and (digits := _form_in_digits(table, last)):
+    if not others and (digits := _numeric_date_format(table, last)):
         cells = table.cells[last].map(digits.format)
     moments = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
     if moments.notna().all():
         return moments.dt.tz_localize(None).to_numpy()
     parts = cells.str.lower().str.extract(rf"^(?:{WEEKDAY})?(?P<day>.*?)(?:(?:^|[t ,_]+){CLOCK})?$")
-    seconds = _seconds(parts)
+    seconds = _seconds_of_day(parts)
     if (parts["day"] == "").all() and parts["hour"].notna().all():
         return seconds
-    days = dict(_days(parts["day"].fillna(""), table.dialect.date_order))
+    days = dict(_parse_days(parts["day"].fillna(""), table.dialect.date_order))
     readings = {
         form: each + (seconds * 1e6).round().astype("timedelta64[us]")
         for form, each in days.items()
@@ -81,7 +77,7 @@ def parse_dates(table: Table, columns: Sequence[int]) -> Times:
         row = int(failed.argmax())
         raise InputError(
             f"{table.place(row, columns[0])}: {cells.iloc[row][:40]!r} is not a time; write "
-            f"numbers or dates like 2024-01-31 13:45, or {AS_THEY_STAND}"
+            f"numbers or dates like 2024-01-31 13:45, or {NO_TIME_HINT}"
         )
     # Only the order matters. So day and month need telling apart only if it depends on them.
     if len({np.argsort(each, kind="stable").tobytes() for each in possible}) > 1:
@@ -93,30 +89,29 @@ def parse_dates(table: Table, columns: Sequence[int]) -> Times:
 
 
 def is_monotonic(times: Times) -> bool:
+    """Return whether the times strictly increase or strictly decrease."""
     return bool((times[1:] > times[:-1]).all() or (times[1:] < times[:-1]).all())
 
 
-def _seconds(parts: pd.DataFrame) -> Times:
-    """Since midnight, less the zone's offset."""
+def _seconds_of_day(parts: pd.DataFrame) -> Times:
+    """Return the seconds since midnight, less the time zone's offset."""
     hour, minute, second, zone, zone_minute = (
         parts[name].fillna("0").str.replace(",", ".").to_numpy(float)
         for name in ("hour", "minute", "second", "zone", "zone_minute")
     )
     hour = np.where(parts["half"].notna(), hour % 12 + 12 * (parts["half"] == "pm"), hour)
-    return np.asarray(
-        3600 * (hour - zone) + 60 * (minute - np.copysign(zone_minute, zone)) + second
-    )
+    zone_minute = np.copysign(zone_minute, zone)
+    return np.asarray(3600 * (hour - zone) + 60 * (minute - zone_minute) + second)
 
 
-def _days(cells: "pd.Series[str]", order: str | None) -> Iterator[tuple[str, Times]]:
-    """The days by each form, with NaT where a cell does not fit it."""
+def _parse_days(cells: "pd.Series[str]", order: str | None) -> Iterator[tuple[str, Times]]:
+    """Yield each candidate date format with the days that it gives, NaT where a cell fails."""
     codes, distinct = pd.factorize(cells)
     plain = pd.Series(distinct).str.replace(rf"({MONTH})[a-z]*", r" \1 ", regex=True)
     plain = plain.str.replace(r"q([1-4])", lambda q: f" {3 * int(q[1]) - 2}", regex=True)
     plain = plain.str.replace(r"w(\d+)", r" \1 1", regex=True)
-    plain = (
-        plain.str.replace(rf"\W+|(?<=\d)(m|{ORDINAL})", " ", regex=True).str.split().str.join(" ")
-    )
+    plain = plain.str.replace(rf"\W+|(?<=\d)(m|{ORDINAL})", " ", regex=True)
+    plain = plain.str.split().str.join(" ")
     for form in _FORMS + _FORMS_WITHOUT_CENTURY:
         is_other_order = order and sorted(form.lower()) == sorted(order) and form.lower() != order
         if is_other_order or (form == "GVu") != ("w" in distinct[0]):

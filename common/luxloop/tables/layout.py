@@ -1,4 +1,4 @@
-"""Where a table lies in a text file: its delimiter, its header, its units and its first row."""
+"""Detects the layout of a text table: its delimiter, header, units and first row of data."""
 
 import csv
 import math
@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from luxloop.tables.cells import MISSING, UNIT, is_value, marks_of, plain_name
+from luxloop.tables.cells import MISSING, UNIT, decimal_marks, is_value, plain_name
 
 SPACES = " "
 _SAMPLED_ROWS = 20
@@ -18,7 +18,7 @@ Row = list[str]
 
 @dataclass(frozen=True)
 class Layout:
-    """What the first lines of a table show.
+    """The layout of a table, detected from its first lines.
 
     Attributes
     ----------
@@ -38,39 +38,39 @@ class Layout:
     @property
     def decimal(self) -> str | None:
         """The decimal mark, if some number can be read in only one way."""
-        marks = (marks_of(cell) for row in self.rows for cell in row[:50])
-        proofs = Counter(found[0] for found in marks if len(found) == 1)
-        return max(proofs, key=proofs.__getitem__, default=None)
+        marks = (decimal_marks(cell) for row in self.rows for cell in row[:50])
+        votes = Counter(found[0] for found in marks if len(found) == 1)
+        return max(votes, key=votes.__getitem__, default=None)
 
     def matching(self, pattern: str | None) -> list[int]:
-        """The columns whose plain names match."""
-        return [n for n, name in enumerate(self.names) if _known([name], pattern)]
+        """Return the columns whose plain names match ``pattern``."""
+        return [n for n, name in enumerate(self.names) if _count_keywords([name], pattern)]
 
 
 def find_layout(lines: Sequence[str], delimiters: str, keywords: str | None) -> Layout:
-    """The layout of a table that starts with ``lines``, which are not all blank.
+    """Detect the layout of a table from its first ``lines``, which are not all blank.
 
     The header is the row above the numbers. A table may have no numbers, so a row with names that
     match the pattern ``keywords`` comes first.
     """
     splits = {delimiter: _split(lines, delimiter) for delimiter in delimiters}
-    delimiter = max(splits, key=lambda each: _merit([*splits[each].values()], each, keywords))
+    delimiter = max(splits, key=lambda each: _score([*splits[each].values()], each, keywords))
     starts, rows = list(splits[delimiter]), list(splits[delimiter].values())
     header, units, first = _find_header(rows, delimiter, keywords)
     names = [] if header is None else rows[header]
     width = max(map(len, [names, *rows[first:]]))
     return Layout(
         delimiter,
-        _padded(names, width),
-        _padded(units, width)[:width],
+        _pad(names, width),
+        _pad(units, width)[:width],
         0 if header is None else starts[header] + 1,
         list(lines[: starts[first]] if first < len(rows) else lines),
-        [_padded(row, width) for row in rows[first:]],
+        [_pad(row, width) for row in rows[first:]],
     )
 
 
 def _split(lines: Sequence[str], delimiter: str) -> dict[int, Row]:
-    """The rows that have content, by the index of their first line."""
+    """Split lines into cells. Return the non-empty rows, by the index of their first line."""
     # As numpy.savetxt writes a header.
     lines = [re.sub(r"^[#%] +", "", line) for line in lines]
     if delimiter == SPACES:
@@ -88,11 +88,15 @@ def _split(lines: Sequence[str], delimiter: str) -> dict[int, Row]:
 
 
 def _sample(rows: list[Row]) -> list[Row]:
+    """Return the last rows, which are the most likely to be data."""
     return rows[len(rows) // 2 :][-_SAMPLED_ROWS:]
 
 
-def _merit(rows: list[Row], delimiter: str, keywords: str | None) -> tuple[float, ...]:
-    """How well a delimiter divides the lines. Commas also mark decimals, and spaces are in text."""
+def _score(rows: list[Row], delimiter: str, keywords: str | None) -> tuple[float, ...]:
+    """Score how well a delimiter splits the lines, as a sort key.
+
+    A comma may also be a decimal mark, and a space may be part of a text.
+    """
     sample = _sample(rows)
     cells = [cell for row in sample for cell in row[:50] if cell.casefold() not in MISSING]
     values = sum(map(is_value, cells))
@@ -100,32 +104,33 @@ def _merit(rows: list[Row], delimiter: str, keywords: str | None) -> tuple[float
     if delimiter == SPACES and (values < len(cells) or is_value(" ".join(sample[-1]))):
         ends_in_value = is_value(sample[-1][0]) or is_value(sample[-1][-1])
         divides &= ends_in_value and not any(re.search("[,;]", cell) for cell in cells)
-        divides &= bool(marks_of(sample[-1][0])) or not is_value(" ".join(sample[-1]))
-    known = max(_known(row, keywords) for row in rows)
-    if divides or known > 1:
+        divides &= bool(decimal_marks(sample[-1][0])) or not is_value(" ".join(sample[-1]))
+    matches = max(_count_keywords(row, keywords) for row in rows)
+    if divides or matches > 1:
         share = values / max(len(cells), 1)
-        return (1, known, math.inf) if share == 1 else (1, known, values, share)
+        return (1, matches, math.inf) if share == 1 else (1, matches, values, share)
     return 0, delimiter == ","
 
 
-def _known(row: Row, keywords: str | None) -> int:
+def _count_keywords(row: Row, keywords: str | None) -> int:
+    """Count the cells of a row whose plain names match ``keywords``."""
     return sum(bool(re.fullmatch(keywords, plain_name(c))) for c in row[:50]) if keywords else 0
 
 
-def _padded(row: Row, width: int) -> Row:
+def _pad(row: Row, width: int) -> Row:
     return row + [""] * (width - len(row))
 
 
 def _find_header(
     rows: list[Row], delimiter: str, keywords: str | None
 ) -> tuple[int | None, Row, int]:
-    """The index of the header, the units, and the index of the first row of data."""
+    """Return the header's index or None, the units, and the index of the first row of data."""
     sample = [row for row in _sample(rows) if any(map(is_value, row))]
     counts = Counter(n for row in sample for n, cell in enumerate(row) if is_value(cell))
     numeric = sorted(column for column, count in counts.items() if 2 * count > len(sample))
 
     def cells(index: int) -> Row:
-        """Those of a row that stand in the columns of values."""
+        """Return a row's cells in the numeric columns."""
         return [rows[index][n] if n < len(rows[index]) else "" for n in numeric]
 
     def is_units(index: int) -> bool:
@@ -137,24 +142,25 @@ def _find_header(
         values = [cell for cell in cells(index) if cell.casefold() not in MISSING]
         return any(cells(index)) and all(map(is_value, values))
 
-    def could_name(index: int) -> bool:
+    def could_be_header(index: int) -> bool:
         if delimiter == SPACES and not 0 <= len(sample[-1]) - len(rows[index]) <= 1:
             return False
         named = cells(index)[numeric[0] == 0 and len(numeric) > 1 :]
         return 2 * sum(map(bool, named)) >= len(named)
 
-    known = [(_known(row, keywords), sum(map(bool, row))) for row in rows]
-    if max(known)[0] or not numeric:
-        header = known.index(max(known))
+    matches = [(_count_keywords(row, keywords), sum(map(bool, row))) for row in rows]
+    if max(matches)[0] or not numeric:
+        header = matches.index(max(matches))
         # A manifest's first row may hold a label such as V, where the others hold numbers.
         has_units = is_units(header + 1) and not re.search(r"\w\.\w{3}", "".join(rows[header + 1]))
         return header, rows[header + 1] if has_units else [], header + 1 + has_units
 
     first = next(filter(is_data, range(len(rows))), len(rows) // 2)
     numbered = list(filter(None, rows[first]))
-    if numbered == list(map(str, range(len(numbered)))) and not _is_whole(rows[first + 1 :][:5]):
+    counts_up = numbered == list(map(str, range(len(numbered))))
+    if counts_up and not _all_integers(rows[first + 1 :][:5]):
         return first, [], first + 1  # as pandas names columns that have no names
-    above = list(filter(could_name, reversed(range(first))))
+    above = list(filter(could_be_header, reversed(range(first))))
     if not above:
         return None, [], first
     words = next((n for n in above if not any(map(is_value, cells(n)))), above[0])
@@ -173,5 +179,5 @@ def _find_header(
     return words, [], first
 
 
-def _is_whole(rows: list[Row]) -> bool:
+def _all_integers(rows: list[Row]) -> bool:
     return all(cell.lstrip("-").isdecimal() for row in rows for cell in row if cell)

@@ -1,4 +1,4 @@
-"""Any file with a row for each step, as a table."""
+"""Reads any supported file with a row for each step into a `Table`."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +21,7 @@ _MIN_STEPS = 20
 
 
 def read_table(path: Path, dialect: Dialect) -> Table:
-    """Arrays and oscilloscopes' binary files by their suffix, and anything else as text."""
+    """Read an array file or an oscilloscope's binary file by its suffix, and any other as text."""
     if path.is_dir():
         raise InputError(f"{path}: is a folder, and a series is read from one file")
     if path.suffix.casefold() in ARRAY_SUFFIXES:
@@ -34,7 +34,7 @@ def read_table(path: Path, dialect: Dialect) -> Table:
 
 
 def _read_arrays(path: Path, dialect: Dialect) -> Table:
-    """The longest arrays side by side. The columns of ``x`` are ``x[1]``, ``x[2]`` and so on."""
+    """Read the longest arrays side by side. Columns of ``x`` are ``x[1]``, ``x[2]`` and so on."""
     with open_arrays(path) as stored:
         arrays = {name: np.squeeze(stored[name]) for name in list(stored.unread)}
     for name, array in list(arrays.items()):
@@ -60,7 +60,7 @@ def _read_arrays(path: Path, dialect: Dialect) -> Table:
     notes = (f"{path}: left out the arrays {abridge(rest)}",) if rest else ()
     scalars = (n for n in rest if not arrays[n].ndim and arrays[n].dtype.kind in "fiu")
     settings = "".join(f"{name}={arrays[name]}\n" for name in scalars)
-    return replace(_table(path, columns, dialect, notes), settings=settings)
+    return replace(_from_columns(path, columns, dialect), notes=notes, settings=settings)
 
 
 def _read_scope(path: Path, dialect: Dialect) -> Table:
@@ -70,12 +70,10 @@ def _read_scope(path: Path, dialect: Dialect) -> Table:
         channels = [each for each in Wfm.from_file(str(path)).channels if each.volts is not None]
         columns = {"Time (s)": channels[0].times}
         columns |= {each.name.replace("CH ", "CH"): each.volts for each in channels}
-        return _table(path, columns, dialect, ())
+        return _from_columns(path, columns, dialect)
 
 
-def _table(
-    path: Path, columns: dict[str, NDArray[Any]], dialect: Dialect, notes: tuple[str, ...]
-) -> Table:
+def _from_columns(path: Path, columns: dict[str, NDArray[Any]], dialect: Dialect) -> Table:
     cells = pd.DataFrame(dict(enumerate(columns.values())), copy=False)
     cells.index += 1
-    return Table(path, cells, list(columns), dialect=dialect, row_word="row", notes=notes)
+    return Table(path, cells, list(columns), dialect=dialect, row_word="row")

@@ -5,19 +5,19 @@ import numpy as np
 from luxloop.spec.arrays import Floats
 
 SMALLEST_CODE = 99
-MIN_OTHERS = 10  # values beside which one can be called a sentinel
+MIN_OTHERS = 10  # other values needed to call one a sentinel
 _NINES = [float("9" * n + tail) for n in range(2, 11) for tail in ("", ".9", ".99", ".999", ".25")]
 _POSITIVE = [code for code in _NINES if code >= 999] + [6999, 7777, 7999, 8888]
 _CODES = np.array([*_POSITIVE, *np.negative(_POSITIVE + _NINES)])
 # A converter clips at these too, but then it does so on every pulse.
 _INTEGER_LIMITS = [-(2**15), 1 - 2**15, 2**15 - 1, 2**16 - 1, -(2**31), 2**31 - 1, 2**32 - 1]
 _HUGE = 1e20  # netCDF fills with 9.97e36, and instruments answer 9.91e37
-# How far off a value lies, in widths of the range of all the others.
+# Thresholds on a value's distance from all the others, in multiples of their range.
 _FAR_FOR_NEGATIVE_CODE, _FAR_FOR_CODE, _FAR_FOR_ANY = 1, 3, 1e4
 
 
 def find_sentinel(values: Floats) -> tuple[int, int, str] | None:
-    """The row and the column of a sentinel in finite ``values``, and what to tell the user.
+    """Find a sentinel in finite ``values``. Return its row, its column and a message, or None.
 
     A sentinel is a customary code that lies far from all other values of its column, or any one
     large value that lies absurdly far. Real spikes are neither.

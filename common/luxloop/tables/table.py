@@ -26,7 +26,7 @@ _MEANT_AS_NUMBER = r"(?i)\W*(?:\d|inf(?:inity)?$)|#"
 
 @dataclass(frozen=True)
 class Dialect:
-    """What settles a table that can be read in two ways. None leaves it to the table.
+    """Options that resolve an ambiguous table. None means detect from the table.
 
     Attributes
     ----------
@@ -50,7 +50,7 @@ AS_FOUND = Dialect()
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns are known by their index, and rows by their position.
+    """A parsed table, whose columns and rows are addressed by position.
 
     Attributes
     ----------
@@ -79,10 +79,11 @@ class Table:
         return len(self.cells)
 
     def line(self, row: int) -> str:
+        """Return a row's position in the file, such as ``line 12``."""
         return f"{self.row_word} {self.cells.index[row]}"
 
     def place(self, row: int, column: int | None = None) -> str:
-        """The file, the line and the column, for a message."""
+        """Return the file, the line and the column, for a message."""
         named = "" if column is None else f", column {self.names[column]!r}"
         return f"{self.path}, {self.line(row)}{named}"
 
@@ -91,8 +92,8 @@ class Table:
         return f"{self.path}, line {self.header_line}" if self.header_line else str(self.path)
 
     def find(self, name: str) -> list[int]:
-        """The column of that name, in any case and with any unit; or the columns of an array."""
-        keys, key = list(map(_key, self.names)), _key(name)
+        """Return the column of that name, ignoring case and unit; or an array's columns."""
+        keys, key = list(map(_name_key, self.names)), _name_key(name)
         if keys.count(key) > 1:
             raise InputError(
                 f"{self.header_place}: more than one column is named {key!r}; rename or remove "
@@ -104,7 +105,7 @@ class Table:
         return [column for column, each in enumerate(keys) if re.fullmatch(part, each)]
 
     def columns(self, names: Iterable[str]) -> list[int]:
-        """As `find`, for several names that must all be there."""
+        """Like `find`, for several names. Raise `InputError` if one is absent."""
         found = {name: self.find(name) for name in names}
         if absent := [name for name, columns in found.items() if not columns]:
             raise InputError(
@@ -114,12 +115,15 @@ class Table:
         return list(dict.fromkeys(column for columns in found.values() for column in columns))
 
     def unit(self, column: int) -> str:
-        """In lower case: from a row of units, or as in ``Time (ms)``, ``t/ns`` or ``C1 in V``."""
+        """Return the unit in lower case, from the row of units or the name.
+
+        A name may give it as in ``Time (ms)``, ``t/ns`` or ``C1 in V``.
+        """
         named = re.search(r"(?:[(\[_]|/ ?|\bin |^(?=..))([^\W_]+)[)\]]?$", self.names[column])
         return (self.units.get(column, "").strip("()[] ") or (named[1] if named else "")).lower()
 
     def text(self, column: int, rows: int | None = None) -> "pd.Series[str]":
-        """The cells, or the first ``rows``, with accents composed and no space around them."""
+        """Return a column, or its first ``rows``, as stripped, NFC-normalised text."""
         cells = self.cells[column].iloc[:rows].astype(object)
         return cells.where(cells.notna(), "").astype(str).str.strip().str.normalize("NFC")
 
@@ -130,7 +134,7 @@ class Table:
 
     @cached_property
     def numeric_columns(self) -> list[int]:
-        """All but those that are aside, that are empty, or that hold words and never a number."""
+        """The columns that hold any number, other than those in ``aside``."""
         return [
             column
             for column in range(len(self.names))
@@ -140,7 +144,7 @@ class Table:
         ]
 
     def numbers(self, column: int) -> Floats:
-        """A column in which every cell must be a finite number."""
+        """Return a column as floats. Raise `InputError` unless every cell is a finite number."""
         cells = self.cells[column]
         values = cells.to_numpy(float) if self._is_parsed(column) else self._parse(column)
         if (finite := np.isfinite(values)).all():
@@ -150,7 +154,7 @@ class Table:
         raise not_a_number(cell, self.place(row, column), ", or choose others with --inputs")
 
     def values(self, columns: Sequence[int]) -> Floats:
-        """``(rows, columns)`` of measurements, among which a sentinel is refused."""
+        """Return ``(rows, columns)`` of measurements. Raise `InputError` for a sentinel."""
         values = np.stack([self.numbers(column) for column in columns]).T
         if found := find_sentinel(values):
             row, channel, problem = found
@@ -158,13 +162,13 @@ class Table:
         return values
 
     def left_out(self, used: Iterable[int]) -> list[str]:
-        """A note of the columns that are not ``used``, if there are any."""
+        """Return a note that lists the columns not ``used``, if there are any."""
         rest = sorted(set(range(len(self.names))) - set(used) - self.aside)
         names = abridge(self.names[column] for column in rest)
         return [f"{self.path}: left out the columns {names}"] if rest else []
 
     def check_no_footer(self) -> None:
-        """Refuse last rows that start with a word, where all the others start with a value."""
+        """Raise `InputError` if the last rows start with a word, and the others with a value."""
         cells = self.cells[0].iloc[-_LONGEST_FOOTER - 1 :].astype(str).fillna("").str.strip()
         is_word = [not is_value(cell) and cell.casefold() not in MISSING for cell in cells]
         if 0 not in self.aside and not is_word[0] and is_word[-1] and is_word == sorted(is_word):
@@ -178,7 +182,7 @@ class Table:
         return self.cells[column].dtype.kind in "iuf"
 
     def _parse(self, column: int) -> Floats:
-        """A column that pandas left as text, with NaN for each cell that is no number."""
+        """Parse a column that pandas left as text, with NaN for each cell that is not a number."""
         cells: pd.Series[Any] = self.cells[column].astype(object)
         # In a long file, pandas has parsed the stretches that held only numbers.
         parsed = cells.map(type).isin([int, float])
@@ -186,12 +190,13 @@ class Table:
         fits = {mark: words.str.fullmatch(number.pattern) for mark, number in NUMBER.items()}
         mark = self.dialect.decimal or max(fits, key=lambda m: (fits[m].sum(), m == self.decimal))
         if self.decimal is None and fits["."].equals(fits[","]):
-            self._check_beyond_doubt(column, words[fits[mark]])
+            self._check_unambiguous(column, words[fits[mark]])
         plain = words[fits[mark]].str.replace("\u2212", "-")
         plain = plain.str.replace(rf"[^-+\deE{mark}]", "", regex=True).str.replace(",", ".")
         return cells.where(parsed, plain.astype(object)).to_numpy(float)
 
-    def _check_beyond_doubt(self, column: int, words: "pd.Series[str]") -> None:
+    def _check_unambiguous(self, column: int, words: "pd.Series[str]") -> None:
+        """Raise `InputError` if a mark, as in ``1,234``, could be decimal or group thousands."""
         marked = words[words.str.contains("[.,]")]
         # Points group thousands only where commas mark decimals, and so do not divide cells.
         is_point = self.delimiter == "," or (self.delimiter != ";" and len(marked) == len(words))
@@ -204,5 +209,5 @@ class Table:
             )
 
 
-def _key(name: str) -> str:
+def _name_key(name: str) -> str:
     return " ".join(normalize("NFC", name).casefold().split())

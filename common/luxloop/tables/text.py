@@ -42,23 +42,23 @@ def open_text(path: Path) -> Iterator[TextIO]:
 
 
 def read_layout(path: Path, dialect: Dialect, keywords: str | None = None) -> Layout:
-    """The header and the first rows alone. See `find_layout` for ``keywords``."""
+    """Detect a table's layout from its first lines. See `find_layout` for ``keywords``."""
     with _open(path, dialect.sheet) as file:
-        return _layout(path, file, dialect, keywords)
+        return _detect_layout(path, file, dialect, keywords)
 
 
 def read_text_table(path: Path, dialect: Dialect, keywords: str | None = None) -> Table:
-    """With ``keywords``, the columns that match stay text, so that ``01`` is not ``1``."""
+    """Read a text file or a sheet. Columns that match ``keywords`` stay text, to keep ``01``."""
     with _open(path, dialect.sheet) as file:
-        layout = _layout(path, file, dialect, keywords)
+        layout = _detect_layout(path, file, dialect, keywords)
         decimal = dialect.decimal or layout.decimal
         file.seek(0)
         for _ in layout.skipped:
             file.readline()
-        cells = _without_blank_rows(_read_cells(path, file, layout, decimal, keywords), layout)
+        cells = _drop_blank_rows(_read_cells(path, file, layout, decimal, keywords), layout)
     if cells.empty:
         raise InputError(f"{path}: no rows below the header")
-    aside = _aside(path, cells, layout)
+    aside = _non_data_columns(path, cells, layout)
     beside = [",".join(row[n] for n in sorted(aside)) for row in layout.rows]
     pairs = map(",".join, zip(layout.names, layout.units, strict=True))
     unnamed = f"{path}: the data starts on line {cells.index[0]}, with no names for its columns"
@@ -79,7 +79,7 @@ def read_text_table(path: Path, dialect: Dialect, keywords: str | None = None) -
 
 @contextmanager
 def _open(path: Path, sheet: str | None) -> Iterator[TextIO]:
-    """A text file, or a workbook's sheet as CSV with a line for each row."""
+    """Open a text file, or a workbook's sheet as CSV with a line for each row."""
     if path.suffix.casefold() not in WORKBOOK_SUFFIXES:
         with open_text(path) as file:
             yield file
@@ -89,7 +89,7 @@ def _open(path: Path, sheet: str | None) -> Iterator[TextIO]:
             path, None, header=None, dtype=object, na_filter=False, engine="calamine"
         )
     filled = [name for name, cells in sheets.items() if len(cells)] or list(sheets)
-    # A sheet of remarks or settings is no rival to one of data.
+    # Sheets of remarks or settings are ignored if another holds numbers.
     tables = [n for n in filled if sheets[n].map(type).isin([int, float]).sum().max() > 2] or filled
     if sheet not in sheets and len(sheets if sheet else tables) > 1:
         raise InputError(f"{path}: has the sheets {abridge(sheets)}; name one with --sheet")
@@ -97,7 +97,8 @@ def _open(path: Path, sheet: str | None) -> Iterator[TextIO]:
     yield io.StringIO(cells.to_csv(header=False, index=False, lineterminator="\n"))
 
 
-def _layout(path: Path, file: TextIO, dialect: Dialect, keywords: str | None) -> Layout:
+def _detect_layout(path: Path, file: TextIO, dialect: Dialect, keywords: str | None) -> Layout:
+    """Validate the first lines of ``file``, and detect their layout."""
     lines = list(islice(file, _HEAD_LINES))
     if not "".join(lines).strip():
         raise InputError(f"{path}: no header and no rows; the table is empty")
@@ -125,6 +126,7 @@ def _layout(path: Path, file: TextIO, dialect: Dialect, keywords: str | None) ->
 def _read_cells(
     path: Path, file: TextIO, layout: Layout, decimal: str | None, keywords: str | None
 ) -> pd.DataFrame:
+    """Parse the rows with pandas, indexed by their line numbers in the file."""
     columns = [{row[n] for row in layout.rows} for n in range(len(layout.names))]
     # Only in a column with nothing else is "NaN" as good as a blank: a row of blanks is skipped.
     blanks: dict[Any, list[str]] = {
@@ -150,7 +152,7 @@ def _read_cells(
         line = len(layout.skipped) + (int(found[2]) + (found[1] == "row") if found else 1)
         if "EOF inside string" in str(error):
             raise InputError(f"{path}, line {line}: a quotation mark is never closed") from error
-        raise _too_long(path, line, layout) from error
+        raise _extra_cells_error(path, line, layout) from error
     cells.index = pd.RangeIndex(len(cells)) + len(layout.skipped) + 1
     for _, column in cells.items():
         if column.dtype.kind == "O" and "\n" in "".join(map(str, column.dropna().to_numpy())):
@@ -159,8 +161,8 @@ def _read_cells(
     return cells
 
 
-def _without_blank_rows(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """Comments go too, and the headers that files repeat when they are joined end to end."""
+def _drop_blank_rows(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """Drop blank rows, comments, and headers repeated by concatenating files."""
     # Columns of numbers go first, as they are the quickest to look through.
     skipped = cells.select_dtypes("number").isna().all(axis=1)
     if skipped.any():
@@ -176,8 +178,8 @@ def _without_blank_rows(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     return cells[~skipped] if skipped.any() else cells
 
 
-def _aside(path: Path, cells: pd.DataFrame, layout: Layout) -> frozenset[int]:
-    """The columns with no name that hold nothing, settings, or the row numbers of pandas or R."""
+def _non_data_columns(path: Path, cells: pd.DataFrame, layout: Layout) -> frozenset[int]:
+    """Return the unnamed columns that hold nothing, settings, or row numbers from pandas or R."""
     nameless = [n for n, name in enumerate(layout.names) if not name]
     empty = {n for n in nameless if cells[n].isna().all()}
     if not layout.header_line:
@@ -185,18 +187,19 @@ def _aside(path: Path, cells: pd.DataFrame, layout: Layout) -> frozenset[int]:
         has_words = any(layout.rows[0][n] and not is_value(layout.rows[0][n]) for n in short)
         return frozenset(short if has_words else empty)
     for n in nameless:
-        # An empty column parts the data from whatever is written beside it.
+        # An empty column separates the data from whatever is written beside it.
         if n and n not in empty and not any(e < n and not any(layout.names[e:]) for e in empty):
             line = int(cells.index[cells[n].notna()][0])
             if not any(layout.names[n:]):
-                raise _too_long(path, line, layout)
+                raise _extra_cells_error(path, line, layout)
             raise InputError(
                 f"{path}, line {line}: {str(cells[n][line])!r} is in a column with no name; name it"
             )
     return frozenset(nameless)
 
 
-def _too_long(path: Path, line: int, layout: Layout) -> InputError:
+def _extra_cells_error(path: Path, line: int, layout: Layout) -> InputError:
+    """Return the error for a row with more cells than the table has columns."""
     width = max((n + 1 for n, name in enumerate(layout.names) if name), default=len(layout.names))
     return InputError(
         f"{path}, line {line}: the {'header' if layout.header_line else 'table'} has {width} "

@@ -1,4 +1,4 @@
-"""Which columns of a table are its time, and the order that they give its rows."""
+"""Finds a table's time columns, and sorts its rows by them."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -8,16 +8,9 @@ import numpy as np
 
 from luxloop.spec.arrays import Floats, Indices
 from luxloop.spec.errors import InputError
+from luxloop.tables import dates
 from luxloop.tables.cells import SECONDS, VOLTS, plain_name
-from luxloop.tables.dates import (
-    AS_THEY_STAND,
-    CLOCK_FIELDS,
-    Times,
-    holds_dates,
-    is_monotonic,
-    parse_dates,
-    written,
-)
+from luxloop.tables.dates import NO_TIME_HINT, Times, holds_dates, is_monotonic, written
 from luxloop.tables.table import Table
 
 NO_TIME = "none"
@@ -34,15 +27,15 @@ TIME_NAMES = [
 # These are the time if their values are in order, either way.
 _LIKELY_NAME = re.compile(rf"(year|month|week|day|hour|minute|sample|elapsed.*|epoch)s?{ID}")
 _CALENDAR = ("year", "month", "day")
-MIN_STEPS = 8  # that do not rise evenly by chance
-_STEADY = 0.1
+MIN_STEPS = 8  # fewer could rise evenly by chance
+_STEP_TOLERANCE = 0.1
 _NANOSECONDS = 10**17  # a Unix time above this counts them, and a float cannot hold it
-_EVEN = 1.5  # months differ in length by less than this
+_MAX_STEP_RATIO = 1.5  # months differ in length by less than this
 
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """The time of a table.
+    """The time axis of a table.
 
     Attributes
     ----------
@@ -58,25 +51,26 @@ class Timeline:
 
 
 def named(table: Table, patterns: Sequence[str]) -> list[int]:
-    """The columns whose plain names match, in the order of the patterns."""
+    """Return the columns whose plain names match, in the order of the patterns."""
     names = list(map(plain_name, table.names))
     found = (n for each in patterns for n, name in enumerate(names) if re.fullmatch(each, name))
     return list(dict.fromkeys(found))
 
 
 def is_steady(steps: Floats) -> bool:
-    """Whether these are the steps of a clock or a counter: all alike, and none zero."""
+    """Return whether the steps are non-zero and nearly equal, as a clock's or a counter's are."""
     least, most = sorted(np.abs([steps.min(), steps.max()]))
-    return bool(steps.min() * steps.max() > 0 and most - least <= _STEADY * most)
+    return bool(steps.min() * steps.max() > 0 and most - least <= _STEP_TOLERANCE * most)
 
 
 def sounds_like_time(table: Table, column: int) -> bool:
+    """Return whether a column's name or unit suggests a time."""
     is_named = _LIKELY_NAME.fullmatch(plain_name(table.names[column]))
     return bool(is_named) or table.unit(column) in (*SECONDS, "sequence")
 
 
 def certain_times(table: Table, free: Collection[int]) -> list[list[int]]:
-    """The ``free`` columns that hold dates or are named as the time, the most telling first."""
+    """Return the ``free`` columns that hold dates or are named as the time, likeliest first."""
     dated = [n for n in free if holds_dates(table, n)]
     clocks = [n for n in dated if re.match(r"\d+:", table.text(n, 1).iloc[0])]
     days = [n for n in dated if n not in clocks]
@@ -86,8 +80,9 @@ def certain_times(table: Table, free: Collection[int]) -> list[list[int]]:
 
 
 def read_times(table: Table, columns: Sequence[int]) -> Times:
+    """Parse time columns to datetime64 or to numbers."""
     if len(columns) > 1 or holds_dates(table, columns[0]):
-        return parse_dates(table, columns)
+        return dates.parse_dates(table, columns)
     cells = table.cells[columns[0]]
     if cells.dtype.kind == "i" and cells.min() > _NANOSECONDS:
         return cells.to_numpy().astype("datetime64[ns]")
@@ -98,19 +93,21 @@ def read_times(table: Table, columns: Sequence[int]) -> Times:
             raise
         cause = str(error).partition(" a finite number")[0]
         raise InputError(
-            f"{cause} a time; write numbers or dates like 2024-01-31 13:45, or {AS_THEY_STAND}"
+            f"{cause} a time; write numbers or dates like 2024-01-31 13:45, or {NO_TIME_HINT}"
         ) from None
 
 
 def find_time(table: Table, time: str | None = None, taken: Collection[int] = ()) -> Timeline:
-    """``time`` names a column, or is `NO_TIME`. None looks among those that are not ``taken``."""
-    free = [
-        n for n in range(len(table.names)) if n not in taken and (n == 0 or n not in table.aside)
-    ]
-    candidates = certain_times(table, free) or _calendar(table, free)
+    """Find and parse a table's time axis.
+
+    ``time`` names a column, or is `NO_TIME`. None searches the columns that are not ``taken``.
+    """
+    ignored = {*taken, *(table.aside - {0})}
+    free = [n for n in range(len(table.names)) if n not in ignored]
+    candidates = certain_times(table, free) or _calendar_columns(table, free)
     if candidates and (len(candidates[0]) > 2 or holds_dates(table, candidates[0][0])):
         is_repeated = written(table, candidates[0], 100).duplicated().any()
-        hours = [n for n in named(table, list(CLOCK_FIELDS)) if n in free] * bool(is_repeated)
+        hours = [n for n in named(table, list(dates.CLOCK_FIELDS)) if n in free] * bool(is_repeated)
         candidates[0] = list(dict.fromkeys(candidates[0] + hours))
     clocks = {n for columns in candidates for n in columns}
     numeric = [n for n in table.numeric_columns if n not in clocks]
@@ -118,7 +115,7 @@ def find_time(table: Table, time: str | None = None, taken: Collection[int] = ()
     spare = [n for n in free if n in table.aside or (n in numeric and len(numeric) > 1)]
     is_last_input = len([n for n in numeric if n not in taken]) < 2 and bool(taken)
     may_be_uneven = not candidates and not is_last_input
-    counters = [n for n in spare if n not in clocks and _counts(table, n, may_be_uneven)]
+    counters = [n for n in spare if n not in clocks and _is_counter(table, n, may_be_uneven)]
     counters.sort(
         key=lambda n: (table.cells[n][:100].duplicated().any(), not sounds_like_time(table, n))
     )
@@ -133,13 +130,8 @@ def find_time(table: Table, time: str | None = None, taken: Collection[int] = ()
     if time is not None:
         columns = [] if time == NO_TIME else table.columns([time])
     elif candidates:
-        # The day of a run, written on each of its rows, orders nothing.
-        varying = (
-            c
-            for c in candidates
-            if any(table.cells[n].iloc[0] != table.cells[n].iloc[-1] for n in c)
-        )
-        columns = next(varying, candidates[0])
+        # A constant column, such as the date of the run, cannot order the rows.
+        columns = next((c for c in candidates if _varies(table, c)), candidates[0])
     else:
         asked = (n for n in named(table, TIME_NAMES[:-1]) if n in taken)
         columns = [*counters, *(n for n in asked if is_monotonic(read_times(table, [n])))][:1]
@@ -149,8 +141,13 @@ def find_time(table: Table, time: str | None = None, taken: Collection[int] = ()
     return Timeline(columns, values, frozenset([*clocks, *counters, *columns]), notes)
 
 
-def _calendar(table: Table, free: list[int]) -> list[list[int]]:
-    """A year, a month and perhaps a day in columns of their own: by name, or as the first two."""
+def _varies(table: Table, columns: Sequence[int]) -> bool:
+    """Return whether the first and last rows differ in any of these columns."""
+    return any(table.cells[n].iloc[0] != table.cells[n].iloc[-1] for n in columns)
+
+
+def _calendar_columns(table: Table, free: list[int]) -> list[list[int]]:
+    """Find separate year, month and perhaps day columns: by name, or as the first two."""
     found = [n for name in _CALENDAR for n in named(table, [name])[:1] if n in free]
     if [plain_name(table.names[n]) for n in found[:2]] == ["year", "month"]:
         return [found]
@@ -161,7 +158,7 @@ def _calendar(table: Table, free: list[int]) -> list[list[int]]:
     return []
 
 
-def _counts(table: Table, column: int, may_be_uneven: bool) -> bool:
+def _is_counter(table: Table, column: int, may_be_uneven: bool) -> bool:
     """Whether a column's values are those of a clock or a counter."""
     # The first rows rule out most columns, which saves going through millions.
     head = table.cells[column].iloc[:1000]
@@ -189,7 +186,7 @@ def _counts(table: Table, column: int, may_be_uneven: bool) -> bool:
 
 
 def _check_may_reorder(table: Table, column: int, values: Times, *, by_values: bool) -> None:
-    """Only a column that is surely the time may change the order of the rows."""
+    """Raise `InputError` if the rows are out of order by a column that may not be the time."""
     name = table.names[column]
     if by_values:
         is_years = values.min() >= 1000 and values.max() <= 2200
@@ -204,15 +201,15 @@ def _check_may_reorder(table: Table, column: int, values: Times, *, by_values: b
         raise InputError(
             f"{table.place(falls[0] + 1)}: column {name!r} does not rise, so it may not be the "
             f"time; name it with --time if it is, and in --inputs if it is an input, or "
-            f"{AS_THEY_STAND}"
+            f"{NO_TIME_HINT}"
         )
 
 
 def order_in_time(table: Table, timeline: Timeline) -> tuple[Indices | slice, list[str]]:
-    """The order of a series' rows, and notes on it."""
+    """Return the index that sorts a series' rows by time, and notes for the user."""
     times = timeline.values
     if times is None or len(times) < 2:
-        return slice(None), _gaps_in_lines(table)
+        return slice(None), _check_blank_lines(table)
     name = " and ".join(table.names[n] for n in timeline.columns)
     rows, notes = np.arange(len(times)), []
     if (falls := np.flatnonzero(times[1:] <= times[:-1])).size:
@@ -222,17 +219,18 @@ def order_in_time(table: Table, timeline: Timeline) -> tuple[Indices | slice, li
             first, second = rows[repeats[0] : repeats[0] + 2]
             raise InputError(
                 f"{table.place(second)}: {name} {cells.iloc[second]!r} is on {table.line(first)} "
-                f"too; remove one row, or {AS_THEY_STAND}"
+                f"too; remove one row, or {NO_TIME_HINT}"
             )
         if re.match(r"\d+:", cells.iloc[0]) and falls.size < len(times) - 1:
             raise InputError(
                 f"{table.place(falls[0] + 1)}: the time of day goes back, perhaps at midnight; "
-                f"add the date, or {AS_THEY_STAND}"
+                f"add the date, or {NO_TIME_HINT}"
             )
         notes.append(f"{table.path}: the rows were put in order of {name}")
     gaps = np.diff(times).astype(float, copy=False)
     usual = np.median(gaps[:: 1 + len(gaps) // 10_000])
-    if (uneven := np.flatnonzero((gaps > _EVEN * usual) | (gaps < usual / _EVEN))).size:
+    uneven = np.flatnonzero((gaps > _MAX_STEP_RATIO * usual) | (gaps < usual / _MAX_STEP_RATIO))
+    if uneven.size:
         notes.append(
             f"{table.place(rows[uneven[0] + 1])}: {name} is unevenly spaced, here and in "
             f"{uneven.size - 1} more places; every row counts as one step"
@@ -240,8 +238,8 @@ def order_in_time(table: Table, timeline: Timeline) -> tuple[Indices | slice, li
     return rows if falls.size else slice(None), notes
 
 
-def _gaps_in_lines(table: Table) -> list[str]:
-    """With no time to show it, a blank line may be a step whose values are missing."""
+def _check_blank_lines(table: Table) -> list[str]:
+    """Report blank lines, which in a table with no time may be steps with missing values."""
     spacing = np.diff(table.cells.index)
     if not spacing.size or spacing.max() == spacing.min():
         return []

@@ -49,7 +49,7 @@ class Trace:
         return f"<Trace: {len(self.samples):,} samples of {', '.join(self.channels)}{rate}>"
 
     def plot(self) -> "Figure":
-        """Every channel against time."""
+        """Plot every channel against time."""
         from matplotlib.figure import Figure
 
         figure, steps = Figure(figsize=(9, 4), layout="constrained"), np.arange(len(self.samples))
@@ -87,7 +87,7 @@ def read_trace(
 
 
 def stated_time_base(table: Table, timeline: Timeline) -> tuple[float, float] | None:
-    """The sample interval and the start in a file's settings, where it has no times of its own."""
+    """Return the sample interval and start time from the settings of a file with no times."""
     interval, rate, start = (each.search(table.settings) for each in (_INTERVAL, _RATE, _START))
     step = float(interval[1]) if interval else rate and float(rate[1]) and 1 / float(rate[1])
     if not step or (timeline.columns and not _is_counter(table, timeline)):
@@ -96,7 +96,10 @@ def stated_time_base(table: Table, timeline: Timeline) -> tuple[float, float] | 
 
 
 def _with_rounded_times(table: Table, timeline: Timeline, taken: list[int]) -> Timeline:
-    """Times with few digits repeat, so a first column that has no name only never falls."""
+    """Take a non-decreasing first column as the time, if none was found.
+
+    Times printed with few digits repeat, so they need not strictly increase.
+    """
     if timeline.columns or len(numeric := table.numeric_columns) < 2 or numeric[0] in taken:
         return timeline
     steps = np.diff(times := table.numbers(numeric[0]))
@@ -106,12 +109,16 @@ def _with_rounded_times(table: Table, timeline: Timeline, taken: list[int]) -> T
 
 
 def _is_counter(table: Table, timeline: Timeline) -> bool:
+    """Return whether the time column only counts samples."""
     column, times = timeline.columns[0], np.asarray(timeline.values)
     return table.unit(column) not in SECONDS and times[-1] - times[0] == len(times) - 1
 
 
 def _is_channel(table: Table, timeline: Timeline, column: int) -> bool:
-    """A ramp rises as evenly as a clock, but it neither counts rows nor repeats the time."""
+    """Return whether a column is a signal and not a clock.
+
+    A ramp rises as evenly as a clock, but it neither counts rows nor repeats the time.
+    """
     if column not in timeline.clocks:
         return True
     if column in [*timeline.columns, *named(table, TIME_NAMES)] or sounds_like_time(table, column):
@@ -122,6 +129,7 @@ def _is_channel(table: Table, timeline: Timeline, column: int) -> bool:
 
 
 def _time_base(table: Table, timeline: Timeline) -> tuple[float | None, float]:
+    """Return the sample interval, if known, and the start time, both in seconds."""
     times = timeline.values
     if times is None or len(times) < 2 or _is_counter(table, timeline):
         return stated_time_base(table, timeline) or (None, 0.0)

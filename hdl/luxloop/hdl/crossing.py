@@ -68,7 +68,7 @@ class Crossing(wiring.Component):
 
         request = Signal()
         requested = synchronised(request, "sample", "requested")
-        # The answer waits until a pass sent just before a stop has been thrown away.
+        # The acknowledgement waits until a pass sent just before a stop has been thrown away.
         answer = Signal(6)
         m.d.sample_free += answer.eq(answer.shift_left(1) | requested)
         answered = synchronised(answer[-1], "link", "answered")

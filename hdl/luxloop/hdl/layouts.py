@@ -112,7 +112,7 @@ def pass_layout(build: Build) -> Any:
             "digital_array": 1,  # not the chip
             "setup": data.ArrayLayout(cells.CODE_BITS, len(SETUP_OPS)),
             "chip_timeout": cells.TIMEOUT_BITS,
-            "stream": build.streams,  # the next pass may carry this one on
+            "stream": build.streams,  # the next pass may continue this one
             "stream_nodes": up_to(build.max_nodes * build.streams),
             "output_feedback": build.streams,
         }
@@ -120,12 +120,12 @@ def pass_layout(build: Build) -> Any:
 
 
 def sequel(build: Build) -> Any:
-    """A stream of the runs that carry a pass on."""
+    """Return the signature of the stream of runs that continue a pass with no gap."""
     return stream.Signature(data.StructLayout({"frames": up_to(build.operand_rows), "buffer": 1}))
 
 
 def report_layout(build: Build) -> Any:
-    """How a pass went. If a stream ``goes_on``, its counts are left to the last report."""
+    """The result of a pass. While a stream ``goes_on``, counts are left to its last report."""
     count = STATUS_WORD_FIELDS["dac_clipped"] if build.streams else up_to(build.state_values)
     return data.StructLayout(
         {"dac_clipped": count, "adc_clipped": count, "limited": STATUS_WORD_FIELDS["limited"]}

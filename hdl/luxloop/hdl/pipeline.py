@@ -1,4 +1,4 @@
-"""Small pieces of pipeline."""
+"""Pipeline registers, fixed-point rounding and saturation, and wiring helpers."""
 
 from collections.abc import Iterable
 from typing import Any

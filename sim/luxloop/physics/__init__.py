@@ -1,1 +1,1 @@
-"""What lies between the converters, and what is asked of it, in physical units."""
+"""Models of the physics between DAC and ADC, and of the experiments run on it."""

@@ -1,48 +1,55 @@
-"""What the compiled kernels share: LLVM instructions that numba lacks, and help with its cache."""
+"""Support for the numba kernels: LLVM intrinsics that numba lacks, and cache invalidation."""
 
 import inspect
 import sys
 import zlib
+from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from numba import njit, types
 from numba.core import event
 from numba.extending import intrinsic
 
+# A function that numba compiles. numba has no type annotations.
+Kernel = Callable[..., Any]
+
 
 class _CompileNotice(event.Listener):
-    """Explains the wait, the first time that a kernel is not in numba's cache."""
+    """Prints a notice the first time that a kernel has to be compiled."""
 
-    given = False
+    has_printed = False
 
     def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("luxloop."):
-            self.given = True
+        module = started.data["dispatcher"].py_func.__module__
+        if not self.has_printed and module.startswith("luxloop."):
+            self.has_printed = True
             print("Compiling the simulation. Later runs will start at once.", file=sys.stderr)
 
     def on_end(self, ended: Any) -> None:
-        """There is nothing more to say."""
+        """Do nothing. `Listener` requires this method."""
 
 
 event.register("numba:compile", _CompileNotice())
 
 
-def cached_closure(kernel: Any, *uses: Any) -> Any:
-    """``kernel``, compiled and cached under a name that changes with the files of ``uses``.
+def compile_cached(kernel: Kernel, *dependencies: ModuleType | Kernel) -> Kernel:
+    """Compile ``kernel``, with a disk cache that is invalidated when a dependency changes.
 
-    By itself, numba notices a change to the kernel's own file alone.
+    numba watches only the kernel's own file, so the cache's name includes a checksum of the source
+    files of ``dependencies``.
     """
-    sources = b"".join(Path(inspect.getfile(each)).read_bytes() for each in uses)
+    sources = b"".join(Path(inspect.getfile(each)).read_bytes() for each in dependencies)
     kernel.__qualname__ = f"{kernel.__name__}_{zlib.crc32(sources):08x}"
     return njit(cache=True, nogil=True)(kernel)
 
 
-def _type_fused(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
+def _type_fma(typing_context: Any, a: Any, b: Any, c: Any) -> Any:
     return a(a, a, a), lambda context, builder, signature, values: builder.fma(*values)
 
 
-def _type_narrow(typing_context: Any, a: Any, b: Any, c: Any, shift: Any) -> Any:
+def _type_mul_add_shift(typing_context: Any, a: Any, b: Any, c: Any, shift: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         a, b, c, shift = values
         return builder.ashr(builder.add(builder.mul(a, b), c), shift)
@@ -50,7 +57,7 @@ def _type_narrow(typing_context: Any, a: Any, b: Any, c: Any, shift: Any) -> Any
     return types.int32(*[types.int32] * 4), generate
 
 
-def _type_widest(typing_context: Any) -> Any:
+def _type_use_widest_vectors(typing_context: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         # llvmlite's own `add` takes only the attributes that it has heard of.
         set.add(builder.function.attributes, '"prefer-vector-width"="512"')
@@ -59,9 +66,9 @@ def _type_widest(typing_context: Any) -> Any:
     return types.none(), generate
 
 
-# `a * b + c` with one rounding. It is the same on every processor.
-fused: Any = intrinsic(_type_fused)
+# Fused multiply-add: `a * b + c` with one rounding. It is the same on every processor.
+fma: Kernel = intrinsic(_type_fma)
 # `(a * b + c) >> shift` in 32 bits. numba would widen it to 64, which vectorises badly.
-shifted: Any = intrinsic(_type_narrow)
+mul_add_shift: Kernel = intrinsic(_type_mul_add_shift)
 # Lets the calling function use 512-bit vectors, where there are any. It changes no result.
-use_widest_vectors: Any = intrinsic(_type_widest)
+use_widest_vectors: Kernel = intrinsic(_type_use_widest_vectors)

@@ -1,4 +1,4 @@
-"""An attenuator that is not quite what its dial says."""
+"""The calibration of a variable attenuator: its dial setting against its true attenuation."""
 
 from bisect import bisect
 from collections.abc import Iterable, Sequence
@@ -13,11 +13,11 @@ Pairs = tuple[tuple[float, float], ...]
 
 @dataclass(frozen=True)
 class Dial:
-    """Between its pairs the excess is interpolated, and beyond them it stays.
+    """An attenuator's error, interpolated linearly between points and constant beyond them.
 
     Attributes
     ----------
-    excess : pairs of a setting, and the decibels that the attenuator then gives beyond it.
+    excess : ``(setting, true attenuation - setting)`` pairs, in decibels.
     is_fixed : whether there is no attenuator, so that every setting gives 0 dB.
     """
 
@@ -25,21 +25,25 @@ class Dial:
     is_fixed: bool = False
 
     def true_decibels(self, setting: float) -> float:
-        return 0.0 if self.is_fixed else setting + _interpolated(self.excess, setting)
+        """Return the true attenuation at a dial setting."""
+        return 0.0 if self.is_fixed else setting + _interpolate(self.excess, setting)
 
     def setting_for(self, decibels: float) -> float:
-        inverse = [(setting + more, more) for setting, more in self.excess]
-        return max(decibels - _interpolated(inverse, decibels), 0.0)
+        """Return the dial setting that gives this true attenuation."""
+        inverse = [(setting + error, error) for setting, error in self.excess]
+        return max(decibels - _interpolate(inverse, decibels), 0.0)
 
 
-def checked_pairs(dial: Iterable[Iterable[float]]) -> Pairs:
-    pairs = tuple((finite_number("dial", at), finite_number("dial", more)) for at, more in dial)
+def validate_dial(dial: Iterable[Iterable[float]]) -> Pairs:
+    """Return ``dial`` as `Dial.excess` pairs, checking that it is finite and monotonic."""
+    pairs = tuple((finite_number("dial", at), finite_number("dial", error)) for at, error in dial)
     if any(b[0] <= a[0] or sum(b) <= sum(a) for a, b in pairwise(pairs)):
         raise InputError("a dial's settings, and the decibels that they give, must both rise")
     return pairs
 
 
-def _interpolated(pairs: Sequence[tuple[float, float]], at: float) -> float:
+def _interpolate(pairs: Sequence[tuple[float, float]], at: float) -> float:
+    """Interpolate like `numpy.interp`, without importing NumPy. No pairs give 0."""
     after = bisect(pairs, at, key=lambda pair: pair[0])
     if after in (0, len(pairs)):
         return pairs[min(after, len(pairs) - 1)][1] if pairs else 0.0

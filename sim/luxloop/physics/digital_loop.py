@@ -20,16 +20,16 @@ _FIXED = {
     "noise": 0.0,
     "loop_gain": 0.0,
 }
-_FREE = ("sample_rate", "delay", "dac_limit")
+_SETTABLE = ("sample_rate", "delay", "dac_limit")
 
 
 def digital_bench(wanted: Bench | None = None) -> Bench:
-    """The digital loop, with as many samples of delay as ``wanted``, or the nominal bench."""
+    """Return the digital loop's bench, with the rate, delay and DAC limit of ``wanted``."""
     nominal, bench = Bench(), replace(Bench(), **_FIXED)  # type: ignore[arg-type]
     wanted = wanted or nominal
-    for name in (field.name for field in fields(Bench)[::-1] if field.name not in _FREE):
+    for name in (field.name for field in fields(Bench)[::-1] if field.name not in _SETTABLE):
         if getattr(wanted, name) not in (getattr(nominal, name), getattr(bench, name)):
             raise InputError(
-                f"{name} cannot be set for a digital loop, which takes only {', '.join(_FREE)}"
+                f"{name} cannot be set for a digital loop, which takes only {', '.join(_SETTABLE)}"
             )
-    return replace(bench, **{name: getattr(wanted, name) for name in _FREE})
+    return replace(bench, **{name: getattr(wanted, name) for name in _SETTABLE})

@@ -1,4 +1,4 @@
-"""The values of a delay loop and its converters, which every plant's model works from."""
+"""The parameters of a delay loop and its converters, common to all plants."""
 
 import math
 from dataclasses import dataclass
@@ -7,19 +7,19 @@ from luxloop.spec.checks import finite_number, positive_number, whole_number
 from luxloop.spec.errors import InputError
 from luxloop.spec.formats import ADC_BITS, DAC_BITS
 
-# What may be left of one pass when the next starts, in state units: one nominal ADC code.
+# The most of one pass that may remain when the next starts, in state units: one nominal ADC code.
 RESIDUE = 2.0**-12
 # `noise` is what remains after averaging this many samples: 8 a node, less 2 to settle.
 NOISE_SAMPLES = 6
 
 
 class Nominal(float):
-    """A default, which stays apart from an equal number that the user stated."""
+    """A default value, distinguishable from an equal value that the user gave."""
 
 
 @dataclass(frozen=True)
 class Loop:
-    """`Bench` documents these."""
+    """The loop's parameters. `Bench` documents the fields."""
 
     sample_rate: float = Nominal(205e6)
     delay: float = Nominal(7.94e-6)
@@ -60,7 +60,7 @@ class Loop:
             )
 
     def is_stated(self, name: str) -> bool:
-        """Whether this value was given, and is not just the default."""
+        """Return whether the field ``name`` was given explicitly, and is not the default."""
         return not isinstance(getattr(self, name), Nominal)
 
     @property
@@ -69,18 +69,18 @@ class Loop:
 
     @property
     def whole_delay(self) -> int:
-        """A delay that is meant to be whole must not fall a rounding error short of it."""
+        """The delay in whole samples, rounded down but tolerant of floating-point error."""
         return math.floor(round(self.delay_samples, 9))
 
     @property
     def visibility(self) -> float:
-        """The swing of the light, as a share of a perfect modulator's."""
+        """The modulator's fringe visibility: 1 for infinite extinction."""
         darkest = 0.0 if self.extinction is None else 10 ** (-self.extinction / 10)
         return (1 - darkest) / (1 + darkest)
 
     @property
     def dac_codes_per_radian(self) -> float:
-        """For a plant with no phase, a radian is the unit of its drive."""
+        """DAC codes per radian of phase, or per unit of drive for a plant with no phase."""
         return 2.0 ** (DAC_BITS - 1) * self.v_pi / (self.dac_full_scale * math.pi)
 
     @property
@@ -92,7 +92,7 @@ class Loop:
         return 2.0 ** (ADC_BITS - 1) / self.adc_full_scale
 
     def attenuation(self, alpha: float) -> float:
-        """The optical decibels at which the loop's gain has the size of ``alpha``."""
+        """Return the optical attenuation, in dB, for a loop gain of ``abs(alpha)``."""
         if abs(alpha) > abs(self.loop_gain):
             raise InputError(
                 f"alpha = {alpha:g} is out of reach: the loop's gain at 0 dB is {self.loop_gain:g}"
@@ -100,4 +100,5 @@ class Loop:
         return 10 * math.log10(abs(self.loop_gain / alpha)) if alpha else math.inf
 
     def alpha_at(self, decibels: float) -> float:
+        """Return the loop gain at an optical attenuation."""
         return self.loop_gain * math.pow(10, -decibels / 10)

@@ -1,4 +1,4 @@
-"""The registers that suit the delay loop to a bench: bias and digital feedback."""
+"""Register values for the delay loop on a given bench: bias and digital feedback."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,11 @@ from luxloop.spec.registers import PlantKind
 def digital_feedback(
     bench: Bench, build: Build, sign: int, alphas: Sequence[float], *, outside: float
 ) -> dict[str, int]:
-    """The registers that add ``alphas`` to each layer's own echoes, and ``outside`` to others."""
+    """Return the register values for digital feedback.
+
+    ``alphas`` are added to the loop gain for each layer's own echoes, and ``outside`` for echoes
+    from outside the pass.
+    """
     delay, fraction = _feedback_delay(bench)
     what = "an alpha for each layer" if bench.loop_gain else "a loop with no fibre"
     if bench.loop_gain and not bench.plant.sums_feedback:
@@ -36,30 +40,32 @@ def digital_feedback(
 
 
 def _gain_per_alpha(bench: Bench) -> float:
+    """Return the value of a feedback gain register that gives an alpha of 1."""
     codes = formats.FEEDBACK_UNIT * bench.dac_codes_per_radian / bench.adc_codes_per_unit
     return codes * bench.plant.digital_path(bench)[1]
 
 
 def _feedback_delay(bench: Bench) -> tuple[int, float]:
-    """Whole samples, and the fraction of one."""
+    """Return the delay from ADC port to DAC port, as whole samples and a fraction."""
     whole, fraction = divmod(round(bench.delay_samples - bench.plant.digital_path(bench)[0], 9), 1)
     return int(whole) - bench.latency, fraction
 
 
 def can_feed_back(bench: Bench, build: Build) -> bool:
+    """Return whether digital feedback can match the loop's delay and add to its echo."""
     reaches = formats.SHORTEST_FEEDBACK <= _feedback_delay(bench)[0] <= build.longest_feedback
     return reaches and (bench.plant.sums_feedback or not bench.loop_gain)
 
 
 def can_cancel(bench: Bench, build: Build, alpha: float) -> bool:
-    """Whether the FPGA can reach the echoes, has the gain for them, and would leave little."""
+    """Return whether the FPGA has the delay, the gain and the accuracy to cancel echoes."""
     fits = abs(alpha * _gain_per_alpha(bench)) <= formats.signed_range(formats.GAIN_BITS)[1]
     helps = bench.plant.cancelling_time(bench, alpha) is not None
     return fits and helps and can_feed_back(bench, build)
 
 
 def resting(bench: Bench, bias: float, alpha: float = 0.0) -> tuple[int, dict[str, int]]:
-    """The sign of the states, and the registers that hold a loop at ``bias`` and do no more."""
+    """Return the sign of the states, and the register values that hold the loop at ``bias``."""
     sign, drive = bench.plant.operating_point(bench, alpha, bias)
     offset = round(drive * bench.dac_codes_per_radian)
     if abs(offset) > bench.dac_limit_code:
@@ -70,7 +76,7 @@ def resting(bench: Bench, bias: float, alpha: float = 0.0) -> tuple[int, dict[st
 
 
 def holding(bench: Bench, offset: int) -> dict[str, int]:
-    """The registers that hold the DAC at the code ``offset``, with no digital feedback."""
+    """Return the register values that hold the DAC at ``offset``, with no digital feedback."""
     return {
         "plant": PlantKind.LOOP,
         "offset": offset,

@@ -1,4 +1,4 @@
-"""A delay loop with one value a node: the ideal board's equations, and their derivative."""
+"""The delay loop sampled once per node: the ideal board's equations, and their derivative."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from luxloop.physics.compiled import cached_closure, use_widest_vectors
+from luxloop.physics.compiled import Kernel, compile_cached, use_widest_vectors
 from luxloop.spec.arrays import Floats
 
 Curve = Callable[[float, Any], float]
@@ -16,12 +16,12 @@ Fold = Callable[[float], float]
 
 
 @register_jitable
-def _unchanged(u: float) -> float:
+def _identity(u: float) -> float:
     return u
 
 
 class SlotFilter(NamedTuple):
-    """A one-pole filter, as the average over the kept samples of each slot sees it::
+    """A one-pole filter, discretised to one averaged value per slot::
 
     state = direct * level + lagged * memory
     memory = level + kept * (memory - level)
@@ -40,21 +40,21 @@ class NodeEquation:
     ----------
     curve, slope : the static curve and its derivative, marked with numba's `register_jitable`.
     parameter : what both take after the drive: a number, or an array such as a table.
-    fold : brings a drive into the range that ``curve`` takes. Two short loops beat one long one.
-    low_pass : what the plant's slow response keeps of itself in a sample.
-    high_pass : likewise, of the mean that AC coupling removes.
+    fold : range reduction of the drive, apart from ``curve`` since two short loops run faster.
+    low_pass : the pole of the plant's slow response: its decay factor per sample.
+    high_pass : likewise, the pole of the AC coupling.
     """
 
     curve: Curve
     slope: Curve
-    parameter: Any = 0.0
+    parameter: float | Floats = 0.0
     scale: float = 1.0
     low_pass: float | None = None
     high_pass: float | None = None
-    fold: Fold = _unchanged
+    fold: Fold = _identity
 
     def slot_filter(self, slot: int, settle: int, *, ideal: bool) -> SlotFilter:
-        """The ``ideal`` loop has the plant's own response, but no AC coupling."""
+        """Discretise the filter to slots. ``ideal`` leaves out AC coupling."""
         decay = self.low_pass or (None if ideal else self.high_pass) or 0.0
         left = float(np.mean(decay ** np.arange(settle + 1, slot + 1)))
         if self.low_pass or not decay:
@@ -62,24 +62,24 @@ class NodeEquation:
         return SlotFilter(left, -left, decay**slot)
 
     def levels(self, drives: Floats) -> Floats:
-        """The static curve at each drive."""
+        """Evaluate the static curve at each drive."""
         return self.scale * _level_kernel(self.curve, self.fold)(drives, self.parameter)  # type: ignore[no-any-return]
 
-    def run_layers(self, frames: Floats, *arguments: Any) -> Floats:
-        """The ideal states of all layers, side by side. See `_layer_kernel`."""
+    def run_layers(self, frames: Floats, *arguments: Floats | float) -> Floats:
+        """Return the ideal states of all layers. `_layer_kernel` lists the arguments."""
         return _layer_kernel(self.curve, self.fold)(frames, *arguments, self.parameter)  # type: ignore[no-any-return]
 
 
 @cache
-def _level_kernel(curve: Curve, fold: Fold) -> Any:
+def _level_kernel(curve: Curve, fold: Fold) -> Kernel:
     def levels(drives: Floats, parameter: float) -> Floats:
         return np.array([curve(fold(drive), parameter) for drive in drives])
 
-    return cached_closure(levels, curve)
+    return compile_cached(levels, curve)
 
 
 @cache
-def _layer_kernel(curve: Curve, fold: Fold) -> Any:
+def _layer_kernel(curve: Curve, fold: Fold) -> Kernel:
     def run_layers(
         frames: Floats,
         first: Floats,
@@ -92,7 +92,7 @@ def _layer_kernel(curve: Curve, fold: Fold) -> Any:
         kept: float,
         parameter: float,
     ) -> Floats:
-        """Each layer drives the next, starts from rest, and has its rest level taken off.
+        """Run each layer from rest on the states of the last, subtracting the resting level.
 
         A fraction of a slot in ``delay`` mixes two neighbours. The masks, ``first`` and ``later``,
         have a column for each node, and include beta.
@@ -102,8 +102,8 @@ def _layer_kernel(curve: Curve, fold: Fold) -> Any:
         whole, fraction, rest = int(delay), delay % 1, curve(fold(bias), parameter)
         states = np.empty((count, len(alphas), nodes))
         stream = np.zeros(whole + 1 + count * nodes)
-        played = stream[whole + 1 :]
-        latest = played.reshape(count, nodes)
+        levels = stream[whole + 1 :]
+        latest = levels.reshape(count, nodes)
         for layer, alpha in enumerate(alphas):
             drive = (np.dot(latest, later[layer - 1]) if layer else np.dot(frames, first)).ravel()
             newer, older, memory = alpha * (1 - fraction), alpha * fraction, 0.0
@@ -114,15 +114,15 @@ def _layer_kernel(curve: Curve, fold: Fold) -> Any:
                     echo = newer * stream[t + np.uintp(1)] + older * stream[t]
                     drive[t] = fold(bias + echo + drive[t])
                 for t in trip:
-                    played[t] = curve(drive[t], parameter) - rest
+                    levels[t] = curve(drive[t], parameter) - rest
                 if lagged:
                     for t in trip:
-                        level = played[t]
-                        played[t] = direct * level + lagged * memory
+                        level = levels[t]
+                        levels[t] = direct * level + lagged * memory
                         memory = level + kept * (memory - level)
             for frame in range(count):
                 for node in range(nodes):
                     states[frame, layer, node] = latest[frame, node]
         return states.reshape(count, len(alphas) * nodes)
 
-    return cached_closure(run_layers, curve)
+    return compile_cached(run_layers, curve)

@@ -22,17 +22,17 @@ _DECAY = -math.log(RESIDUE)
 
 
 class TwinRefusedError(InputError):
-    """A bench was calibrated, but the fit is too poor to simulate it by."""
+    """A bench was calibrated, but the fit is too poor to simulate it."""
 
 
 @dataclass(frozen=True)
 class PlantModel(ABC):
-    """What is known of a kind of plant. Its fields are its parameters.
+    """The description of a kind of plant. Its dataclass fields are the plant's parameters.
 
     Attributes
     ----------
-    nominal : the values of a bench around it, where they differ from the modulator's.
-    unused : the values of a bench that mean nothing to it.
+    nominal : the defaults of `Bench` fields, where they differ from the modulator's.
+    unused : the `Bench` fields that have no effect on it.
     label_defaults, series_defaults : the settings of `DelayReservoir` that suit it, where they
         differ from the modulator's.
     sums_feedback : whether its echo is the ADC's signal, added to the drive. Only then can digital
@@ -54,23 +54,23 @@ class PlantModel(ABC):
 
     @abstractmethod
     def open(self, loop: Loop) -> Plant:
-        """A simulation of it, at rest."""
+        """Return a simulation of the plant, at rest."""
 
     def emptying_time(self, loop: Loop, alpha: float, bias: float) -> float:
-        """Seconds at ``bias`` until less than `RESIDUE` is left of a pass; or infinity.
+        """Return the ring-down time: seconds until a pass decays below `RESIDUE`; or infinity.
 
-        A model that has no formula for this measures it on its simulation.
+        By default it is measured on the simulation, at the operating point ``bias``.
         """
         from luxloop.physics.memory import measure_memory
 
         return measure_memory(self.open(loop), loop, alpha, bias) / loop.sample_rate
 
     def cancelling_time(self, loop: Loop, alpha: float) -> float | None:
-        """As `emptying_time`, while the FPGA cancels each echo; None if it cannot."""
+        """Return the ring-down time with echo cancellation, or None if that is not possible."""
         return None
 
     def operating_point(self, loop: Loop, alpha: float, bias: float) -> tuple[int, float]:
-        """The sign of the states, and the drive at rest, that give ``alpha`` and ``bias``."""
+        """Return the sign of the states, and the resting drive, for ``alpha`` and ``bias``."""
         if alpha * loop.loop_gain < 0:
             raise InputError(
                 f"alpha = {alpha:g} is out of reach: the plant {self.name} cannot invert its "
@@ -79,41 +79,42 @@ class PlantModel(ABC):
         return 1, bias - loop.phase
 
     def delivered_alpha(self, loop: Loop, alpha: float) -> float:
-        """The feedback that the loop has when ``alpha`` is asked for."""
+        """Return the loop's actual feedback gain when ``alpha`` is requested."""
         return alpha
 
     def digital_path(self, loop: Loop) -> tuple[float, float]:
-        """The samples by which digital feedback must come early, and a factor for its gain."""
+        """Return the time advance, in samples, and the gain factor for digital feedback."""
         return 0.0, 1.0
 
     def settle(self, loop: Loop) -> int:
-        """Samples that a step takes to rise, if the default for each node might drop too few."""
+        """Return the rise time in samples, or 0 if the default ``settle`` is enough."""
         return 0
 
     def arrival(self, loop: Loop) -> float:
-        """Samples past the latency at which its impulse response reaches half of its peak."""
+        """Return the samples past the latency at which the impulse response is at half peak."""
         return 0.0
 
     def node_equation(self, loop: Loop) -> NodeEquation:
-        """Its equation with one value a node, for the ideal board and for gradients."""
+        """Return the equation sampled once per node, for the ideal board and for gradients."""
         raise InputError(
             f"the plant {self.name} has no equation with one value a node, which the ideal board "
             "and the gradient method need"
         )
 
     def responses(self, loop: Loop) -> Responses | None:
-        """Its filters and curve at sample rate, if that is how it is described."""
+        """Return the linear responses and static curve, if the plant is described by them."""
         return None
 
     def knows_delay(self, loop: Loop) -> bool:
-        """Whether ``loop.delay`` is really its delay, so that advice can rest on that."""
+        """Return whether ``loop.delay`` is the plant's true delay, not just a default."""
         return True
 
     def attenuator(self) -> Dial:
-        """How its attenuator departs from its dial."""
+        """Return the attenuator's calibration."""
         return Dial()
 
     def as_stored(self) -> dict[str, Any]:
+        """Return the name and parameters, for JSON."""
         return {"name": self.name} | asdict(self)
 
 
@@ -124,14 +125,14 @@ class SummingPlant(PlantModel):
 
     @abstractmethod
     def filter_time(self, loop: Loop) -> float:
-        """The sum of its filters' time constants, in seconds."""
+        """Return the sum of the filters' time constants, in seconds."""
 
     def round_trip(self, loop: Loop) -> float:
-        """Seconds from one echo to the next."""
+        """Return the seconds from one echo to the next."""
         return loop.delay
 
     def emptying_time(self, loop: Loop, alpha: float, bias: float) -> float:
-        """Each round trip shrinks what is left by ``alpha`` or more.
+        """Bound the ring-down time: each round trip scales the residue by at most ``alpha``.
 
         The filters' tails come on top; negative feedback stretches them by ``1 + alpha``.
         """
@@ -140,7 +141,7 @@ class SummingPlant(PlantModel):
         return trips * self.round_trip(loop) + _DECAY * (1 + gain) * self.filter_time(loop)
 
     def cancelling_time(self, loop: Loop, alpha: float) -> float | None:
-        """Only the filters' tails, and the echoes of those, must have died.
+        """Return the time for the filters' tails, and their residual echoes, to decay.
 
         Cancelling goes on through the next pass's first round trip, so the delay line need not be
         empty when that starts.

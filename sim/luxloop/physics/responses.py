@@ -14,8 +14,8 @@ from luxloop.spec.errors import InputError
 
 # Enough to resolve the ripple of any taps, and the lowest corners.
 FREQUENCIES = np.concatenate([np.geomspace(1e-7, 1e-3, 60), np.linspace(1.2e-3, 0.5, 700)])
-# Entries of a curve's table to each of its steps.
-_FINE = 16
+# Entries of a curve's lookup table per spline interval.
+_OVERSAMPLING = 16
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Response:
     ----------
     taps, start : ``taps[k]`` weighs the input of ``start + k`` samples ago. ``start`` may be < 0.
     low_pass : ``k`` in ``y[n] = k y[n-1] + (1 - k) x[n]``; 0 for none.
-    high_pass : likewise, of the mean that AC coupling removes; 1 for DC coupling.
+    high_pass : ``k`` of the running mean that AC coupling subtracts; 1 for DC coupling.
     """
 
     taps: tuple[float, ...] = (1.0,)
@@ -35,7 +35,7 @@ class Response:
     high_pass: float = 1.0
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "taps", _numbers("taps", self.taps, fewest=1))
+        object.__setattr__(self, "taps", _validate_numbers("taps", self.taps, min_length=1))
         if not (0 <= self.low_pass < 1 and 0 < self.high_pass <= 1 and self.start % 1 == 0):
             raise InputError("a response needs poles between 0 and 1, and a whole start")
 
@@ -53,15 +53,19 @@ class Response:
         return float(np.abs(self.spectrum()).max())
 
     def times(self, factor: float) -> "Response":
+        """Return the response scaled by ``factor``."""
         return replace(self, taps=tuple(factor * tap for tap in self.taps))
 
     def then(self, other: "Response") -> "Response":
-        """The two in series. Of two poles of a kind, the slower low-pass or higher corner stays."""
+        """Return the cascade of this response and ``other``.
+
+        Only the dominant poles are kept: the slower low-pass, and the higher high-pass corner.
+        """
         poles = max(self.low_pass, other.low_pass), min(self.high_pass, other.high_pass)
         return Response(tuple(np.convolve(self.taps, other.taps)), self.start + other.start, *poles)
 
     def spectrum(self, frequencies: Floats = FREQUENCIES) -> NDArray[np.complex128]:
-        """Its complex gain. Frequencies are shares of the sample rate."""
+        """Return the complex frequency response. Frequencies are in cycles per sample."""
         z = np.exp(-2j * np.pi * frequencies)
         gain = np.polyval(self.taps[::-1], z) * z**self.start
         gain *= (1 - self.low_pass) / (1 - self.low_pass * z)
@@ -70,7 +74,7 @@ class Response:
         return np.asarray(gain)
 
     def through_poles(self, x: Floats) -> Floats:
-        """``x`` through the poles alone, along its last axis, from a past of zeros."""
+        """Filter ``x`` by the poles alone, along its last axis, with zero initial state."""
         from scipy.signal import lfilter
 
         if self.low_pass:
@@ -80,7 +84,7 @@ class Response:
         return x
 
     def apply(self, x: Floats) -> Floats:
-        """``x`` filtered along its last axis. It is taken to be 0 before and after."""
+        """Filter ``x`` along its last axis, with zero padding at both ends."""
         from scipy.ndimage import convolve1d
 
         x, count, before = self.through_poles(x), x.shape[-1], max(self.start, 0)
@@ -98,12 +102,13 @@ class Curve:
     levels: tuple[float, ...]
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "levels", _numbers("levels", self.levels, fewest=4))
+        object.__setattr__(self, "levels", _validate_numbers("levels", self.levels, min_length=4))
         finite_number("first", self.first)
         positive_number("step", self.step)
 
     @property
     def last(self) -> float:
+        """The drive at the last knot."""
         return self.first + self.step * (len(self.levels) - 1)
 
     @cached_property
@@ -114,21 +119,22 @@ class Curve:
 
     @cached_property
     def table(self) -> tuple[float, float, Floats]:
-        """For linear interpolation: the first drive, the entries in a unit of drive, the levels."""
-        places = np.arange(_FINE * (len(self.levels) - 1) + 2)
-        return self.first, _FINE / self.step, self(self.first + places * self.step / _FINE)
+        """A lookup table to interpolate: the first drive, entries per unit drive, the levels."""
+        offsets = np.arange(_OVERSAMPLING * (len(self.levels) - 1) + 2) * self.step / _OVERSAMPLING
+        return self.first, _OVERSAMPLING / self.step, self(self.first + offsets)
 
     def __call__(self, drive: ArrayLike) -> Floats:
         return np.asarray(self._spline(np.clip(drive, self.first, self.last)))
 
     def slope(self, drive: ArrayLike) -> Floats:
+        """Return the derivative at each drive."""
         inside = np.clip(drive, self.first, self.last)
         return np.asarray(self._spline(inside, 1) * (inside == drive))
 
 
 @dataclass(frozen=True)
 class Responses:
-    """With the values of a `Loop`, in its units of drive and of state::
+    """A loop's linear responses and static curve, in the drive and state units of `Loop`::
 
         echo[n]  = echo_offset + feedback(level)[n - floor(delay_samples)] + feedback_noise[n]
         level[n] = light * curve(phase + drive(dac)[n] + loop.alpha_at(decibels) * echo[n])
@@ -152,7 +158,7 @@ class Responses:
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any] | None) -> "Responses":
-        """The inverse of `dataclasses.asdict`."""
+        """Rebuild the responses from the output of `dataclasses.asdict`."""
         try:
             values = dict(stored or {})
             values |= {name: Response(**values[name]) for name in ("drive", "feedback", "detector")}
@@ -167,12 +173,12 @@ class Responses:
 
     @cached_property
     def direct(self) -> Response:
-        """From DAC to ADC, for small signals at a slope of 1."""
+        """The open-loop small-signal response from DAC to ADC, for a curve of slope 1."""
         return self.drive.then(self.detector)
 
 
-def _numbers(name: str, values: Any, *, fewest: int) -> tuple[float, ...]:
+def _validate_numbers(name: str, values: ArrayLike, *, min_length: int) -> tuple[float, ...]:
     array = np.asarray(values, np.float64)
-    if array.ndim != 1 or len(array) < fewest or not np.isfinite(array).all():
-        raise InputError(f"{name} must be a list of at least {fewest} finite numbers")
+    if array.ndim != 1 or len(array) < min_length or not np.isfinite(array).all():
+        raise InputError(f"{name} must be a list of at least {min_length} finite numbers")
     return tuple(array.tolist())

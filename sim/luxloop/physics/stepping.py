@@ -11,20 +11,20 @@ if TYPE_CHECKING:
 
 
 class Plant(Protocol):
-    """A deterministic function from DAC codes to ADC codes, however they are cut into blocks."""
+    """A deterministic function from DAC codes to ADC codes, independent of the block size."""
 
     @property
     def latency(self) -> int:
-        """Samples that the board adds between the plant's answer and its ADC port; at least 1."""
+        """Samples of delay from the plant's output to the board's ADC port; at least 1."""
 
     def restart(self, seed: int) -> None:
-        """Go back to rest, with a new stream of noise."""
+        """Reset to rest, and reseed the noise."""
 
     def step(self, dac: Codes) -> Codes:
-        """The ADC code that answers each DAC code, ``latency`` aside."""
+        """Return one ADC code for each DAC code, not delayed by ``latency``."""
 
     def attenuate(self, decibels: float) -> None:
-        """Set the strength of its feedback. A user's own plant may leave this out."""
+        """Set the feedback attenuation. A user's own plant may leave this out."""
 
 
 class SkippablePlant(ABC):
@@ -32,7 +32,7 @@ class SkippablePlant(ABC):
 
     @abstractmethod
     def skip_to(self, sample: int) -> None:
-        """Go to rest, with the drift and the noise of a later time."""
+        """Reset to rest, with the drift and the noise at time ``sample``."""
 
 
 class SimulatedTransport(ABC):
@@ -67,5 +67,5 @@ class SimulatedTransport(ABC):
     def run_pieces(
         self, pieces: Iterable[tuple[int | None, Codes, Indices]], first_layer: int
     ) -> Iterator[Any]:
-        """Play each piece of a started job: its start time, its codes, and their bounds."""
+        """Run each piece of a started job, given as (start sample, codes, sequence bounds)."""
         raise NotImplementedError

@@ -7,7 +7,7 @@ from luxloop.spec.arrays import Codes
 
 
 class DigitalModulator:
-    """It has no noise and no memory: the FPGA's digital feedback closes the loop."""
+    """A sine lookup table with no noise or memory. The FPGA's digital feedback closes the loop."""
 
     latency = sine_table.LATENCY
 
@@ -15,10 +15,10 @@ class DigitalModulator:
         self._table = sine_table.modulate(np.arange(sine_table.TURN, dtype=np.int16))
 
     def restart(self, seed: int) -> None:
-        """It is always at rest."""
+        """Do nothing: there is no state."""
 
     def attenuate(self, decibels: float) -> None:
-        """It has no optical feedback."""
+        """Do nothing: there is no optical feedback."""
 
     def step(self, dac: Codes) -> Codes:
         return self._table.take(dac & (sine_table.TURN - 1))

@@ -1,4 +1,4 @@
-"""What a simulated board needs of the physics behind its converters and its frame port."""
+"""The interfaces of the physics behind a simulated board's converters and frame port."""
 
 from typing import Protocol
 
@@ -8,14 +8,14 @@ from luxloop.spec.cells import ArraySetup
 
 
 class CellPlant(Protocol):
-    """A cellular array. Its answers do not depend on how many frames it is given at once."""
+    """A cellular array. Its output does not depend on how many frames it is given at once."""
 
     def restart(self, seed: int) -> None:
-        """Begin a new stream of noise."""
+        """Reseed the noise."""
 
     def set_up(self, setup: ArraySetup) -> None: ...
 
     def clear(self) -> None: ...
 
     def step(self, pixels: Codes) -> Codes:
-        """The ``(frames, cells)`` states after each of ``(frames, cells)`` pixels."""
+        """Run one step for each frame of ``(frames, cells)`` pixels, and return the states."""

@@ -32,25 +32,25 @@ def fpga_extra() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Tool:
-    """A program, and the oldest version of it that works. Versions are as it prints them."""
+    """An external program, and its minimum version as ``--version`` prints it."""
 
     name: str
     oldest: str
 
     @property
     def prefix(self) -> Path:
-        """Where our own copy goes, with the compiler and libraries that it needs."""
+        """The folder of luxloop's own installation, with the compiler and libraries it needs."""
         return cache_folder() / "tools" / self.name
 
     def find(self) -> Path | None:
-        """A new enough copy on ``PATH``, or else ours if it is installed."""
+        """Return a recent enough copy on ``PATH``, or else luxloop's own if it is installed."""
         found = shutil.which(self.name)
-        if found and _numbers(version_of(Path(found))) >= _numbers(self.oldest):
+        if found and _version_tuple(version_of(Path(found))) >= _version_tuple(self.oldest):
             return Path(found)
         return self.prefix / "bin" / self.name if self._stamp.exists() else None
 
     def ensure(self) -> Path:
-        """The program, installed first if need be."""
+        """Return the program's path, installing it first if necessary."""
         if found := self.find():
             return found
         self.prefix.parent.mkdir(parents=True, exist_ok=True)
@@ -65,7 +65,7 @@ class Tool:
         return self.prefix / "bin" / self.name
 
     def search_path(self) -> str:
-        """A ``PATH`` on which the program and its own helpers come first."""
+        """Return a ``PATH`` on which the program's folder comes first."""
         return os.pathsep.join([str(self.ensure().parent), os.environ.get("PATH", os.defpath)])
 
     def run(self, arguments: Sequence[str], *, folder: Path) -> str:
@@ -112,7 +112,7 @@ TOOLS = {tool.name: tool for tool in (VERILATOR, YOSYS)}
 
 
 def version_of(program: Path) -> str:
-    """The version that a program reports, or "0" if it reports none."""
+    """Return the version that a program reports, or "0" if it reports none."""
     path = os.pathsep.join([str(program.parent), os.environ.get("PATH", os.defpath)])
     printed = subprocess.run(
         [program, "--version"], capture_output=True, text=True, env={**os.environ, "PATH": path}
@@ -121,5 +121,5 @@ def version_of(program: Path) -> str:
     return match.group() if match else "0"
 
 
-def _numbers(version: str) -> tuple[int, ...]:
+def _version_tuple(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in version.split("."))

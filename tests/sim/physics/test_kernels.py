@@ -21,7 +21,7 @@ def test_sums_of_products_are_exact(frames, width, nodes):
     random = np.random.default_rng(width)
     operands, mask = signed(random, 16, (frames, width)), signed(random, 16, (nodes, 256))
     operands[0], mask[0] = 32767, -32768
-    found = products.sum_products(operands.astype("i2"), products.tiled([mask])[0], nodes)
+    found = products.sum_products(operands.astype("i2"), products.tile_masks([mask])[0], nodes)
     np.testing.assert_array_equal(found, ((operands @ mask[:, :width].T).ravel() + 2**13) >> 14)
 
 

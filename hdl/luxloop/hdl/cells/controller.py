@@ -25,7 +25,7 @@ from luxloop.spec.formats import VALUE_BITS
 class FrameController(wiring.Component):
     """Plays one pass: clears the array, then steps it a frame at a time and collects its states.
 
-    A pass of no frames sets the array up instead. The array may take its time, which the masker
+    A pass of no frames sets the array up instead. The array may stall, which the masker
     cannot, so a frame's pixels wait in a FIFO. The next frame is masked while the array steps.
 
     Members
@@ -39,8 +39,8 @@ class FrameController(wiring.Component):
     done : Out(1)
         Pulses when the pass is over.
     failed : Out(1)
-        The array made no progress for ``chip_timeout`` cycles, or gave an answer that it did not
-        owe. It stays high until reset.
+        The array made no progress for ``chip_timeout`` cycles, or gave an unexpected
+        answer. It stays high until reset.
     """
 
     def __init__(self, *, build: Build) -> None:

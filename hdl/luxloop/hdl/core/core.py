@@ -135,7 +135,7 @@ class Core(wiring.Component):
         return m
 
     def _add_streams(self, m: Module, settings: Any) -> Any:
-        """Returns the pulse that ends a pass of the loop, or a whole stream."""
+        """Add the stream readout, and return the pulse that ends a loop's pass or a stream."""
         m.submodules.readout = readout = StreamReadout(build=self._build)
         masker, sampler, sequel = self._masker, self._sampler, self._masker.sequel
         expose(m, self, readout, ["weights"])

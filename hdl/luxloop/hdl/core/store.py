@@ -1,4 +1,4 @@
-"""Puts each state where the host and the next layer will look for it."""
+"""Stores each state for the host and for the next layer."""
 
 from typing import Any
 

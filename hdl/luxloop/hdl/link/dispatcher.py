@@ -1,4 +1,4 @@
-"""Decides on each request, and carries it out."""
+"""Validates and executes each request."""
 
 from typing import Any
 
@@ -180,7 +180,7 @@ class Dispatcher(wiring.Component):
                 (header.argument >= Mux(scoring, 1, settings.layers), Fault.BAD_VALUE),
             ],
         }
-        # READ and STOP may have any number, so that a host can always start counting afresh.
+        # READ and STOP may have any number, so that a host can always resynchronise.
         due = Signal.like(header.sequence, name="due")
         with m.If(self.i.verdict.ready & self.i.verdict.payload):
             m.d.sync += due.eq(header.sequence + 1)

@@ -31,7 +31,7 @@ REQUESTS = wiring.Signature(
 
 
 def words_after_header(length: Any) -> Any:
-    """Payload, padding and the check word: what makes a message fill whole blocks."""
+    """Return the words of payload, padding and check that fill a message to whole blocks."""
     return (length + 1) | (BLOCK_WORDS - 1)
 
 

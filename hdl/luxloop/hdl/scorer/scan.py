@@ -1,4 +1,4 @@
-"""The scorer's first stage: the order in which features meet their weights."""
+"""The scorer's first stage: generates the addresses of features and their weights."""
 
 from typing import Any
 

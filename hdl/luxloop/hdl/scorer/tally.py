@@ -94,7 +94,7 @@ class Tally(wiring.Component):
 
     def _entries(self, m: Module, entry: Any, address: Any) -> tuple[Any, Any]:
         """The entry at ``address``, and a port that writes it."""
-        # Vivado might else put it in block RAM, whose output is undefined during a write.
+        # Vivado might otherwise put it in block RAM, whose output is undefined during a write.
         style, depth = {"ram_style": "distributed"}, 2 << ceil_log2(self._build.max_classes)
         m.submodules.entries = entries = Memory(shape=entry, depth=depth, init=[], attrs=style)
         current, update = entries.read_port(domain="comb"), entries.write_port()

@@ -29,7 +29,7 @@ def _later(m: Module, value: Any, cycles: int, name: str) -> Any:
 
 
 class _DistributedFifo(SyncFIFO):
-    """Vivado might else put its storage in block RAM, whose output is undefined during a write."""
+    """A FIFO kept in distributed RAM, since block RAM's output is undefined during a write."""
 
     def elaborate(self, platform: Any) -> Any:
         m = super().elaborate(platform)
@@ -153,7 +153,7 @@ class StreamReadout(wiring.Component):
         return m
 
     def _queues(self, m: Module) -> tuple[Any, Any]:
-        """Of the states that the readout uses, and of the frames' controls."""
+        """Add FIFOs for the states that the readout uses, and for the frames' controls."""
         m.submodules.state_queue = states = _DistributedFifo(width=VALUE_BITS, depth=_QUEUE)
         m.submodules.frame_queue = frames = _DistributedFifo(width=CONTROLS.size, depth=_QUEUE)
         node = Signal(up_to(self._build.max_nodes), init=1)

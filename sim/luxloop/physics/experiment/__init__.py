@@ -1,4 +1,4 @@
-"""Reservoirs with every value decided, in physical units: what a board is asked to run."""
+"""Experiments: fully specified reservoirs, in physical units, for a board to run."""
 
 from luxloop.physics.experiment.base import Experiment
 from luxloop.physics.experiment.cellular import CellularExperiment

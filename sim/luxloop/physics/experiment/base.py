@@ -1,4 +1,4 @@
-"""What every kind of experiment tells a board."""
+"""The interface between an experiment and the boards that run it."""
 
 import math
 from abc import ABC, abstractmethod
@@ -14,7 +14,7 @@ from luxloop.spec.errors import InputError
 
 
 class CoreSetup(NamedTuple):
-    """An experiment as the gateware runs it, but for its masks. `Program` explains the fields."""
+    """An experiment's register values and scale factors. `Program` documents the fields."""
 
     registers: dict[str, int]
     drive_codes_per_unit: float
@@ -25,7 +25,7 @@ class CoreSetup(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Experiment(ABC):
-    """Layer ``l`` is driven by ``betas[l] * masks[l] @ u``.
+    """A fully specified reservoir, whose layer ``l`` is driven by ``betas[l] * masks[l] @ u``.
 
     ``u`` is the input frame for layer 0, and the previous layer's states after that.
 
@@ -55,28 +55,29 @@ class Experiment(ABC):
 
     @property
     def weights(self) -> list[Floats]:
-        """For each layer, the matrix that turns a row of its input into a row of its drive."""
+        """Each layer's ``(inputs, nodes)`` input matrix: its transposed mask times its beta."""
         return [beta * mask.T for beta, mask in zip(self.betas, self.masks, strict=True)]
 
     def up_to(self, layers: int) -> Self:
-        """Its first ``layers`` layers, which give the same states as in the whole."""
+        """Return the experiment truncated to ``layers`` layers, whose states are unchanged."""
         return replace(self, masks=self.masks[:layers], betas=self.betas[:layers])
 
     @abstractmethod
     def ideal(self, bench: Bench | None, first_layer: int) -> Callable[[Floats], Floats]:
-        """Its equations in floating point, as a function from one sequence to its states."""
+        """Return the floating-point model, as a function from one sequence to its states."""
 
     def core_setup(self, bench: Bench, build: Build) -> CoreSetup:
+        """Return the register values and scale factors that run it on the gateware."""
         raise InputError("the gateware runs only delay and cellular reservoirs")
 
     def cells(self, bench: Bench) -> tuple[Chip, ArraySetup, int]:
-        """The array that it runs on, that array's set-up, and the bias as a pixel code."""
+        """Return the chip's parameters, the array's set-up, and the bias as a pixel code."""
         raise InputError("the chip board runs only a cellular reservoir")
 
     def washout(self, bench: Bench, layers: int) -> float:
-        """Whole frames until the last of ``layers`` layers has forgotten the past; or infinity."""
+        """Return the washout of ``layers`` layers, in whole frames. It may be infinite."""
         return math.inf
 
     def slow_to_forget(self, bench: Bench, frames: float) -> str:
-        """Why its washout is as long as ``frames``, and what would shorten it."""
+        """Return a message that explains a washout of ``frames``, and how to shorten it."""
         return "this reservoir may never forget"

@@ -10,16 +10,10 @@ from numba import njit
 from luxloop.physics.bench import PERFECT_CHIP, Bench, Chip
 from luxloop.physics.experiment.base import CoreSetup, Experiment
 from luxloop.physics.loop import RESIDUE
+from luxloop.spec import cells
 from luxloop.spec.arrays import Floats
 from luxloop.spec.build import Build, Converters
-from luxloop.spec.cells import (
-    HIGHEST,
-    IMAGE_SHIFT_BITS,
-    PIXEL_SHIFT,
-    UNIT_SHIFT,
-    WEIGHT_SHIFT_BITS,
-    ArraySetup,
-)
+from luxloop.spec.cells import ArraySetup
 from luxloop.spec.errors import LimitError
 from luxloop.spec.formats import VALUE_BITS
 from luxloop.spec.registers import PlantKind
@@ -54,24 +48,24 @@ class CellularExperiment(Experiment):
         return 1 + sum(map(abs, self.template))
 
     def array_setup(self) -> ArraySetup:
-        """The finest ranges that hold the template and the masked input."""
+        """Quantise the template, and choose the finest ranges that fit it and the input."""
         largest = max(map(abs, self.template))
-        weight_shift = _doublings(largest, least=1)
-        if weight_shift >> WEIGHT_SHIFT_BITS:
-            most = 1 << (1 << WEIGHT_SHIFT_BITS) - 1
+        weight_shift = _range_shift(largest, least=1)
+        if weight_shift >> cells.WEIGHT_SHIFT_BITS:
+            most = 1 << (1 << cells.WEIGHT_SHIFT_BITS) - 1
             raise LimitError(f"an array takes template weights up to {most}, not {largest:g}")
-        codes = np.rint(np.ldexp(self.template, UNIT_SHIFT - weight_shift))
+        codes = np.rint(np.ldexp(self.template, cells.UNIT_SHIFT - weight_shift))
         rms = abs(self.betas[0]) * np.linalg.norm(self.masks[0], axis=1).max()
         reach = min(_PIXEL_HEADROOM * rms + abs(self.bias), self.saturating_input)
-        image_shift = _doublings(reach, least=2.0 ** (PIXEL_SHIFT - UNIT_SHIFT))
+        image_shift = _range_shift(reach, least=2.0 ** (cells.PIXEL_SHIFT - cells.UNIT_SHIFT))
         return ArraySetup(
             self.top,
             self.left,
             self.rows,
             self.columns,
-            tuple(int(code) for code in np.clip(codes, -HIGHEST, HIGHEST)),
+            tuple(int(code) for code in np.clip(codes, -cells.HIGHEST, cells.HIGHEST)),
             weight_shift,
-            min(image_shift, (1 << IMAGE_SHIFT_BITS) - 1),
+            min(image_shift, (1 << cells.IMAGE_SHIFT_BITS) - 1),
         )
 
     def cells(self, bench: Bench) -> tuple[Chip, ArraySetup, int]:
@@ -95,13 +89,13 @@ class CellularExperiment(Experiment):
         return CoreSetup(registers, setup.pixel_codes_per_unit, 2.0 ** (VALUE_BITS - 1), drive)
 
     def washout(self, bench: Bench, layers: int) -> float:
-        gain = max(self._gain(bench), RESIDUE)
+        gain = max(self._step_gain(bench), RESIDUE)
         return math.ceil(math.log(RESIDUE) / math.log(gain)) if gain < 1 else math.inf
 
     def slow_to_forget(self, bench: Bench, frames: float) -> str:
         forgets = "may never forget" if math.isinf(frames) else f"take {frames:,} frames to forget"
         return (
-            f"cells of gain {self._gain(bench):.3f} {forgets}: "
+            f"cells of gain {self._step_gain(bench):.3f} {forgets}: "
             "use a weaker template, or the chip board, which has no passes"
         )
 
@@ -114,28 +108,28 @@ class CellularExperiment(Experiment):
 
         return states
 
-    def _gain(self, bench: Bench) -> float:
-        """The most that one step can grow a difference between two runs.
+    def _step_gain(self, bench: Bench) -> float:
+        """Return the Lipschitz constant of one step: how much it can amplify a difference.
 
-        Weights count by size alone, since rounding to 8 bits keeps differences from cancelling.
+        It uses the absolute weights, since rounding to 8 bits keeps differences from cancelling.
         """
         chip, setup, _ = self.cells(bench)
-        weights = np.ldexp(np.abs(setup.weights), setup.weight_shift - UNIT_SHIFT).reshape(3, 3)
+        weights = np.ldexp(np.abs(setup.weights), setup.weight_shift - cells.UNIT_SHIFT)
         step = sum(
             weight * np.kron(np.eye(self.rows, k=down - 1), np.eye(self.columns, k=across - 1))
-            for (down, across), weight in np.ndenumerate(weights)
+            for (down, across), weight in np.ndenumerate(weights.reshape(3, 3))
         )
         return float(np.linalg.norm(step, 2)) * (1 + 2 * (chip.gain_mismatch + chip.drift))
 
 
-def _doublings(size: float, *, least: float) -> int:
-    """How often a range of ``least`` must double to hold ``size``."""
+def _range_shift(size: float, *, least: float) -> int:
+    """Return the smallest shift for which ``least << shift`` is at least ``size``."""
     return math.ceil(math.log2(max(size / least, 1)))
 
 
 @njit(cache=True, nogil=True)
 def _run_lattice(drive: Floats, template: Floats) -> Floats:
-    """``x = clip(template * x + drive, -1, 1)`` from rest, for ``(frames, rows, columns)``.
+    """Iterate ``x = clip(template * x + drive, -1, 1)`` from 0, on ``(frames, rows, columns)``.
 
     The product is a correlation with the 3 x 3 ``template``, and cells outside are 0.
     """

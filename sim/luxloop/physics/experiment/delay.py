@@ -21,11 +21,11 @@ _MAX_GAP = (1 << formats.GAP_BITS) - 1
 
 @dataclass(frozen=True, eq=False)
 class DelayExperiment(Experiment):
-    """The drive, plus ``bias``, is the modulator's phase in radians.
+    """A delay reservoir. The drive plus ``bias`` is the modulator's phase in radians.
 
     Attributes
     ----------
-    alpha : the feedback gain; or one for each layer, which digital feedback makes up.
+    alpha : the feedback gain; or one for each layer, realised by digital feedback.
     bias : the modulator's operating point, in radians from quadrature.
     samples_per_node : the length of a node's slot.
     settle : samples dropped at the start of each slot.
@@ -47,14 +47,16 @@ class DelayExperiment(Experiment):
 
     @property
     def alphas(self) -> tuple[float, ...]:
+        """The feedback gain of each layer."""
         return self.alpha if isinstance(self.alpha, tuple) else (self.alpha,) * self.layers
 
     @property
     def attenuator_alpha(self) -> float:
+        """The feedback gain that the optical attenuator is set for."""
         return max(self.alphas, key=abs) if self.optical_alpha is None else self.optical_alpha
 
     def up_to(self, layers: int) -> Self:
-        """The attenuator stays where it was."""
+        """Truncate to ``layers`` layers, keeping the attenuator's setting."""
         first = super().up_to(layers)
         return replace(first, alpha=self.alphas[:layers], optical_alpha=self.attenuator_alpha)
 
@@ -65,23 +67,23 @@ class DelayExperiment(Experiment):
                 f"the gateware takes samples_per_node from {build.min_samples_per_node} to "
                 f"{build.max_samples_per_node}, not {slot}"
             )
-        asked = self.attenuator_alpha if bench.loop_gain else 0.0
-        optical = bench.plant.delivered_alpha(bench, asked)
+        requested = self.attenuator_alpha if bench.loop_gain else 0.0
+        optical = bench.plant.delivered_alpha(bench, requested)
         if abs(optical) >= 1:
             raise InputError(f"at alpha = {optical:g} the loop would never empty between sequences")
-        sign, registers = resting(bench, self.bias, asked)
+        sign, registers = resting(bench, self.bias, requested)
         registers |= {f"feedback{layer}": 0 for layer in range(self.layers)}
-        turned = -1 if optical * asked < 0 else 1
-        added = [turned * (alpha - asked) for alpha in self.alphas]
+        polarity = -1 if optical * requested < 0 else 1
+        extra = [polarity * (alpha - requested) for alpha in self.alphas]
         cancels = self.cancel and can_cancel(bench, build, optical)
-        if can_feed_back(bench, build) or any(added):
-            registers |= digital_feedback(bench, build, sign, added, outside=-optical * cancels)
+        if can_feed_back(bench, build) or any(extra):
+            registers |= digital_feedback(bench, build, sign, extra, outside=-optical * cancels)
         scale = round((formats.STATE_PER_ADC_CODE << formats.AVERAGE_SHIFT) / kept)
         registers |= {"samples_per_node": slot, "settle": self.settle, "average_scale": scale}
         registers["gap"] = self._gap_samples(bench, optical, cancels)
-        # What the rounded scale really gives, so that states carry no error from it.
+        # Derived from the rounded scale, so that states carry no error from it.
         per_state = sign * bench.adc_codes_per_unit * kept * scale / (1 << formats.AVERAGE_SHIFT)
-        decibels = bench.attenuation(asked)
+        decibels = bench.attenuation(requested)
         return CoreSetup(registers, bench.dac_codes_per_radian, per_state, "DAC", decibels)
 
     def washout(self, bench: Bench, layers: int) -> float:
@@ -90,7 +92,7 @@ class DelayExperiment(Experiment):
         alpha = max(map(abs, (*self.alphas, self.attenuator_alpha)))
         if alpha >= 1:
             return math.inf
-        # Each layer remembers what the last had yet to forget. A chain of equal exponential decays
+        # The layers' memories add up: the impulse response of a cascade of equal exponential decays
         # has the tail of a gamma distribution.
         depth = gammainccinv(layers, RESIDUE) / -math.log(RESIDUE)
         seconds = depth * bench.emptying_time(alpha, self.bias)
@@ -104,7 +106,10 @@ class DelayExperiment(Experiment):
         )
 
     def ideal(self, bench: Bench | None, first_layer: int) -> Callable[[Floats], Floats]:
-        """With no bench, the plant is the modulator and the delay is ``nodes + 1`` slots."""
+        """Return the floating-point model, as a function from one sequence to its states.
+
+        With no bench, the plant is the modulator and the delay is ``nodes + 1`` slots.
+        """
         nodes, slot, loop = self.nodes, self.samples_per_node, bench or Bench()
         delay = nodes + 1.0 if bench is None else round(bench.delay_samples / slot, 9)
         if delay < 1:
@@ -117,6 +122,7 @@ class DelayExperiment(Experiment):
         return lambda x: equation.run_layers(np.array(x, float, order="C"), first, later, *rest)
 
     def _gap_samples(self, bench: Bench, alpha: float, cancels: bool) -> int:
+        """Return the gap between passes: as given, or else the loop's ring-down time."""
         seconds = self.gap
         if seconds is None and cancels:
             seconds = bench.plant.cancelling_time(bench, alpha)

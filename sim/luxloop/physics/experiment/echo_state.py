@@ -1,4 +1,4 @@
-"""The ordinary reservoir, which has no hardware."""
+"""The echo state network: a software reservoir, which needs no hardware."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numba import njit
@@ -25,6 +25,9 @@ from luxloop.spec.errors import InputError
 _STEP = 1.0
 _MAX_STEPS = 1000  # in a sample
 _LONGEST_HISTORY = 10_000_000  # steps
+
+# Pump, linewidth factor, angular detuning and carrier decay rate, in photon lifetimes.
+_Rates = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
@@ -89,24 +92,24 @@ class Laser(PlantModel):
         return LaserLoop(self, loop)
 
     def emptying_time(self, loop: Loop, alpha: float, bias: float) -> float:
-        return _measured(self, loop, alpha, bias)
+        return _cached_emptying_time(self, loop, alpha, bias)
 
 
-_measured = lru_cache(maxsize=64)(PlantModel.emptying_time)
+_cached_emptying_time = lru_cache(maxsize=64)(PlantModel.emptying_time)
 
 
 class LaserLoop(SampledPlant):
-    """Classical Runge-Kutta steps, several to a sample. The echo is interpolated linearly."""
+    """The laser, integrated by several RK4 steps a sample. The echo is interpolated linearly."""
 
     def __init__(self, laser: Laser, loop: Loop) -> None:
         self._laser, lifetime = laser, laser.photon_lifetime
-        self._turning = 2 * math.pi * laser.detuning * lifetime
+        self._detuning = 2 * math.pi * laser.detuning * lifetime
         self._carrier_rate = lifetime / laser.carrier_lifetime
         # The carriers sink until the field's loss makes up for all that is added to it.
         lowest = max(-laser.pump, 0) + laser.feedback * math.sqrt(abs(loop.loop_gain))
         fastest = math.hypot(1, laser.linewidth_factor) * (lowest + 2 * laser.injection)
         relaxation = math.sqrt(2 * self._carrier_rate * max(laser.pump, 0))
-        fastest += abs(self._turning) + relaxation + self._carrier_rate * (1 + abs(laser.pump))
+        fastest += abs(self._detuning) + relaxation + self._carrier_rate * (1 + abs(laser.pump))
         sample = 1 / (loop.sample_rate * lifetime)
         self._steps = math.ceil(sample * fastest / _STEP)
         self._step, self._delay = sample / self._steps, round(loop.delay_samples * self._steps, 9)
@@ -119,32 +122,31 @@ class LaserLoop(SampledPlant):
         super().__init__(loop)
 
     def rest(self) -> None:
-        """Dark, with the carriers where the pump alone holds them."""
+        """Reset to zero field, with the carriers at their steady state for the pump alone."""
         self._history = np.zeros(int(self._delay) + 2, np.complex128)
         self._state = 0, 0j, min(float(self._laser.pump), 0.0)
 
     def respond(self, drive: Floats) -> Floats:
         laser = self._laser
-        feedback = laser.feedback * cmath.sqrt(self.alpha) * cmath.exp(-1j * laser.feedback_phase)
-        rates = float(laser.pump), float(laser.linewidth_factor), self._turning, self._carrier_rate
+        echo = laser.feedback * cmath.sqrt(self.alpha) * cmath.exp(-1j * laser.feedback_phase)
+        rates = float(laser.pump), float(laser.linewidth_factor), self._detuning, self._carrier_rate
         injected = laser.injection * np.sqrt(np.maximum(1 + drive, 0))
         timing = self._steps, self._step, self._delay % 1
-        power, self._state = _integrate(
-            injected, self._history, self._state, feedback, rates, timing
-        )
+        power, self._state = _integrate(injected, self._history, self._state, echo, rates, timing)
         if not np.isfinite(power).all():
             raise InputError("the laser's equations ran away: lower the drive, or its rates")
         return power / laser.unit_power
 
 
 @njit(inline="always")
-def _slopes(field: complex, carriers: float, added: complex, rates: Any) -> tuple[complex, float]:
-    pump, linewidth_factor, turning, carrier_rate = rates
+def _derivatives(
+    field: complex, carriers: float, added: complex, rates: _Rates
+) -> tuple[complex, float]:
+    """Return the time derivatives of the field and the carriers."""
+    pump, linewidth_factor, detuning, carrier_rate = rates
     power = field.real**2 + field.imag**2
-    return (
-        complex(carriers, linewidth_factor * carriers - turning) * field + added,
-        carrier_rate * (pump - carriers - (1 + 2 * carriers) * power),
-    )
+    d_field = complex(carriers, linewidth_factor * carriers - detuning) * field + added
+    return d_field, carrier_rate * (pump - carriers - (1 + 2 * carriers) * power)
 
 
 @njit(cache=True, nogil=True)
@@ -153,10 +155,13 @@ def _integrate(
     history: NDArray[np.complex128],
     state: tuple[int, complex, float],
     feedback: complex,
-    rates: Any,
+    rates: _Rates,
     timing: tuple[int, float, float],
 ) -> tuple[Floats, tuple[int, complex, float]]:
-    """``history`` is a ring of the field at each step, up to the present."""
+    """Return the mean power over each sample, and the new state.
+
+    ``history`` is a ring buffer of the field at each step, up to the present.
+    """
     (oldest, field, carriers), (steps, step, fraction) = state, timing
     newer_gain, older_gain, size = feedback * (1 - fraction), feedback * fraction, len(history)
     power = np.zeros(len(injected))
@@ -167,10 +172,10 @@ def _integrate(
             start = injected[n] + older_gain * history[oldest] + newer_gain * history[middle]
             end = injected[n] + older_gain * history[middle] + newer_gain * history[newest]
             half, between = step / 2, (start + end) * 0.5
-            e1, n1 = _slopes(field, carriers, start, rates)
-            e2, n2 = _slopes(field + half * e1, carriers + half * n1, between, rates)
-            e3, n3 = _slopes(field + half * e2, carriers + half * n2, between, rates)
-            e4, n4 = _slopes(field + step * e3, carriers + step * n3, end, rates)
+            e1, n1 = _derivatives(field, carriers, start, rates)
+            e2, n2 = _derivatives(field + half * e1, carriers + half * n1, between, rates)
+            e3, n3 = _derivatives(field + half * e2, carriers + half * n2, between, rates)
+            e4, n4 = _derivatives(field + step * e3, carriers + step * n3, end, rates)
             before, field = field, field + step / 6 * (e1 + 2 * (e2 + e3) + e4)
             carriers += step / 6 * (n1 + 2 * (n2 + n3) + n4)
             history[oldest], oldest = field, middle

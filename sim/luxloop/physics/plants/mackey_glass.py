@@ -66,9 +66,10 @@ class MackeyGlass(SummingPlant):
 
 
 class Circuit(SampledPlant):
-    """The filter is stepped exactly, with ``f`` held at its value in the middle of each sample."""
+    """The simulated circuit. The filter is integrated exactly, with ``f`` held over a sample."""
 
     def __init__(self, model: MackeyGlass, loop: Loop) -> None:
+        # `f` is evaluated in the middle of each sample.
         self._exponent = float(model.exponent)
         self._samples = model.response_time * loop.sample_rate
         self._delay, self._fraction = divmod(round(loop.delay_samples, 9), 1)
@@ -107,13 +108,16 @@ def _integrate(
     response_samples: float,
     exponent: float,
 ) -> tuple[Floats, int, float]:
-    """``line`` is a ring of the last ``delay + 1`` samples."""
-    kept = math.exp(-1 / response_samples)
-    kept_on_average = response_samples * (1 - kept)
+    """Return the mean signal over each sample, and the new ``oldest`` and ``x``.
+
+    ``line`` is a ring buffer of the last ``delay + 1`` samples.
+    """
+    decay = math.exp(-1 / response_samples)
+    mean_decay = response_samples * (1 - decay)
     signal = np.empty(len(drive))
     for n in range(len(drive)):
         newer = oldest + 1 if oldest + 1 < len(line) else 0
         level = _curve(drive[n] + newer_gain * line[newer] + older_gain * line[oldest], exponent)
-        signal[n] = line[oldest] = level + kept_on_average * (x - level)
-        x, oldest = level + kept * (x - level), newer
+        signal[n] = line[oldest] = level + mean_decay * (x - level)
+        x, oldest = level + decay * (x - level), newer
     return signal, oldest, x

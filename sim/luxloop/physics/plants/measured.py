@@ -1,11 +1,11 @@
-"""The plants that `calibrate` makes: one with responses, and one that they could not describe."""
+"""The plants that `calibrate` identifies: with a fitted model, or without if the fit failed."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from luxloop.physics.dial import Dial, Pairs, checked_pairs
+from luxloop.physics.dial import Dial, Pairs, validate_dial
 from luxloop.physics.loop import Loop
 from luxloop.physics.plant import Plant, PlantModel, SummingPlant, TwinRefusedError
 from luxloop.physics.plants.filtered.model import Filtered
@@ -16,15 +16,15 @@ from luxloop.spec.errors import InputError
 
 @dataclass(frozen=True)
 class Calibrated(PlantModel):
-    """What is measured of any bench.
+    """The calibration results common to all measured benches.
 
     Attributes
     ----------
-    rising, falling : the middle of the nearest slope of each sign, as a phase; None for none.
-    dial : pairs of a setting of the attenuator, and the decibels that it then gives in excess.
-    is_fixed : whether nothing can change the feedback, so that it is always the loop's gain.
-    is_sine : whether the curve is one, so that ``v_pi`` and ``phase`` are a modulator's.
-    misfit : the share of a recording, which was not fitted, that the model missed; noise aside.
+    rising, falling : phase at the middle of the nearest slope of each sign, or None if absent.
+    dial : the attenuator's error, as `Dial.excess`.
+    is_fixed : whether there is no attenuator, so that the feedback is always ``loop_gain``.
+    is_sine : whether the curve is a sine, so that ``v_pi`` and ``phase`` are a modulator's.
+    misfit : the model's relative error on a held-out recording, excluding noise.
     """
 
     rising: float | None = 0.0
@@ -43,13 +43,13 @@ class Calibrated(PlantModel):
             raise InputError("a measured plant needs a rising or a falling slope")
         for name in ("rising", "falling", "misfit"):
             finite_number(name, getattr(self, name) or 0.0)
-        object.__setattr__(self, "dial", checked_pairs(self.dial))
+        object.__setattr__(self, "dial", validate_dial(self.dial))
 
     def attenuator(self) -> Dial:
         return Dial(self.dial, self.is_fixed)
 
     def delivered_alpha(self, loop: Loop, alpha: float) -> float:
-        """With only one slope, the bench decides the sign."""
+        """Return the actual feedback gain. A bench with only one slope fixes its sign."""
         size = abs(loop.loop_gain if self.is_fixed else alpha)
         return self._slope_for(loop, alpha)[0] * math.copysign(size, loop.loop_gain)
 
@@ -58,11 +58,14 @@ class Calibrated(PlantModel):
         return sign, phase + bias - loop.phase
 
     def mid_slope(self, loop: Loop) -> float:
-        """The drive at the middle of the slope that gives a positive alpha."""
+        """Return the drive at the middle of the slope that gives a positive alpha."""
         return self._slope_for(loop, 1.0)[1] - loop.phase
 
     def _slope_for(self, loop: Loop, alpha: float) -> tuple[int, float]:
-        """A fixed loop stays on one slope. An open one takes that of a positive alpha."""
+        """Return the sign and the phase of the slope on which to operate for ``alpha``.
+
+        A loop with fixed or zero feedback uses the slope of a positive alpha.
+        """
         wanted = -1 if (1 if self.is_fixed or not alpha else alpha) * loop.loop_gain < 0 else 1
         phases = {1: self.rising, -1: self.falling}
         sign = wanted if phases[wanted] is not None else -wanted
@@ -71,11 +74,11 @@ class Calibrated(PlantModel):
 
 @dataclass(frozen=True)
 class Measured(Calibrated, Filtered):
-    """A bench that its responses describe.
+    """A bench with fitted `Responses`, which can be simulated.
 
     Attributes
     ----------
-    probes : at some settings of the attenuator, the ADC's answer to the drift probe.
+    probes : the ADC's reference response to the drift probe, at some attenuator settings.
     """
 
     fitted: Responses = field(default=None, repr=False)  # type: ignore[assignment]
@@ -94,7 +97,7 @@ class Measured(Calibrated, Filtered):
         return self.fitted
 
     def operating_point(self, loop: Loop, alpha: float, bias: float) -> tuple[int, float]:
-        """DC-coupled feedback brings back the level at mid-slope, which the DAC takes off."""
+        """Return the operating point, with the drive corrected for DC-coupled feedback."""
         sign, drive = super().operating_point(loop, alpha, bias)
         level = float(self.fitted.curve(self._slope_for(loop, alpha)[1]))
         echo = self.fitted.echo_offset + self.fitted.feedback.dc_gain * level
@@ -103,7 +106,7 @@ class Measured(Calibrated, Filtered):
 
 @dataclass(frozen=True)
 class Undescribed(Calibrated, SummingPlant):
-    """A bench that can be driven, but not simulated. Its alpha is what a round trip leaves.
+    """A bench that can be driven, but not simulated. Its alpha is the decay per round trip.
 
     Attributes
     ----------

@@ -1,4 +1,4 @@
-"""A plant that the user wrote as a plain object, and the checks of one."""
+"""User-written plants: a validating wrapper, a `PlantModel` for them, and `check_plant`."""
 
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -24,7 +24,7 @@ class PlantError(InputError):
 
 
 class GuardedPlant:
-    """Steps a user's plant, and refuses an answer that no ADC could give."""
+    """Wraps a user's plant, and validates its interface and every output."""
 
     def __init__(self, plant: Any) -> None:
         self.plant = plant
@@ -45,6 +45,7 @@ class GuardedPlant:
             self.plant.attenuate(decibels)
 
     def require(self, holds: object, rule: str, problem: str) -> None:
+        """Raise `PlantError`, naming ``rule``, unless ``holds`` is true."""
         if not holds:
             raise PlantError(f"the plant {self.name} breaks the rule '{rule}': {problem}")
 
@@ -65,11 +66,13 @@ class GuardedPlant:
 
 @dataclass(frozen=True)
 class OwnPlant(PlantModel):
-    """Stands for a user's plant in a bench. A file keeps only its name."""
+    """The `PlantModel` of a user's plant. Only its name is saved."""
 
     name: str  # type: ignore[misc]
     plant: GuardedPlant | None = field(default=None, compare=False, repr=False)
-    _memories: dict[Any, float] = field(default_factory=dict, compare=False, repr=False)
+    _cache: dict[tuple[float, float], float] = field(
+        default_factory=dict, compare=False, repr=False
+    )
 
     def open(self, loop: Loop) -> Plant:
         if self.plant is None:
@@ -80,9 +83,9 @@ class OwnPlant(PlantModel):
         return self.plant
 
     def emptying_time(self, loop: Loop, alpha: float, bias: float) -> float:
-        if (key := (loop.attenuation(alpha), bias)) not in self._memories:
-            self._memories[key] = measure_memory(self.open(loop), loop, alpha, bias, _LONGEST_DELAY)
-        return self._memories[key] / loop.sample_rate
+        if (key := (loop.attenuation(alpha), bias)) not in self._cache:
+            self._cache[key] = measure_memory(self.open(loop), loop, alpha, bias, _LONGEST_DELAY)
+        return self._cache[key] / loop.sample_rate
 
     def knows_delay(self, loop: Loop) -> bool:
         return loop.is_stated("delay")
@@ -92,28 +95,28 @@ class OwnPlant(PlantModel):
 
 
 def check_plant(plant: Plant) -> None:
-    """Raise `PlantError`, naming the rule, unless ``plant`` keeps all of `docs/extending.md`'s."""
+    """Test ``plant`` against the rules of `docs/extending.md`. Raise `PlantError` if one fails."""
     guarded, random = GuardedPlant(plant), np.random.default_rng(0)
     # Small codes and then the whole range, each held for a few samples.
     levels = random.uniform(-1, 1, 4096) * np.repeat([3000, 32767], 2048)
     dac = levels.astype(np.int16).repeat(4)
 
-    def answer(*cuts: int, decibels: float = 20.0, codes: Codes = dac) -> Codes:
+    def respond(*cuts: int, decibels: float = 20.0, codes: Codes = dac) -> Codes:
         guarded.attenuate(decibels)
         guarded.restart(1)
         return np.concatenate([guarded.step(block) for block in np.split(codes, cuts)])
 
-    whole = answer()
+    whole = respond()
     problem = "after restart() with the same seed, the same codes got another answer"
-    guarded.require((answer() == whole).all(), "restart", f"{problem}: reset all state and noise")
+    guarded.require((respond() == whole).all(), "restart", f"{problem}: reset all state and noise")
     cuts = np.unique([1, 2, 3, *random.integers(1, len(dac), 40)]).tolist()
     problem = "the answer depends on how the codes are cut into blocks"
     guarded.require(
-        (answer(*cuts) == whole).all(), "blocks", f"{problem}: keep all state between calls"
+        (respond(*cuts) == whole).all(), "blocks", f"{problem}: keep all state between calls"
     )
-    rested = answer(codes=np.zeros_like(dac))
-    guarded.require((rested != whole).any(), "response", "its answer does not depend on the DAC")
+    undriven = respond(codes=np.zeros_like(dac))
+    guarded.require((undriven != whole).any(), "response", "its answer does not depend on the DAC")
     if guarded.has_attenuator:
-        shut = answer(decibels=np.inf)
+        open_loop = respond(decibels=np.inf)
         problem = "attenuate(inf) and attenuate(3) give the same answer: restart() must not undo it"
-        guarded.require((shut != answer(decibels=3.0)).any(), "attenuate", problem)
+        guarded.require((open_loop != respond(decibels=3.0)).any(), "attenuate", problem)

@@ -1,4 +1,4 @@
-"""The converters around a plant whose equations are in floating point."""
+"""A base class that adds the DAC, the ADC and noise to a floating-point plant."""
 
 import math
 from abc import ABC, abstractmethod
@@ -15,7 +15,7 @@ NO_MODULATOR = dict.fromkeys(("extinction", "bandwidth", "coupling"))
 
 
 class SampledPlant(ABC):
-    """A `Plant` from a function of drives. White noise is added at the ADC, outside the loop."""
+    """A `Plant` defined by `rest` and `respond`. White noise is added at the ADC, not fed back."""
 
     def __init__(self, loop: Loop) -> None:
         self.loop, self.latency, self.alpha = loop, loop.latency, 0.0
@@ -23,11 +23,11 @@ class SampledPlant(ABC):
 
     @abstractmethod
     def rest(self) -> None:
-        """Go back to the state at time 0."""
+        """Reset to the state at time 0."""
 
     @abstractmethod
     def respond(self, drive: Floats) -> Floats:
-        """The signal, in state units, as its mean over each sample for which a drive is held."""
+        """Return the mean signal over each sample, in state units, for a zero-order-held drive."""
 
     def attenuate(self, decibels: float) -> None:
         self.alpha = self.loop.alpha_at(decibels)

@@ -14,7 +14,7 @@ from luxloop.spec.arrays import Codes, Floats
 from luxloop.spec.cells import CHIP_SIDE, HIGHEST, PIXEL_SHIFT, TAPS, UNIT_SHIFT, ArraySetup
 
 _UNIT = 1 << UNIT_SHIFT
-# The thermal wander is a sum of sines with these periods, in units of `Chip.drift_steps`.
+# The thermal drift is a sum of sines with these periods, in units of `Chip.drift_steps`.
 _PERIODS = np.array([1.0, 2.618, 6.854])
 
 
@@ -26,21 +26,19 @@ class Ace16k:
         self.restart(seed)
 
     def restart(self, seed: int) -> None:
+        """Reseed the noise and the thermal drift."""
         self._key, self._steps = noise_key(seed), 0
         phases = np.random.SeedSequence(seed, spawn_key=(1,)).generate_state(len(_PERIODS))
         # For each sine: radians a step, phase, and amplitude.
-        self._wander = np.column_stack(
-            [
-                2 * math.pi / (self.chip.drift_steps * _PERIODS),
-                2 * math.pi * phases / 2**32,
-                np.full(len(_PERIODS), self.chip.drift * math.sqrt(2 / len(_PERIODS))),
-            ]
-        )
+        rates = 2 * math.pi / (self.chip.drift_steps * _PERIODS)
+        amplitudes = np.full(len(_PERIODS), self.chip.drift * math.sqrt(2 / len(_PERIODS)))
+        self._drift_sines = np.column_stack([rates, 2 * math.pi * phases / 2**32, amplitudes])
 
     def set_up(self, setup: ArraySetup) -> None:
+        """Select the window and load the template, applying each cell's mismatch."""
         top, left = setup.window_top, setup.window_left
         self._shape = rows, columns = setup.window_rows, setup.window_columns
-        errors = _silicon(self.chip.serial)[:, top : top + rows, left : left + columns]
+        errors = _mismatch(self.chip.serial)[:, top : top + rows, left : left + columns]
         self._gains = 1 + self.chip.gain_mismatch * errors[:-1]
         self._offsets = _UNIT * self.chip.offset_mismatch * errors[-1]
         # In state codes, for each code of a neighbour's state and then of the pixel.
@@ -53,13 +51,14 @@ class Ace16k:
         self._states.fill(0)
 
     def step(self, pixels: Codes) -> Codes:
+        """Run one step for each frame of ``(frames, cells)`` pixels, and return the states."""
         first, self._steps = self._steps, self._steps + len(pixels)
         noise = _UNIT * self.chip.noise
-        arrays = self._states, self._weights, self._offsets, self._wander, noise_table()
+        arrays = self._states, self._weights, self._offsets, self._drift_sines, noise_table()
         return _step(pixels, *arrays, noise, self._key, first)
 
     def weigh_and_diffuse(self, states: Codes, masks: Codes, gain: float, spread: float) -> Codes:
-        """A readout on the chip: the ``(frames, masks)`` codes that its centre cell ends with.
+        """Compute a readout on the chip, and return the centre cell's ``(frames, masks)`` codes.
 
         Each cell multiplies its state by its pixel of a mask. The products then diffuse through
         the window's resistive grid for ``spread`` of its slowest time constants, and the centre
@@ -70,9 +69,9 @@ class Ace16k:
         random = np.random.default_rng([self._key % 2**64, self._steps])
         steps = self._steps + np.arange(len(states))[:, None]
         self._steps += len(states)
-        rates, phases, amplitudes = self._wander.T
-        warmth = 1 + np.sin(steps * rates + phases) @ amplitudes
-        mean = warmth[:, None] * (states @ factors.T) + (shares * self._offsets).sum()
+        rates, phases, amplitudes = self._drift_sines.T
+        drift_gain = 1 + np.sin(steps * rates + phases) @ amplitudes
+        mean = drift_gain[:, None] * (states @ factors.T) + (shares * self._offsets).sum()
         # The cells' own noise averages out with them; that of the reading does not.
         noise = _UNIT * self.chip.noise * math.sqrt(1 + gain**2 * (shares**2).sum())
         read = gain * mean + noise * random.standard_normal(mean.shape)
@@ -80,15 +79,15 @@ class Ace16k:
 
 
 @lru_cache(maxsize=4)
-def _silicon(serial: int) -> Floats:
-    """Unit errors of every cell: of its nine weights, of its pixel's gain, and of its offset."""
+def _mismatch(serial: int) -> Floats:
+    """Return each cell's standard normal errors: nine weights, the pixel gain, the offset."""
     seed = np.random.SeedSequence(serial).generate_state(1)
     return np.random.RandomState(seed).standard_normal((TAPS + 2, CHIP_SIDE, CHIP_SIDE))
 
 
 @lru_cache(maxsize=8)
 def _diffusion(side: int, longest: int, spread: float) -> Floats:
-    """What each cell of a line adds to the centre one. No charge leaves at the ends."""
+    """Return each cell's weight in the centre of a line after diffusion, with insulated ends."""
     flow = np.eye(side, k=1) + np.eye(side, k=-1)
     flow -= np.diag(flow.sum(axis=1))
     slowest = 2 - 2 * math.cos(math.pi / longest)
@@ -101,20 +100,19 @@ def _step(
     states: Floats,
     weights: Floats,
     offsets: Floats,
-    wander: Floats,
+    drift_sines: Floats,
     table: NDArray[np.float32],
     noise: float,
     key: int,
     first: int,
 ) -> Codes:
+    """Run the cell equation for each frame, updating the zero-padded ``states`` in place."""
     rows, columns = offsets.shape
-    answers = np.empty(pixels.shape, np.int16)
+    outputs = np.empty(pixels.shape, np.int16)
     for frame in range(len(pixels)):
-        warmth = 1.0
-        for sine in range(len(wander)):
-            warmth += wander[sine, 2] * math.sin(
-                wander[sine, 0] * (first + frame) + wander[sine, 1]
-            )
+        drift_gain = 1.0
+        for rate, phase, amplitude in drift_sines:
+            drift_gain += amplitude * math.sin(rate * (first + frame) + phase)
         draws = table[noise_start(key, first + frame) :]
         for row in range(rows):
             for column in range(columns):
@@ -124,9 +122,9 @@ def _step(
                     for across in range(3):
                         weight = weights[3 * down + across, row, column]
                         total += weight * states[row + down, column + across]
-                total = warmth * total + offsets[row, column] + noise * draws[cell]
-                answers[frame, cell] = min(max(np.floor(total + 0.5), -HIGHEST), HIGHEST)
+                total = drift_gain * total + offsets[row, column] + noise * draws[cell]
+                outputs[frame, cell] = min(max(np.floor(total + 0.5), -HIGHEST), HIGHEST)
         for row in range(rows):
             for column in range(columns):
-                states[row + 1, column + 1] = answers[frame, row * columns + column]
-    return answers
+                states[row + 1, column + 1] = outputs[frame, row * columns + column]
+    return outputs

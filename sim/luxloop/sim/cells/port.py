@@ -18,7 +18,7 @@ class ChipPort:
         self._pixels: list[int] = []
 
     def take(self, op: int, data: int) -> list[int]:
-        """Carry out one command, and return the answers that it brings."""
+        """Execute one command, and return the states that it outputs, if any."""
         signed = data - 256 * (data >= 128)
         if op == Op.PIXEL:
             self._pixels.append(signed)

@@ -19,12 +19,14 @@ from luxloop.spec.errors import BoardError
 from luxloop.spec.messages import whole_words
 
 _LINK_RATE = 125e6  # as on the VC707
-_LONGEST_ABSENCE = 30_000  # link cycles
-_UART_HASTE = 4  # link cycles a sample, so that the core is not clocked for long in vain
+_MAX_HOST_STALL = 30_000  # link cycles
+_UART_CLOCK_RATIO = 4  # link cycles a sample, so that the core is not clocked for long in vain
 _BLOCK_FULL = -1
 
 
 class _Shared(ctypes.Structure):
+    """The state shared with `harness.cpp`, whose struct must have the same layout."""
+
     _fields_ = (
         ("link_period", c_int64),
         ("sample_period", c_int64),
@@ -86,16 +88,16 @@ class Rtl(SimulatedTransport):
     ) -> None:
         self.plant = plant
         self._library = _load(build, tuple(sources))
-        self._absences = None if stall_seed is None else np.random.default_rng(stall_seed)
-        # The plant's answer to one block of `latency` samples is not due until the next block.
+        self._stalls = None if stall_seed is None else np.random.default_rng(stall_seed)
+        # The plant's response to one block of `latency` samples is not due until the next block.
         self._dac = np.zeros(plant.latency, np.int16)
         self._adc = np.zeros(plant.latency, np.int16)
-        self.watchdog = 20_000 if stall_seed is None else 4 * _LONGEST_ABSENCE
+        self.watchdog = 20_000 if stall_seed is None else 4 * _MAX_HOST_STALL
         self._port = None if chip is None else ChipPort(chip)
         self._commands = np.zeros(2 * build.max_nodes + 32, np.int16)
         self._answers = np.zeros(build.max_nodes, np.int16)
         self._shared = _Shared(
-            link_period=round(1e12 / (_UART_HASTE * sample_rate if serial else _LINK_RATE)),
+            link_period=round(1e12 / (_UART_CLOCK_RATIO * sample_rate if serial else _LINK_RATE)),
             sample_period=round(1e12 / sample_rate),
             free_running=free_running,
             stall_percent=0 if stall_seed is None else 30,
@@ -123,16 +125,16 @@ class Rtl(SimulatedTransport):
         return int(self._shared.dac_now)
 
     def link_use(self) -> tuple[float, float]:
-        """The share of cycles that moved a word: of those with one offered, and within replies."""
+        """Return the link's utilisation, to the board and from it, while there was data to send."""
         shared = self._shared
         return shared.taken / shared.offered, shared.given / shared.sending
 
     def reset(self, *, link: bool, sample: bool) -> None:
-        """Hold these clocks' resets for the next few cycles."""
+        """Assert the resets of these clock domains for the next few cycles."""
         self._shared.link_reset, self._shared.sample_reset = 8 * link, 8 * sample
 
     def wait(self, cycles: int) -> None:
-        """Let the host be away for so many link cycles."""
+        """Keep the host idle for ``cycles`` link cycles."""
         self._shared.idle_cycles = cycles
         self._advance(0)
 
@@ -153,7 +155,7 @@ class Rtl(SimulatedTransport):
         self._library.board_write(self._open_handle(), words, len(words))
 
     def poll(self, count: int, watchdog: int) -> bytes:
-        """As `read`, but give up after so many idle cycles, and with no absence of the host."""
+        """Like `read`, but time out after ``watchdog`` idle cycles, and never stall the host."""
         self._shared.watchdog = watchdog
         try:
             return self._advance(count)
@@ -161,14 +163,15 @@ class Rtl(SimulatedTransport):
             self._shared.watchdog = self.watchdog
 
     def read(self, count: int) -> bytes:
-        if self._absences is not None and self._absences.random() < 0.2:
-            self._shared.idle_cycles = int(self._absences.integers(_LONGEST_ABSENCE))
+        if self._stalls is not None and self._stalls.random() < 0.2:
+            self._shared.idle_cycles = int(self._stalls.integers(_MAX_HOST_STALL))
         return self._advance(count)
 
     def close(self) -> None:
         self._finalizer()
 
     def _advance(self, count: int) -> bytes:
+        """Clock the design until it has sent ``count`` bytes or times out, stepping the plant."""
         handle, data = self._open_handle(), ctypes.create_string_buffer(count)
         while (received := self._library.board_read(handle, data, count)) < 0:
             if received == _BLOCK_FULL:
@@ -179,6 +182,7 @@ class Rtl(SimulatedTransport):
         return data.raw[:received]
 
     def _serve_chip(self) -> None:
+        """Pass the queued frame-port commands to the chip's model, and queue its outputs."""
         assert self._port is not None
         shared = self._shared
         commands = self._commands[: shared.command_count].tolist()

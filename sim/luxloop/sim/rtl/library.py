@@ -38,21 +38,23 @@ _FLAGS = [
 
 
 def verilog_file(build: Build) -> Path:
-    """The Verilog of the assembled design."""
-    return _emitted("luxloop.hdl.top:Top", build)
+    """Return the path of the Verilog of `Top`."""
+    return _emit_verilog("luxloop.hdl.top:Top", build)
 
 
 def two_links_verilog(build: Build) -> Path:
-    return _emitted("luxloop.sim.rtl.design:TwoLinks", build, bit_cycles=SIMULATED_BIT_CYCLES)
+    """Return the path of the Verilog of `TwoLinks`, which `Rtl` simulates."""
+    return _emit_verilog("luxloop.sim.rtl.design:TwoLinks", build, bit_cycles=SIMULATED_BIT_CYCLES)
 
 
 def standalone_verilog(build: Build) -> Path:
+    """Return the path of the Verilog of `Standalone`, with the fastest UART."""
     design = "luxloop.hdl.standalone:Standalone"
-    return _emitted(design, build, clock_rate=SIMULATED_BIT_CYCLES, baud=1)
+    return _emit_verilog(design, build, clock_rate=SIMULATED_BIT_CYCLES, baud=1)
 
 
 def shared_library(sources: Sequence[Path], harness: str) -> Path:
-    """Verilog whose top module is ``luxloop``, compiled with one of the harnesses here."""
+    """Compile Verilog with top module ``luxloop`` and a C++ harness, and return the path."""
     files = [*sources, _HERE / harness, _HERE / "uart.h"]
 
     def compile_library() -> bytes:
@@ -73,8 +75,11 @@ def shared_library(sources: Sequence[Path], harness: str) -> Path:
 
 
 @fpga_extra()
-def _emitted(design: str, build: Build, **options: int) -> Path:
-    """``design`` names a class, so that Amaranth is not imported if its Verilog is cached."""
+def _emit_verilog(design: str, build: Build, **options: int) -> Path:
+    """Emit a design's Verilog unless it is cached, and return the path.
+
+    ``design`` names a class, so that Amaranth is not imported on a cache hit.
+    """
 
     def emit() -> bytes:
         from luxloop.hdl.verilog import to_verilog
@@ -90,6 +95,7 @@ def _emitted(design: str, build: Build, **options: int) -> Path:
 
 
 def _cached(suffix: str, inputs: Sequence[object], make: Callable[[], bytes]) -> Path:
+    """Return the cache file keyed by ``inputs``, calling ``make`` to fill it on a miss."""
     digest = hashlib.sha256(repr(inputs).encode()).hexdigest()[:20]
     path = cache_folder() / "rtl" / f"{digest}{suffix}"
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,7 @@ _WATCHDOG_BITS = 5000
 
 
 class UartPins:
-    """``sources`` hold a module ``luxloop`` with the ports of `Standalone`.
+    """Simulates ``sources``, which hold a module ``luxloop`` with the ports of `Standalone`.
 
     A bit from the host lasts ``bit_cycles`` of its clock. Time passes only within `read`.
     """
@@ -53,5 +53,5 @@ class UartPins:
 
 
 def simulated_standalone(build: Build) -> UartPins:
-    """`Standalone`, with the shortest bits that its UART can take."""
+    """Return a transport to a simulated `Standalone`, at its UART's highest baud rate."""
     return UartPins([standalone_verilog(build)], SIMULATED_BIT_CYCLES)

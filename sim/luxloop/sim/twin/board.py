@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -12,30 +11,23 @@ from luxloop.sim.cells.ace16k import Ace16k
 from luxloop.sim.plant import CellPlant, Plant
 from luxloop.sim.twin.cell_core import CellCore
 from luxloop.sim.twin.core import LoopCore
-from luxloop.sim.twin.pieces import Played, run_pieces
+from luxloop.sim.twin.pieces import PieceInput, PieceResult, run_pieces
 from luxloop.sim.twin.scorer import Scorer
 from luxloop.sim.twin.stream_core import StreamCore
-from luxloop.spec import streams
+from luxloop.spec import messages, streams
 from luxloop.spec.arrays import Codes
 from luxloop.spec.build import RUN_BUFFERS, Build
 from luxloop.spec.cells import ArraySetup
 from luxloop.spec.formats import VALUES_PER_WORD, WORD_BYTES, ceil_div
-from luxloop.spec.messages import (
-    REPLY,
-    SEQUENCES,
-    Decoder,
-    Fault,
-    Kind,
-    Message,
-    StatusWord,
-    whole_words,
-)
+from luxloop.spec.messages import Fault, Kind, Message, StatusWord
 from luxloop.spec.registers import Access, PlantKind, ReadoutKind, constants, register_map, to_bits
 
 _ORDERED = frozenset(Kind) - {Kind.READ, Kind.STOP}
 
 
 class _RefusedError(Exception):
+    """Aborts the handling of a request, which is then answered with ``fault``."""
+
     def __init__(self, fault: Fault) -> None:
         self.fault = fault
 
@@ -68,13 +60,13 @@ class Twin(SimulatedTransport):
         self._weight_memory = np.zeros((build.weight_words, VALUES_PER_WORD), np.int16)
         self._scorer: Scorer | None = None
         self._in_flight = np.zeros(plant.latency, np.int16)
-        self._due = 0
-        self._silence = 0
-        self._decoder = Decoder()
+        self._next_sequence = 0
+        self._idle_cycles = 0
+        self._decoder = messages.Decoder()
         self._outbox = bytearray()
         self._bytes_read = 0
         self._buffer_ends: deque[int] = deque()  # reading up to each frees a run buffer
-        self._playing: deque[int] = deque()  # the sequence numbers of a stream's unanswered runs
+        self._pending_runs: deque[int] = deque()  # sequence numbers of a stream's runs
         self.samples = 0  # that the plant has been stepped by
 
     def restart(self, seed: int) -> None:
@@ -88,16 +80,16 @@ class Twin(SimulatedTransport):
         self.plant.skip_to(sample)
         self._in_flight[:] = 0
 
-    def run_pieces(self, pieces: Iterable[Any], first_layer: int) -> Iterator[Played]:
-        """In place of a RUN request for each sequence, once a loop is started. See `run_pieces`."""
+    def run_pieces(self, pieces: Iterable[PieceInput], first_layer: int) -> Iterator[PieceResult]:
+        """Run a started loop job without RUN messages. See `pieces.run_pieces`."""
         assert isinstance(self._core, LoopCore)
         for played in run_pieces(self._core, self._scorer, pieces, first_layer):
             self.samples += played.samples
             yield played
 
     def write(self, data: bytes) -> None:
-        decoder, self._silence = self._decoder, 0
-        decoder.feed(whole_words(data))
+        decoder, self._idle_cycles = self._decoder, 0
+        decoder.feed(messages.whole_words(data))
         while True:
             skipped = decoder.skipped
             request = decoder.next_message()
@@ -120,10 +112,10 @@ class Twin(SimulatedTransport):
         return data
 
     def wait(self, cycles: int) -> None:
-        """Let the host be away for so many link cycles."""
+        """Keep the host idle for ``cycles`` link cycles."""
         self._end_stream()
-        self._silence += cycles
-        if self._silence > self._registers["timeout"]:
+        self._idle_cycles += cycles
+        if self._idle_cycles > self._registers["timeout"]:
             if self._core is not None:
                 self._fail(Fault.HOST_LOST)
             if broken := self._decoder.abandon():
@@ -133,11 +125,13 @@ class Twin(SimulatedTransport):
         self._stop()
 
     def _answer(self, request: Message, damage: Fault = Fault.BAD_CHECK) -> None:
+        """Execute a request and queue its reply. ``damage`` is the fault if it is not intact."""
         argument, status_word, states = 0, StatusWord(), b""
         try:
             _require(request.intact, damage)
-            due, self._due = self._due, (request.sequence + 1) % SEQUENCES
-            _require(request.sequence == due or request.kind not in _ORDERED, Fault.OUT_OF_ORDER)
+            in_order = request.sequence == self._next_sequence or request.kind not in _ORDERED
+            self._next_sequence = (request.sequence + 1) % messages.SEQUENCES
+            _require(in_order, Fault.OUT_OF_ORDER)
             match request.kind:
                 case Kind.READ:
                     _require(request.argument in self._map, Fault.BAD_ADDRESS)
@@ -149,7 +143,7 @@ class Twin(SimulatedTransport):
                 case Kind.START:
                     self._start()
                 case Kind.RUN if isinstance(self._core, StreamCore):
-                    self._carry_on(self._core, request)
+                    self._continue_stream(self._core, request)
                     return
                 case Kind.RUN:
                     argument, status_word, states = self._run(request)
@@ -167,7 +161,8 @@ class Twin(SimulatedTransport):
     def _reply(
         self, kind: int, sequence: int, status: StatusWord, states: bytes = b"", argument: int = 0
     ) -> None:
-        self._outbox += Message(kind | REPLY, sequence, argument, status.encode() + states).encode()
+        reply = Message(kind | messages.REPLY, sequence, argument, status.encode() + states)
+        self._outbox += reply.encode()
         if states:
             self._buffer_ends.append(self._bytes_read + len(self._outbox))
 
@@ -197,6 +192,7 @@ class Twin(SimulatedTransport):
         self._weight_memory[: len(words)] = words
 
     def _start(self) -> None:
+        """Validate the settings, and create the core that they select."""
         registers = self._registers
         _require(self._core is None and not self._buffer_ends, Fault.BUSY)
         _require(registers["settle"] < registers["samples_per_node"], Fault.BAD_VALUE)
@@ -226,6 +222,7 @@ class Twin(SimulatedTransport):
         registers |= {"running": 1, "fault": Fault.NONE}
 
     def _run(self, request: Message) -> tuple[int, StatusWord, bytes]:
+        """Run one sequence, and return the reply's argument, status word and payload."""
         core = self._core
         if not isinstance(core, LoopCore | CellCore):
             raise _RefusedError(Fault.NOT_RUNNING)
@@ -248,9 +245,10 @@ class Twin(SimulatedTransport):
         winner, scores = self._scorer.score(np.ascontiguousarray(states), frames)
         return winner, status_word, scores
 
-    def _carry_on(self, core: StreamCore, request: Message) -> None:
+    def _continue_stream(self, core: StreamCore, request: Message) -> None:
+        """Append a RUN request to the stream, and reply to the earlier runs that it completes."""
         registers = self._registers
-        _require(len(self._buffer_ends) + len(self._playing) < RUN_BUFFERS, Fault.NO_ROOM)
+        _require(len(self._buffer_ends) + len(self._pending_runs) < RUN_BUFFERS, Fault.NO_ROOM)
         frames = self._vectors(request)
         _require(len(frames), Fault.BAD_LENGTH)
         sizes = {"width": registers["inputs"], "nodes": registers["stream_nodes"]}
@@ -258,32 +256,34 @@ class Twin(SimulatedTransport):
         if core.is_over:
             registers["underruns"] = (registers["underruns"] + 1) % (1 << 16)
             raise _RefusedError(Fault.UNDERRUN)
-        self._playing.append(request.sequence)
+        self._pending_runs.append(request.sequence)
         self._answer_runs(core.play(frames))
 
     def _end_stream(self) -> None:
-        if self._playing and isinstance(self._core, StreamCore):
+        if self._pending_runs and isinstance(self._core, StreamCore):
             self._answer_runs(self._core.finish())
             self.samples += self._core.samples
 
     def _answer_runs(self, answers: Iterable[tuple[StatusWord, bytes]]) -> None:
         for answer in answers:
-            self._reply(Kind.RUN, self._playing.popleft(), *answer)
+            self._reply(Kind.RUN, self._pending_runs.popleft(), *answer)
 
     def _stop(self, cause: Fault = Fault.NOT_RUNNING) -> None:
-        self._answer_runs([(StatusWord(cause), b"")] * len(self._playing))
+        self._answer_runs([(StatusWord(cause), b"")] * len(self._pending_runs))
         self._core = None
         self._registers["running"] = 0
 
     def _fail(self, fault: Fault) -> None:
+        """Stop the board, and latch ``fault`` unless there is an earlier one."""
         self._stop(fault)
         self._registers["fault"] = self._registers["fault"] or fault
 
     def _width(self, layer: int) -> int:
+        """Return the number of inputs of a layer."""
         return self._registers["nodes" if layer else "inputs"]
 
     def _vectors(self, request: Message) -> Codes:
-        """The payload of a MASK or a RUN, whose argument is a layer."""
+        """Unpack the payload of a MASK or a RUN, whose argument is a layer."""
         _require(request.argument < self._registers["layers"], Fault.BAD_VALUE)
         words = ceil_div(self._width(request.argument), VALUES_PER_WORD)
         _require(len(request.payload) % (words * WORD_BYTES) == 0, Fault.BAD_LENGTH)

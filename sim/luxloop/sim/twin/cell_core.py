@@ -11,7 +11,7 @@ from luxloop.spec.messages import Fault, StatusWord
 
 
 class CellCore:
-    """As `LoopCore`. With no ``array``, nothing is plugged into the frame port."""
+    """The cellular counterpart of `LoopCore`. ``array`` is None if no chip is connected."""
 
     samples = 0
 

@@ -2,26 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
-from typing import Any
 
 import numpy as np
 from numba import njit
 from numba.extending import overload
-from numpy.typing import NDArray
 
 from luxloop.physics import compiled, noise
 from luxloop.physics.plants.modulator import filters, kernel
 from luxloop.physics.plants.modulator.loop import OpticalLoop
 from luxloop.sim.plant import Plant
 from luxloop.sim.twin import arithmetic, products
-from luxloop.sim.twin.arithmetic import add_feedback, average, drive, hold, reaches
+from luxloop.sim.twin.arithmetic import add_feedback, average, drive, hold, reaches_limit
 from luxloop.spec import formats
 from luxloop.spec.arrays import Codes, Indices
 from luxloop.spec.build import LAYER_REGISTERS
 from luxloop.spec.formats import DAC_BITS
 from luxloop.spec.messages import Fault, StatusWord
 
-_TAKEN_IN = (arithmetic, compiled, filters, formats, kernel, noise, products)
+_DEPENDENCIES = (arithmetic, compiled, filters, formats, kernel, noise, products)
 _SETTINGS = (
     *("nodes", "samples_per_node", "settle", "average_scale", "latency", "gap", "offset"),
     *("dac_limit", "feedback_delay", "tap0", "tap1", "cancel"),
@@ -34,10 +32,10 @@ _CORE = np.dtype(
 
 
 class LoopCore:
-    """The board from a START to the next stop, during which settings and masks cannot change.
+    """The delay-loop core from a START to the next stop, with fixed settings and masks.
 
     ``masks`` are as the memory holds them: as wide as whole rows. ``in_flight`` are the plant's
-    answers that have yet to reach the ADC port; they outlast a stop.
+    outputs that have yet to reach the ADC port; they outlast a stop.
     """
 
     def __init__(
@@ -49,33 +47,32 @@ class LoopCore:
             self._record[name] = settings[name]
         for name in _BY_LAYER:
             self._record[name] = [settings[f"{name}{n}"] for n in range(LAYER_REGISTERS)]
-        self._masks = products.tiled(masks)
+        self._masks = products.tile_masks(masks)
         self._adc_history = np.zeros(settings["feedback_delay"] + 1, np.int16), in_flight
 
     def run(self, operands: Codes, first_layer: int) -> tuple[StatusWord, Codes]:
-        """The status word, and the ``(layers, frames, nodes)`` states."""
+        """Run one sequence, and return the status word and ``(layers, frames, nodes)`` states."""
         states, counts = self.run_all(operands, np.array([0, len(operands)]), first_layer)
         return StatusWord(Fault.NONE, *counts[0].tolist()), states.swapaxes(0, 1)
 
     def run_all(self, operands: Codes, bounds: Indices, first_layer: int) -> tuple[Codes, Indices]:
-        """The ``(frames, layers, nodes)`` states of sequences laid end to end, with ``bounds``.
+        """Run concatenated sequences split at ``bounds``. Return their states and clip counts.
 
-        Each has a row of counts too: of what clipped at the DAC, at the ADC, and at the limit.
+        The states are ``(frames, layers, nodes)``. The counts have a row for each sequence:
+        clipping at the DAC, at the ADC, and at the limit.
         """
-        # The optical loop is stepped from compiled code, and any other plant from the same source.
-        plant = self._plant
-        run, stepped = (
-            (_cached_run, plant.arrays) if type(plant) is OpticalLoop else (_run.py_func, plant)
-        )
+        # `_run` is compiled for the optical loop, and interpreted for any other plant.
         arguments = self._record, self._masks, *self._adc_history, operands, bounds, first_layer
-        return run(stepped, *arguments)
+        if type(self._plant) is OpticalLoop:
+            return _run_compiled(self._plant.arrays, *arguments)  # type: ignore[no-any-return]
+        return _run(self._plant, *arguments)
 
     @property
     def samples(self) -> int:
         return int(self._record["samples"][0])
 
     def fork(self, sample: int) -> "LoopCore":
-        """Another core, just started, around a copy of the plant that has skipped to ``sample``."""
+        """Return a newly started core, around a copy of the plant skipped to ``sample``."""
         fork, plant = copy(self), copy(self._plant)
         plant.skip_to(sample)  # type: ignore[attr-defined]
         fork._plant, fork._record = plant, self._record.copy()
@@ -85,21 +82,21 @@ class LoopCore:
         return fork
 
 
-def _step(plant: Any, dac: Codes, adc: Codes) -> None:
+def _step(plant: Plant, dac: Codes, adc: Codes) -> None:
     adc[:] = plant.step(dac)
 
 
-def _compiled_step(plant: Any, dac: Any, adc: Any) -> Any:
+def _compiled_step(plant: object, dac: object, adc: object) -> compiled.Kernel:
+    """Return numba's implementation of `_step`, which calls the modulator's kernel."""
     return lambda plant, dac, adc: kernel.propagate(dac, adc, *plant)
 
 
 overload(_step, strict=False)(_compiled_step)
 
 
-@njit(nogil=True)
 def _run(
-    plant: Any,
-    record: NDArray[Any],
+    plant: Plant,
+    record: filters.Records,
     masks: Codes,
     past: Codes,
     in_flight: Codes,
@@ -107,6 +104,10 @@ def _run(
     bounds: Indices,
     first_layer: int,
 ) -> tuple[Codes, Indices]:
+    """Play every layer of every sequence through the plant. See `LoopCore.run_all`.
+
+    When compiled, ``plant`` is `OpticalLoop.arrays`. It updates ``past`` and ``in_flight``.
+    """
     core = record[0]
     slot, latency, delay = core["samples_per_node"], core["latency"], core["feedback_delay"]
     nodes, known = core["nodes"], len(past) + len(in_flight)
@@ -125,8 +126,8 @@ def _run(
                 codes, saturated = drive(narrow, gain, shift, core["offset"], DAC_BITS)
                 counts[sequence, 0] += saturated
             dac, playing = hold(codes, slot, core["offset"], tail), len(codes) * slot
-            is_within = not reaches(codes, -core["dac_limit"], core["dac_limit"])
-            is_within &= abs(core["offset"]) <= core["dac_limit"]
+            within_limit = not reaches_limit(codes, -core["dac_limit"], core["dac_limit"])
+            within_limit &= abs(core["offset"]) <= core["dac_limit"]
             port = np.empty(known + len(dac), np.int16)
             _copy(past, port)
             _copy(in_flight, port[len(past) :])
@@ -140,7 +141,7 @@ def _run(
                 if feedback != 0:
                     end = min(end, done + known - 1)
                 block, taps = dac[done:end], (core["tap0"], core["tap1"])
-                if feedback != 0 or not is_within:
+                if feedback != 0 or not within_limit:
                     counts[sequence, 2] += add_feedback(
                         block, port[done:], *taps, feedback, core["dac_limit"]
                     )
@@ -154,28 +155,23 @@ def _run(
                 flat, at_rail = average(taken, slot, core["settle"], core["average_scale"])
                 counts[sequence, 1] += at_rail
                 values = flat.reshape(-1, nodes)
-                _place(values, states, first, layer - first_layer)
+                _store_states(values, states, first, layer - first_layer)
     return states, counts
 
 
-def _run_compiled(
-    plant: Any, record: Any, masks: Any, past: Any, due: Any, codes: Any, bounds: Any, layer: Any
-) -> Any:
-    return _run(plant, record, masks, past, due, codes, bounds, layer)
-
-
-_cached_run = compiled.cached_closure(_run_compiled, *_TAKEN_IN)
+_run_compiled = compiled.compile_cached(_run, *_DEPENDENCIES)
 
 
 @njit(cache=True, nogil=True)
 def _copy(source: Codes, target: Codes) -> None:
-    """Far quicker than numba's assignment to a slice."""
+    """Copy ``source`` to the start of ``target``, far faster than numba's slice assignment."""
     for n in range(len(source)):
         target[n] = source[n]
 
 
 @njit(cache=True, nogil=True)
-def _place(values: Codes, states: Codes, first: int, layer: int) -> None:
+def _store_states(values: Codes, states: Codes, first: int, layer: int) -> None:
+    """Store one layer's ``(frames, nodes)`` values in ``states``, from the frame ``first``."""
     for frame in range(len(values)):
         for node in range(values.shape[1]):
             states[np.uintp(first + frame), np.uintp(layer), node] = values[frame, node]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from numba import config
 
@@ -14,46 +14,47 @@ from luxloop.sim.twin.core import LoopCore
 from luxloop.sim.twin.scorer import Scorer
 from luxloop.spec.arrays import Codes, Indices
 
-# Pieces that wait their turn. The cores work on these while the job's unbroken start runs.
-_AHEAD = 16
+# Pieces queued ahead, for the other cores to work on during the job's sequential first part.
+_PREFETCH = 16
+
+# The sample at which a piece starts from rest, its operands, and its sequences' bounds.
+PieceInput = tuple[int | None, Codes, Indices]
 
 
-class Played(NamedTuple):
-    """Each sequence's ``(frames, states)`` or its scorer's answer, and its `LoopCore` counts."""
+class PieceResult(NamedTuple):
+    """Each sequence's ``(frames, states)`` or scores, its clip counts, and the samples run."""
 
-    results: list[Any]
+    results: list[Codes] | list[tuple[int, bytes]]
     counts: Indices
     samples: int
 
 
 def run_pieces(
-    core: LoopCore,
-    scorer: Scorer | None,
-    pieces: Iterable[tuple[int | None, Codes, Indices]],
-    first_layer: int,
-) -> Iterator[Played]:
-    """A piece is the sample at which it starts from rest, its operands and their bounds.
+    core: LoopCore, scorer: Scorer | None, pieces: Iterable[PieceInput], first_layer: int
+) -> Iterator[PieceResult]:
+    """Run pieces on a thread pool, and yield their results in order.
 
-    One that starts at None goes on from the last, on ``core`` itself.
+    A piece whose start is None continues from the previous one, on ``core`` itself.
     """
 
-    def play(start: int | None, operands: Codes, bounds: Indices) -> Played:
+    def play(start: int | None, operands: Codes, bounds: Indices) -> PieceResult:
         own = core if start is None else core.fork(start)
         before = own.samples
         states, counts = own.run_all(operands, bounds, first_layer)
         rows, spans = states.reshape(len(states), -1), list(pairwise(bounds.tolist()))
-        results: list[Any] = [rows[first:end] for first, end in spans]
-        if scorer is not None:
-            results = [scorer.score(rows[None, a:b], operands[a:b]) for a, b in spans]
-        return Played(results, counts, own.samples - before)
+        samples = own.samples - before
+        if scorer is None:
+            return PieceResult([rows[a:b] for a, b in spans], counts, samples)
+        scores = [scorer.score(rows[None, a:b], operands[a:b]) for a, b in spans]
+        return PieceResult(scores, counts, samples)
 
     pool = ThreadPoolExecutor(threads := _threads())
-    waiting: deque[Callable[[], Played]] = deque()
+    waiting: deque[Callable[[], PieceResult]] = deque()
     try:
         for piece in pieces:
-            is_apart = piece[0] is not None and threads > 1
-            waiting.append(pool.submit(play, *piece).result if is_apart else partial(play, *piece))
-            if len(waiting) > (_AHEAD + threads) * (threads > 1):
+            is_async = piece[0] is not None and threads > 1
+            waiting.append(pool.submit(play, *piece).result if is_async else partial(play, *piece))
+            if len(waiting) > (_PREFETCH + threads) * (threads > 1):
                 yield waiting.popleft()()
         while waiting:
             yield waiting.popleft()()
@@ -62,6 +63,6 @@ def run_pieces(
 
 
 def _threads() -> int:
-    """joblib lowers numba's count in each of its workers, so that they do not crowd the cores."""
+    """Return the thread count. joblib lowers numba's in its workers, to avoid oversubscription."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(int(config.NUMBA_NUM_THREADS), allowed or 1)  # type: ignore[attr-defined]

@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from luxloop.physics.compiled import shifted, use_widest_vectors
+from luxloop.physics.compiled import Kernel, mul_add_shift, use_widest_vectors
 from luxloop.spec.arrays import Codes
 from luxloop.spec.formats import SUM_SHIFT, ceil_div
 
@@ -22,8 +22,8 @@ from luxloop.spec.formats import SUM_SHIFT, ceil_div
 _ROWS, _NODES = 4, 16
 
 
-def tiled(masks: Sequence[Codes]) -> Codes:
-    """``(nodes, even width)`` masks as `sum_products` reads them: by layer, tile, pair and node."""
+def tile_masks(masks: Sequence[Codes]) -> Codes:
+    """Lay out ``(nodes, even width)`` masks for `sum_products`: by layer, tile, pair and node."""
     tiles, width = ceil_div(len(masks[0]), _NODES), max(mask.shape[1] for mask in masks)
     padded = np.zeros((len(masks), tiles * _NODES, width), np.int16)
     for room, mask in zip(padded, masks, strict=True):
@@ -34,7 +34,7 @@ def tiled(masks: Sequence[Codes]) -> Codes:
 
 @njit(cache=True, nogil=True)
 def sum_products(operands: Codes, mask: Codes, nodes: int) -> NDArray[np.int32]:
-    """The narrowed sum for each frame and node, in one row. ``mask`` is one layer of `tiled`."""
+    """Return the narrowed sums by frame and node, flat. ``mask`` is a layer of `tile_masks`."""
     use_widest_vectors()
     frames, width = operands.shape
     split = np.zeros((2 * (frames + frames % 2), width + width % 2), np.int16)
@@ -49,8 +49,8 @@ def sum_products(operands: Codes, mask: Codes, nodes: int) -> NDArray[np.int32]:
     narrow = np.empty((frames, nodes), np.int32)
     for frame in range(frames):
         for n in range(nodes):
-            low = shifted(sums[2 * frame + 1, n], 1, 1 << (SUM_SHIFT - 1), 8)
-            narrow[frame, n] = shifted(sums[2 * frame, n], 1, low, SUM_SHIFT - 8)
+            low = mul_add_shift(sums[2 * frame + 1, n], 1, 1 << (SUM_SHIFT - 1), 8)
+            narrow[frame, n] = mul_add_shift(sums[2 * frame, n], 1, low, SUM_SHIFT - 8)
     return narrow.reshape(-1)
 
 
@@ -66,10 +66,10 @@ def _generate_tile(context: Any, builder: Any, signature: Any, values: Any) -> A
         item = cgutils.get_item_pointer(context, builder, kind, arrays[array], place)
         return builder.bitcast(item, to.as_pointer())
 
-    def picked(vector: Any, lanes: Sequence[int]) -> Any:
+    def shuffle(vector: Any, lanes: Sequence[int]) -> Any:
         return builder.shuffle_vector(vector, vector, words(list(lanes)))
 
-    def widened(vector: Any) -> Any:
+    def sign_extend(vector: Any) -> Any:
         return builder.sext(vector, ir.VectorType(word, 2 * _NODES))
 
     totals = [cgutils.alloca_once_value(builder, words(None)) for _ in rows]
@@ -78,9 +78,9 @@ def _generate_tile(context: Any, builder: Any, signature: Any, values: Any) -> A
         weights = builder.load(pointer(1, [tile, loop.index, index(0), index(0)], pairs), align=2)
         for row, total in zip(rows, totals, strict=True):
             pair = builder.load(pointer(0, [row, builder.shl(loop.index, index(1))], word), align=2)
-            copies = picked(builder.insert_element(words(None), pair, word(0)), [0] * _NODES)
-            terms = builder.mul(widened(builder.bitcast(copies, pairs)), widened(weights))
-            even, odd = (picked(terms, range(first, 2 * _NODES, 2)) for first in (0, 1))
+            copies = shuffle(builder.insert_element(words(None), pair, word(0)), [0] * _NODES)
+            terms = builder.mul(sign_extend(builder.bitcast(copies, pairs)), sign_extend(weights))
+            even, odd = (shuffle(terms, range(first, 2 * _NODES, 2)) for first in (0, 1))
             builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
     for row, total in zip(rows, totals, strict=True):
         target = pointer(2, [row, builder.mul(tile, index(_NODES))], words)
@@ -93,4 +93,4 @@ def _type_tile(typing_context: Any, split: Any, mask: Any, sums: Any, row: Any, 
 
 
 # numba's loops would keep these sums in memory, and multiply in 32 bits or more.
-_sum_tile: Any = intrinsic(_type_tile)
+_sum_tile: Kernel = intrinsic(_type_tile)

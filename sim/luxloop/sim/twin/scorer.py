@@ -11,7 +11,10 @@ from luxloop.spec.registers import ReadoutKind
 
 
 class Scorer:
-    """``memory`` is the words that were uploaded: by pool, by eight classes, and by feature."""
+    """The linear readout of a sequence's states.
+
+    ``memory`` holds the uploaded weight words: by pool, by group of eight classes, and by feature.
+    """
 
     def __init__(self, settings: Mapping[str, int], memory: Codes) -> None:
         self._kind, classes = settings["readout"], settings["classes"]
@@ -25,7 +28,7 @@ class Scorer:
         self._weights = np.ascontiguousarray(weights, np.float64)
 
     def score(self, states: Codes, inputs: Codes) -> tuple[int, bytes]:
-        """The winner, and a word for each class with its total and its votes."""
+        """Return the winning class, and a word for each class with its total and its votes."""
         votes = self._kind == ReadoutKind.VOTE
         winner, words = _score(states, inputs[:, : self._inputs].copy(), self._weights, votes)
         return winner, words.astype("<i8", copy=False).tobytes()

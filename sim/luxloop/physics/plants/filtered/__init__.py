@@ -1,1 +1,1 @@
-"""Loops that are described by their `Responses`: measured benches, and flawed modulators."""
+"""Plants described by `Responses`: measured benches, and non-ideal modulators."""

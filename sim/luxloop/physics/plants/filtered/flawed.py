@@ -1,14 +1,13 @@
-"""A modulator loop with the ordinary flaws of a real one, for `--bench` files."""
+"""A modulator loop with the typical non-idealities of a real one, for `--bench` files."""
 
 import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from luxloop.physics import step_response
-from luxloop.physics.dial import Dial, Pairs, checked_pairs
+from luxloop.physics.dial import Dial, Pairs, validate_dial
 from luxloop.physics.loop import Loop
 from luxloop.physics.plants.filtered.loop import FilteredLoop
 from luxloop.physics.plants.filtered.model import Filtered
@@ -18,14 +17,14 @@ from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import finite_number, positive_number, whole_number
 from luxloop.spec.errors import InputError
 
-_LONGEST = 512  # taps
+_MAX_TAPS = 512  # taps
 _NEGLIGIBLE = 1e-3
-_KNOT = 0.2  # radians
+_KNOT_SPACING = 0.2  # radians
 
 
 @dataclass(frozen=True)
 class FlawedModulator(Filtered):
-    """Each flaw is off until it is given. Frequencies are in hertz, and times in seconds.
+    """A modulator loop with optional non-idealities, in hertz and seconds. All default to off.
 
     Attributes
     ----------
@@ -33,11 +32,11 @@ class FlawedModulator(Filtered):
     ringing, quality : resonance and Q of the amplifier, which both drive and echo pass.
     compression : radians at which the amplifier saturates, as a tanh.
     low_pass, order : a Butterworth filter before the ADC.
-    reflection, reflection_delay : the share that the ADC's cable reflects, and how late.
+    reflection, reflection_delay : amplitude and delay of a reflection in the ADC's cable.
     feedback_bandwidth, feedback_coupling : the second detector's corners, if not the first's.
-    feedback_noise : its noise, stated as the bench's is.
-    hum, hum_frequency : at the ADC, in state units.
-    dial : pairs of a setting of the attenuator, and the decibels that it then gives in excess.
+    feedback_noise : that detector's noise, in the units of `Bench.noise`.
+    hum, hum_frequency : mains hum at the ADC, in state units.
+    dial : the attenuator's error, as `Dial.excess`.
     """
 
     interpolation: float | None = None
@@ -64,7 +63,7 @@ class FlawedModulator(Filtered):
             if name not in ("reflection", "feedback_noise", "hum", "dial") and value is not None:
                 positive_number(name, value)
         whole_number("order", self.order, least=1)
-        object.__setattr__(self, "dial", checked_pairs(self.dial))
+        object.__setattr__(self, "dial", validate_dial(self.dial))
 
     def attenuator(self) -> Dial:
         return Dial(self.dial)
@@ -76,7 +75,7 @@ class FlawedModulator(Filtered):
         return FilteredLoop(loop, self.responses(loop), self.hum, self.hum_frequency)
 
     def operating_point(self, loop: Loop, alpha: float, bias: float) -> tuple[int, float]:
-        """The modulator's, with more drive to make up for compression."""
+        """Return the modulator's operating point, with the drive corrected for compression."""
         sign, drive = Modulator().operating_point(loop, alpha, bias)
         if self.compression and abs(drive) >= self.compression:
             raise InputError(f"the amplifier saturates before the bias, at {drive:.2f} rad")
@@ -86,42 +85,41 @@ class FlawedModulator(Filtered):
 
 @lru_cache(8)
 def _responses(plant: FlawedModulator, loop: Loop) -> Responses:
+    """Design the filters and the static curve that model the plant's non-idealities."""
     from scipy import signal
 
-    rate, impulse = loop.sample_rate, np.eye(1, _LONGEST)[0]
+    rate, impulse = loop.sample_rate, np.eye(1, _MAX_TAPS)[0]
 
-    def share(name: str) -> float:
-        if (value := getattr(plant, name) / rate) >= 0.5:
+    def normalised(name: str, frequency: float) -> float:
+        if frequency / rate >= 0.5:
             raise InputError(f"{name} must be under half of the sample rate")
-        return float(value)
+        return frequency / rate
 
-    def keep(corner: float | None, otherwise: float) -> float:
-        return math.exp(-2 * math.pi * corner / rate) if corner else otherwise
+    def pole(corner: float | None, default: float) -> float:
+        return math.exp(-2 * math.pi * corner / rate) if corner else default
 
-    def detected(taps: Any, bandwidth: float | None, coupling: float | None) -> Response:
-        pole = keep(bandwidth, 0.0)
-        if pole > 0.75:
-            return Response(_trimmed(taps), 0, pole, keep(coupling, 1.0))
-        taps = signal.lfilter([1 - pole], [1, -pole], taps)
-        return Response(_trimmed(taps), 0, 0.0, keep(coupling, 1.0))
+    def with_detector(taps: Floats, bandwidth: float | None, coupling: float | None) -> Response:
+        low_pass = pole(bandwidth, 0.0)
+        if low_pass <= 0.75:  # fast enough to fold into the taps
+            taps, low_pass = signal.lfilter([1 - low_pass], [1, -low_pass], taps), 0.0
+        return Response(_trim_taps(taps), 0, low_pass, pole(coupling, 1.0))
 
     amplifier = cable = impulse
     if plant.ringing:
-        w = 2 * math.tan(math.pi * share("ringing"))
-        amplifier = signal.lfilter(
-            *signal.bilinear([w * w], [1, w / plant.quality, w * w]), impulse
-        )
+        w = 2 * math.tan(math.pi * normalised("ringing", plant.ringing))
+        resonance = signal.bilinear([w * w], [1, w / plant.quality, w * w])
+        amplifier = signal.lfilter(*resonance, impulse)
     if plant.low_pass:
-        cable = signal.sosfilt(
-            signal.butter(plant.order, 2 * share("low_pass"), output="sos"), cable
-        )
+        cutoff = 2 * normalised("low_pass", plant.low_pass)
+        cable = signal.sosfilt(signal.butter(plant.order, cutoff, output="sos"), cable)
     late = round(plant.reflection_delay * rate) if plant.reflection else 0
     cable = np.pad(cable, (0, late)) + plant.reflection * np.pad(cable, (late, 0))
-    dac = signal.firwin(15, 2 * share("interpolation")) if plant.interpolation else [1.0]
-    drive = Response(_trimmed(np.convolve(dac, amplifier)))
-    detector = detected(cable, loop.bandwidth, loop.coupling)
+    corner = plant.interpolation
+    dac = signal.firwin(15, 2 * normalised("interpolation", corner)) if corner else [1.0]
+    drive = Response(_trim_taps(np.convolve(dac, amplifier)))
+    detector = with_detector(cable, loop.bandwidth, loop.coupling)
     fraction = loop.delay_samples - loop.whole_delay
-    feedback = detected(
+    feedback = with_detector(
         np.convolve([1 - fraction, fraction], amplifier),
         plant.feedback_bandwidth or loop.bandwidth,
         plant.feedback_coupling or loop.coupling,
@@ -131,18 +129,17 @@ def _responses(plant: FlawedModulator, loop: Loop) -> Responses:
     lag = round(step_response.centre(feedback) - fraction)
     feedback = replace(feedback.times(1 / feedback.peak_gain), start=-lag)
 
-    reach = math.ceil((2**15 / loop.dac_codes_per_radian + 10) / _KNOT)
-    drives = _KNOT * np.arange(-reach, reach + 1)
-    phases = (
-        plant.compression * np.tanh(drives / plant.compression) if plant.compression else drives
-    )
-    modulator = Modulator().node_equation(loop)
-    curve = Curve(loop.phase + drives[0], _KNOT, tuple(modulator.levels(loop.phase + phases)))
+    reach = math.ceil((2**15 / loop.dac_codes_per_radian + 10) / _KNOT_SPACING)
+    drives = _KNOT_SPACING * np.arange(-reach, reach + 1)
+    limit = plant.compression
+    phases = limit * np.tanh(drives / limit) if limit else drives
+    levels = Modulator().node_equation(loop).levels(loop.phase + phases)
+    curve = Curve(loop.phase + drives[0], _KNOT_SPACING, tuple(levels))
     drive = replace(drive, start=-onset)
     return Responses(drive, feedback, detector, curve, feedback_noise=plant.feedback_noise)
 
 
-def _trimmed(taps: Floats) -> tuple[float, ...]:
-    """Without the taps that are too small to matter, and with the same gain at DC."""
+def _trim_taps(taps: Floats) -> tuple[float, ...]:
+    """Zero the negligible taps and drop the trailing ones, preserving the DC gain."""
     kept = np.where(np.abs(taps) > _NEGLIGIBLE * np.abs(taps).max(), taps, 0)
     return tuple(np.trim_zeros(kept, "b") * taps.sum() / kept.sum())

@@ -7,7 +7,7 @@ import numpy as np
 from luxloop.physics.loop import NOISE_SAMPLES, Loop
 from luxloop.physics.noise import noise_key, noise_table
 from luxloop.physics.plants.filtered import kernel
-from luxloop.physics.plants.modulator.filters import REACH, unrolled_pole
+from luxloop.physics.plants.modulator.filters import SEGMENT, UNROLL, unrolled_pole
 from luxloop.physics.responses import Responses
 from luxloop.physics.stepping import SkippablePlant
 from luxloop.spec.arrays import Codes
@@ -15,16 +15,18 @@ from luxloop.spec.errors import InputError
 
 
 class FilteredLoop(SkippablePlant):
-    """A `Plant`. ``hum`` is at the ADC, in state units. A bench with no ``noise`` has none of it.
+    """A `Plant` that simulates `Responses`.
 
-    The filters are made causal, and ``latency`` is shorter than the bench's by as much.
+    ``hum`` is at the ADC, in state units. A bench with zero ``noise`` has no hum or feedback noise.
+
+    The filters are delayed to be causal, and ``latency`` is shorter than the bench's by as much.
     """
 
     def __init__(
         self, loop: Loop, responses: Responses, hum: float = 0.0, hum_frequency: float = 0.0
     ) -> None:
         self.loop, self.responses = loop, responses
-        drive, feedback, detector = self._parts = responses.paths
+        drive, feedback, detector = responses.paths
         self.latency = loop.latency + drive.start + detector.start
         shortest = loop.whole_delay + feedback.start
         if self.latency < 1 or shortest < 1:
@@ -34,9 +36,9 @@ class FilteredLoop(SkippablePlant):
         first, self._steps, table = responses.curve.table
         self._table, codes = table.astype(np.float32), loop.adc_codes_per_unit
         self._paths = np.zeros(3, kernel.PATH)
-        width = max(len(each.taps) for each in self._parts) + kernel.GROUP
+        width = max(len(each.taps) for each in responses.paths) + kernel.GROUP
         self._taps, self._lags = np.zeros((3, width)), np.zeros((3, width), np.int64)
-        for row, (part, lag) in enumerate(zip(self._parts, (0, shortest, 0), strict=True)):
+        for row, (part, lag) in enumerate([(drive, 0), (feedback, shortest), (detector, 0)]):
             path, used = self._paths[row : row + 1], np.flatnonzero(part.taps)
             self._taps[row, : len(used)] = np.take(part.taps, used)
             self._lags[row] = lag + np.pad(used, (0, width - len(used)))
@@ -71,15 +73,15 @@ class FilteredLoop(SkippablePlant):
         self.skip_to(0)
 
     def skip_to(self, sample: int) -> None:
-        """Settle the filters on what a muted DAC lets through, with the loop open.
+        """Reset the filters to their open-loop steady state, with the DAC muted.
 
         Noise and drift go on from ``sample``. No state is shared with an earlier copy of this loop.
         """
         self._record, self._paths = self._record.copy(), self._paths.copy()
         level = self.loop.light * float(self.responses.curve(self.loop.phase))
-        rests, length = np.array([0, level, level]), REACH + kernel.SEGMENT
+        rests, length = np.array([0, level, level]), UNROLL + SEGMENT
         passed = rests * ~self._paths["has_high_pass"]
-        room = 2 * int(self._paths["history"].max()) + 2 * kernel.SEGMENT
+        room = 2 * int(self._paths["history"].max()) + 2 * SEGMENT
         self._state = (
             np.full((3, room), passed[:, None], np.float32),
             np.full((3, 2, 2, length), rests[:, None, None, None], np.float32),
@@ -90,13 +92,8 @@ class FilteredLoop(SkippablePlant):
         self._paths["position"] = self._paths["history"]
         self._record["clock"] = sample
 
-    @property
-    def arrays(self) -> tuple[np.ndarray, ...]:
-        """What `kernel.propagate` takes after the codes."""
-        filters = self._record, self._paths, self._weights, self._lags
-        return *filters, *self._state, self._table, noise_table()
-
     def step(self, dac: Codes) -> Codes:
         adc = np.empty(len(dac), np.int16)
-        kernel.propagate(dac, adc, *self.arrays)
+        filters = self._record, self._paths, self._weights, self._lags
+        kernel.propagate(dac, adc, *filters, *self._state, self._table, noise_table())
         return adc

@@ -1,4 +1,4 @@
-"""What follows from a loop's responses: its memory, its cancelling, and its node equation."""
+"""Ring-down time, echo cancellation and node equation, derived from a loop's `Responses`."""
 
 import math
 from abc import abstractmethod
@@ -14,10 +14,11 @@ from luxloop.physics.node_equation import NodeEquation
 from luxloop.physics.plant import SummingPlant
 from luxloop.physics.plants.filtered.loop import FilteredLoop
 from luxloop.physics.responses import FREQUENCIES, Responses
+from luxloop.spec.arrays import Floats
 
-# Past this share of an echo left, cancelling is hardly quicker than waiting.
+# With a larger fraction of the echo left, cancelling is hardly quicker than waiting.
 _WORST_CANCEL_ERROR = 0.8
-# In state units. Cancelling feeds the ADC's resting level back too, which would move the bias.
+# In state units. Canceller feeds the ADC's resting level back too, which would move the bias.
 _MAX_AT_REST = 0.02
 
 
@@ -28,7 +29,7 @@ class Filtered(SummingPlant):
 
     @abstractmethod
     def responses(self, loop: Loop) -> Responses:
-        """See `PlantModel`."""
+        """Return the linear responses and the static curve."""
 
     def open(self, loop: Loop) -> FilteredLoop:
         return FilteredLoop(loop, self.responses(loop))
@@ -49,9 +50,9 @@ class Filtered(SummingPlant):
         return super().emptying_time(loop, gain, bias) if gain < 1 else math.inf
 
     def cancelling_time(self, loop: Loop, alpha: float) -> float | None:
-        """What the two taps miss goes round a loop of its own, which must empty."""
+        """Return the ring-down time of the residual echo that the two taps fail to cancel."""
         responses = self.responses(loop)
-        error = max(loop.cancel_error, best_cancelling(responses).error)
+        error = max(loop.cancel_error, fit_canceller(responses).error)
         level = responses.curve(loop.phase + self.operating_point(loop, 0.0, 0.0)[1])
         at_rest = responses.adc_offset + responses.detector.dc_gain * level
         if error > _WORST_CANCEL_ERROR or abs(at_rest) > _MAX_AT_REST:
@@ -62,7 +63,7 @@ class Filtered(SummingPlant):
         responses = self.responses(loop)
         if not loop.loop_gain:
             return step_response.centre(responses.direct), 1 / responses.direct.peak_gain
-        best = best_cancelling(responses)
+        best = fit_canceller(responses)
         return loop.delay_samples - loop.whole_delay - best.lag, best.gain
 
     def settle(self, loop: Loop) -> int:
@@ -72,7 +73,7 @@ class Filtered(SummingPlant):
         return step_response.arrival_of(self.responses(loop).direct)
 
     def node_equation(self, loop: Loop) -> NodeEquation:
-        """The curve about the operating point, and one slow pole. The taps are left out."""
+        """Return the curve about the operating point and one slow pole, ignoring the taps."""
         responses = self.responses(loop)
         sign, rest = self.operating_point(loop, math.ulp(1.0), 0.0)
         first, steps, levels = responses.curve.table
@@ -82,8 +83,8 @@ class Filtered(SummingPlant):
         return NodeEquation(_level, _slope, table, 1.0, *poles)
 
 
-class Cancelling(NamedTuple):
-    """The FPGA's delay, past the loop's whole samples; its gain; and the worst share left."""
+class Canceller(NamedTuple):
+    """Canceller settings: lag past the loop's whole delay, gain, and worst relative residual."""
 
     lag: float
     gain: float
@@ -91,35 +92,36 @@ class Cancelling(NamedTuple):
 
 
 @lru_cache(8)
-def best_cancelling(responses: Responses) -> Cancelling:
-    """The two taps that leave least of the echo, at the frequency where they leave most."""
+def fit_canceller(responses: Responses) -> Canceller:
+    """Fit the two-tap echo canceller that minimises the peak residual over frequency."""
     from scipy.optimize import minimize
 
     echo = responses.feedback.spectrum()
     direct = responses.drive.spectrum() * responses.detector.spectrum()
     z = np.exp(-2j * np.pi * FREQUENCIES)
 
-    def left(values: Any) -> float:
+    def residual(values: Floats) -> float:
         whole, fraction = divmod(values[0], 1)
         taps = values[1] * z**whole * (1 - fraction + fraction * z)
         return float(np.abs(echo - taps * direct).max() / np.abs(echo).max())
 
     lag = step_response.centre(responses.feedback) - step_response.centre(responses.direct)
     gain = np.abs(echo).sum() / np.abs(direct).sum()
-    simplex = [(lag, gain), (lag + 0.4, gain), (lag, 0.85 * gain)]
-    best = minimize(left, (lag, gain), method="Nelder-Mead", options={"initial_simplex": simplex})
-    return Cancelling(float(best.x[0]), float(best.x[1]), float(best.fun))
+    guess = lag, gain
+    simplex = [guess, (lag + 0.4, gain), (lag, 0.85 * gain)]
+    best = minimize(residual, guess, method="Nelder-Mead", options={"initial_simplex": simplex})
+    return Canceller(float(best.x[0]), float(best.x[1]), float(best.fun))
 
 
 @register_jitable
-def _level(drive: float, table: Any) -> Any:
-    """``table`` holds the first drive, the steps in a unit of drive, and then the levels."""
+def _level(drive: float, table: Floats) -> Any:
+    """Interpolate ``table``, which holds the first drive, entries per unit drive, then levels."""
     place = min(max((drive - table[0]) * table[1], 0.0), len(table) - 4.0)
     below = int(place)
     return table[below + 2] + (place - below) * (table[below + 3] - table[below + 2])
 
 
 @register_jitable
-def _slope(drive: float, table: Any) -> Any:
+def _slope(drive: float, table: Floats) -> Any:
     half = 0.5 / table[1]
     return (_level(drive + half, table) - _level(drive - half, table)) * table[1]

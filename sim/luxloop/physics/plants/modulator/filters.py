@@ -1,10 +1,10 @@
-"""One-pole filters, in a form that vectorises.
+"""One-pole filters in a form that vectorises, and what else the two loop kernels share.
 
-``y[n] = k y[n-1] + (1 - k) x[n]`` is a chain. Unrolled `REACH` times, it is two four-tap averages,
-of samples one and four apart, and then a step from ``y[n - REACH]``. Every sample still gets the
-same sums, wherever its block starts.
+``y[n] = k y[n-1] + (1 - k) x[n]`` is a serial recursion. Unrolled `UNROLL` times, it becomes two
+four-tap FIR filters, with taps one and four samples apart, and a recursion on ``y[n - UNROLL]``.
+Every sample still gets the same operations, wherever its block starts.
 
-A stage is an array with the last `REACH` values at some point of a filter, then room for a block.
+A stage is a buffer for one signal in a filter: its last `UNROLL` values, then room for a block.
 """
 
 from typing import Any
@@ -16,61 +16,80 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from luxloop.physics.compiled import fused
+from luxloop.physics.compiled import Kernel, fma
+from luxloop.spec.arrays import Floats
+from luxloop.spec.formats import ADC_BITS, signed_range
 
 Samples = NDArray[np.float32]
 
-REACH = 16
+# Arrays of a structured dtype, and one element of them. numba gives the fields as attributes.
+Records = NDArray[np.void]
+Record = Any
+
+# Noise, drift and hum are looked up once a segment. Segments are counted from the restart.
+SEGMENT = 512
+ADC_LOW, ADC_HIGH = (np.float32(limit) for limit in signed_range(ADC_BITS))
+# Keeps a quiet loop from decaying into denormal numbers, which processors handle slowly.
+FLOOR = np.float32(1e-9)
+
+UNROLL = 16
 POLE = np.dtype([("near", np.float32, 4), ("far", np.float32, 4), ("keep", np.float64)])
 
 
 def unrolled_pole(keep: float) -> tuple[NDArray[np.float64], NDArray[np.float64], float]:
-    """The `POLE` of a filter whose output decays by the factor ``keep`` in a sample."""
-    powers = keep ** np.arange(REACH + 1.0)
+    """Return the `POLE` coefficients of a filter that decays by ``keep`` per sample."""
+    powers = keep ** np.arange(UNROLL + 1.0)
     powers[powers < 1e-12] = 0
-    near, far = powers[:4], powers[:REACH:4]
-    return near / near.sum(), far / far.sum(), powers[REACH]
+    near, far = powers[:4], powers[:UNROLL:4]
+    return near / near.sum(), far / far.sum(), powers[UNROLL]
 
 
 @njit(inline="always")
-def average(taps: Samples, stage: Samples, spacing: int, block: Samples, count: int) -> None:
-    """For each sample of a block, its weighted mean with three before it."""
+def move_to_front(array: Floats, start: int, count: int) -> None:
+    """Copy ``count`` items from ``start`` to the front of ``array``."""
+    for n in range(count):
+        array[n] = array[np.uintp(start + n)]
+
+
+@njit(inline="always")
+def fir4(taps: Samples, stage: Samples, spacing: int, block: Samples, count: int) -> None:
+    """Apply a four-tap FIR filter, whose taps are ``spacing`` samples apart, to a stage."""
     newest, newer, older, oldest = taps[0], taps[1], taps[2], taps[3]
     for n in range(count):
-        total = oldest * stage[n + (REACH - 3 * spacing)]
-        total = fused(older, stage[n + (REACH - 2 * spacing)], total)
-        total = fused(newer, stage[n + (REACH - spacing)], total)
-        block[n] = fused(newest, stage[n + REACH], total)
+        total = oldest * stage[n + (UNROLL - 3 * spacing)]
+        total = fma(older, stage[n + (UNROLL - 2 * spacing)], total)
+        total = fma(newer, stage[n + (UNROLL - spacing)], total)
+        block[n] = fma(newest, stage[n + UNROLL], total)
 
 
 @njit(inline="always")
-def run_pole(
-    pole: Any, source: Samples, near: Samples, output: NDArray[Any], block: Samples, count: int
+def apply_pole(
+    pole: Record, source: Samples, near: Samples, output: Floats, block: Samples, count: int
 ) -> None:
-    """Filter the stage ``source`` into the stage ``output``, and in single precision ``block``.
+    """Filter the stage ``source`` into the stage ``output``, with a float32 copy in ``block``.
 
-    Both need room for ``count`` samples, rounded up to a multiple of `REACH`.
+    Both need room for ``count`` samples, rounded up to a multiple of `UNROLL`.
     """
-    average(pole.near, source, 1, near[REACH:], count)
-    average(pole.far, near, 4, block, count)
+    fir4(pole.near, source, 1, near[UNROLL:], count)
+    fir4(pole.far, near, 4, block, count)
     precise = output.dtype.type
     _step(output, block, count, precise(pole.keep), precise(1 - pole.keep))
 
 
 def _generate_step(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """LLVM for ``output[n + REACH] = block[n] = fused(keep, output[n], take * block[n])``."""
+    """LLVM for ``output[n + UNROLL] = block[n] = fma(keep, output[n], take * block[n])``."""
     output, block = (
         context.make_array(signature.args[n])(context, builder, values[n]).data for n in range(2)
     )
     count, index, lane = values[2], values[2].type, ir.IntType(32)
 
-    def spread(weight: Any) -> Any:
-        one = builder.insert_element(ir.VectorType(weight.type, REACH)(None), weight, lane(0))
-        return builder.shuffle_vector(one, one, ir.VectorType(lane, REACH)(None))
+    def broadcast(weight: Any) -> Any:
+        one = builder.insert_element(ir.VectorType(weight.type, UNROLL)(None), weight, lane(0))
+        return builder.shuffle_vector(one, one, ir.VectorType(lane, UNROLL)(None))
 
-    keep, take = map(spread, values[3:])
-    precise, single = keep.type, ir.VectorType(ir.FloatType(), REACH)
-    name = f"llvm.fma.v{REACH}{precise.element.intrinsic_name}"
+    keep, take = map(broadcast, values[3:])
+    precise, single = keep.type, ir.VectorType(ir.FloatType(), UNROLL)
+    name = f"llvm.fma.v{UNROLL}{precise.element.intrinsic_name}"
     shape = ir.FunctionType(precise, [precise] * 3)
     fma = cgutils.get_or_insert_function(builder.module, shape, name)
 
@@ -79,11 +98,11 @@ def _generate_step(context: Any, builder: Any, signature: Any, values: Any) -> A
 
     before = builder.load(at(output, index(0), precise), align=4)
     latest = cgutils.alloca_once_value(builder, before)
-    with cgutils.for_range_slice(builder, index(0), count, index(REACH)) as (start, _):
+    with cgutils.for_range_slice(builder, index(0), count, index(UNROLL)) as (start, _):
         mean = builder.fpext(builder.load(at(block, start, single), align=4), precise)
         step = builder.call(fma, [keep, builder.load(latest), builder.fmul(take, mean)])
         builder.store(step, latest)
-        builder.store(step, at(output, builder.add(start, index(REACH)), precise), align=4)
+        builder.store(step, at(output, builder.add(start, index(UNROLL)), precise), align=4)
         builder.store(builder.fptrunc(step, single), at(block, start, single), align=4)
     return context.get_dummy_value()
 
@@ -92,5 +111,5 @@ def _type_step(typing: Any, output: Any, block: Any, count: Any, keep: Any, take
     return types.none(output, block, types.intp, keep, take), _generate_step
 
 
-# numba's own loop would wait for `y[n - REACH]` to pass through memory. This one keeps it at hand.
-_step: Any = intrinsic(_type_step)
+# numba's own loop would wait for `y[n - UNROLL]` to pass through memory. This one uses a register.
+_step: Kernel = intrinsic(_type_step)

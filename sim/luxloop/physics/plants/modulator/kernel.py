@@ -1,4 +1,4 @@
-"""The compiled inner loops of the behavioural model.
+"""The compiled inner loop of the modulator plant.
 
 Nothing here uses ``fastmath``: it would let a vector loop and its scalar tail round differently,
 and the result would then depend on where a block happens to start.
@@ -8,29 +8,23 @@ from typing import Any
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
-from luxloop.physics.compiled import fused, use_widest_vectors
+from luxloop.physics.compiled import fma, use_widest_vectors
 from luxloop.physics.noise import noise_start
-from luxloop.physics.plants.modulator.filters import POLE, REACH, Samples, average, run_pole
-from luxloop.spec.formats import ADC_BITS, signed_range
+from luxloop.physics.plants.modulator import filters
+from luxloop.physics.plants.modulator.filters import POLE, SEGMENT, UNROLL, Samples, move_to_front
+from luxloop.spec.arrays import Codes, Floats
 
-# Noise and drift are looked up once a segment. Segments are counted from the restart.
-SEGMENT = 512
-
-_ADC_LOW, _ADC_HIGH = (np.float32(limit) for limit in signed_range(ADC_BITS))
 _ONE, _HALF, _TURN = np.float32(1), np.float32(0.5), np.float32(2 * np.pi)
 # Taylor's series to the 11th power is good to 6e-8 over a quarter turn.
 _C3, _C5, _C7, _C9, _C11 = (
     np.float32(1 / factorial) for factorial in (-6, 120, -5040, 362880, -39916800)
 )
-# Keeps a quiet loop from decaying into denormal numbers, which processors handle slowly.
-_FLOOR = np.float32(1e-9)
 # Added to a float, this leaves the nearest whole number in its lowest bits.
 _ROUNDER = np.float32(3 << 22)
 
-# The bench as the kernel wants it, and how far it has run. Phases are in turns, and times in
-# samples. numba takes one record far faster than it takes a tuple.
+# The kernel's parameters, and its position in the run. Phases are in turns, and times in
+# samples. numba unboxes one record far faster than a tuple.
 LOOP = np.dtype(
     [
         ("turns_per_code", np.float32),
@@ -54,8 +48,8 @@ LOOP = np.dtype(
 
 
 @njit(inline="always")
-def _folded(turns: np.float32) -> Any:
-    """The angle in radians, within a quarter turn of zero, that has the same sine."""
+def _fold(turns: np.float32) -> Any:
+    """Return the angle in radians, within a quarter turn of zero, that has the same sine."""
     wrapped = turns - np.rint(turns)
     return max(min(wrapped, _HALF - wrapped), -_HALF - wrapped) * _TURN
 
@@ -63,34 +57,27 @@ def _folded(turns: np.float32) -> Any:
 @njit(inline="always")
 def _sine(x: np.float32) -> Any:
     x2 = x * x
-    high = fused(x2, fused(x2, _C11, _C9), _C7)
-    return x * fused(x2, fused(x2, fused(x2, high, _C5), _C3), _ONE)
-
-
-@njit(inline="always")
-def _move_to_front(array: NDArray[Any], start: int, count: int) -> None:
-    for n in range(count):
-        array[n] = array[np.uintp(start + n)]
+    high = fma(x2, fma(x2, _C11, _C9), _C7)
+    return x * fma(x2, fma(x2, fma(x2, high, _C5), _C3), _ONE)
 
 
 # Without numba's runtime nothing can be allocated, and slices are spared their reference counts.
 @njit(cache=True, nogil=True, _nrt=False)  # type: ignore[call-overload, untyped-decorator]
 def propagate(
-    dac: NDArray[Any],
-    answers: NDArray[Any],
-    record: NDArray[Any],
+    dac: Codes | Floats,
+    output: Codes | Samples,
+    record: filters.Records,
     fibre: Samples,
     stages: Samples,
-    mean: NDArray[np.float64],
+    mean: Floats,
     noise: Samples,
 ) -> None:
-    """Answer each DAC code, which may be fractional.
+    """Simulate one output sample for each DAC code, which may be fractional.
 
-    ``answers`` of 16 bits get the ADC's codes: the nearest, within its rails. Those of 32 get the
-    detector's signal.
+    16-bit ``output`` receive rounded, saturated ADC codes; 32-bit ones, the detector's signal.
 
-    ``record`` is one `LOOP`. Four rows of ``stages``, and ``mean``, which coupling removes, hold
-    the last `REACH` values at each point of the filters, and then room for a segment. The fifth
+    ``record`` is one `LOOP`. Four rows of ``stages``, and ``mean``, which AC coupling subtracts,
+    hold the last `UNROLL` values of each signal in the filters, then room for a segment. The fifth
     row is scratch: several short loops keep a processor busier than one long one.
     """
     use_widest_vectors()
@@ -100,7 +87,7 @@ def propagate(
     scale, noise_scale, adc_scale = loop.turns_per_code, loop.noise, loop.adc_codes
     delay, newer_gain, older_gain = loop.delay, loop.newer_gain, loop.older_gain
 
-    # Four taps hold all of a wide detector's response that a float can tell.
+    # For a wideband detector, four taps are exact to single precision.
     is_fast = loop.low_pass.far[1] < 3e-7
     done = 0
     while done < len(dac):
@@ -108,43 +95,43 @@ def propagate(
         segment, within = divmod(loop.clock, SEGMENT)
         count = min(len(dac) - done, SEGMENT - within, delay)
         if loop.position + count > len(fibre):
-            _move_to_front(fibre, loop.position - delay - 1, delay + 1)
+            move_to_front(fibre, loop.position - delay - 1, delay + 1)
             loop.position = delay + 1
-        codes, block = dac[done:], answers[done:]
+        codes, block = dac[done:], output[done:]
         newer, older = fibre[loop.position - delay :], fibre[loop.position - delay - 1 :]
 
         drifted = loop.phase + loop.drift * (segment * SEGMENT)
         phase = np.float32(drifted - np.floor(drifted))
         swing = np.float32(loop.swing * max(1 - loop.fade * (segment * SEGMENT), 0.0))
         for n in range(count):
-            turns = fused(np.float32(codes[n]), scale, phase)
-            scratch[n] = fused(newer_gain, newer[n], fused(older_gain, older[n], turns))
+            turns = fma(np.float32(codes[n]), scale, phase)
+            scratch[n] = fma(newer_gain, newer[n], fma(older_gain, older[n], turns))
         for n in range(count):
-            scratch[n] = _folded(scratch[n])
+            scratch[n] = _fold(scratch[n])
         for n in range(count):
-            light[n + REACH] = fused(swing, _sine(scratch[n]), _FLOOR)
+            light[n + UNROLL] = fma(swing, _sine(scratch[n]), filters.FLOOR)
 
         if is_fast:
-            average(loop.low_pass.near, light, 1, smooth[REACH:], count)
+            filters.fir4(loop.low_pass.near, light, 1, smooth[UNROLL:], count)
         else:
-            run_pole(loop.low_pass, light, light_near, smooth, scratch, count)
-        run_pole(loop.high_pass, smooth, smooth_near, mean, scratch, count)
+            filters.apply_pole(loop.low_pass, light, light_near, smooth, scratch, count)
+        filters.apply_pole(loop.high_pass, smooth, smooth_near, mean, scratch, count)
 
         draws = noise[noise_start(loop.noise_key, segment) + within :]
         entering = fibre[loop.position :]
         for n in range(count):
-            entering[n] = fused(noise_scale, draws[n], smooth[n + REACH] - scratch[n])
-        if answers.itemsize == 2:
+            entering[n] = fma(noise_scale, draws[n], smooth[n + UNROLL] - scratch[n])
+        if output.itemsize == 2:
             for n in range(count):
-                code = min(max(entering[n] * adc_scale, _ADC_LOW), _ADC_HIGH)
+                code = min(max(entering[n] * adc_scale, filters.ADC_LOW), filters.ADC_HIGH)
                 block[n] = np.float32(code + _ROUNDER).view(np.int32)
         else:
             for n in range(count):
                 block[n] = entering[n]
 
         for stage in (light, light_near, smooth, smooth_near):
-            _move_to_front(stage, count, REACH)
-        _move_to_front(mean, count, REACH)
+            move_to_front(stage, count, UNROLL)
+        move_to_front(mean, count, UNROLL)
         done += count
         loop.clock += count
         loop.position += count

@@ -1,16 +1,14 @@
 """The behavioural model of the bench. `docs/loop-model.md` gives its equations."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from luxloop.physics.loop import NOISE_SAMPLES, Loop
 from luxloop.physics.noise import noise_key, noise_table
 from luxloop.physics.plants.modulator import filters, kernel
 from luxloop.physics.stepping import SkippablePlant
-from luxloop.spec.arrays import Codes
+from luxloop.spec.arrays import Codes, Floats
 
 _TURN = 2 * math.pi
 
@@ -20,6 +18,7 @@ class OpticalLoop(SkippablePlant):
 
     def __init__(self, bench: Loop, *, alpha: float = 0.0, seed: int = 0) -> None:
         self.bench = bench
+        self.latency = bench.latency
         # A delay meant to be whole must not fall a rounding error short of it.
         delay, self._delay_fraction = divmod(round(bench.delay_samples, 9), 1)
 
@@ -40,16 +39,12 @@ class OpticalLoop(SkippablePlant):
         self.set_alpha(alpha)
         self.restart(seed)
 
-    @property
-    def latency(self) -> int:
-        return self.bench.latency
-
     def set_light(self, share: float) -> None:
-        """Turn the simulated laser up or down."""
+        """Set the laser power, in the units of `Bench.light`."""
         self._record["swing"] = share * self.bench.visibility
 
     def attenuate(self, decibels: float) -> None:
-        """Turn the simulated attenuator."""
+        """Set the optical attenuation."""
         self.set_alpha(self.bench.alpha_at(decibels))
 
     def set_alpha(self, alpha: float) -> None:
@@ -61,16 +56,16 @@ class OpticalLoop(SkippablePlant):
         self.skip_to(0)
 
     def skip_to(self, sample: int) -> None:
-        """Empty the fibre, and settle the filters on the light that a muted DAC lets through.
+        """Empty the fibre, and reset the filters to their steady state with the DAC muted.
 
         Noise and drift go on from ``sample``. Nothing is shared with an earlier copy of this loop.
         """
         self._record = loop = self._record.copy()
         light = loop["swing"][0] * math.sin(self.bench.phase)
-        length = filters.REACH + kernel.SEGMENT
+        length = filters.UNROLL + filters.SEGMENT
         self.arrays = (
             loop,
-            np.zeros(3 * (loop["delay"][0] + 1) + 8 * kernel.SEGMENT, np.float32),
+            np.zeros(3 * (loop["delay"][0] + 1) + 8 * filters.SEGMENT, np.float32),
             _aligned(np.full((5, length), light, np.float32)),
             # A slow pole needs double precision.
             _aligned(np.full(length, 0.0 if self.bench.coupling is None else light, np.float64)),
@@ -78,8 +73,8 @@ class OpticalLoop(SkippablePlant):
         )
         loop["clock"], loop["position"] = sample, loop["delay"] + 1
 
-    def respond(self, dac: NDArray[Any]) -> filters.Samples:
-        """The detector signal, in state units, with no quantisation: ``dac`` may be fractional."""
+    def respond(self, dac: Codes | Floats) -> filters.Samples:
+        """Return the unquantised detector signal in state units. ``dac`` may be fractional."""
         detector = np.empty(len(dac), np.float32)
         kernel.propagate(dac, detector, *self.arrays)
         return detector
@@ -90,8 +85,8 @@ class OpticalLoop(SkippablePlant):
         return adc
 
 
-def _aligned(array: NDArray[Any]) -> NDArray[Any]:
-    """A copy that starts on a cache line, so that the kernel's stores do not straddle two."""
+def _aligned(array: Floats) -> Floats:
+    """Return a copy aligned to a cache line, so that the kernel's stores do not straddle two."""
     room = np.empty(array.nbytes + 64, np.uint8)
     copy = room[-room.ctypes.data % 64 :][: array.nbytes].view(array.dtype).reshape(array.shape)
     copy[...] = array

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
-from luxloop.physics.compiled import fused
+from luxloop.physics.compiled import fma
 from luxloop.physics.loop import Loop
 from luxloop.physics.node_equation import NodeEquation
 from luxloop.physics.plant import SummingPlant
@@ -31,31 +31,34 @@ class Modulator(SummingPlant):
         return sum(1 / (2 * math.pi * corner) for corner in corners)
 
     def operating_point(self, loop: Loop, alpha: float, bias: float) -> tuple[int, float]:
-        """The falling slope turns the states over, so either polarity gives either sign."""
+        """Return the sign of the states, and the resting drive, for ``alpha`` and ``bias``.
+
+        The falling slope inverts the states, so either loop polarity gives either sign of alpha.
+        """
         sign, phase = (-1, bias + math.pi) if alpha * loop.loop_gain < 0 else (1, bias)
         return sign, math.remainder(phase - loop.phase, 2 * math.pi)
 
     def node_equation(self, loop: Loop) -> NodeEquation:
         leak = math.exp(-2 * math.pi * loop.coupling / loop.sample_rate) if loop.coupling else None
-        return NodeEquation(_sine, _cosine, scale=loop.visibility, high_pass=leak, fold=_folded)
+        return NodeEquation(_sine, _cosine, scale=loop.visibility, high_pass=leak, fold=_fold)
 
 
 @register_jitable
-def _folded(angle: float) -> Any:
-    """The angle within a quarter turn of zero that has the same sine."""
+def _fold(angle: float) -> Any:
+    """Return the angle within a quarter turn of zero that has the same sine."""
     halves = np.rint(angle * (1 / math.pi))
-    x = fused(-halves, _PI_REMAINDER, fused(-halves, math.pi, angle))
-    # An angle too large to place must still have a sine between -1 and 1.
+    x = fma(-halves, _PI_REMAINDER, fma(-halves, math.pi, angle))
+    # An angle too large to reduce must still have a sine between -1 and 1.
     x = min(max(x, -1.6), 1.6)
     return x if halves == 2 * np.rint(halves / 2) else -x
 
 
 @register_jitable
 def _sine(x: float, _: float) -> Any:
-    """Unlike the C library's sine, this one vectorises."""
+    """Return the sine of a reduced angle. Unlike the C library's, this one vectorises."""
     total = 0.0
     for coefficient in _SERIES:
-        total = fused(total, x * x, coefficient)
+        total = fma(total, x * x, coefficient)
     return x * total
 
 
