@@ -9,7 +9,7 @@ import pytest
 
 from luxloop.boards.connected import ConnectedKind
 from luxloop.boards.ulx3s.limits import ULX3S
-from luxloop.boards.vc707.bringup import Card
+from luxloop.boards.vc707.bringup.setup import CardSetup
 from luxloop.driver.link import Link
 from luxloop.host import (
     Bench,
@@ -54,7 +54,7 @@ def real_loop(monkeypatch, in_scratch_folder):
     """The loop behind `xdma:0`, which notes the largest code that it is given."""
     loop = Watched(Bench())
     monkeypatch.setattr(ConnectedKind, "opener", lambda *_: lambda: Twin(loop, Build()))
-    monkeypatch.setattr("luxloop.boards.connected._knob_of", lambda name: loop.attenuate)
+    monkeypatch.setattr("luxloop.boards.connected._manual_attenuator", lambda name: loop.attenuate)
     return loop
 
 
@@ -106,7 +106,7 @@ def test_every_matched_clock_runs_on_the_default_bitstream():
     for nodes in range(1, 406):
         setup = match(nodes)
         bench, slot = setup.site.known_bench, setup.reservoir.samples_per_node
-        Card(link, bench.sample_rate)  # which refuses any rate that the bitstream cannot run
+        CardSetup(link, bench.sample_rate)  # which refuses any rate that the bitstream cannot run
         board.bench = bench
         board.check(setup.reservoir.draw(1, 0), [])
         assert bench.delay_samples / slot == pytest.approx(nodes + 1)

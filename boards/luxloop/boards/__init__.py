@@ -1,1 +1,1 @@
-"""Device-specific flows."""
+"""The kinds of board: simulations, FPGA boards and laboratory instruments."""

@@ -1,4 +1,7 @@
-"""The checks of `docs/bring-up.md` that several boards share."""
+"""Checks of ``luxloop doctor`` that several boards share. See `docs/bring-up.md`.
+
+Each returns a summary of what it found, or raises an error that gives a remedy.
+"""
 
 import time
 from dataclasses import replace
@@ -20,12 +23,13 @@ _LONG_WORDS = 256
 
 
 def describe_gateware(link: Link, converters: str) -> str:
+    """Summarise the gateware's size and its converters."""
     build = link.build
     return f"this host's version; {build.max_nodes} nodes, {build.max_layers} layers, {converters}"
 
 
 def check_link(link: Link, remedy: str) -> str:
-    """A job would quietly send a damaged message again; here any damage is a failure."""
+    """Test the link with write and read-back. Any retry counts as a failure."""
     random = np.random.default_rng(0)
     repeats, words = link.repeats, min(_LONG_WORDS, link.build.weight_words)
     try:
@@ -42,6 +46,7 @@ def check_link(link: Link, remedy: str) -> str:
 
 
 def check_light(link: Link, request: Request, *, is_real: bool = False) -> str:
+    """Check that the detector responds to the DAC, and does not saturate the ADC."""
     bench = request.known_bench
     if is_real and not bench.is_stated("dac_limit"):
         bench = replace(bench, dac_limit=ask_dac_limit(request.name))
@@ -59,7 +64,7 @@ def check_light(link: Link, request: Request, *, is_real: bool = False) -> str:
 
 
 def check_test_pattern(board: Board) -> str:
-    """Without feedback, a state must be the sine of its drive."""
+    """Check a digital loop: without feedback, a state must be the sine of its drive."""
     phases = np.tile([[1.0], [-1.0], [0.3], [-0.3]], (4, 1))
     experiment = DelayExperiment((np.ones((1, 1)),), (1.0,), 0.0, 0.0, 8, 2)
     (states,) = board.run(experiment, [phases], seed=0)

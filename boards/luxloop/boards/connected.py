@@ -1,4 +1,4 @@
-"""What the kinds of real board share: a transport, with one of the FPGA boards behind it."""
+"""The base of board kinds that reach a real FPGA through a transport."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import cache
 
 from luxloop.boards.checkup import check_link, describe_gateware
-from luxloop.boards.fpga import fpga_behind, fpga_named, needs_calibration
+from luxloop.boards.fpga import calibration_advice, fpga_named, identify_fpga
 from luxloop.boards.kind import BoardKind, Checks, Request
 from luxloop.boards.vc707.board import CLOCK, read_wiring
 from luxloop.driver.attenuator import ManualAttenuator
@@ -17,7 +17,7 @@ from luxloop.spec.messages import Transport
 
 
 class ConnectedKind(BoardKind):
-    """Its name is ``KIND:ADDRESS``, and then any sockets, as in ``xdma:0,adc=B,dac=-D``.
+    """A board named ``KIND:ADDRESS``, with optional sockets: ``xdma:0,adc=B,dac=-D``.
 
     Attributes
     ----------
@@ -32,9 +32,10 @@ class ConnectedKind(BoardKind):
 
     @abstractmethod
     def transport_at(self, address: str) -> Callable[[], Transport]:
-        """What opens the transport. A malformed address is refused at once."""
+        """Validate ``address``, and return a function that opens its transport."""
 
     def opener(self, name: str) -> Callable[[], Transport]:
+        """Validate a full board name, and return a function that opens its transport."""
         read_wiring(name)
         return self.transport_at(name.split(",")[0].partition(":")[2])
 
@@ -45,12 +46,13 @@ class ConnectedKind(BoardKind):
             except InputError as error:
                 if request.calibration or request.uncalibrated:
                     raise
-                more = f"A board that drives optics also {needs_calibration(request)}"
+                more = f"A board that drives optics also {calibration_advice(request)}"
                 raise InputError(f"{error}. {more}") from None
             stack.callback(transport.close)
-            fpga = fpga_behind(link := self._link(transport, f"{request.name}: "))
+            fpga = identify_fpga(link := self._link(transport, f"{request.name}: "))
             fpga.check_sockets(request)
-            board = fpga.bring_up(link, request, request.attenuator or _knob_of(request.name))
+            attenuator = request.attenuator or _manual_attenuator(request.name)
+            board = fpga.bring_up(link, request, attenuator)
             stack.pop_all()
         return board
 
@@ -65,7 +67,7 @@ class ConnectedKind(BoardKind):
 
         def gateware() -> str:
             nonlocal fpga
-            fpga = fpga_behind(link())
+            fpga = identify_fpga(link())
             return describe_gateware(link(), fpga.describe(link()))
 
         yield "device", device
@@ -74,6 +76,7 @@ class ConnectedKind(BoardKind):
         yield from fpga.checks(link, request)
 
     def _link(self, transport: Transport, prefix: str = "") -> Link:
+        """Connect to the gateware, adding a remedy to the error if it does not reply."""
         try:
             return Link(transport)
         except LinkError as error:
@@ -81,6 +84,6 @@ class ConnectedKind(BoardKind):
 
 
 @cache
-def _knob_of(name: str) -> ManualAttenuator:
-    """One for each board, however often it is opened, so that it asks only for changes."""
+def _manual_attenuator(name: str) -> ManualAttenuator:
+    """Return the board's attenuator. It is cached, to prompt only for changes."""
     return ManualAttenuator()

@@ -1,6 +1,6 @@
 """An FPGA board that runs luxloop's gateware, whichever transport reaches it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ FPGAS = {
 }
 
 
-class Built(NamedTuple):
+class BuildResult(NamedTuple):
     """The result of a build: values for JSON, and lines to print."""
 
     report: dict[str, Any]
@@ -28,7 +28,9 @@ class Built(NamedTuple):
 
 
 class Fpga:
-    """By itself, this is gateware whose converters need no bring-up, as under Verilator.
+    """An FPGA board's bring-up, checks and build.
+
+    The base class serves for gateware whose converters need no bring-up, as under Verilator.
 
     Attributes
     ----------
@@ -42,16 +44,18 @@ class Fpga:
     twin, rtl, simulation = "twin", "rtl", "noise on"
 
     def describe(self, link: Link) -> str:
+        """Describe the board's converters, for ``doctor``."""
         return "simulated converters"
 
     def check_sockets(self, request: Request) -> None:
+        """Validate the converter sockets in the board's name."""
         if "," in request.name:
             raise InputError(f"{request.name}: this board has no converter card, and so no sockets")
 
     def bring_up(self, link: Link, request: Request, attenuator: Attenuator) -> Driver:
-        """A driver for the real board. Its DAC stays silent until its limit is known."""
+        """Initialise the board and return its driver. The DAC is muted until it has a limit."""
         if request.calibration is None and not request.uncalibrated:
-            raise InputError(f"{request.name} is a real board, and {needs_calibration(request)}")
+            raise InputError(f"{request.name} is a real board, and {calibration_advice(request)}")
         bench = request.known_bench
         return Driver(
             link.transport,
@@ -62,28 +66,27 @@ class Fpga:
         )
 
     def checks(self, link: Callable[[], Link], request: Request) -> Checks:
-        """What ``doctor`` runs once the link is known to be sound."""
+        """Yield the checks that ``doctor`` runs once the link has passed."""
         yield "light", lambda: check_light(link(), request, is_real=True)
 
-    def build(self, folder: Path, status: Callable[[str], None], **options: Any) -> Built:
-        """Build its gateware, and tell ``status`` of each long step."""
+    def build(self, folder: Path, status: Callable[[str], None], **options: Any) -> BuildResult:
+        """Build the gateware in ``folder``, reporting each long step to ``status``."""
         raise NotImplementedError
 
 
 def fpga_named(name: str) -> Fpga:
+    """Return the FPGA board of this name in `FPGAS`."""
     if name not in FPGAS:
         raise InputError(f"there is no FPGA board {name!r}: choose {' or '.join(FPGAS)}")
     return resolve_name(FPGAS[name])()  # type: ignore[no-any-return]
 
 
-def fpga_behind(link: Link) -> Fpga:
+def identify_fpga(link: Link) -> Fpga:
+    """Identify the FPGA board from the converters that its gateware reports."""
     known = (each for each in map(fpga_named, FPGAS) if each.converters == link.build.converters)
     return next(known, Fpga())
 
 
-def needs_calibration(request: Request) -> str:
+def calibration_advice(request: Request) -> str:
+    """Return the end of an error message that asks for a calibration."""
     return f"needs a calibration: make one with `luxloop calibrate --board {request.name}`"
-
-
-def named_resources(resources: Mapping[str, tuple[int, int]]) -> dict[str, dict[str, int]]:
-    return {name: {"used": used, "of": total} for name, (used, total) in resources.items()}

@@ -1,9 +1,10 @@
 """``ideal``: each reservoir's equations in floating point."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from luxloop.boards.kind import BoardKind, Request
 from luxloop.driver.board import Board
+from luxloop.driver.program import Sequences
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Floats
@@ -14,7 +15,10 @@ MAX_NODES = CHIP_SIDE**2
 
 
 class IdealBoard(Board):
-    """No converters, noise or protocol. The delay is ``nodes + 1`` slots, or that of ``bench``."""
+    """Evaluates a reservoir's equations, with no converters, noise or protocol.
+
+    The delay is ``nodes + 1`` slots, or that of ``bench``.
+    """
 
     name = twin = "ideal"
     is_ideal = True
@@ -28,18 +32,11 @@ class IdealBoard(Board):
                 f"the ideal board takes at most {MAX_NODES:,} nodes in all, not {layers * nodes:,}"
             )
 
-    def check(
-        self, experiment: Experiment, sequences: Sequence[Floats], *, first_layer: int = 0
-    ) -> None:
+    def check(self, experiment: Experiment, sequences: Sequences, *, first_layer: int = 0) -> None:
         experiment.ideal(self.bench, first_layer)
 
     def run(
-        self,
-        experiment: Experiment,
-        sequences: Sequence[Floats],
-        *,
-        seed: int,
-        first_layer: int = 0,
+        self, experiment: Experiment, sequences: Sequences, *, seed: int, first_layer: int = 0
     ) -> Iterator[Floats]:
         return map(experiment.ideal(self.bench, first_layer), sequences)
 

@@ -30,12 +30,12 @@ class Request:
 
     @property
     def true_bench(self) -> Bench | None:
-        """What a simulated bench is."""
+        """The bench to simulate: the given one, or else the calibration's."""
         return self.bench or (self.calibration.bench if self.calibration else None)
 
     @property
     def known_bench(self) -> Bench:
-        """What the driver works by: a calibration's values, within any lower DAC limit."""
+        """The bench that the driver assumes: the calibration's, with any lower DAC limit."""
         bench = self.true_bench or Bench()
         known = self.calibration.bench if self.calibration else bench
         if known.sample_rate != bench.sample_rate:
@@ -47,7 +47,7 @@ class Request:
 
 
 class BoardKind(Capabilities, ABC):
-    """A subclass needs only a ``name`` and `open`.
+    """Opens boards of one kind. A subclass needs only a ``name`` and `open`.
 
     Attributes
     ----------
@@ -62,14 +62,14 @@ class BoardKind(Capabilities, ABC):
 
     @abstractmethod
     def open(self, request: Request) -> Board:
-        """The board, brought up and ready for a job."""
+        """Open and initialise the board."""
 
     def bench_for(self, wanted: Bench | None) -> Bench | None:
-        """What the bench is taken to be if there is no calibration."""
+        """Return the bench to assume when there is no calibration."""
         return wanted or Bench()
 
     def checks(self, request: Request, opened: ExitStack) -> Checks:
-        """What ``doctor --board`` runs. ``opened`` closes whatever the checks open."""
+        """Yield the checks of ``doctor --board``. ``opened`` closes what they open."""
 
         def device() -> str:
             opened.enter_context(closing(self.open(request)))

@@ -10,7 +10,7 @@ from typing import Any
 from luxloop.boards.kind import BoardKind, Request
 from luxloop.boards.sharing import Connection, release_boards
 from luxloop.driver.attenuator import Attenuator
-from luxloop.driver.board import Board as Board
+from luxloop.driver.board import Board
 from luxloop.driver.calibration import (
     BenchSource,
     Calibration,
@@ -26,7 +26,7 @@ from luxloop.spec.errors import InputError
 # Each is imported when it is first named. Other packages add theirs as entry points.
 KINDS = {
     "twin": "luxloop.boards.twin:TwinKind",
-    "rtl": "luxloop.boards.rtl:RtlKind",
+    "rtl": "luxloop.boards.simulated:RtlKind",
     "ideal": "luxloop.boards.ideal:IdealKind",
     "chip": "luxloop.boards.chip:ChipKind",
     "twin:ulx3s": "luxloop.boards.ulx3s.board:Ulx3sTwinKind",
@@ -42,7 +42,7 @@ _registered: dict[str, BoardKind] = {}
 
 
 def register_board(kind: BoardKind) -> None:
-    """Let ``kind.name`` stand for a board, in this process."""
+    """Register a kind of board under ``kind.name``, for this process."""
     if not isinstance(kind, BoardKind):
         raise InputError(f"register_board takes an instance of a BoardKind, not {kind!r}")
     if kind.name in KINDS:
@@ -52,7 +52,7 @@ def register_board(kind: BoardKind) -> None:
 
 
 def find_kind(name: str) -> BoardKind | None:
-    """The kind of board that has this name, or that has an address after its own."""
+    """Look up the kind of a board named ``KIND`` or ``KIND:ADDRESS``; None if it is unknown."""
     for key in dict.fromkeys((name, name.partition(":")[0])):
         if key in KINDS:
             kind = resolve_name(KINDS[key])()
@@ -65,6 +65,7 @@ def find_kind(name: str) -> BoardKind | None:
 
 
 def kind_of(name: str) -> BoardKind:
+    """As `find_kind`, but an unknown name raises an `InputError` that lists the choices."""
     if (kind := find_kind(name)) is None:
         kinds = [*(resolve_name(each) for each in KINDS.values()), *_registered.values()]
         names = [f"{each.name}:{each.address}".rstrip(":") for each in kinds]
@@ -111,7 +112,7 @@ def open_board(
 def connect(
     name: str, bench: Bench | None, calibration: Calibration | None, uncalibrated: bool
 ) -> Connection:
-    """This process's connection to the board that `open_board` would give."""
+    """Return this process's shared connection to the board that `open_board` would open."""
     opener = partial(open_board, name, bench, calibration, uncalibrated=uncalibrated)
     if (kind := kind_of(name)).is_shareable:
         return Connection.shared(
@@ -123,7 +124,7 @@ def connect(
 
 
 def changed_bench(bench: Bench | None, calibration: Calibration | None, **changes: Any) -> Bench:
-    """``bench``, or the calibration's, or the nominal one, with other values."""
+    """Apply ``changes`` to ``bench``, or else to the calibration's or the nominal bench."""
     changed = replace(bench or (calibration.bench if calibration else Bench()), **changes)
     if calibration and changes.get("dac_limit", 0) > calibration.bench.dac_limit:
         raise InputError(
@@ -140,18 +141,19 @@ def is_shareable(board: str | Board) -> bool:
 
 
 def open_twin(bench: Bench | None = None, known: Bench | None = None) -> Driver:
-    """``known`` is what the driver takes the bench to be."""
+    """Open the twin around ``bench``. The driver assumes ``known``, if that is given."""
     from luxloop.boards.twin import TwinKind
 
-    return TwinKind().open(Request("twin", bench, _taken_for(known)))
+    return TwinKind().open(Request("twin", bench, _calibration_from(known)))
 
 
 def open_rtl(bench: Bench | None = None, known: Bench | None = None, **options: Any) -> Driver:
-    """See `luxloop.sim.rtl.board.Rtl` for the options."""
-    from luxloop.boards.rtl import RtlKind
+    """As `open_twin`, for the Verilog. ``options`` go to `luxloop.sim.rtl.board.Rtl`."""
+    from luxloop.boards.simulated import RtlKind
 
-    return RtlKind(**options).open(Request("rtl", bench, _taken_for(known)))
+    return RtlKind(**options).open(Request("rtl", bench, _calibration_from(known)))
 
 
-def _taken_for(known: Bench | None) -> Calibration | None:
+def _calibration_from(known: Bench | None) -> Calibration | None:
+    """Wrap a bench in a calibration that holds no measurements."""
     return None if known is None else Calibration(known, (), {})

@@ -30,5 +30,5 @@ class SerialKind(ConnectedKind):
         return partial(Uart, match[1], baud)
 
     def bench_for(self, wanted: Bench | None) -> Bench:
-        """With no calibration, the only loop that can run here is a digital one."""
+        """Assume a digital loop, the only one that runs here with no calibration."""
         return digital_bench(wanted)

@@ -39,7 +39,7 @@ class Connection:
 
     @classmethod
     def shared(cls, name: str, request: object, opener: Callable[[], Board]) -> Connection:
-        """The connection of this process with that name and request; a new one if it has none."""
+        """Return this process's connection for ``name`` and ``request``, or a new one."""
         new = cls(name, request, opener)
         for other in list(_connections):
             if (other.name, other._request) == (name, new._request):
@@ -49,7 +49,7 @@ class Connection:
 
     @contextmanager
     def lease(self) -> Iterator[Board]:
-        """The open board, for one operation. An error closes it, which also mutes its DAC."""
+        """Lend the open board for one operation. An error closes it, which mutes its DAC."""
         if not self._lock.acquire(blocking=False):  # another operation is in progress
             with closing(self._opener()) as second:
                 yield second
@@ -83,16 +83,16 @@ class Connection:
 def release_boards(name: str | None = None) -> None:
     """Close the idle connections to the device that ``name`` stands for; by default, to all."""
     for connection in list(_connections):
-        if name is None or _device(connection.name) == _device(name):
+        if name is None or _device_name(connection.name) == _device_name(name):
             connection.release()
 
 
 def keep_last_board_open() -> None:
-    """For a worker process, whose calls each bring objects that do not outlive them."""
+    """Keep the last leased board open, in a worker whose tasks drop their references."""
     global _kept_alive
     _kept_alive = deque(_kept_alive, maxlen=1)
 
 
-def _device(name: str) -> str:
-    """The name without sockets or a baud rate."""
+def _device_name(name: str) -> str:
+    """Strip the sockets and the baud rate from a board's name."""
     return re.split("[,@]", name)[0]

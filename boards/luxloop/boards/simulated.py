@@ -1,14 +1,16 @@
-"""What the twin and the Verilog share: a simulated plant and chip, and the VC707's limits."""
+"""Board kinds that simulate the gateware around a simulated plant and chip."""
 
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 from luxloop.boards.checkup import check_light, check_link, describe_gateware
 from luxloop.boards.kind import BoardKind, Checks, Request
 from luxloop.boards.vc707.board import CLOCK
+from luxloop.boards.vc707.limits import FASTEST_RATE, SLOWEST_RATE
 from luxloop.driver.driver import Driver
 from luxloop.physics.bench import PLANTS, Bench
 from luxloop.physics.plant import Plant
@@ -16,10 +18,13 @@ from luxloop.physics.plants.own import GuardedPlant, OwnPlant
 from luxloop.physics.stepping import SimulatedTransport
 from luxloop.sim.cells.ace16k import Ace16k
 from luxloop.sim.plant import CellPlant
+from luxloop.spec.build import Build
 from luxloop.spec.errors import InputError
 
 
 class SimulatedKind(BoardKind):
+    """The base of ``twin`` and ``rtl``, which have the VC707's limits."""
+
     options: tuple[str, ...] = ("plant",)
     is_shareable = True
     clock = CLOCK
@@ -27,7 +32,7 @@ class SimulatedKind(BoardKind):
 
     @abstractmethod
     def transport(self, plant: Plant, chip: CellPlant, bench: Bench) -> SimulatedTransport:
-        """A transport to gateware that is closed around both."""
+        """Return a transport to simulated gateware around ``plant`` and ``chip``."""
 
     def open(self, request: Request) -> Driver:
         own = request.options.get("plant")
@@ -69,5 +74,22 @@ class SimulatedKind(BoardKind):
         yield title, lambda: check(board())
 
     def loop_check(self) -> tuple[str, Callable[[Driver], str]]:
-        """The title of the last of `checks`, and its function of the open board."""
+        """Return the title and the function of the last check, which tests the loop."""
         return "light", lambda board: check_light(board.link, Request(self.name, board.bench))
+
+
+class RtlKind(SimulatedKind):
+    """``rtl``: the Verilog under Verilator. Options go to `luxloop.sim.rtl.board.Rtl`."""
+
+    name = "rtl"
+
+    def __init__(self, **simulation: Any) -> None:
+        self._simulation = simulation
+
+    def transport(self, plant: Plant, chip: CellPlant, bench: Bench) -> SimulatedTransport:
+        from luxloop.sim.rtl.board import Rtl
+
+        # The core counts samples, not seconds. Only the ratio of its clock to the link's is set
+        # here, and the link's time-outs need that to be one that a card could give.
+        rate = min(max(bench.sample_rate, SLOWEST_RATE), FASTEST_RATE)
+        return Rtl(plant, Build(), chip, sample_rate=rate, **self._simulation)

@@ -1,4 +1,4 @@
-"""What only the person at the bench can do: set the attenuator, and give the DAC's limit."""
+"""Prompts the person at the bench for the attenuator's setting and the DAC's limit."""
 
 import math
 import sys
@@ -11,7 +11,7 @@ Attenuator = Callable[[float], object]
 
 
 def no_attenuator(decibels: float) -> None:
-    """For a loop with no fibre."""
+    """Do nothing: a digital loop has no attenuator."""
 
 
 class ManualAttenuator:
@@ -33,7 +33,7 @@ class ManualAttenuator:
 
 
 def ask_dac_limit(board: str) -> float:
-    """The share of full scale that the DAC may give. With no terminal to ask in, it refuses."""
+    """Prompt for the DAC's limit, as a share of full scale. With no terminal, raise an error."""
     what = "the most of the DAC's full scale that your amplifier and modulator can take"
     while sys.stdin.isatty():
         print(f"Give {what}, above 0 and at most 1:", file=sys.stderr)

@@ -1,9 +1,10 @@
-"""What the estimators ask of any board. `docs/extending.md` shows how to write one."""
+"""The interface of every board. `docs/extending.md` shows how to write one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
+from luxloop.driver.program import Sequences
 from luxloop.driver.scores import LinearReadout, Scores
 from luxloop.driver.streams.job import CannotStreamError, Streamed, StreamJob
 from luxloop.physics.bench import Bench
@@ -15,7 +16,7 @@ from luxloop.spec.errors import InputError
 
 
 class ClockRange(NamedTuple):
-    """Sample rates in hertz: those that a board runs as it is, and the most of any build of it."""
+    """Sample rates in hertz: this bitstream's range, and the ``ceiling`` of any build."""
 
     slowest: float
     fastest: float
@@ -30,7 +31,7 @@ class Stimulus(NamedTuple):
     codes : of the DAC, one a sample.
     decibels : of the attenuator; infinity means shut.
     rest, warm_up : the DAC holds the code ``rest`` for ``warm_up`` samples before ``codes``.
-    latency : sample ``n`` of the answer is taken this long after code ``n`` is played; at least 1.
+    latency : sample ``n`` of the response is taken this many samples after code ``n``; at least 1.
     feedback : the registers of `loop_settings.digital_feedback`, for a board with gateware.
     """
 
@@ -43,14 +44,14 @@ class Stimulus(NamedTuple):
 
 
 class Capabilities:
-    """What can be asked of a kind of board before one is open, and of an open one.
+    """Properties that a kind of board shares with its open boards.
 
     Attributes
     ----------
     is_ideal : whether it computes a reservoir's bare equations. A readout that was trained on those
         cannot read a bench's states, nor the other way round.
     has_diffusion_readout : whether `Board.read_out` works.
-    plays_in_shots : whether it gains by hearing of jobs ahead, through `Board.expect`.
+    plays_in_shots : whether it is faster if jobs are announced ahead, through `Board.expect`.
     clock : its sample rates; None if it has no limits of its own.
     """
 
@@ -62,7 +63,7 @@ class Capabilities:
 
 
 class Board(Capabilities, ABC):
-    """Whatever can run a reservoir. A subclass needs only a ``name`` and `run`.
+    """Runs reservoirs. A subclass needs only a ``name`` and `run`.
 
     Attributes
     ----------
@@ -88,39 +89,27 @@ class Board(Capabilities, ABC):
 
     @abstractmethod
     def run(
-        self,
-        experiment: Experiment,
-        sequences: Sequence[Floats],
-        *,
-        seed: int,
-        first_layer: int = 0,
+        self, experiment: Experiment, sequences: Sequences, *, seed: int, first_layer: int = 0
     ) -> Iterator[Floats]:
-        """The ``(frames, layers * nodes)`` states of each sequence, as they arrive.
+        """Yield the ``(frames, layers * nodes)`` states of each sequence, as they arrive.
 
         With ``first_layer``, the sequences are the states of the layer before that one, and the
         result holds only the layers from there on.
         """
 
-    def expect(self, jobs: Sequence[tuple[Experiment, Sequence[Floats]]]) -> None:
-        """Learn of the jobs that `run` is about to be given, so as to play them together."""
+    def expect(self, jobs: Sequence[tuple[Experiment, Sequences]]) -> None:
+        """Announce the jobs that `run` will be given next, so that they can be batched."""
 
     def check_size(self, *, inputs: int, layers: int, nodes: int) -> None:
         """Raise `LimitError` if the board cannot hold such a reservoir."""
 
-    def check(
-        self, experiment: Experiment, sequences: Sequence[Floats], *, first_layer: int = 0
-    ) -> None:
+    def check(self, experiment: Experiment, sequences: Sequences, *, first_layer: int = 0) -> None:
         """Raise `InputError` if the board cannot run this job. Nothing is played."""
 
     def score(
-        self,
-        experiment: Experiment,
-        readout: LinearReadout,
-        sequences: Sequence[Floats],
-        *,
-        seed: int,
+        self, experiment: Experiment, readout: LinearReadout, sequences: Sequences, *, seed: int
     ) -> Iterator[Scores] | None:
-        """Each sequence's scores, if the board can apply this readout to this job; else None."""
+        """Apply ``readout`` on the board and return each sequence's scores; None if it cannot."""
         return None
 
     def stream(self, experiment: Experiment, job: StreamJob, *, seed: int) -> Streamed:
@@ -130,7 +119,7 @@ class Board(Capabilities, ABC):
     def read_out(
         self, experiment: Experiment, states: Floats, weights: Floats, *, seed: int
     ) -> Floats:
-        """``states @ weights`` as a cellular chip computes it: by masking, and then diffusion."""
+        """Compute ``states @ weights`` on a cellular chip, by masking and then diffusion."""
         raise InputError(f"the {self.name} board has no diffusion readout: use the chip board")
 
     @property
@@ -144,14 +133,14 @@ class Board(Capabilities, ABC):
         return None
 
     def record(self, stimuli: Sequence[Stimulus], *, seed: int) -> list[Floats]:
-        """The detector's answer to each stimulus, a sample for each code.
+        """Return the detector's response to each stimulus, a sample for each code.
 
-        `calibrate` and `scope` need nothing else. No stimulus depends on the answer to another.
+        `calibrate` and `scope` need nothing else. No stimulus depends on another's response.
         """
         raise InputError(f"the {self.name} board has no converters to record: use the twin")
 
     def to_codes(self, answer: Floats) -> Floats:
-        """An answer of `record`, in the ADC codes that ``bench`` is stated in."""
+        """Convert a result of `record` to the ADC codes that ``bench`` is stated in."""
         return answer
 
     def require_dac_limit(self) -> None:
@@ -167,4 +156,4 @@ class Board(Capabilities, ABC):
         return True
 
     def close(self) -> None:
-        """Let go of any device."""
+        """Release any device."""

@@ -3,7 +3,8 @@
 import json
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,7 +27,7 @@ CALIBRATION_FILE = OutputKind("calibration", json_of_format(FORMAT))
 
 @dataclass(frozen=True, repr=False)
 class Calibration:
-    """What `calibrate` measured.
+    """The result of `calibrate`.
 
     Attributes
     ----------
@@ -51,11 +52,11 @@ class Calibration:
         )
 
     def to_codes(self, answer: Floats) -> Floats:
-        """The answer of a board that has no ADC codes of its own, in those of ``bench``."""
+        """Convert a recording, such as one in volts, to the ADC codes of ``bench``."""
         return (answer - self.offset) * self.scale
 
     def plot(self) -> "Figure":
-        """The curve, the responses, and alpha against the attenuator; or the last, if no more."""
+        """Plot alpha against attenuation and, if measured, the static curve and responses."""
         from matplotlib.figure import Figure
 
         bench, figure = self.bench, Figure(figsize=(9, 7), layout="constrained")
@@ -71,21 +72,17 @@ class Calibration:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Calibration":
-        try:
+        with _naming_file(path, "not a calibration, or a damaged one"):
             return cls.from_stored(json.loads(Path(path).read_bytes()))
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{path}: not a calibration, or a damaged one ({error})") from None
 
     def as_stored(self) -> dict[str, Any]:
+        """Return the contents of its JSON file."""
         own = vars(self) | {"bench": self.bench.as_stored(), "provenance": dict(self.provenance)}
         return {"format": FORMAT, "version": VERSION} | own
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Calibration":
+        """Validate the contents of a JSON file, and migrate any older version."""
         if stored.get("format") != FORMAT:
             raise InputError("not a calibration: `luxloop calibrate` makes one")
         if int(stored["version"]) > VERSION:
@@ -108,9 +105,9 @@ _MEASURED = (
 
 
 def read_bench(path: Path) -> Bench:
-    """A TOML or JSON file of `Bench` fields, in which any that is left out is nominal."""
+    """Read a TOML or JSON file of `Bench` fields. Any that is left out is nominal."""
     parse = json.loads if path.suffix.casefold() == ".json" else tomllib.loads
-    try:
+    with _naming_file(path, "not a table of a bench's values"):
         values = parse(path.read_text("utf-8-sig"))
         if not values:
             raise InputError("holds no values")
@@ -118,12 +115,19 @@ def read_bench(path: Path) -> Bench:
             return Calibration.from_stored(values).bench
         # TOML has no null.
         return Bench.from_fields({k: None if v is False else v for k, v in values.items()})
+
+
+@contextmanager
+def _naming_file(path: str | os.PathLike[str], if_malformed: str) -> Iterator[None]:
+    """Turn errors in reading or parsing ``path`` into an `InputError` that names it."""
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path}: not a table of a bench's values ({error})") from None
+        raise InputError(f"{path}: {if_malformed} ({error})") from None
 
 
 BenchSource = Bench | str | os.PathLike[str] | None
@@ -131,7 +135,7 @@ CalibrationSource = Calibration | str | os.PathLike[str] | None
 
 
 def as_bench(given: BenchSource) -> Bench | None:
-    """``given``, or the bench in the file that it names."""
+    """Return ``given``, or load the bench if it is a path."""
     if isinstance(given, str | os.PathLike):
         return read_bench(Path(given))
     if not isinstance(given, Bench | None):
@@ -140,7 +144,7 @@ def as_bench(given: BenchSource) -> Bench | None:
 
 
 def as_calibration(given: CalibrationSource) -> Calibration | None:
-    """``given``, or the calibration in the file that it names."""
+    """Return ``given``, or load the calibration if it is a path."""
     if isinstance(given, str | os.PathLike):
         return Calibration.load(given)
     if not isinstance(given, Calibration | None):

@@ -1,4 +1,4 @@
-"""Draws what a calibration holds."""
+"""Plots of a calibration."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _STEP_SAMPLES = 64
 
 
 def draw_model(axes: Sequence[Axes], bench: Bench, gains: Pairs) -> None:
-    """On four axes: the curve, the responses in frequency, the step, and the attenuator."""
+    """Plot the static curve, frequency responses, step response and gains on four axes."""
     curve, spectra, step, dial = axes
     responses = bench.plant.responses(bench)
     assert responses is not None
@@ -41,7 +41,7 @@ def draw_model(axes: Sequence[Axes], bench: Bench, gains: Pairs) -> None:
 
 
 def draw_step(axes: Axes, direct: Response, zero: int) -> None:
-    """The open loop's answer to a small step, with the lag ``zero`` at the origin."""
+    """Plot the open loop's small-signal step response, with lag ``zero`` at the origin."""
     count = _STEP_SAMPLES + min(round(4 / (1 - direct.low_pass)), 4096)
     step = direct.through_poles(np.cumsum(np.pad(direct.taps, (0, count))))[:count]
     axes.plot(np.arange(count) + direct.start - zero, step / max(step, key=abs), ".-")
@@ -49,7 +49,7 @@ def draw_step(axes: Axes, direct: Response, zero: int) -> None:
 
 
 def draw_gains(axes: Axes, bench: Bench, gains: Pairs) -> None:
-    """Alpha against the attenuator: the measured points, and the law through them."""
+    """Plot alpha against attenuation: the measured points, and the fitted law."""
     decibels, alphas = np.reshape(gains, (-1, 2)).T
     span = np.linspace(max(min(decibels, default=0) - 1, 0), max(decibels, default=20) + 3)
     axes.plot(decibels, alphas, "o", span, [bench.alpha_at(each) for each in span])

@@ -1,10 +1,12 @@
-"""Counts of values that went past a range, and what the user is told of them."""
+"""Counts clipped values, and reports them as warnings or errors."""
 
 import warnings
 from dataclasses import dataclass
+from typing import Self
 
 from luxloop.driver.program import Program
 from luxloop.spec.errors import AdcClippingError, LuxloopWarning
+from luxloop.spec.messages import StatusWord
 
 # A state that touches a rail now and then is a rare peak. Past this share, the light is too strong.
 _MAX_AT_RAILS = 0.01
@@ -16,7 +18,10 @@ class ClippingWarning(LuxloopWarning):
 
 @dataclass(slots=True)
 class Clipping:
-    """Input values; node slots at each converter, and in all; and samples at the DAC's limit."""
+    """Counts of clipped input values, of slots clipped at the DAC and the ADC, and of all slots.
+
+    ``limited`` counts the samples that were held at the DAC's limit.
+    """
 
     inputs: int = 0
     dac: int = 0
@@ -24,7 +29,12 @@ class Clipping:
     slots: int = 0
     limited: int = 0
 
-    def add(self, other: "Clipping") -> None:
+    @classmethod
+    def from_status(cls, status: StatusWord, *, slots: int, inputs: int = 0) -> Self:
+        """Return the counts of one run, from the status word of its reply."""
+        return cls(inputs, status.dac_clipped, status.adc_clipped, slots, status.limited)
+
+    def add(self, other: Self) -> None:
         self.inputs += other.inputs
         self.dac += other.dac
         self.adc += other.adc
@@ -32,13 +42,14 @@ class Clipping:
         self.limited += other.limited
 
     def check(self, program: Program) -> None:
-        """Refuse one run's states if the ADC clipped too many. A scope shows what there is."""
+        """Raise an error if the ADC clipped too often in one run, unless that is a raw capture."""
         if self.adc > _MAX_AT_RAILS * self.slots + 1 and not program.is_scope:
             raise AdcClippingError(
                 f"the ADC clipped in {self.adc:,} of {self.slots:,} slots: there is too much light"
             )
 
     def warn(self, program: Program) -> None:
+        """Issue a `ClippingWarning` for each kind of clipping that occurred."""
         of_all = f"of {self.slots:,} slots"
         for count, message in (
             (self.inputs, "{:,} input values were clipped: they dwarf the training data"),

@@ -1,18 +1,19 @@
 """Runs one job on two boards, and compares what they send back word by word."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from luxloop.driver.driver import Driver
+from luxloop.driver.program import Sequences
 from luxloop.physics.experiment import Experiment
-from luxloop.spec.arrays import Floats
 from luxloop.support.progress import track
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The sequences and state words that were compared, and how many words differed."""
+
     sequences: int
     words: int
     mismatches: int
@@ -20,13 +21,9 @@ class Comparison:
 
 
 def compare_boards(
-    reference: Driver,
-    other: Driver,
-    experiment: Experiment,
-    sequences: Sequence[Floats],
-    *,
-    seed: int,
+    reference: Driver, other: Driver, experiment: Experiment, sequences: Sequences, *, seed: int
 ) -> Comparison:
+    """Run a job on both boards with the same seed, and count the state words that differ."""
     runs = (board.run_codes(experiment, sequences, seed=seed) for board in (reference, other))
     pairs = track(zip(*runs, strict=True), f"Playing on {other.name}", len(sequences))
     words = mismatches = 0

@@ -1,10 +1,9 @@
-"""The one driver, for every board that speaks the protocol."""
+"""The driver for every board that speaks the protocol, real or simulated."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -14,8 +13,14 @@ from luxloop.driver.board import Board, ClockRange, Stimulus
 from luxloop.driver.clipping import Clipping
 from luxloop.driver.link import Link
 from luxloop.driver.monitoring.watch import play_watched
-from luxloop.driver.player import Player
-from luxloop.driver.program import Program, compile_program, scope_program
+from luxloop.driver.player import Player, RunResult
+from luxloop.driver.program import (
+    Program,
+    Sequences,
+    check_sequences,
+    compile_program,
+    scope_program,
+)
 from luxloop.driver.scores import LinearReadout, Scores
 from luxloop.driver.streams.job import Streamed, StreamJob
 from luxloop.driver.streams.program import compile_stream
@@ -24,7 +29,7 @@ from luxloop.physics.experiment import Experiment
 from luxloop.physics.loop_settings import holding
 from luxloop.spec.arrays import Codes, Floats
 from luxloop.spec.build import Build
-from luxloop.spec.errors import BoardError, InputError, LinkError, SequenceError, TooLongError
+from luxloop.spec.errors import BoardError, LinkError, TooLongError
 from luxloop.spec.formats import DAC_BITS, signed_range
 from luxloop.spec.messages import Transport
 from luxloop.support.progress import track
@@ -34,10 +39,10 @@ _ATTEMPTS = 4
 
 @dataclass(frozen=True, eq=False)
 class _Job:
-    """``compile`` makes the program anew for a bench whose bias has moved."""
+    """A program and its input. If drift is tracked, ``compile`` rebuilds it for a new bias."""
 
     program: Program
-    sequences: Sequence[Any]
+    sequences: Sequences
     seed: int
     first_layer: int = 0
     compile: Callable[[Bench], Program] | None = None
@@ -110,60 +115,35 @@ class Driver(Board):
     def check_size(self, *, inputs: int, layers: int, nodes: int) -> None:
         self.link.build.check_size(inputs=inputs, layers=layers, nodes=nodes)
 
-    def check(
-        self, experiment: Experiment, sequences: Sequence[Floats], *, first_layer: int = 0
-    ) -> None:
+    def check(self, experiment: Experiment, sequences: Sequences, *, first_layer: int = 0) -> None:
         self._prepare(experiment, sequences, 0, first_layer)
-        self._plan(experiment, sequences, first_layer)
-
-    def takes_whole(self, experiment: Experiment, sequences: Sequence[Floats]) -> bool:
-        """Whether each sequence fits in one pass, as `classify` needs."""
-        longest = passes.longest(experiment, self.link.build, 0)
-        return max(map(len, sequences), default=0) <= longest
+        passes.plan(experiment, self.bench, self.link.build, sequences, first_layer)
 
     def run(
-        self,
-        experiment: Experiment,
-        sequences: Sequence[Floats],
-        *,
-        seed: int,
-        first_layer: int = 0,
+        self, experiment: Experiment, sequences: Sequences, *, seed: int, first_layer: int = 0
     ) -> Iterator[Floats]:
-        """A sequence that is too long for the gateware is played in `passes` that overlap."""
+        """As `Board.run`. A sequence too long for the gateware is split into `passes`."""
         job = self._prepare(experiment, sequences, seed, first_layer)
-        return map(job.program.decode, self._states(job, experiment))
+        return map(job.program.decode, self._play_passes(job, experiment))
 
     def run_codes(
-        self,
-        experiment: Experiment,
-        sequences: Sequence[Floats],
-        *,
-        seed: int,
-        first_layer: int = 0,
+        self, experiment: Experiment, sequences: Sequences, *, seed: int, first_layer: int = 0
     ) -> Iterator[Codes]:
         """As `run`, but gives the state words just as the board sent them."""
-        return self._states(self._prepare(experiment, sequences, seed, first_layer), experiment)
+        job = self._prepare(experiment, sequences, seed, first_layer)
+        return self._play_passes(job, experiment)
 
     def score(
-        self,
-        experiment: Experiment,
-        readout: LinearReadout,
-        sequences: Sequence[Floats],
-        *,
-        seed: int,
+        self, experiment: Experiment, readout: LinearReadout, sequences: Sequences, *, seed: int
     ) -> Iterator[Scores] | None:
-        fits = len(readout.bias) <= self.link.build.max_classes
-        if not (fits and self.takes_whole(experiment, sequences)):
+        longest = passes.longest(experiment, self.link.build, 0)
+        is_too_long = any(len(frames) > longest for frames in sequences)
+        if is_too_long or len(readout.bias) > self.link.build.max_classes:
             return None
         return self.classify(experiment, readout, sequences, seed=seed)
 
     def classify(
-        self,
-        experiment: Experiment,
-        readout: LinearReadout,
-        sequences: Sequence[Floats],
-        *,
-        seed: int,
+        self, experiment: Experiment, readout: LinearReadout, sequences: Sequences, *, seed: int
     ) -> Iterator[Scores]:
         """As `run`, but the FPGA applies ``readout``, and sends back only the scores."""
         job = self._prepare(experiment, sequences, seed, 0, readout)
@@ -178,7 +158,7 @@ class Driver(Board):
         self.check(experiment, [job.inputs[:1]])
         for_bench = partial(compile_stream, experiment, job, build=self.link.build)
         program, watched = for_bench(self.bench), for_bench if self.watch else None
-        (streamed,) = self._play(_Job(program, [program.frames], seed, compile=watched))
+        (streamed,) = self._play(_Job(program, [job.inputs], seed, compile=watched))
         return streamed  # type: ignore[no-any-return]
 
     def record(self, stimuli: Sequence[Stimulus], *, seed: int) -> list[Floats]:
@@ -204,18 +184,20 @@ class Driver(Board):
         codes = np.clip(stimulus.codes.astype(int) - stimulus.rest, *signed_range(DAC_BITS))
         program, frames = scope_program(codes, registers, self.link.build)
         job = _Job(replace(program, decibels=stimulus.decibels), [frames], seed)
-        self._check(job.program, job.sequences, 0)
+        self._check_program(job.program, job.sequences, 0)
         (words,) = self._play(job)
         return program.samples(words)[: len(codes)].astype(np.float64)
 
     def _prepare(
         self,
         experiment: Experiment,
-        sequences: Sequence[Floats],
+        sequences: Sequences,
         seed: int,
         first_layer: int,
         readout: LinearReadout | None = None,
     ) -> _Job:
+        """Compile and validate a job."""
+
         def for_bench(bench: Bench) -> Program:
             return compile_program(experiment, bench, self.link.build, readout)
 
@@ -223,28 +205,19 @@ class Driver(Board):
         if experiment.uses_loop:
             self.require_dac_limit()
         program = for_bench(self.bench)
-        self._check(program, sequences, first_layer)
+        self._check_program(program, sequences, first_layer)
         watched = self.watch and experiment.uses_loop
         return _Job(program, sequences, seed, first_layer, for_bench if watched else None)
 
-    def _check(self, program: Program, sequences: Sequence[Any], first_layer: int) -> None:
-        layers = len(program.masks)
+    def _check_program(self, program: Program, sequences: Sequences, first_layer: int) -> None:
+        """Validate the register values and the sequences' shapes."""
         for name, value in program.settings.items():
             self.link.check(name, value)
-        if not 0 <= first_layer < layers:
-            raise InputError(f"first_layer must be from 0 to {layers - 1}, not {first_layer}")
-        width = program.masks[first_layer].shape[1]
-        for index, frames in enumerate(sequences):
-            if frames.shape[1:] != (width,):
-                raise SequenceError(index, f"has shape {frames.shape}, not (frames, {width})")
+        check_sequences(program.masks, sequences, first_layer)
 
-    def _plan(
-        self, experiment: Experiment, sequences: Sequence[Floats], first_layer: int
-    ) -> passes.PassPlan | None:
-        return passes.plan(experiment, self.bench, self.link.build, sequences, first_layer)
-
-    def _states(self, job: _Job, experiment: Experiment) -> Iterator[Codes]:
-        plan = self._plan(experiment, job.sequences, job.first_layer)
+    def _play_passes(self, job: _Job, experiment: Experiment) -> Iterator[Codes]:
+        """Play a job, splitting long sequences into passes and joining their states."""
+        plan = passes.plan(experiment, self.bench, self.link.build, job.sequences, job.first_layer)
         if plan is None:
             return self._play(job)
         if plan.by_layer:
@@ -253,7 +226,7 @@ class Driver(Board):
         return plan.join(played, job.sequences)
 
     def _layer_by_layer(self, job: _Job, experiment: Experiment) -> Iterator[Codes]:
-        """Each layer is a job, whose input is the joined states of the last."""
+        """Play each layer as its own job, on the joined states of the layer before."""
         layers: list[list[Codes]] = []
         clipping = Clipping()
         for layer in range(job.first_layer, experiment.layers):
@@ -265,8 +238,8 @@ class Driver(Board):
         self.clipping = clipping
         yield from map(np.hstack, zip(*layers, strict=True))
 
-    def _play(self, job: _Job) -> Iterator[Any]:
-        """Each result once, however often a fault on the link makes the job start again."""
+    def _play(self, job: _Job) -> Iterator[RunResult]:
+        """Yield each sequence's result once, restarting the job after faults on the link."""
         self._job, self.clipping = job, Clipping()
         done = failures = 0
         try:
@@ -304,7 +277,8 @@ class Driver(Board):
                 f"{self.name}: {error}, and now answers nothing: check its cable and its power"
             ) from None
 
-    def _attempt(self, job: _Job, first: int) -> Iterator[tuple[Any, Clipping]]:
+    def _attempt(self, job: _Job, first: int) -> Iterator[tuple[RunResult, Clipping]]:
+        """Prepare the board and the bench, and play from sequence ``first`` on."""
         self._player.begin()
         if job.program.decibels is not None:
             self._attenuator(job.program.decibels)

@@ -19,20 +19,12 @@ from luxloop.spec.messages import (
     StatusWord,
     Transport,
 )
-from luxloop.spec.registers import (
-    ADDRESSES,
-    IDENTITY,
-    MAP_HASH,
-    REGISTERS,
-    Access,
-    Register,
-    to_bits,
-)
+from luxloop.spec.registers import ADDRESSES, MAP_HASH, REGISTERS, Access, Register, to_bits
 
 _ATTEMPTS = 3
 # Seconds for which bytes that are no message may keep coming. The rest of two replies that another
 # host left unread takes up to 7 s on a UART.
-_LONGEST_BABBLE = 8.0
+_MAX_GARBAGE_SECONDS = 8.0
 
 
 class BoardFaultError(BoardError):
@@ -48,23 +40,27 @@ class BoardFaultError(BoardError):
 
 @dataclass(slots=True)
 class Reply:
+    """A decoded reply. ``data`` is the payload after the status word."""
+
     argument: int
     status_word: StatusWord
     data: bytes
 
 
 class Link:
-    """A connection to a board whose gateware has been found to match this host.
+    """A connection to a board, checked to have gateware that matches this host.
+
+    ``keeps_up`` is whether it can carry a stream's frames as fast as the loop plays them.
 
     One that ``keeps_up`` can bring a stream's frames as fast as the loop plays them.
     """
 
     def __init__(self, transport: Transport, *, keeps_up: bool = True) -> None:
         self.transport, self.keeps_up = transport, keeps_up
-        self.repeats = 0  # of requests that went astray
+        self.repeats = 0  # requests that had to be sent again
         self._decoder = Decoder()
         self._sequence = 0
-        self._awaited: deque[tuple[Kind, int]] = deque()
+        self._pending: deque[tuple[Kind, int]] = deque()
         self._registers = {each.name: (ADDRESSES[each.name], each) for each in REGISTERS}
         self.stop()
         self.check_gateware()
@@ -72,12 +68,16 @@ class Link:
         self.run_buffers = self.read("run_buffers")
 
     def check_gateware(self) -> None:
-        if self.read("identity") != IDENTITY:
+        """Raise `WrongBitstreamError` unless identity and register map match the host's."""
+        if self.read("identity") != registers.IDENTITY:
             raise WrongBitstreamError("the board does not run luxloop gateware")
         self._check_hash("map_hash", MAP_HASH)
 
     def locate(self, name: str) -> tuple[int, Register]:
-        """A register and its address. The first use of a board's own checks `board_hash`."""
+        """Return a register's address and definition.
+
+        The first use of a board-specific register checks ``board_hash``.
+        """
         if name not in self._registers:
             self._check_hash("board_hash", registers.constants(self.build)["board_hash"])
             own = registers.board_registers(self.build)
@@ -86,11 +86,12 @@ class Link:
 
     def stop(self) -> None:
         """Stop the board, whatever state the link is in."""
-        self._insist(Kind.STOP, 0)
+        self._request_with_retries(Kind.STOP, 0)
 
     def read(self, name: str) -> int:
         address, register = self.locate(name)
-        bits, signed = self._insist(Kind.READ, address).argument, register.access is Access.SETTING
+        bits = self._request_with_retries(Kind.READ, address).argument
+        signed = register.access is Access.SETTING
         return int.from_bytes(bits.to_bytes(4, "little"), "little", signed=signed)
 
     def check(self, name: str, value: int) -> None:
@@ -104,19 +105,20 @@ class Link:
         self.request(Kind.WRITE, self.locate(name)[0], to_bits(value).to_bytes(4, "little"))
 
     def request(self, kind: Kind, argument: int = 0, payload: bytes = b"") -> Reply:
-        """Send a request and wait for its reply, giving up on any others that are awaited."""
-        self._awaited.clear()
+        """Send a request and return its reply, abandoning any replies that are pending."""
+        self._pending.clear()
         self.send(kind, argument, payload)
         return self.receive()
 
     def send(self, kind: Kind, argument: int = 0, payload: bytes = b"") -> None:
+        """Send a request without waiting for its reply."""
         self._sequence = (self._sequence + 1) % SEQUENCES
-        self._awaited.append((kind, self._sequence))
+        self._pending.append((kind, self._sequence))
         self.transport.write(Message(kind, self._sequence, argument, payload).encode())
 
     def receive(self) -> Reply:
-        """The reply to the oldest request that was sent."""
-        kind, sequence = self._awaited.popleft()
+        """Return the reply to the oldest pending request."""
+        kind, sequence = self._pending.popleft()
         message = self._next_message(kind)
         while kind != Kind.RUN and (message.kind, message.sequence) != (kind | REPLY, sequence):
             message = self._next_message(kind)  # left over from a job that was cut short
@@ -138,8 +140,8 @@ class Link:
                 "build the gateware from the same version of luxloop"
             )
 
-    def _insist(self, kind: Kind, argument: int) -> Reply:
-        """A request that does no harm if it is made again."""
+    def _request_with_retries(self, kind: Kind, argument: int) -> Reply:
+        """Make an idempotent request, and repeat it after a fault."""
         for _ in range(_ATTEMPTS - 1):
             try:
                 return self.request(kind, argument)
@@ -148,12 +150,13 @@ class Link:
         return self.request(kind, argument)
 
     def _next_message(self, kind: Kind) -> Message:
+        """Read until a whole message has been decoded. ``kind`` is for error messages."""
         deadline = math.inf
         while (message := self._decoder.next_message()) is None:
             if self._decoder.is_hunting and time.monotonic() > deadline:
                 raise LinkError(f"what answers a {kind.name} request is not luxloop's protocol")
             data = self.transport.read(self._decoder.missing)
-            deadline = min(deadline, time.monotonic() + _LONGEST_BABBLE)
+            deadline = min(deadline, time.monotonic() + _MAX_GARBAGE_SECONDS)
             if not data:
                 self._decoder = Decoder()
                 raise LinkError(f"the board did not answer a {kind.name} request")

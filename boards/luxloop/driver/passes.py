@@ -1,14 +1,16 @@
-"""Sequences that are too long for the gateware, as passes that overlap.
+"""Splits sequences that are too long for the gateware into overlapping passes.
 
 A pass starts from rest. So each but the first starts early, by a washout in which the reservoir
 forgets that it did, and the states of those frames are dropped.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
+from luxloop.driver.program import Sequences
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import Experiment
 from luxloop.spec.arrays import Codes, Floats
@@ -16,7 +18,9 @@ from luxloop.spec.build import Build
 from luxloop.spec.errors import TooLongError
 
 # Shares of a pass that its washout may take. Past the first, layers are played one at a time.
-_WORTH_IT, _MOST = 0.5, 0.9
+_MAX_DEEP_WASHOUT, MAX_WASHOUT = 0.5, 0.9
+
+_States = TypeVar("_States", Codes, Floats)
 
 
 @dataclass(frozen=True)
@@ -27,15 +31,16 @@ class PassPlan:
     washout: int
     by_layer: bool = False
 
-    def cut(self, sequences: Sequence[Floats]) -> list[Floats]:
+    def cut(self, sequences: Sequences) -> list[Floats]:
+        """Split the sequences into passes."""
         return [
             frames[start : start + self.longest]
             for frames in sequences
             for start in self._starts(len(frames))
         ]
 
-    def join(self, played: Iterator[Codes], sequences: Sequence[Floats]) -> Iterator[Codes]:
-        """The states of each sequence, from those of the passes that `cut` gave."""
+    def join(self, played: Iterator[_States], sequences: Sequences) -> Iterator[_States]:
+        """Yield each sequence's states, from those of its passes without their washouts."""
         for frames in sequences:
             starts = self._starts(len(frames))
             yield np.concatenate([next(played)[self.washout if start else 0 :] for start in starts])
@@ -47,25 +52,24 @@ class PassPlan:
 
 
 def longest(experiment: Experiment, build: Build, first_layer: int) -> int:
-    """The most frames in a pass."""
+    """Return the most frames that fit in one pass."""
     width, layers = experiment.masks[first_layer].shape[1], experiment.layers - first_layer
     return build.max_frames(width=width, layers=layers, nodes=experiment.nodes)
 
 
 def plan(
-    experiment: Experiment,
-    bench: Bench,
-    build: Build,
-    sequences: Sequence[Floats],
-    first_layer: int,
+    experiment: Experiment, bench: Bench, build: Build, sequences: Sequences, first_layer: int
 ) -> PassPlan | None:
-    """None if every sequence fits in one pass. Raises `TooLongError` if no washout would do."""
+    """Plan the passes; None if every sequence fits in one.
+
+    Raises `TooLongError` if the washout would take too much of a pass.
+    """
     most, lengths = longest(experiment, build, first_layer), list(map(len, sequences))
     if max(lengths, default=0) <= most:
         return None
     layers = range(first_layer, experiment.layers)
     frames = experiment.washout(bench, len(layers))
-    if frames <= (_WORTH_IT if len(layers) > 1 else _MOST) * most:
+    if frames <= (_MAX_DEEP_WASHOUT if len(layers) > 1 else MAX_WASHOUT) * most:
         return PassPlan(most, int(frames))
     if len(layers) > 1:
         for layer in layers:

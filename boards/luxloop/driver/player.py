@@ -2,7 +2,7 @@
 
 import secrets
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice, pairwise, starmap
 from typing import Any
 
@@ -10,7 +10,8 @@ import numpy as np
 
 from luxloop.driver.clipping import Clipping
 from luxloop.driver.link import BoardFaultError, Link, Reply
-from luxloop.driver.program import Program
+from luxloop.driver.program import Program, Sequences, scope_program
+from luxloop.driver.scores import Scores
 from luxloop.driver.streams.player import play_stream
 from luxloop.driver.streams.program import StreamProgram
 from luxloop.physics.stepping import SimulatedTransport, SkippablePlant
@@ -24,16 +25,20 @@ _LINK_FAULTS = {
     *(Fault.BAD_HEADER, Fault.BAD_CHECK, Fault.TRUNCATED, Fault.OUT_OF_ORDER, Fault.NOT_RUNNING)
 }
 # Sequences that are encoded together, which is far quicker than one by one if they are short.
-_GROUP = 16
+_ENCODE_BATCH = 16
 # In samples. A simulated bench runs the start of a job unbroken. If its plant can `skip_to` a later
 # time, each further piece starts from rest, so that the twin can run several at once.
 _UNBROKEN, _PIECE = 1 << 25, 1 << 22
 
 # Some sequences, and the sample at which they start from rest; None if they follow the last.
-_Piece = tuple[Sequence[Any], int | None]
+_Piece = tuple[Sequences, int | None]
+# State words, `Scores` or `Streamed`, depending on the program that is played.
+RunResult = Any
 
 
 class Player:
+    """Plays compiled programs over a link, and detects a reset of the board."""
+
     def __init__(self, link: Link) -> None:
         self.link = link
         self._session_id: int | None = None
@@ -41,7 +46,7 @@ class Player:
         self._written: dict[str, int] = {}
 
     def begin(self) -> None:
-        """Stop the board, and mark it so that a reset will show."""
+        """Stop the board, and write a new session ID by which a reset can be detected."""
         link, self._session_id, session_id = self.link, None, 1 + secrets.randbelow(1 << 30)
         self._elapsed, self._written = 0, {}
         link.stop()
@@ -51,9 +56,8 @@ class Player:
         link.write("timeout", link.transport.watchdog // 2)
 
     def may_retry(self, error: BoardError) -> bool:
-        """Whether ``error`` came of a damaged message. Raises an error if it came of a reset."""
-        of_link = isinstance(error, LinkError)
-        if not of_link and not isinstance(error, BoardFaultError):
+        """Whether a damaged message caused ``error``. Raises an error if a reset did."""
+        if not isinstance(error, LinkError | BoardFaultError):
             return False
         # While the host waits in vain for a reply, the board may give up waiting for the host.
         fault = error.fault if isinstance(error, BoardFaultError) else None
@@ -63,27 +67,25 @@ class Player:
             self.check_session()
         except LinkError:
             return True
-        return of_link or fault in _LINK_FAULTS or (fault == Fault.HOST_LOST and waited)
+        return fault is None or fault in _LINK_FAULTS or (fault == Fault.HOST_LOST and waited)
 
     def play(
-        self, program: Program, sequences: Sequence[Any], first_layer: int
-    ) -> Iterator[tuple[Any, Clipping]]:
-        """The state words or the scores of each sequence, and what clipped in its run."""
+        self, program: Program, sequences: Sequences, first_layer: int
+    ) -> Iterator[tuple[RunResult, Clipping]]:
+        """Yield each sequence's state words or scores, with the clipping counts of its run."""
         if isinstance(program, StreamProgram):
             yield play_stream(self.link, self._start, program)
             return
         simulation = self.link.transport
-        if program.settings["plant"] != PlantKind.LOOP or not isinstance(
-            simulation, SimulatedTransport
-        ):
+        uses_loop = program.settings["plant"] == PlantKind.LOOP
+        if not (uses_loop and isinstance(simulation, SimulatedTransport)):
             yield from self._exchange(program, sequences, first_layer)
             return
-        pieces = self._cut(
-            program, sequences, first_layer, isinstance(simulation.plant, SkippablePlant)
-        )
+        can_skip = isinstance(simulation.plant, SkippablePlant)
+        pieces = self._split_into_pieces(program, sequences, first_layer, can_skip)
         if simulation.bypasses_link:
             self._start(program)
-            yield from _on_twin(simulation, program, pieces, first_layer)
+            yield from _run_on_twin(simulation, program, pieces, first_layer)
         else:
             # Each start plays an empty pass, so those that follow on need to go as one.
             unbroken = sum(len(part) for part, start in pieces if start is None)
@@ -95,9 +97,16 @@ class Player:
         if pieces[-1][1] is not None:
             self._skip_to(simulation, self._elapsed)
 
-    def _cut(
-        self, program: Program, sequences: Sequence[Any], first_layer: int, can_skip: bool
+    def capture(self, codes: Codes, registers: dict[str, int]) -> tuple[Codes, Clipping]:
+        """Play raw DAC codes. Return an ADC code for each, and the clipping counts."""
+        program, frames = scope_program(codes, registers, self.link.build)
+        ((words, clipping),) = self.play(program, [frames], 0)
+        return program.samples(words)[: len(codes)], clipping
+
+    def _split_into_pieces(
+        self, program: Program, sequences: Sequences, first_layer: int, can_skip: bool
     ) -> list[_Piece]:
+        """Group sequences by simulated time, into pieces that can run in parallel."""
         settings, frames = program.settings, np.array([len(each) for each in sequences], np.int64)
         idle = settings["latency"] + settings["gap"]
         passes = frames * settings["nodes"] * settings["samples_per_node"] + idle
@@ -115,9 +124,10 @@ class Player:
         simulation.skip_to(sample)
 
     def _exchange(
-        self, program: Program, sequences: Sequence[Any], first_layer: int
-    ) -> Iterator[tuple[Any, Clipping]]:
-        link, waiting = self.link, _payloads(program, sequences, first_layer)
+        self, program: Program, sequences: Sequences, first_layer: int
+    ) -> Iterator[tuple[RunResult, Clipping]]:
+        """Start the program, and pipeline one RUN request for each sequence."""
+        link, waiting = self.link, _encode_payloads(program, sequences, first_layer)
         self._start(program)
         layers, nodes = len(program.masks) - first_layer, program.settings["nodes"]
         sent: deque[tuple[int, int]] = deque()
@@ -126,19 +136,12 @@ class Player:
                 sent.append((frames, clipped))
                 link.send(Kind.RUN, first_layer, payload)
             reply, (frames, clipped) = link.receive(), sent.popleft()
-            status_word, slots = reply.status_word, layers * frames * nodes
-            yield (
-                _result(program, reply, layers, frames, nodes),
-                Clipping(
-                    clipped,
-                    status_word.dac_clipped,
-                    status_word.adc_clipped,
-                    slots,
-                    status_word.limited,
-                ),
-            )
+            slots = layers * frames * nodes
+            clipping = Clipping.from_status(reply.status_word, slots=slots, inputs=clipped)
+            yield _decode(program, reply, layers, frames, nodes), clipping
 
     def _start(self, program: Program, weights: bytes = b"") -> None:
+        """Write changed registers, the masks and any weights, and start the board."""
         link = self.link
         link.request(Kind.STOP)
         for name, value in program.settings.items():
@@ -153,19 +156,20 @@ class Player:
         self.check_session()
 
     def check_session(self) -> None:
+        """Raise `BoardResetError` if the board was reset since `begin`."""
         if self._session_id is not None:
             self.link.check_gateware()
             if self.link.read("session_id") != self._session_id:
                 raise BoardResetError("the board was reset in the course of the job")
 
 
-def _on_twin(
+def _run_on_twin(
     twin: SimulatedTransport, program: Program, pieces: list[_Piece], layer: int
-) -> Iterator[tuple[Any, Clipping]]:
-    """As `Player._exchange`, with the twin's core called directly."""
+) -> Iterator[tuple[RunResult, Clipping]]:
+    """As `Player._exchange`, but calls the twin's core directly, for speed."""
     per_frame, clipped = (len(program.masks) - layer) * program.settings["nodes"], deque[int]()
 
-    def encoded(part: Sequence[Any], start: int | None) -> tuple[int | None, Codes, Indices]:
+    def encoded(part: Sequences, start: int | None) -> tuple[int | None, Codes, Indices]:
         codes, any_clipped = program.encode(np.concatenate(part), layer)
         clipped.extend(any_clipped and program.encode(frames, layer)[1] for frames in part)
         return start, codes, np.cumsum([0, *map(len, part)])
@@ -179,12 +183,12 @@ def _on_twin(
             yield result, Clipping(clipped.popleft(), dac, adc, per_frame * len(frames), limited)
 
 
-def _payloads(
-    program: Program, sequences: Sequence[Any], layer: int
+def _encode_payloads(
+    program: Program, sequences: Sequences, layer: int
 ) -> Iterator[tuple[bytes, int, int]]:
-    """For each sequence: its RUN's payload, its frames, and how many values were clipped."""
+    """Yield each sequence's RUN payload, frame count and count of clipped values."""
     waiting = iter(sequences)
-    while group := list(islice(waiting, _GROUP)):
+    while group := list(islice(waiting, _ENCODE_BATCH)):
         codes, any_clipped = program.encode(np.concatenate(group), layer)
         packed, end = pack_vectors(codes), 0
         for frames in group:
@@ -192,7 +196,8 @@ def _payloads(
             yield packed[start:end], len(frames), any_clipped and program.encode(frames, layer)[1]
 
 
-def _result(program: Program, reply: Reply, layers: int, frames: int, nodes: int) -> Any:
+def _decode(program: Program, reply: Reply, layers: int, frames: int, nodes: int) -> Codes | Scores:
+    """Decode a RUN's reply into scores, or ``(frames, layers * nodes)`` state words."""
     if program.readout is not None:
         return program.readout.decode(reply.argument, reply.data, frames)
     states = np.frombuffer(reply.data, "<i2", layers * frames * nodes)

@@ -1,6 +1,7 @@
-"""A trained readout as the FPGA holds it, and the scores that come back."""
+"""Quantises a trained readout for the FPGA, and decodes the scores that come back."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from luxloop.spec.registers import ReadoutKind
 
 @dataclass(frozen=True, eq=False)
 class LinearReadout:
-    """``weights`` has a column for each class, and a row for each feature of each pool.
+    """A readout whose ``weights`` have a column per class, and a row per pooled feature.
 
     A frame's features are its states, and then its inputs if the experiment's readout sees them.
     """
@@ -38,16 +39,20 @@ class Scores:
 
 
 @dataclass(frozen=True, eq=False)
-class HeldReadout:
-    """``payload`` is that of a WEIGHTS request. All its weights share one ``unit``."""
+class QuantisedReadout:
+    """A readout as registers and a WEIGHTS payload. All weights share one ``unit``."""
 
     registers: dict[str, int]
     payload: bytes
     unit: float
 
     @classmethod
-    def of(cls, readout: LinearReadout, codes_per_unit: Floats, states: int) -> "HeldReadout":
-        """``codes_per_unit`` is for each feature of a frame, of which ``states`` are states."""
+    def quantise(cls, readout: LinearReadout, codes_per_unit: Floats, states: int) -> Self:
+        """Quantise ``readout`` to 16 bits.
+
+        ``codes_per_unit`` has the scale of each feature of a frame; the first ``states`` are
+        states.
+        """
         classes = len(readout.bias)
         by_pool = readout.weights.reshape(-1, len(codes_per_unit), classes)
         pools, groups = len(by_pool), ceil_div(classes, VALUES_PER_WORD)
@@ -64,5 +69,6 @@ class HeldReadout:
         return cls(registers, words.astype("<i2").tobytes(), step * pools / POOLS)
 
     def decode(self, winner: int, data: bytes, frames: int) -> Scores:
+        """Convert a reply's sums over ``frames`` into mean scores."""
         words: Indices = np.frombuffer(data, "<i8").reshape(-1, 2)
         return Scores(winner, words[:, 0] * (self.unit / frames), words[:, 1] / frames)

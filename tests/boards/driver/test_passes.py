@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from luxloop.boards.opening import open_board, open_rtl, open_twin
+from luxloop.driver import passes
 from luxloop.driver.clipping import ClippingWarning
 from luxloop.driver.program import compile_program
 from luxloop.host import CellularReservoir, DelayReservoir, ReservoirClassifier
@@ -42,7 +43,7 @@ def distance(bench, reservoir, lengths, first_layer=0, watch=False):
     sequences = [frames / np.sqrt(width) for frames in sequences]
     board = open_twin(quiet := replace(bench, noise=0.0))
     board.watch = watch
-    assert not board.takes_whole(experiment, sequences)
+    assert max(map(len, sequences)) > passes.longest(experiment, board.link.build, 0)
     cut = list(board.run(experiment, sequences, seed=0, first_layer=first_layer))
     assert list(map(len, cut)) == lengths
     whole, noisy = (

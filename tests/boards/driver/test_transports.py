@@ -172,7 +172,7 @@ def test_a_silent_board_is_named_and_let_go(kind, transport, monkeypatch):
 
 @pytest.mark.parametrize("babble", [b"hello world\r\n", b"\0"])
 def test_a_port_that_only_babbles_is_given_up(babble, monkeypatch):
-    monkeypatch.setattr(link, "_LONGEST_BABBLE", 0.01)
+    monkeypatch.setattr(link, "_MAX_GARBAGE_SECONDS", 0.01)
     port = SimpleNamespace(write=lambda data: None, read=lambda count: (babble * count)[:count])
     with pytest.raises(LinkError, match="not luxloop's protocol"):
         link.Link(port)

@@ -10,7 +10,7 @@ from adversary import Adversary
 from instrument_pair import Pair, Wire, timing_errors
 from luxloop.boards.instruments import cutting
 from luxloop.boards.instruments.alignment import TraceError, align
-from luxloop.boards.instruments.rails import at_rails
+from luxloop.boards.instruments.cutting import find_clipped
 from luxloop.host import (
     Bench,
     CellularReservoir,
@@ -114,7 +114,7 @@ def test_cutting_needs_less_memory_than_the_trace(alignments):
     pair.spoil = lambda trace: traces.append(trace) or trace
     play(around(pair), sequences=random_sequences(pair.random, 3, [100] * 60))
     shot = alignments[0].shot
-    expected = cutting.expected_answer(QUICK_BENCH, shot.setting, is_calibrated=False)
+    expected = cutting.expected_response(QUICK_BENCH, shot.setting, is_calibrated=False)
     tracemalloc.start()
     cutting.cut(shot, traces[0], pair.scope_rate, expected)
     peak = tracemalloc.get_traced_memory()[1]
@@ -160,13 +160,13 @@ def test_clipping_is_found_with_no_noise_and_a_flat_top_is_not_clipping():
 def test_a_quiet_trough_is_not_clipping_though_the_rest_is_noisier():
     light = 100 * np.sin(np.linspace(0, 300, 200_000)) ** 2
     trace = (light - 0.3 + 0.005 * light * np.random.default_rng(0).normal(size=len(light))).round()
-    assert [len(each) for each in at_rails(trace, noise=0.4)] == [0, 0]
-    assert len(at_rails(np.maximum(trace, 4), noise=0.4)[0]) > 1000
+    assert [len(each) for each in find_clipped(trace, noise=0.4)] == [0, 0]
+    assert len(find_clipped(np.maximum(trace, 4), noise=0.4)[0]) > 1000
 
 
 def test_clipping_is_found_in_a_trace_of_few_levels():
     smooth = np.random.default_rng(0).normal(0, 10, 100_000)
-    _, likely = at_rails(np.clip(smooth, -10, 10).round(), noise=0.0)
+    _, likely = find_clipped(np.clip(smooth, -10, 10).round(), noise=0.0)
     assert len(likely) == np.count_nonzero(np.abs(smooth) > 9.5)
 
 

@@ -64,7 +64,7 @@ def connect():
         return started[generator], started[scope]
 
     yield connect
-    kinds._connected.cache_clear()
+    kinds._visa_instruments.cache_clear()
     for each in started.values():
         each.stop()
 

@@ -14,7 +14,7 @@ from cocotbext.axi import AxiStreamBus, AxiStreamFrame, AxiStreamSink, AxiStream
 from boards.vc707.simulation import FAST_BAUD, side_by_side
 from luxloop.boards.kind import Request
 from luxloop.boards.opening import open_board
-from luxloop.boards.vc707.bringup import Card
+from luxloop.boards.vc707.bringup.setup import CardSetup
 from luxloop.boards.xdma import XdmaKind
 from luxloop.driver.calibration import Calibration
 from luxloop.driver.link import BoardFaultError, Link
@@ -111,7 +111,7 @@ async def the_uart_answers_with_no_pcie_and_no_sample_clock(dut):
     with pytest.raises(BoardFaultError, match="sample clock is not running"):
         await bridge(link.request)(Kind.START)
     assert int(dut.leds.value) >> 1 == 0b1000010
-    assert await bridge(lambda: Card(link).is_set_up())() is False
+    assert await bridge(lambda: CardSetup(link).is_set_up())() is False
 
     # A host on PCIe takes over, and dies with more replies unread than any FIFO holds.
     dut.pcie_on.value = 1

@@ -7,8 +7,8 @@ from cocotb.task import bridge, resume
 from cocotb.triggers import FallingEdge, Timer
 
 from boards.vc707.simulation import side_by_side
-from luxloop.boards.vc707.bringup import Card, CardError, Wiring, set_up_card
-from luxloop.boards.vc707.bringup.commands import Queue
+from luxloop.boards.vc707.bringup.commands import CardError, CommandQueue
+from luxloop.boards.vc707.bringup.setup import CardSetup, Wiring, set_up_card
 from luxloop.driver.link import Link
 from luxloop.spec.build import Build, Converters
 from luxloop.spec.messages import REPLY, Decoder, Kind, Message, StatusWord
@@ -110,7 +110,7 @@ async def take_steps(rig, rate=RATE, wiring=None):
         return int(rig.dut.output_moved.value)
 
     def steps():
-        card = Card(rig.link, rate, wiring, settling=20e-6)
+        card = CardSetup(rig.link, rate, wiring, settling=20e-6)
         card.program_chips()
         measured, eyes = card.start_clock(), card.train_adc()
         card.test_dac()
@@ -142,7 +142,7 @@ async def quick_skewed_lanes_are_centred_and_carry_every_bit(dut):
     assert rig.round_trips - before < 25
 
     def pad():
-        queue = Queue(rig.link)
+        queue = CommandQueue(rig.link)
         queue.run([queue.control(padding=11)])
 
     await bridge(pad)()
@@ -162,7 +162,7 @@ async def quick_skewed_lanes_are_centred_and_carry_every_bit(dut):
     dut.external_period.value = HEALTHY["external_period"]
     await Timer(3, "us")
     assert dut.output_c.value.to_signed() == 0
-    assert not await bridge(lambda: Card(rig.link, RATE).is_set_up())()
+    assert not await bridge(lambda: CardSetup(rig.link, RATE).is_set_up())()
 
 
 @case

@@ -6,8 +6,9 @@ import pytest
 
 from luxloop.boards.connected import ConnectedKind
 from luxloop.boards.vc707.board import read_wiring
-from luxloop.boards.vc707.bringup import Card, CardError, Wiring
-from luxloop.boards.vc707.bringup.training import find_eye, line_up
+from luxloop.boards.vc707.bringup.commands import CardError
+from luxloop.boards.vc707.bringup.setup import CardSetup, Wiring
+from luxloop.boards.vc707.bringup.training import align_lanes, find_eye
 from luxloop.driver.link import Link
 from luxloop.driver.monitoring.latency import measure_latency
 from luxloop.host import Bench, calibrate, open_board
@@ -40,7 +41,7 @@ def test_the_middle_of_an_eye_is_found_even_if_part_is_out_of_reach(scan, bit_ta
 @pytest.mark.parametrize("spread", [(0,), (0, 1), (1, 0, 2)])
 def test_lanes_are_lined_up_on_one_sample(first, spread):
     late = [first + each for each in spread]
-    slips = line_up([each % 4 for each in late])
+    slips = align_lanes([each % 4 for each in late])
     (total,) = {each + slip for each, slip in zip(late, slips, strict=True)}
     assert total % 2 == 0
 
@@ -69,9 +70,9 @@ def cardless(rate):
 def test_a_rate_that_the_bitstream_cannot_take_is_refused():
     for rate in (206e6, 150e6):
         with pytest.raises(InputError, match="built for 205 MHz"):
-            Card(Link(cardless(205_000_000)), rate)
+            CardSetup(Link(cardless(205_000_000)), rate)
     with pytest.raises(CardError, match="no converter card"):
-        Card(Link(cardless(0)))
+        CardSetup(Link(cardless(0)))
 
 
 def statuses(*arguments):

@@ -1,4 +1,4 @@
-"""A folder that gateware is built in. A record there says which files are luxloop's."""
+"""Writes build folders. A manifest in each lists luxloop's files, so no others are overwritten."""
 
 import hashlib
 import json

@@ -27,6 +27,8 @@ _COSTS: dict[str, dict[str, float]] = {
 
 @dataclass(frozen=True)
 class Cell:
+    """One primitive in a netlist, such as a LUT or a DSP slice."""
+
     name: str  # starts with the path of the block that it came from
     kind: str
     parameters: dict[str, str]
@@ -34,14 +36,14 @@ class Cell:
 
 @dataclass(frozen=True)
 class LogicPath:
-    """From a clock's edge to the end of a set-up time, with no delay in any wire."""
+    """A path's logic delay, from clock edge to the end of set-up. Routing is left out."""
 
     seconds: float
     listing: str
 
 
 class Netlist:
-    """What ``synth_xilinx`` makes of Verilog files whose top module is ``luxloop``."""
+    """The result of ``synth_xilinx`` on Verilog files whose top module is ``luxloop``."""
 
     def __init__(self, sources: Sequence[Path]) -> None:
         files = {f"source{number}.v": path.read_text() for number, path in enumerate(sources)}
@@ -53,35 +55,31 @@ class Netlist:
         ]
 
     def resources(self) -> dict[str, int]:
+        """Count the LUTs, flip-flops, block RAMs, DSP slices and clock resources."""
         counts = Counter(cell.kind for cell in self.cells)
+
+        def count(pattern: str) -> int:
+            return sum(number for kind, number in counts.items() if re.fullmatch(pattern, kind))
+
         return {
-            name: round(
-                sum(
-                    count * cost
-                    for pattern, cost in costs.items()
-                    for kind, count in counts.items()
-                    if re.fullmatch(pattern, kind)
-                )
-            )
+            name: round(sum(cost * count(pattern) for pattern, cost in costs.items()))
             for name, costs in _COSTS.items()
         }
 
     def longest_path(self, clock: str) -> LogicPath:
-        """Of those that the net ``clock`` launches.
+        """Return the critical path among those that the net ``clock`` launches.
 
         Yosys times paths from the inputs, so the clock, cut from its source, becomes the only one.
         """
         bits = self._module["netnames"][clock]["bits"]
 
-        def drives_the_clock(cell: dict[str, Any]) -> bool:
-            ways = cell.get("port_directions", {})
-            return any(
-                ways.get(p) == "output" and n == bits for p, n in cell["connections"].items()
-            )
+        def drives_clock(cell: dict[str, Any]) -> bool:
+            outputs = (p for p, way in cell.get("port_directions", {}).items() if way == "output")
+            return any(cell["connections"].get(port) == bits for port in outputs)
 
         module = self._module | {
             "ports": {clock: {"direction": "input", "bits": bits}},
-            "cells": {n: c for n, c in self._module["cells"].items() if not drives_the_clock(c)},
+            "cells": {n: c for n, c in self._module["cells"].items() if not drives_clock(c)},
         }
         script = (
             "read_json netlist.json; read_verilog -lib -specify +/xilinx/cells_sim.v; "
@@ -94,7 +92,7 @@ class Netlist:
 
 
 def run_yosys(script: str, files: dict[str, str]) -> str:
-    """What ``script`` writes to the file ``result``."""
+    """Run ``script`` in a temporary folder of ``files``, and return its file ``result``."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for file, text in files.items():

@@ -1,4 +1,4 @@
-"""Does on the host what the gateware does, around a generator and an oscilloscope."""
+"""A board that masks and averages on the host, around a generator and an oscilloscope."""
 
 import hashlib
 import json
@@ -8,32 +8,115 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from typing import cast
 
 import numpy as np
 
-from luxloop.boards.instruments.cutting import Result, cut, expected_answer
-from luxloop.boards.instruments.layer import Layer
-from luxloop.boards.instruments.shot import SHORTEST_GAP, Pass, Setting, pack
+from luxloop.boards.instruments.cutting import PassResult, ResultsByKey, cut, expected_response
+from luxloop.boards.instruments.shot import MIN_GAP, Setting, ShotPass, pack
 from luxloop.boards.instruments.source import TraceSource
 from luxloop.driver.attenuator import ask_dac_limit
 from luxloop.driver.board import Board, Stimulus
 from luxloop.driver.calibration import Calibration
 from luxloop.driver.clipping import Clipping
+from luxloop.driver.passes import MAX_WASHOUT, PassPlan
+from luxloop.driver.program import Sequences, check_sequences, compile_program
 from luxloop.physics.bench import Bench
-from luxloop.physics.experiment import Experiment
+from luxloop.physics.experiment import DelayExperiment, Experiment
+from luxloop.sim.twin.arithmetic import drive, multiply, narrowed
 from luxloop.spec.arrays import Codes, Floats
-from luxloop.spec.errors import InputError, LimitError, LuxloopWarning, SequenceError
+from luxloop.spec.build import Build
+from luxloop.spec.errors import InputError, LimitError, LuxloopWarning, TooLongError
 from luxloop.support.progress import track
 
-# The markers and gaps of raw recordings owe nothing to the bench, which they are there to measure.
+# Raw recordings measure the bench, so their marker swing and gap must not depend on it.
 _RAW_SWING, _RAW_GAP = 3072, 1 << 14
 _NEARLY_SHUT = 20.0  # decibels
 
-# A board is opened again after an error, and for another clock.
-_ask_once = cache(ask_dac_limit)
+# Cached, since a board is reopened after an error and for another sample rate.
+_ask_dac_limit_once = cache(ask_dac_limit)
 
-Job = tuple[Experiment, Sequence[Floats]]
-Wanted = list[tuple[Setting, list[Pass]]]
+Job = tuple[Experiment, Sequences]
+PassesBySetting = list[tuple[Setting, list[ShotPass]]]
+
+# The host has no multipliers to wait for, so it takes slots of any length.
+_UNLIMITED_BUILD = Build(lanes=128, min_samples_per_node=1, max_samples_per_node=1 << 16)
+_MARKER_RADIANS = 0.5
+
+
+class LayerPlayer:
+    """Turns one layer's inputs into passes, and their results into states.
+
+    The arithmetic is the gateware's. With no digital feedback, the attenuator gives each layer its
+    own alpha, and gaps let the echoes decay. A sequence that outlasts the generator's memory is
+    played in passes that overlap.
+
+    Attributes
+    ----------
+    slot_layout : a slot's samples, the first that is kept, and how many are.
+    """
+
+    def __init__(
+        self,
+        experiment: DelayExperiment,
+        index: int,
+        bench: Bench,
+        memory: int,
+        sequences: Sequences,
+    ) -> None:
+        alone = replace(
+            experiment, alpha=experiment.alphas[index], optical_alpha=None, cancel=False
+        )
+        self.index, self.nodes = index, alone.nodes
+        self.program = compile_program(alone, bench, _UNLIMITED_BUILD)
+        registers = self.program.settings
+        slot, settle = registers["samples_per_node"], registers["settle"]
+        self.slot_layout = slot, settle, slot - settle
+        self.setting = Setting(
+            float(bench.sample_rate),
+            float(self.program.decibels or 0),
+            registers["offset"],
+            max(registers["gap"], MIN_GAP),
+            round(_MARKER_RADIANS * bench.dac_codes_per_radian),
+            bench.dac_limit_code,
+        )
+        longest = self.setting.max_pass_samples(memory) // (self.nodes * slot)
+        if longest < 1:
+            raise LimitError(
+                f"the generator's memory of {memory:,} samples cannot hold one frame of "
+                f"{self.nodes * slot:,}, with two markers and three gaps of {self.setting.gap:,} "
+                "for the loop to empty: lower alpha, or use a generator with more memory"
+            )
+        lengths = list(map(len, sequences))
+        washout = alone.washout(bench, 1) if max(lengths, default=0) > longest else 0
+        if washout > MAX_WASHOUT * longest:
+            why = f"passes cannot be joined, since {alone.slow_to_forget(bench, washout)}"
+            raise TooLongError(int(np.argmax(lengths)), max(lengths), longest, why)
+        self._plan = PassPlan(longest, int(washout))
+
+    def passes(self, inputs: Sequences, clipping: Clipping, bench_hash: str) -> Iterator[ShotPass]:
+        """Mask the inputs into passes of DAC codes, and add what clips to ``clipping``."""
+        program, setting = self.program, self.setting
+        seen: Counter[str] = Counter()
+        gain, shift = (program.settings[f"{name}{self.index}"] for name in ("gain", "shift"))
+        for frames in self._plan.cut(inputs):
+            operands, clipped = program.encode(frames, self.index)
+            totals = narrowed(multiply(operands, program.masks[self.index]))
+            codes, saturated = drive(totals, gain, shift, setting.rest)
+            limited = codes.clip(-setting.limit, setting.limit)
+            held = self.slot_layout[0] * int(np.count_nonzero(limited != codes))
+            clipping.add(Clipping(clipped, saturated, 0, len(codes), held))
+            key = _pass_key(seen, limited, bench_hash, setting, self.slot_layout)
+            yield ShotPass(key, limited, *self.slot_layout, len(limited))
+
+    def states(self, results: Sequence[PassResult], inputs: Sequences) -> list[Floats]:
+        """Return each sequence's states, from the results of its `passes`."""
+        sign = np.sign(self.program.state_codes_per_unit)
+        played = (
+            ((each.values - each.level) * (sign * each.gain)).reshape(-1, self.nodes)
+            for each in results
+        )
+        return list(self._plan.join(played, inputs))
 
 
 class InstrumentBoard(Board):
@@ -42,8 +125,8 @@ class InstrumentBoard(Board):
     Parameters
     ----------
     bench : what is known or assumed of the bench.
-    needs_dac_limit : whether nothing may be played until the user has given that limit.
-    caveat : a note for every run.
+    is_assumed : whether ``bench`` is only a guess at a real bench. Every run then warns, and
+        nothing is played until the user has given the DAC's limit.
 
     Attributes
     ----------
@@ -61,14 +144,14 @@ class InstrumentBoard(Board):
         bench: Bench,
         calibration: Calibration | None,
         *,
-        needs_dac_limit: bool = False,
-        caveat: str | None = None,
+        is_assumed: bool = False,
     ) -> None:
         self.name, self.source, self.bench, self.calibration = name, source, bench, calibration
         self.has_attenuator = source.has_attenuator
         self.clipping = Clipping()
-        self._needs_dac_limit, self._caveat = needs_dac_limit, caveat
-        self._scale, self._open_loop_gain = Result(np.empty(0), 1.0, 0.0, ()), 0.0
+        self._is_assumed = is_assumed
+        self._needs_dac_limit = is_assumed and not bench.is_stated("dac_limit")
+        self._scale, self._open_loop_gain = PassResult(np.empty(0), 1.0, 0.0, ()), 0.0
 
     @property
     def limit_cut_in(self) -> bool:
@@ -76,8 +159,8 @@ class InstrumentBoard(Board):
 
     @property
     def longest_recording(self) -> int:
-        """Half of a shot's room is left for the warm-up."""
-        return max(self._raw_setting(math.inf).room(self.source.memory) // 2, 1)
+        """Half of the longest pass; the rest is left for the warm-up."""
+        return max(self._raw_setting(math.inf).max_pass_samples(self.source.memory) // 2, 1)
 
     def resume(self) -> bool:
         self.source.refresh()
@@ -85,30 +168,23 @@ class InstrumentBoard(Board):
 
     def require_dac_limit(self) -> None:
         if self._needs_dac_limit:
-            self.bench = replace(self.bench, dac_limit=_ask_once(self.name))
+            self.bench = replace(self.bench, dac_limit=_ask_dac_limit_once(self.name))
             self._needs_dac_limit = False
 
-    def check(
-        self, experiment: Experiment, sequences: Sequence[Floats], *, first_layer: int = 0
-    ) -> None:
-        self._layers(experiment, sequences, first_layer)
+    def check(self, experiment: Experiment, sequences: Sequences, *, first_layer: int = 0) -> None:
+        self._compile_layers(experiment, sequences, first_layer)
 
     def expect(self, jobs: Sequence[Job]) -> None:
-        self.source.keep({}, Counter())
-        results: dict[str, Result] = {}
+        self.source.cache({}, Counter())
+        results: ResultsByKey = {}
         uses: Counter[str] = Counter()
         self._play(jobs, 0, results, uses)
-        self.source.keep(results, uses)
+        self.source.cache(results, uses)
 
     def run(
-        self,
-        experiment: Experiment,
-        sequences: Sequence[Floats],
-        *,
-        seed: int,
-        first_layer: int = 0,
+        self, experiment: Experiment, sequences: Sequences, *, seed: int, first_layer: int = 0
     ) -> Iterator[Floats]:
-        """The bench brings its own noise, so ``seed`` has no effect."""
+        """As `Board.run`. The bench has its own noise, so ``seed`` has no effect."""
         (layers,) = self._play([(experiment, sequences)], first_layer, {}, Counter())
         return map(np.hstack, zip(*layers, strict=True))
 
@@ -116,8 +192,8 @@ class InstrumentBoard(Board):
         self.require_dac_limit()
         seen: Counter[str] = Counter()
         wanted = [self._raw_pass(each, seen) for each in stimuli]
-        found: dict[str, Result] = {}
-        self._obtain(wanted, found, is_raw=True)
+        found: ResultsByKey = {}
+        self._fetch_results(wanted, found, is_raw=True)
         results = [found[each.key] for _, (each,) in wanted]
         if results:  # the weakest feedback disturbs the markers least
             weakest = int(np.argmax([each.decibels for each in stimuli]))
@@ -128,13 +204,16 @@ class InstrumentBoard(Board):
         return [each.values for each in results]
 
     def to_codes(self, answer: Floats) -> Floats:
-        """By the calibration, or else by the markers of the latest recording."""
+        """Scale to ADC codes by the calibration, or else by the latest markers."""
         if self.calibration is not None:
             return self.calibration.to_codes(answer)
         return (answer - self._scale.level) * (self._scale.gain * self.bench.adc_codes_per_unit)
 
     def _check_same_gain(self, gain: float) -> None:
-        """Raw recordings are not scaled by their markers, which a closed loop would change."""
+        """Warn if the open-loop gain changed between raw recordings.
+
+        They are not normalised by their markers, since a closed loop would change those.
+        """
         if self._open_loop_gain and not 0.8 < gain / self._open_loop_gain < 1.25:
             message = (
                 "the size or the sign of the markers changed between two raw recordings: keep the "
@@ -144,13 +223,14 @@ class InstrumentBoard(Board):
         self._open_loop_gain = gain
 
     def _raw_setting(self, decibels: float) -> Setting:
-        gap = max(min(_RAW_GAP, self.source.memory // 32), SHORTEST_GAP)
+        gap = max(min(_RAW_GAP, self.source.memory // 32), MIN_GAP)
         rate, limit = float(self.bench.sample_rate), self.bench.dac_limit_code
         return Setting(rate, float(decibels), 0, gap, min(_RAW_SWING, limit), limit)
 
-    def _raw_pass(self, stimulus: Stimulus, seen: Counter[str]) -> tuple[Setting, list[Pass]]:
+    def _raw_pass(self, stimulus: Stimulus, seen: Counter[str]) -> tuple[Setting, list[ShotPass]]:
+        """Return the setting and the single pass that record a stimulus."""
         setting, count = self._raw_setting(stimulus.decibels), len(stimulus.codes)
-        if count > (room := setting.room(self.source.memory)):
+        if count > (room := setting.max_pass_samples(self.source.memory)):
             raise LimitError(f"a shot has room for {max(room, 0):,} samples, not {count:,}")
         if (warm_up := min(stimulus.warm_up, room - count)) < stimulus.warm_up:
             message = "the generator's memory cut a warm-up short: the loop may not have settled"
@@ -159,79 +239,68 @@ class InstrumentBoard(Board):
         codes = codes.clip(-setting.limit, setting.limit).astype(np.int16)
         # Alignment takes out the real latency. The bench's is put in, as if it had converters.
         latency = self.bench.latency + round(self.bench.plant.arrival(self.bench))
-        cutting = 1, warm_up + stimulus.latency - latency, 1, count
-        return setting, [Pass(_key(seen, codes, setting, cutting), codes, *cutting)]
+        slot_layout = 1, warm_up + stimulus.latency - latency, 1, count
+        key = _pass_key(seen, codes, setting, slot_layout)
+        return setting, [ShotPass(key, codes, *slot_layout)]
 
-    def _layers(
-        self, experiment: Experiment, sequences: Sequence[Floats], first_layer: int
-    ) -> list[Layer]:
+    def _compile_layers(
+        self, experiment: Experiment, sequences: Sequences, first_layer: int
+    ) -> list[LayerPlayer]:
+        """Validate a job, and compile its layers from ``first_layer`` on."""
         if not experiment.uses_loop:
             raise InputError(f"the {self.name} board runs only a delay reservoir")
         if not self.bench.loop_gain:
             raise InputError(f"the {self.name} board has no digital delay: it needs a real loop")
-        if not 0 <= first_layer < experiment.layers:
-            raise InputError(
-                f"first_layer must be from 0 to {experiment.layers - 1}, not {first_layer}"
-            )
         self.require_dac_limit()
-        width = experiment.masks[first_layer].shape[1]
-        for index, frames in enumerate(sequences):
-            if frames.shape[1:] != (width,):
-                raise SequenceError(index, f"has shape {frames.shape}, not (frames, {width})")
+        check_sequences(experiment.masks, sequences, first_layer)
+        delay = cast(DelayExperiment, experiment)
         return [
-            Layer(experiment, index, self.bench, self.source.memory, sequences)
+            LayerPlayer(delay, index, self.bench, self.source.memory, sequences)
             for index in range(first_layer, experiment.layers)
         ]
 
     def _play(
-        self, jobs: Sequence[Job], first_layer: int, found: dict[str, Result], uses: Counter[str]
+        self, jobs: Sequence[Job], first_layer: int, found: ResultsByKey, uses: Counter[str]
     ) -> list[list[list[Floats]]]:
-        """States by job, layer and sequence. The same layer of all the jobs is played together."""
-        plans = [self._layers(*job, first_layer) for job in jobs]
-        if self._caveat:
-            warnings.warn(self._caveat, LuxloopWarning, stacklevel=3)
+        """Return states by job, layer and sequence. Jobs share shots, layer by layer."""
+        plans = [self._compile_layers(*job, first_layer) for job in jobs]
+        if self._is_assumed:
+            _warn_uncalibrated(self.name, self.bench)
         states = [[list(sequences)] for _, sequences in jobs]
         # Results are scaled by the bench's twin, so they depend on all of its values.
         bench = hashlib.sha256(json.dumps(self.bench.as_stored()).encode()).hexdigest()
         self.clipping = Clipping()
         for depth in range(max(map(len, plans), default=0)):
             active = [(p[depth], s) for p, s in zip(plans, states, strict=True) if depth < len(p)]
-            wanted: Wanted = []
-            for layer, known in active:
-                seen: Counter[str] = Counter()
-                passes = [
-                    Pass(
-                        _key(seen, c, bench, layer.setting, layer.cutting),
-                        c,
-                        *layer.cutting,
-                        len(c),
-                    )
-                    for c in layer.drives(known[-1], self.clipping)
-                ]
-                wanted.append((layer.setting, passes))
-                uses.update(each.key for each in passes)
-            self._obtain(wanted, found)
+            wanted = [
+                (layer.setting, list(layer.passes(known[-1], self.clipping, bench)))
+                for layer, known in active
+            ]
+            uses.update(each.key for _, passes in wanted for each in passes)
+            self._fetch_results(wanted, found)
             for (layer, known), (_, passes) in zip(active, wanted, strict=True):
                 known.append(layer.states([found[each.key] for each in passes], known[-1]))
         if plans:
             self.clipping.warn(plans[0][0].program)
         return [each[1:] for each in states]
 
-    def _obtain(self, wanted: Wanted, found: dict[str, Result], *, is_raw: bool = False) -> None:
-        """Add the passes' results to ``found``. Only those that nobody has yet are played."""
-        missing: dict[Setting, dict[str, Pass]] = defaultdict(dict)
+    def _fetch_results(
+        self, wanted: PassesBySetting, found: ResultsByKey, *, is_raw: bool = False
+    ) -> None:
+        """Add the passes' results to ``found``, playing those that are not cached."""
+        missing: dict[Setting, dict[str, ShotPass]] = defaultdict(dict)
         for setting, passes in wanted:
             for each in passes:
-                if result := found.get(each.key) or self.source.recall(each.key):
+                if result := found.get(each.key) or self.source.cached(each.key):
                     found[each.key] = result
                 else:
                     missing[setting][each.key] = each
         for setting, waiting in missing.items():
             is_calibrated = self.calibration is not None
-            expected = expected_answer(self.bench, setting, is_calibrated=is_calibrated)
+            expected = expected_response(self.bench, setting, is_calibrated=is_calibrated)
             shots = list(pack(setting, waiting.values(), self.source.memory))
             for shot in track(shots, f"Shots on {self.name}", len(shots)):
-                found |= self.source.take(
+                found |= self.source.acquire(
                     shot, partial(cut, shot, expected=expected, is_raw=is_raw)
                 )
         notes = (note for _, passes in wanted for each in passes for note in found[each.key].notes)
@@ -239,8 +308,21 @@ class InstrumentBoard(Board):
             warnings.warn(note, LuxloopWarning, stacklevel=4)
 
 
-def _key(seen: Counter[str], codes: Codes, *context: object) -> str:
-    """A pass that is repeated within a job is played again, and so meets noise of its own."""
+def _pass_key(seen: Counter[str], codes: Codes, *context: object) -> str:
+    """Return a pass's cache key: a hash of its codes, its context and its repeat count.
+
+    A pass that is repeated within a job gets a new key, and so has independent noise.
+    """
     content = hashlib.sha256(repr(context).encode() + codes.tobytes()).hexdigest()
     seen[content] += 1
     return hashlib.sha256(f"{content} {seen[content]}".encode()).hexdigest()[:32]
+
+
+def _warn_uncalibrated(name: str, bench: Bench) -> None:
+    message = (
+        f"{name} has no calibration, so alpha, beta and bias are right only if the loop "
+        f"has a delay of {bench.delay_samples:.0f} samples, a gain of {bench.loop_gain:g} at 0 dB, "
+        f"and ±{2**15 / bench.dac_codes_per_radian:.3g} rad at full scale: `luxloop calibrate` "
+        "measures them"
+    )
+    warnings.warn(message, LuxloopWarning, stacklevel=4)

@@ -1,7 +1,7 @@
-"""Cuts a trace into the results of its passes, and checks what it can of the bench."""
+"""Cuts a trace into the results of its passes, and checks it for clipping, drift and leakage."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,29 +14,35 @@ from luxloop.boards.instruments.alignment import (
     align,
     align_roughly,
 )
-from luxloop.boards.instruments.rails import at_rails
-from luxloop.boards.instruments.resampling import averaging, resample
-from luxloop.boards.instruments.shot import SHORTEST_GAP, Setting, Shot
+from luxloop.boards.instruments.resampling import averaging_taps, resample
+from luxloop.boards.instruments.shot import MIN_GAP, Setting, Shot
 from luxloop.physics.bench import Bench
-from luxloop.spec.arrays import Floats
+from luxloop.spec.arrays import Floats, Indices
 from luxloop.spec.errors import AdcClippingError, InputError
 
 _MAX_CLIPPED = 0.01  # of the slots, as in the gateware
 _MAX_GAIN_CHANGE = 0.05
-# How far the answer to a marker may turn from the expected one, between linear and square. On a
+# Largest angle between the measured and the expected (linear, quadratic) marker response. On a
 # modulator, the bias has then moved by about 0.2 rad.
-_MAX_TURN = 0.035
+_MAX_RESPONSE_ANGLE = 0.035
 _MIN_LEVELS = 64
 _QUIET_SLOTS, _QUIET_SLOT = 24, 8
-_MIN_LEAK = 0.01  # of the answer to a marker
+_MIN_LEAK = 0.01  # of the marker response
+
+# For `find_clipped`: the fewest samples on a rail, and the histogram that is taken next to it.
+_MIN_PILE_UP = 20
+_NEAR = 0.1  # of the trace's span
+_LEVELS = 8
+# Noise of this many steps of the converter spreads even a flat top over several codes.
+_DITHER = 0.25
 
 
 class ClippedTraceError(TraceError, AdcClippingError):
     """The signal left the oscilloscope's range too often for the states to mean anything."""
 
 
-class Result(NamedTuple):
-    """The values of a pass, and what the user should know of the shot that it was in.
+class PassResult(NamedTuple):
+    """The averaged samples of a pass, and any warnings about its shot.
 
     ``gain * (values - level)`` are in state units, but for their sign.
     """
@@ -47,69 +53,80 @@ class Result(NamedTuple):
     notes: tuple[str, ...]
 
 
-class Expected(NamedTuple):
-    """The answer to a marker, in state units and generator samples, and whether it was measured."""
+ResultsByKey = dict[str, PassResult]
 
-    answer: markers.Answer
+
+class ExpectedResponse(NamedTuple):
+    """The expected marker response, in state units and generator samples.
+
+    ``is_measured`` is whether it comes from a calibration.
+    """
+
+    response: markers.MarkerResponse
     is_measured: bool
 
 
-def expected_answer(bench: Bench, setting: Setting, *, is_calibrated: bool) -> Expected:
-    """What the twin of ``bench`` gives. A bench that has no twin is taken to pass its drive on."""
+def expected_response(bench: Bench, setting: Setting, *, is_calibrated: bool) -> ExpectedResponse:
+    """Simulate the marker response on the twin of ``bench``; with none, assume it linear."""
     codes = np.pad(setting.marker(""), (setting.gap, 0), constant_values=setting.rest)
     try:
-        plant: Any = bench.plant.open(bench)
+        plant = bench.plant.open(bench)
     except InputError:
         slope = bench.plant.operating_point(bench, 0.0, 0.0)[0] / bench.dac_codes_per_radian
-        answer = _fitted(slope * (codes - float(setting.rest)), setting.gap)
-        return Expected(answer._replace(edge=bench.plant.arrival(bench) - 0.5), is_measured=False)
+        response = _fit_marker(slope * (codes - float(setting.rest)), setting.gap)
+        edge = bench.plant.arrival(bench) - 0.5
+        return ExpectedResponse(response._replace(edge=edge), is_measured=False)
     plant.attenuate(setting.decibels)
     plant.restart(0)
     # A plant whose filters look ahead answers late, and leaves the board less latency to add.
     states = plant.step(codes)[bench.latency - plant.latency :] / bench.adc_codes_per_unit
-    return Expected(_fitted(states, setting.gap), is_calibrated)
+    return ExpectedResponse(_fit_marker(states, setting.gap), is_calibrated)
 
 
-def _fitted(states: Floats, start: int) -> markers.Answer:
-    """The answer to the marker at ``start``, with its edge counted from there."""
-    padded = np.pad(states, (0, SHORTEST_GAP), "edge")
-    seen = markers.sightings(padded, 1.0, start - SHORTEST_GAP / 2, len(padded))
+def _fit_marker(states: Floats, start: int) -> markers.MarkerResponse:
+    """Fit the response to the marker at ``start``, with its edge counted from there."""
+    padded = np.pad(states, (0, MIN_GAP), "edge")
+    seen = markers.find_candidates(padded, 1.0, start - MIN_GAP / 2, len(padded))
     strongest = max(seen, key=lambda each: each.strength, default=None)
-    answer = markers.measure(padded, 1.0, start if strongest is None else strongest.place, 1.0)
-    answer = markers.measure(padded, 1.0, answer.edge, 1.0)
-    return answer._replace(edge=answer.edge - start)
+    place = start if strongest is None else strongest.place
+    response = markers.fit_response(padded, 1.0, place, 1.0)
+    response = markers.fit_response(padded, 1.0, response.edge, 1.0)
+    return response._replace(edge=response.edge - start)
 
 
 def cut(
-    shot: Shot, trace: Floats, rate: float, expected: Expected, *, is_raw: bool = False
-) -> dict[str, Result]:
-    """The result of each pass, by its key. ``rate`` is the trace's, as stated.
+    shot: Shot, trace: Floats, rate: float, expected: ExpectedResponse, *, is_raw: bool = False
+) -> ResultsByKey:
+    """Return the result of each pass, by its key. ``rate`` is the trace's stated sample rate.
 
     Timing, gain, polarity and offset are those that make the markers look as ``expected``. Raw
     recordings are there to measure the bench, so their timing rests on no model of it.
     """
     aligned, notes = _align_raw(shot, trace, rate) if is_raw else (align(shot, trace, rate), [])
     notes += _check_clipping(aligned, trace)
-    answers, wanted = aligned.answers, expected.answer
-    shares = np.mean([each.shares for each in answers], axis=0)
-    size = float(np.mean([each.size for each in answers]))
+    responses, wanted = aligned.responses, expected.response
+    shares = np.mean([each.shares for each in responses], axis=0)
+    size = float(np.mean([each.size for each in responses]))
     gain = math.copysign(wanted.size / size, shares @ wanted.shares)
-    level = float(np.mean([each.level for each in answers])) - wanted.level / gain
+    level = float(np.mean([each.level for each in responses])) - wanted.level / gain
     if not is_raw:
-        notes += _check_answers(answers, shares, expected) + _check_gaps(aligned, trace, size)
+        notes += _check_responses(responses, shares, expected) + _check_gaps(aligned, trace, size)
         notes += _check_range(aligned, trace)
     results = {}
     for each, start in shot.passes.items():
         middle = start + each.first + (each.kept - 1) / 2
         place = aligned.place(middle) if is_raw else aligned.place(middle, wanted.edge)
-        taps, step = averaging(aligned.ratio, each.kept), each.slot * aligned.step(middle)
+        taps, step = averaging_taps(aligned.ratio, each.kept), each.slot * aligned.step(middle)
         values = resample(trace, taps, place, step, each.count)
-        results[each.key] = Result(values, gain, level, tuple(notes))
+        results[each.key] = PassResult(values, gain, level, tuple(notes))
     return results
 
 
 def _align_raw(shot: Shot, trace: Floats, rate: float) -> tuple[Alignment, list[str]]:
-    """A loop that is driven to oscillate may drown the markers. A steady drive needs none."""
+    """Align a raw recording, roughly and with a warning if oscillation hides its markers.
+
+    A constant drive needs no markers at all.
+    """
     try:
         return align(shot, trace, rate), []
     except (LostMarkerError, NoMarkerError) as error:
@@ -125,11 +142,12 @@ def _align_raw(shot: Shot, trace: Floats, rate: float) -> tuple[Alignment, list[
 
 
 def _check_clipping(aligned: Alignment, trace: Floats) -> list[str]:
+    """Raise an error for heavy clipping, and return a warning for slight clipping."""
     shot = aligned.shot
     first = int(aligned.place(shot.markers[0] - 16))
     last = int(aligned.place(shot.markers[-1] + markers.LENGTH))
     noise = float(trace[first - int(128 * aligned.ratio) : first].std())
-    sure, likely = (each + first for each in at_rails(trace[first:last], noise))
+    sure, likely = (each + first for each in find_clipped(trace[first:last], noise))
     places, clipped = np.sort(np.concatenate([sure, likely])), 0
     for each, start in shot.passes.items() if len(places) else ():
         low, high = aligned.place(start), aligned.place(start + len(each))
@@ -141,10 +159,11 @@ def _check_clipping(aligned: Alignment, trace: Floats) -> list[str]:
         raise ClippedTraceError(f"the trace is clipped in {clipped:,} of {slots:,} slots: {remedy}")
     if np.count_nonzero(sure < first + aligned.ratio * markers.LENGTH) > 50 * aligned.ratio:
         raise ClippedTraceError(f"the trace is clipped in its markers: {remedy}")
-    return [f"a trace was clipped in {clipped:,} of {slots:,} slots: {remedy}"] * bool(clipped)
+    return [f"a trace was clipped in {clipped:,} of {slots:,} slots: {remedy}"] if clipped else []
 
 
 def _check_range(aligned: Alignment, trace: Floats) -> list[str]:
+    """Return a warning if the trace spans too few of the oscilloscope's levels."""
     first = int(aligned.place(aligned.shot.markers[0]))
     levels = np.unique(trace[first : first + int(aligned.ratio * markers.LENGTH)])
     # With no filter and no noise, a marker has just its own three levels.
@@ -156,16 +175,19 @@ def _check_range(aligned: Alignment, trace: Floats) -> list[str]:
     ]
 
 
-def _check_answers(answers: list[markers.Answer], shares: Floats, expected: Expected) -> list[str]:
-    sizes, wanted, notes = [each.size for each in answers], expected.answer.shares, []
+def _check_responses(
+    responses: list[markers.MarkerResponse], shares: Floats, expected: ExpectedResponse
+) -> list[str]:
+    """Return warnings if the markers show gain drift, a moved bias or a turning point."""
+    sizes, wanted, notes = [each.size for each in responses], expected.response.shares, []
     if max(sizes) > (1 + _MAX_GAIN_CHANGE) * min(sizes):
         notes.append(
-            f"the loop's answer to the markers changed by over {_MAX_GAIN_CHANGE:.0%} within a "
+            f"the loop's marker response changed by over {_MAX_GAIN_CHANGE:.0%} within a "
             "shot: the light or the bias drifts, or the loop does not empty in the gaps"
         )
-    if expected.is_measured and abs(np.linalg.det([shares, wanted])) > _MAX_TURN:
+    if expected.is_measured and abs(np.linalg.det([shares, wanted])) > _MAX_RESPONSE_ANGLE:
         notes.append(
-            "the loop answers the markers otherwise than when it was calibrated: check that the "
+            "the marker response differs from when it was calibrated: check that the "
             "attenuator was set as asked. If it was, the bias has probably moved: calibrate again"
         )
     elif abs(shares[1]) > abs(shares[0]) and abs(wanted[1]) < abs(wanted[0]):
@@ -177,8 +199,8 @@ def _check_answers(answers: list[markers.Answer], shares: Floats, expected: Expe
 
 
 def _check_gaps(aligned: Alignment, trace: Floats, size: float) -> list[str]:
-    """The end of each gap must be as quiet as the loop was before the first marker."""
-    taps, span = averaging(aligned.ratio, _QUIET_SLOT), _QUIET_SLOT * (_QUIET_SLOTS + 2)
+    """Return a warning if the gaps end noisier than the loop was before the first marker."""
+    taps, span = averaging_taps(aligned.ratio, _QUIET_SLOT), _QUIET_SLOT * (_QUIET_SLOTS + 2)
 
     def variance(end: int) -> float:
         step = _QUIET_SLOT * aligned.ratio
@@ -192,3 +214,41 @@ def _check_gaps(aligned: Alignment, trace: Floats, size: float) -> list[str]:
         f"the loop had not emptied after a gap of {shot.setting.gap:,} samples, so each sequence "
         "leaks into the next: calibrate it, or state its delay and loop gain in the bench"
     ]
+
+
+def find_clipped(trace: Floats, noise: float) -> tuple[Indices, Indices]:
+    """Return the indices of samples that certainly clipped, and of those that probably did.
+
+    The oscilloscope's range need not be known.
+
+    Clipping piles samples up on the highest or the lowest value. So does a flat top of the loop's
+    own signal, if ``noise``, the rms at rest, is too weak to spread it.
+    """
+    low, high = trace.min(), trace.max()
+    sure, likely = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
+    for rail, inward in ((low, 1), (high, -1)):
+        if len(piled := np.flatnonzero(trace == rail)) < _MIN_PILE_UP:
+            continue
+        levels, counts = _histogram(trace, rail, inward * _NEAR * (high - low))
+        if 1 < len(levels) <= _LEVELS:  # a coarse trace
+            levels, counts = _histogram(trace, rail, (_LEVELS + 0.5) * (levels[1] - rail))
+        inner = np.pad(counts[1:], (0, _LEVELS))[:_LEVELS]
+        if len(levels) > 1 and noise > _DITHER * (step := np.abs(np.diff(levels)).min()):
+            # Weak noise may be weaker still in the dark, and a bare sine's last level holds up to
+            # 2.4 times the samples of the next.
+            max_ratio = 1.5 if noise > step else 3
+            if len(piled) > max_ratio * inner[:2].max() + _MIN_PILE_UP:
+                sure.append(piled)
+        elif len(piled) > 4 * inner[:2].max():
+            # On the way to a flat top, each level holds more samples than the one before.
+            is_flat_top = inner[:2].sum() >= 2 * inner[-2:].sum() + _MIN_PILE_UP
+            if not is_flat_top:
+                likely.append(piled)
+    return np.concatenate(sure), np.concatenate(likely)
+
+
+def _histogram(trace: Floats, rail: float, reach: float) -> tuple[Floats, Indices]:
+    """Return the values from ``rail`` to ``rail + reach``, in that order, and their counts."""
+    near = trace[trace < rail + reach] if reach > 0 else trace[trace > rail + reach]
+    levels, counts = np.unique(near, return_counts=True)
+    return (levels, counts) if reach > 0 else (levels[::-1], counts[::-1])

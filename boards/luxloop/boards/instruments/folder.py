@@ -1,5 +1,6 @@
-"""Any instruments, through files: a folder for each shot, with its waveform and then its trace."""
+"""Exchanges shots through files: a folder for each, with its waveform, trace and cached results."""
 
+import hashlib
 import re
 import sys
 import time
@@ -7,12 +8,12 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 
-from luxloop.boards.instruments import recorded
 from luxloop.boards.instruments.alignment import NoMarkerError, TraceError
-from luxloop.boards.instruments.cutting import Result
+from luxloop.boards.instruments.cutting import PassResult, ResultsByKey
 from luxloop.boards.instruments.note import SETTINGS, describe, note_text, write_shot
 from luxloop.boards.instruments.settings import check_names, reading_settings
 from luxloop.boards.instruments.shot import Shot
@@ -39,9 +40,13 @@ _TEMPLATE = f"""\
 # channel = "CH1"
 """
 
+_RESULTS = "results.npz"
+_VERSION = 1
+_SAMPLED_BYTES = 1 << 20
 
-class Folder(TraceSource):
-    """What it has recorded stays, so no pass is asked for twice."""
+
+class FolderSource(TraceSource):
+    """Writes waveforms, and waits for their traces. Results are cached on disk for good."""
 
     def __init__(self, path: Path) -> None:
         super().__init__()
@@ -51,24 +56,24 @@ class Folder(TraceSource):
         self.refresh()
 
     def refresh(self) -> None:
-        self._loaded: dict[Path, dict[str, Result]] = {}
-        self.memory, _, _ = self._settings()
-        stored = sorted(self._path.glob(f"shot-*/{recorded.RESULTS}"))
-        self._index = {key: path.parent for path in stored for key in recorded.read_keys(path)}
+        self._loaded: dict[Path, ResultsByKey] = {}
+        self.memory, _, _ = self._read_settings()
+        stored = sorted(self._path.glob(f"shot-*/{_RESULTS}"))
+        self._index = {key: path.parent for path in stored for key in _read_keys(path)}
 
     def check(self, rate: float) -> str:
         check_writable(self._path / SETTINGS)
         return f"{self._path}, {super().check(rate)}"
 
-    def keep(self, results: Mapping[str, Result], uses: Counter[str]) -> None:
-        """They are on disk already."""
+    def cache(self, results: Mapping[str, PassResult], uses: Counter[str]) -> None:
+        """Do nothing: the results are on disk already."""
 
-    def recall(self, key: str) -> Result | None:
+    def cached(self, key: str) -> PassResult | None:
         if (folder := self._index.get(key)) is None:
             return None
         if folder not in self._loaded:
-            stored = folder / recorded.RESULTS
-            self._loaded[folder] = recorded.read_results(stored, _trace_in(folder))
+            stored = folder / _RESULTS
+            self._loaded[folder] = _read_results(stored, _find_trace(folder))
             if time.time() - stored.stat().st_mtime > 3600 * _STALE_HOURS:
                 warnings.warn(
                     f"{self._path}: traces that are over {_STALE_HOURS} hours old were used again: "
@@ -78,9 +83,9 @@ class Folder(TraceSource):
                 )
         return self._loaded[folder].get(key)
 
-    def take(self, shot: Shot, cut: Cutter) -> dict[str, Result]:
-        folder, waits = self._folder_of(shot), sys.stdin is not None and sys.stdin.isatty()
-        if (trace := _trace_in(folder)) is None:
+    def acquire(self, shot: Shot, cut: Cutter) -> ResultsByKey:
+        folder, waits = self._shot_folder(shot), sys.stdin is not None and sys.stdin.isatty()
+        if (trace := _find_trace(folder)) is None:
             facts = describe(shot, folder)
             write_shot(shot, facts)
             if not (self._path / SETTINGS).exists():
@@ -94,7 +99,7 @@ class Folder(TraceSource):
             )
             trace = _await_trace(folder, None)
         while True:
-            state, origin = _state(trace), recorded.fingerprint(trace)
+            state, origin = _file_state(trace), _fingerprint(trace)
             try:
                 results = self._cut(trace, cut)
                 break
@@ -103,12 +108,13 @@ class Folder(TraceSource):
                     raise
                 print(f"{error}\nWaiting for a new trace.", file=sys.stderr)
                 trace = _await_trace(folder, state)
-        recorded.write_results(folder / recorded.RESULTS, results, origin)
+        _write_results(folder / _RESULTS, results, origin)
         self._index |= dict.fromkeys(results, folder)
         self._loaded[folder] = results
         return results
 
-    def _folder_of(self, shot: Shot) -> Path:
+    def _shot_folder(self, shot: Shot) -> Path:
+        """Return the shot's existing folder, or else the next numbered one."""
         shots = [
             match for each in self._path.glob("shot-*") if (match := _SHOT.fullmatch(each.name))
         ]
@@ -116,8 +122,8 @@ class Folder(TraceSource):
         known = (match[0] for match in shots if match[2] == shot.name[:8])
         return self._path / next(known, f"shot-{number:03}-{shot.name[:8]}")
 
-    def _settings(self) -> tuple[int, float | None, str | None]:
-        """The generator's memory; the oscilloscope's rate and the detector's column, if stated."""
+    def _read_settings(self) -> tuple[int, float | None, str | None]:
+        """Return the generator's memory, and any scope rate and detector channel."""
         if not (self._path / SETTINGS).exists():
             return _MEMORY, None, None
         with reading_settings(self._path / SETTINGS) as given:
@@ -127,16 +133,16 @@ class Folder(TraceSource):
             rate = None if rate is None else positive_number("scope_rate", rate)
             return memory, rate, None if channel is None else str(channel)
 
-    def _cut(self, path: Path, cut: Cutter) -> dict[str, Result]:
-        """Of several channels, the detector's is the one that holds the markers."""
-        _, stated_rate, channel = self._settings()
+    def _cut(self, path: Path, cut: Cutter) -> ResultsByKey:
+        """Read and cut a trace file. The detector's channel is the one with the markers."""
+        _, stated_rate, channel = self._read_settings()
         trace, settings = read_trace(path, channel=channel), self._path / SETTINGS
         if (rate := trace.sample_rate or stated_rate) is None:
             raise InputError(
                 f"{path}: has no times, so its sample rate is unknown: save it with a column of "
                 f"times in seconds, or set scope_rate in {settings}"
             )
-        found: dict[str, dict[str, Result] | TraceError] = {}
+        found: dict[str, ResultsByKey | TraceError] = {}
         for name, samples in zip(trace.channels, trace.samples.T, strict=True):
             try:
                 found[name] = cut(np.ascontiguousarray(samples, np.float64), rate)
@@ -153,7 +159,8 @@ class Folder(TraceSource):
         return outcome
 
 
-def _trace_in(folder: Path) -> Path | None:
+def _find_trace(folder: Path) -> Path | None:
+    """Return the folder's finished trace file, if it has one."""
     traces = [
         each
         for each in sorted(folder.glob("*.*"))
@@ -164,20 +171,72 @@ def _trace_in(folder: Path) -> Path | None:
     return traces[0] if traces else None
 
 
-def _state(trace: Path) -> tuple[Path, int, int]:
+def _file_state(trace: Path) -> tuple[Path, int, int]:
+    """Return path, size and modification time, to detect a file that is changing."""
     status = trace.stat()
     return trace, status.st_size, status.st_mtime_ns
 
 
 def _await_trace(folder: Path, refused: tuple[Path, int, int] | None) -> Path:
-    """A trace other than the ``refused`` one, once it has stopped growing."""
+    """Wait for a trace other than ``refused``, and until it has stopped growing."""
     last = None
     while True:
         time.sleep(_POLL)
         try:
-            state = (trace := _trace_in(folder)) and _state(trace)
+            state = (trace := _find_trace(folder)) and _file_state(trace)
         except FileNotFoundError:  # it is being replaced
             state = None
         if state and state == last and state != refused:
             return state[0]
         last = state
+
+
+def _fingerprint(trace: Path) -> str:
+    """Identify a trace file by its size and a hash of its middle, which a copy shares."""
+    with trace.open("rb") as file:
+        size = file.seek(0, 2)
+        file.seek(max(size - _SAMPLED_BYTES, 0) // 2)
+        return f"{size} {hashlib.sha256(file.read(_SAMPLED_BYTES)).hexdigest()}"
+
+
+def _write_results(path: Path, results: ResultsByKey, trace: str) -> None:
+    """Cache a shot's results, with the `_fingerprint` of the ``trace`` that they came from."""
+    shared = next(iter(results.values()))
+    with write_atomically(path) as file:
+        np.savez(
+            file,
+            format_version=_VERSION,
+            trace=trace,
+            keys=list(results),
+            counts=[len(each.values) for each in results.values()],
+            values=np.concatenate([each.values for each in results.values()]),
+            gain=shared.gain,
+            level=shared.level,
+            notes=np.array(shared.notes, str),
+        )
+
+
+def _read_keys(path: Path) -> list[str]:
+    """Return the keys in a cache file; none if it is damaged, so that its trace is cut again."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
+            version, keys = int(stored["format_version"]), stored["keys"].tolist()
+    except (BadZipFile, KeyError, ValueError):
+        return []
+    if version > _VERSION:
+        raise InputError(f"{path}: was written by a later luxloop: upgrade luxloop")
+    return list(keys)
+
+
+def _read_results(path: Path, trace: Path | None) -> ResultsByKey:
+    """Load cached results; none if the file is damaged or ``trace`` has been replaced."""
+    try:
+        with np.load(path) as stored:
+            if trace is not None and str(stored["trace"]) != _fingerprint(trace):
+                return {}
+            values = np.split(stored["values"], np.cumsum(stored["counts"])[:-1])
+            shared = float(stored["gain"]), float(stored["level"]), tuple(stored["notes"].tolist())
+            keys = stored["keys"].tolist()
+    except (BadZipFile, KeyError, ValueError):
+        return {}
+    return {key: PassResult(each, *shared) for key, each in zip(keys, values, strict=True)}

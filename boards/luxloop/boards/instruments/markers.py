@@ -1,4 +1,4 @@
-"""The patterns in a waveform by which its trace is aligned.
+"""Synchronisation markers: the patterns in a waveform by which its trace is aligned.
 
 A marker is a row of chips, each at the loop's resting drive, a step above it or a step below. Any
 static curve turns three levels into a sum of the chips and their squares, so a marker can be read
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.signal import fftconvolve, find_peaks, lfilter
 
-from luxloop.boards.instruments.resampling import resample, smoothing
+from luxloop.boards.instruments.resampling import resample, smoothing_taps
 from luxloop.spec.arrays import Floats
 
 # An odd length falls on several phases of an oscilloscope at 1.5 or 2.5 times the rate.
@@ -22,17 +22,17 @@ CHIP = 5  # samples
 _SYNC_CHIPS, _NAME_CHIPS = 320, 192
 LENGTH = CHIP * (_SYNC_CHIPS + _NAME_CHIPS)
 
-_FINE = 4  # points of a pulse response in a sample
-_EARLY, _LATE = 2, 6  # chips by which an answer may lead or follow
-_TAILS = (6, 24, 96)  # time constants, in chips, that stand for the answer after that
-_BLOCK = 16  # chips to each side whose misfit sets a chip's weight
-_SEARCHED = 1 << 15  # samples at a time
+_UPSAMPLE = 4  # points of a pulse response in a sample
+_EARLY, _LATE = 2, 6  # chips by which a response may lead or follow
+_TAILS = (6, 24, 96)  # time constants, in chips, that model the rest of the response
+_WINDOW = 16  # chips to each side whose residuals set a chip's weight
+_SEARCH_BLOCK = 1 << 15  # samples at a time
 # The least share of a trace's variance that each part of a marker explains.
 _MIN_MATCH = 0.12
 
 
 def _chips(text: str, count: int) -> Floats:
-    """From a hash, which unlike a random generator gives the same in every release."""
+    """Derive ternary chips from a hash, which unlike a random generator never changes."""
     return np.frombuffer(hashlib.shake_128(text.encode()).digest(count), np.uint8) % 3 - 1.0
 
 
@@ -40,12 +40,12 @@ _SYNC = _chips("luxloop marker", _SYNC_CHIPS)
 
 
 def marker(name: str) -> Floats:
-    """A level of -1, 0 or 1 for each sample."""
+    """Return the marker for ``name``, as a level of -1, 0 or 1 for each sample."""
     return np.concatenate([_SYNC, _chips(name, _NAME_CHIPS)]).repeat(CHIP)
 
 
-class Sighting(NamedTuple):
-    """A likely marker.
+class Candidate(NamedTuple):
+    """A correlation peak that is probably a marker.
 
     Attributes
     ----------
@@ -59,18 +59,19 @@ class Sighting(NamedTuple):
     match: float
     name: Floats
 
-    def is_named(self, name: str) -> bool:
-        explained = _steps(_chips(name, _NAME_CHIPS)) @ self.name
+    def has_name(self, name: str) -> bool:
+        """Whether its second part correlates with the chips of ``name``."""
+        explained = _unit_differences(_chips(name, _NAME_CHIPS)) @ self.name
         return bool(explained @ explained > _MIN_MATCH * (self.name @ self.name))
 
 
-class Answer(NamedTuple):
-    """How the loop answered a marker.
+class MarkerResponse(NamedTuple):
+    """The loop's fitted response to a marker.
 
     Attributes
     ----------
-    edge : the place in the trace at which the answer to its first chip has half risen.
-    size : the rms of the answer that follows the chips.
+    edge : the place in the trace at which the response to its first chip has half risen.
+    size : the rms of the response that follows the chips.
     shares : a unit vector: the parts that follow the chips and their squares, at the peak.
     level : the mean of the trace.
     """
@@ -81,22 +82,22 @@ class Answer(NamedTuple):
     level: float
 
 
-def _steps(chips: Floats) -> Floats:
-    """The changes of the chips and of their squares, as unit vectors. Hum and tails drop out."""
+def _unit_differences(chips: Floats) -> Floats:
+    """Difference and normalise the chips and their squares, rejecting hum and slow tails."""
     steps = np.diff([chips, chips**2])
     return np.array(steps / np.linalg.norm(steps, axis=1, keepdims=True))
 
 
-def sightings(trace: Floats, ratio: float, first: float, last: float) -> Iterator[Sighting]:
-    """The likely markers that start between two places in the trace, in order of time."""
-    templates = _steps(_SYNC)[:, ::-1, None]
+def find_candidates(trace: Floats, ratio: float, first: float, last: float) -> Iterator[Candidate]:
+    """Yield likely markers that start between two positions in the trace, in time order."""
+    templates = _unit_differences(_SYNC)[:, ::-1, None]
     first, last = max(first, 0), min(last, len(trace) - ratio * LENGTH)
-    for start in np.arange(first, last, ratio * _SEARCHED):
+    for start in np.arange(first, last, ratio * _SEARCH_BLOCK):
         # A peak needs a neighbour on each side, so the stretches overlap.
         start -= ratio * CHIP
-        starts = int(min((last - start) / ratio, _SEARCHED)) // CHIP + 3
+        starts = int(min((last - start) / ratio, _SEARCH_BLOCK)) // CHIP + 3
         chips = starts + LENGTH // CHIP - 1
-        smooth = resample(trace, smoothing(ratio), start, ratio, CHIP * chips)
+        smooth = resample(trace, smoothing_taps(ratio), start, ratio, CHIP * chips)
         steps = np.diff(smooth.reshape(chips, CHIP), axis=0)
         synced = steps[: starts + _SYNC_CHIPS - 2]
         strength = (fftconvolve(synced[None], templates, "valid", axes=1) ** 2).sum(axis=0).ravel()
@@ -108,12 +109,12 @@ def sightings(trace: Floats, ratio: float, first: float, last: float) -> Iterato
             row, phase = divmod(peak, CHIP)
             name = steps[row + _SYNC_CHIPS :, phase][: _NAME_CHIPS - 1]
             place = start + ratio * (peak - CHIP // 2)
-            yield Sighting(place, strength[peak], match[peak], name)
+            yield Candidate(place, strength[peak], match[peak], name)
 
 
 @cache
-def _design() -> Floats:
-    """For each chip: its neighbours and their squares, their slow tails, and a constant."""
+def _design_matrix() -> Floats:
+    """Return the regressors: lagged chips and their squares, slow tails, and a constant."""
     rows, lags, tails = _SYNC_CHIPS - _EARLY, [], []
     for chips in (_SYNC / _SYNC.std(), _SYNC**2 / (_SYNC**2).std()):
         padded = np.pad(chips, (_LATE + 1, 0))
@@ -122,17 +123,17 @@ def _design() -> Floats:
     return np.column_stack([*lags, *tails, np.ones(rows)])
 
 
-def measure(trace: Floats, ratio: float, place: float, step: float) -> Answer:
-    """Fit the pulse response of the marker near ``place``. ``step`` is ``ratio``, more exactly."""
-    design, points, lags = _design(), CHIP * _FINE, _EARLY + _LATE + 1
-    smooth = resample(trace, smoothing(ratio), place, step / _FINE, len(design) * points)
+def fit_response(trace: Floats, ratio: float, place: float, step: float) -> MarkerResponse:
+    """Fit the pulse response of the marker near ``place``; ``step`` is the measured ``ratio``."""
+    design, points, lags = _design_matrix(), CHIP * _UPSAMPLE, _EARLY + _LATE + 1
+    smooth = resample(trace, smoothing_taps(ratio), place, step / _UPSAMPLE, len(design) * points)
     level = smooth.mean()
     smooth, weights = (smooth - level).reshape(-1, points), np.ones((len(design), 1))
-    # Once the marker's own echo arrives, it is noise. So stretches that fit badly count for less.
+    # Iteratively reweighted least squares: once the marker's own echo arrives, it acts as noise.
     for _ in range(3):
         fitted = np.linalg.lstsq(design * weights, smooth * weights)[0]
         errors = ((design @ fitted - smooth) ** 2).mean(axis=1) + 1e-3 * smooth.var()
-        nearby = np.convolve(np.pad(errors, _BLOCK, "edge"), np.ones(2 * _BLOCK + 1), "valid")
+        nearby = np.convolve(np.pad(errors, _WINDOW, "edge"), np.ones(2 * _WINDOW + 1), "valid")
         weights[:, 0] = nearby**-0.5
     responses = fitted[: 2 * lags].reshape(2, -1)
     peak = int((responses**2).sum(axis=0).argmax())
@@ -140,5 +141,6 @@ def measure(trace: Floats, ratio: float, place: float, step: float) -> Answer:
     pulse = shares @ responses
     below = np.flatnonzero(pulse[:peak] < pulse[peak] / 2).max(initial=0)
     crossing = np.interp(pulse[peak] / 2, pulse[below : below + 2], [below, below + 1])
-    edge = place + step * (crossing / _FINE - _EARLY * CHIP)
-    return Answer(float(edge), float(np.sqrt((responses**2).sum() / points)), shares, float(level))
+    edge = place + step * (crossing / _UPSAMPLE - _EARLY * CHIP)
+    size = np.sqrt((responses**2).sum() / points)
+    return MarkerResponse(float(edge), float(size), shares, float(level))

@@ -1,4 +1,4 @@
-"""What a person, or their script, needs in order to record a shot."""
+"""Writes a shot's waveform files, and the instructions for recording it."""
 
 import json
 import math
@@ -43,7 +43,7 @@ If the generator holds fewer samples, or the trace has no times, edit
 
 
 def describe(shot: Shot, folder: Path) -> dict[str, Any]:
-    """The note, for a script. Rates are in hertz and times in seconds; paths are absolute."""
+    """Return the contents of ``shot.json``: hertz, seconds and absolute paths."""
     decibels = shot.setting.decibels
     return {
         "format": FORMAT,
@@ -64,13 +64,14 @@ def describe(shot: Shot, folder: Path) -> dict[str, Any]:
 
 
 def note_text(facts: dict[str, Any]) -> str:
+    """Format the result of `describe` as instructions for a person."""
     if facts["attenuator_shut"]:
         return _NOTE.format(attenuate="Shut the attenuator, so that there is no feedback.", **facts)
     return _NOTE.format(attenuate=f"Set the attenuator to {facts['decibels']:.2f} dB.", **facts)
 
 
 def write_shot(shot: Shot, facts: dict[str, Any]) -> None:
-    """The notes come last, so a script that finds either finds the waveforms whole."""
+    """Write the waveforms and then the notes, so that a note implies complete waveforms."""
     note = Path(facts["note"])
     if not all(Path(facts[f"waveform_{kind}"]).exists() for kind in ("csv", "npy", "wav")):
         _write_waveforms(shot, facts)

@@ -1,4 +1,4 @@
-"""Reads an oscilloscope's trace on the generator's clock.
+"""Polyphase resampling of an oscilloscope's trace onto the generator's clock.
 
 Kernels are tabulated against time in generator samples. ``ratio`` is the number of the trace's
 samples to one of those.
@@ -21,8 +21,8 @@ _SMOOTHING = 0.8
 
 
 @lru_cache(maxsize=16)
-def averaging(ratio: float, samples: int) -> Floats:
-    """The filter that gives the mean of so many generator samples, each one band-limited."""
+def averaging_taps(ratio: float, samples: int) -> Floats:
+    """Return a polyphase filter for the mean of ``samples`` band-limited generator samples."""
     one = np.sinc(2 * min(_CUTOFF, ratio / 2) * _TIMES) * np.kaiser(len(_TIMES), 6.0)
     kernel = np.zeros(len(one) + (samples - 1) * _STEPS)
     for shift in range(0, samples * _STEPS, _STEPS):
@@ -31,13 +31,13 @@ def averaging(ratio: float, samples: int) -> Floats:
 
 
 @lru_cache(maxsize=16)
-def smoothing(ratio: float) -> Floats:
-    """A Gaussian filter, which does not ring, for timing an edge."""
+def smoothing_taps(ratio: float) -> Floats:
+    """Return a polyphase Gaussian filter, which times an edge without ringing."""
     return _polyphase(np.exp(-0.5 * (_TIMES[_STEPS:-_STEPS] / _SMOOTHING) ** 2), ratio)
 
 
 def _polyphase(kernel: Floats, ratio: float) -> Floats:
-    """A row of taps for each fraction of a sample from 0 to 1. Each row sums to 1."""
+    """Split a kernel into a row of taps for each fractional delay. Each row sums to 1."""
     times = (np.arange(len(kernel)) - len(kernel) // 2) / _STEPS
     half = math.ceil(times[-1] * ratio)
     fractions = np.linspace(0, 1, math.ceil(_STEPS / ratio) + 1)[:, None]
@@ -47,7 +47,7 @@ def _polyphase(kernel: Floats, ratio: float) -> Floats:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def resample(trace: Floats, taps: Floats, start: float, step: float, count: int) -> Floats:
-    """The filtered trace at ``start + n * step``. Past its ends, the nearest value repeats."""
+    """Filter and sample the trace at ``start + n * step``. Past its ends, values repeat."""
     values, (rows, width) = np.empty(count), taps.shape
     for n in range(count):
         place = min(max(start + n * step + 1 - width // 2, 0.0), len(trace) - width)

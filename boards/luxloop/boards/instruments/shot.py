@@ -18,7 +18,7 @@ from luxloop.spec.arrays import Codes, Floats
 from luxloop.spec.formats import DAC_BITS
 
 FULL_SCALE = 1 << (DAC_BITS - 1)
-SHORTEST_GAP = 256
+MIN_GAP = 256
 # Samples of 0 at each end. They let a trigger be late, and the loop's last answer arrive.
 _LEAD, _TAIL = 256, 1280
 # Many generators take only lengths that are a multiple of some power of two.
@@ -28,7 +28,7 @@ _MARKER_SPACING = 1 << 19
 
 
 class Setting(NamedTuple):
-    """What all the passes of a shot share.
+    """The settings that all passes of a shot share. Its `repr` is part of their cache keys.
 
     Attributes
     ----------
@@ -46,17 +46,18 @@ class Setting(NamedTuple):
     limit: int
 
     def marker(self, name: str) -> Codes:
+        """Return the DAC codes of the marker for ``name``."""
         codes = self.rest + self.swing * markers.marker(name)
         return np.array(codes.clip(-self.limit, self.limit), np.int16)
 
-    def room(self, memory: int) -> int:
-        """The most samples in a pass."""
+    def max_pass_samples(self, memory: int) -> int:
+        """Return the longest pass that fits in a generator's ``memory``."""
         return memory - memory % _GRANULE - _LEAD - _TAIL - 2 * markers.LENGTH - 3 * self.gap
 
 
 @dataclass(frozen=True, eq=False)
-class Pass:
-    """Codes that are played without a break, and which of the answer is wanted.
+class ShotPass:
+    """DAC codes that are played without a break, and how to average the response.
 
     Attributes
     ----------
@@ -79,10 +80,10 @@ class Pass:
 
 @dataclass(frozen=True, eq=False)
 class Shot:
-    """``passes`` and ``markers`` hold the samples at which they start."""
+    """The layout of one waveform. ``passes`` and ``markers`` give their starting samples."""
 
     setting: Setting
-    passes: dict[Pass, int]
+    passes: dict[ShotPass, int]
     markers: list[int]
 
     def __len__(self) -> int:
@@ -94,6 +95,7 @@ class Shot:
 
     @cached_property
     def name(self) -> str:
+        """A hash of its passes and their positions."""
         content = repr([(each.key, start) for each, start in self.passes.items()])
         return hashlib.sha256(content.encode()).hexdigest()[:16]
 
@@ -101,6 +103,7 @@ class Shot:
         return f"{self.name} {'later' if index else 'first'}"
 
     def codes(self) -> Codes:
+        """Return the whole waveform as DAC codes."""
         codes = np.zeros(len(self), np.int16)
         codes[_LEAD : self.markers[-1]] = self.setting.rest
         for index, start in enumerate(self.markers):
@@ -110,12 +113,12 @@ class Shot:
         return codes
 
     def waveform(self) -> Floats:
-        """Shares of the generator's full scale."""
+        """Return the whole waveform as fractions of the generator's full scale."""
         return self.codes() / FULL_SCALE
 
 
-def pack(setting: Setting, passes: Iterable[Pass], memory: int) -> Iterator[Shot]:
-    """Fill one shot after another. Each pass must be within the setting's `room`.
+def pack(setting: Setting, passes: Iterable[ShotPass], memory: int) -> Iterator[Shot]:
+    """Pack passes into shots, first fit. None may exceed `Setting.max_pass_samples`.
 
     They go in order of their hash. So drift cannot line up with data that is sorted by class, and
     what is left after any shot is packed in the same way by a later run.
@@ -126,7 +129,7 @@ def pack(setting: Setting, passes: Iterable[Pass], memory: int) -> Iterator[Shot
         first = end = starts[0] + spaced
         for each in waiting:
             marks = end - starts[-1] > _MARKER_SPACING
-            if end + marks * spaced + len(each) - first <= setting.room(memory):
+            if end + marks * spaced + len(each) - first <= setting.max_pass_samples(memory):
                 starts += [end] * marks
                 placed[each] = end + marks * spaced
                 end = placed[each] + len(each) + setting.gap

@@ -1,19 +1,35 @@
-"""Where a board's traces come from."""
+"""Sources of traces: the base class, the user's own instruments, and simulated ones."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping
+from typing import Any
 
-from luxloop.boards.instruments.cutting import Result
+import numpy as np
+
+from luxloop.boards.instruments.alignment import TraceError
+from luxloop.boards.instruments.cutting import PassResult, ResultsByKey
+from luxloop.boards.instruments.resampling import averaging_taps, resample
 from luxloop.boards.instruments.shot import Shot
+from luxloop.driver.attenuator import Attenuator
+from luxloop.physics.bench import Bench
 from luxloop.spec.arrays import Floats
+from luxloop.spec.checks import positive_number
+from luxloop.spec.errors import InputError, LuxloopWarning
 
 # From a trace and its sample rate to the results of a shot's passes, by key.
-Cutter = Callable[[Floats, float], dict[str, Result]]
+Cutter = Callable[[Floats, float], ResultsByKey]
+
+# The simulated oscilloscope.
+_RATIO, _CLOCK_ERROR = 2.5, 20e-6
+_BITS, _HEADROOM = 8, 1.2
+_VOLTS_PER_UNIT, _OFFSET = 0.2, 0.05
+_TRIGGER_JITTER = 1000  # samples
 
 
 class TraceSource(ABC):
-    """Plays shots.
+    """Plays shots and records their traces.
 
     Attributes
     ----------
@@ -25,28 +41,101 @@ class TraceSource(ABC):
     has_attenuator = True
 
     def __init__(self) -> None:
-        self._ahead: dict[str, Result] = {}
+        self._prefetched: ResultsByKey = {}
         self._uses: Counter[str] = Counter()
 
     @abstractmethod
-    def take(self, shot: Shot, cut: Cutter) -> dict[str, Result]:
+    def acquire(self, shot: Shot, cut: Cutter) -> ResultsByKey:
         """Set the attenuator, play the shot, and cut its trace."""
 
-    def keep(self, results: Mapping[str, Result], uses: Counter[str]) -> None:
-        """Hold results that were recorded ahead, in place of any others, for so many uses."""
-        self._ahead, self._uses = dict(results), uses
+    def cache(self, results: Mapping[str, PassResult], uses: Counter[str]) -> None:
+        """Replace the prefetched results. Each is dropped after its number of ``uses``."""
+        self._prefetched, self._uses = dict(results), uses
 
-    def recall(self, key: str) -> Result | None:
-        """A result that need not be played. A live bench plays a pass anew once it is used up."""
-        self._uses[key] -= key in self._ahead
+    def cached(self, key: str) -> PassResult | None:
+        """Use a prefetched result once; None if the pass must be played."""
+        self._uses[key] -= key in self._prefetched
         if self._uses[key] > 0:
-            return self._ahead[key]
+            return self._prefetched[key]
         del self._uses[key]
-        return self._ahead.pop(key, None)
+        return self._prefetched.pop(key, None)
 
     def refresh(self) -> None:  # noqa: B027
-        """Forget whatever the user may have changed since the last job."""
+        """Reload whatever the user may have changed since the last job."""
 
     def check(self, rate: float) -> str:
-        """For ``doctor``: what it is. Nothing is played."""
+        """Describe the instruments for ``doctor``, without playing anything."""
         return f"up to {self.memory:,} samples a shot, at {rate:.9g} a second"
+
+
+class OwnInstruments(TraceSource):
+    """Adapts a user's object that has ``shoot(waveform)``.
+
+    ``attenuator``, if there is one, takes the place of the object's ``attenuate``.
+    """
+
+    def __init__(self, instruments: Any, attenuator: Attenuator | None) -> None:
+        super().__init__()
+        if isinstance(instruments, type):
+            raise InputError(f"give instruments, not their class: {instruments.__name__}()")
+        for name in ("awg_rate", "scope_rate", "max_samples", "shoot"):
+            if not hasattr(instruments, name):
+                raise InputError(
+                    f"the instruments have no {name}: they need awg_rate, scope_rate, max_samples "
+                    "and shoot(waveform)"
+                )
+        self.rate = positive_number("awg_rate", instruments.awg_rate)
+        self.memory = int(positive_number("max_samples", instruments.max_samples))
+        self._instruments = instruments
+        self._attenuator = attenuator or getattr(instruments, "attenuate", None)
+        self.has_attenuator = self._attenuator is not None
+
+    def acquire(self, shot: Shot, cut: Cutter) -> ResultsByKey:
+        if self._attenuator is not None:
+            self._attenuator(shot.setting.decibels)
+        else:
+            message = "the instruments have no attenuate(), so alpha has no effect"
+            warnings.warn(message, LuxloopWarning, stacklevel=1)
+        trace = np.squeeze(self._instruments.shoot(shot.waveform()))
+        if trace.ndim != 1 or trace.dtype.kind not in "fiu":
+            raise TraceError(
+                "shoot() must return the trace as one row of real numbers, not an array of "
+                f"{trace.dtype} with shape {trace.shape}"
+            )
+        if not (finite := np.isfinite(trace)).all():
+            raise TraceError(
+                f"sample {finite.argmin():,} of the trace is {trace[finite.argmin()]}: "
+                "it may have been clipped"
+            )
+        # An oscilloscope may choose its rate to suit the length of the shot.
+        rate = positive_number("scope_rate", self._instruments.scope_rate)
+        return cut(np.ascontiguousarray(trace, np.float64), rate)
+
+
+class SimulatedInstruments(TraceSource):
+    """A simulated generator and oscilloscope around a simulated bench.
+
+    The oscilloscope has 8 bits and its own clock, and is auto-ranged for each shot.
+    """
+
+    memory = 4_000_000
+
+    def __init__(self, bench: Bench) -> None:
+        super().__init__()
+        self._bench = bench
+
+    def acquire(self, shot: Shot, cut: Cutter) -> ResultsByKey:
+        bench, seed = self._bench, int(shot.name, 16)
+        early = np.random.default_rng(seed).uniform(0, _TRIGGER_JITTER)
+        plant = bench.plant.open(bench)
+        plant.attenuate(shot.setting.decibels)
+        plant.restart(seed)
+        states = plant.step(np.pad(shot.codes(), _TRIGGER_JITTER)) / bench.adc_codes_per_unit
+        step = (1 + _CLOCK_ERROR) / _RATIO
+        volts = resample(
+            states, averaging_taps(1.0, 1), early, step, int((len(states) - early) / step)
+        )
+        volts *= _VOLTS_PER_UNIT
+        volts += _OFFSET
+        code = _HEADROOM * np.ptp(volts) / 2**_BITS or 1.0
+        return cut(np.rint(volts / code) * code, _RATIO * shot.setting.rate)

@@ -1,4 +1,4 @@
-"""How a run stops when it needs a trace. The command line imports this, so it stays light."""
+"""The error that pauses a run for a trace. The command line imports it, so it avoids NumPy."""
 
 from collections.abc import Mapping
 from typing import Any

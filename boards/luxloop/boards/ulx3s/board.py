@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from luxloop.boards.checkup import check_test_pattern
-from luxloop.boards.fpga import Built, Fpga, named_resources
+from luxloop.boards.fpga import BuildResult, Fpga
 from luxloop.boards.kind import Checks, Request
 from luxloop.boards.simulated import SimulatedKind
 from luxloop.boards.ulx3s.limits import ULX3S
@@ -37,29 +37,19 @@ class Ulx3s(Fpga):
     def checks(self, link: Callable[[], Link], request: Request) -> Checks:
         yield "test pattern", lambda: check_test_pattern(digital_driver(link().transport, request))
 
-    def build(self, folder: Path, status: Callable[[str], None], **options: Any) -> Built:
+    def build(self, folder: Path, status: Callable[[str], None], **options: Any) -> BuildResult:
         from luxloop.boards.ulx3s.flow import build_bitstream
 
-        routed = build_bitstream(folder, baud=options["baud"], seed=options["seed"])
-        report = {
-            "bitstream": str(routed.bitstream),
-            "resources": named_resources(routed.resources),
-            "clock_hz": routed.clock_rate,
-            "highest_hz": routed.highest_rate,
-        }
-        lines = [
-            f"Timing is met at {routed.clock_rate / 1e6:g} MHz; by nextpnr, it would be up to "
-            f"{routed.highest_rate / 1e6:.1f} MHz.",
-            f"Wrote {routed.bitstream}. Load it with `openFPGALoader -b ulx3s {routed.bitstream}`.",
-        ]
-        return Built(report, lines)
+        return build_bitstream(folder, baud=options["baud"], seed=options["seed"])
 
 
 class Ulx3sTwinKind(SimulatedKind):
+    """``twin:ulx3s``: the twin, with the ULX3S's sizes and its digital loop."""
+
     name, options, converters = Ulx3s.twin, (), _CONVERTERS
 
     def transport(self, *_: object) -> Transport:  # type: ignore[override]
-        """Its loop is inside the FPGA, so there is no bench to control."""
+        """Ignore plant and chip: this board's loop is inside the FPGA."""
         return Twin(DigitalModulator(), ULX3S)
 
     def open(self, request: Request) -> Driver:
@@ -73,6 +63,8 @@ class Ulx3sTwinKind(SimulatedKind):
 
 
 class Ulx3sRtlKind(Ulx3sTwinKind):
+    """``rtl:ulx3s``: the ULX3S's Verilog under Verilator, driven through its UART pins."""
+
     name = Ulx3s.rtl
 
     def transport(self, *_: object) -> Transport:  # type: ignore[override]
@@ -82,7 +74,7 @@ class Ulx3sRtlKind(Ulx3sTwinKind):
 
 
 def digital_driver(transport: Transport, request: Request) -> Driver:
-    """A digital loop cannot drift, and its DAC drives nothing that could come to harm."""
+    """Return a driver for a digital loop, which needs no drift probes and no DAC limit."""
     if request.calibration is not None:
         raise InputError(
             f"the loop of {request.name} is digital, and takes no calibration: a model that was "

@@ -17,7 +17,7 @@ _CORE = "standalone"
 
 
 class Ulx3sTop(Elaboratable):
-    """LED 0 shows the clock, 1 a started board and 2 a busy one. Button FIRE 1 resets it."""
+    """The top level. LED 0 shows PLL lock, 1 running and 2 busy; button FIRE 1 resets."""
 
     def __init__(self, *, baud: int) -> None:
         self._core = Standalone(build=ULX3S, clock_rate=CLOCK_RATE, baud=baud)

@@ -1,14 +1,14 @@
-"""From the design to a bitstream, with the Yosys, nextpnr and ecppack that YoWASP packs."""
+"""Builds the ULX3S bitstream with YoWASP's Yosys, nextpnr and ecppack."""
 
 import json
 import os
 import subprocess
 import sys
 import sysconfig
-from dataclasses import dataclass
 from pathlib import Path
 
 from luxloop.boards.building.build_folder import write_build_files
+from luxloop.boards.fpga import BuildResult
 from luxloop.sim.toolchain import fpga_extra
 from luxloop.spec.errors import ToolError
 from luxloop.spec.serial import bit_cycles
@@ -36,18 +36,8 @@ _RESOURCES = {
 }
 
 
-@dataclass(frozen=True)
-class Routed:
-    """``resources`` holds how many of each are used, and how many the device has."""
-
-    bitstream: Path
-    clock_rate: float
-    highest_rate: float
-    resources: dict[str, tuple[int, int]]
-
-
 def write_sources(folder: Path, *, baud: int, seed: int = 1) -> None:
-    """The design, its constraints and `build_top.sh`."""
+    """Write the design, its constraints and `build_top.sh`."""
     bit_cycles(CLOCK_RATE, baud)  # refuses it before Amaranth has any half-made design to warn of
     plan = ULX3S_85F_Platform().prepare(
         Ulx3sTop(baud=baud),
@@ -58,7 +48,7 @@ def write_sources(folder: Path, *, baud: int, seed: int = 1) -> None:
     write_build_files(folder, files, _PRODUCTS)
 
 
-def build_bitstream(folder: Path, *, baud: int, seed: int = 1) -> Routed:
+def build_bitstream(folder: Path, *, baud: int, seed: int) -> BuildResult:
     """Write ``luxloop.bit``, but only if timing is met. The rest goes into ``work/`` beside it."""
     work, bitstream = folder / "work", folder / "luxloop.bit"
     write_sources(work, baud=baud, seed=seed)
@@ -80,5 +70,14 @@ def build_bitstream(folder: Path, *, baud: int, seed: int = 1) -> Routed:
     with write_atomically(bitstream) as file:
         file.write((work / "top.bit").read_bytes())
     cells = report["utilization"]
-    used = {name: (cells[c]["used"], cells[c]["available"]) for c, name in _RESOURCES.items()}
-    return Routed(bitstream, CLOCK_RATE, highest, used)
+    used = {
+        name: {"used": cells[cell]["used"], "of": cells[cell]["available"]}
+        for cell, name in _RESOURCES.items()
+    }
+    rates = {"clock_hz": CLOCK_RATE, "highest_hz": highest}
+    lines = [
+        f"Timing is met at {CLOCK_RATE / 1e6:g} MHz; by nextpnr, it would be up to "
+        f"{highest / 1e6:.1f} MHz.",
+        f"Wrote {bitstream}. Load it with `openFPGALoader -b ulx3s {bitstream}`.",
+    ]
+    return BuildResult({"bitstream": str(bitstream), "resources": used} | rates, lines)

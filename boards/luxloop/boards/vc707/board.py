@@ -1,16 +1,17 @@
 """The VC707 with an FMC151 converter card: its clock, bring-up, checks and build."""
 
 import re
+import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from luxloop.boards.fpga import Built, Fpga, named_resources
+from luxloop.boards.fpga import BuildResult, Fpga
 from luxloop.boards.kind import Checks, Request
-from luxloop.boards.vc707.bringup import Card, Wiring, match_latency, set_up_card
 from luxloop.boards.vc707.bringup.chips import has_own_clock
+from luxloop.boards.vc707.bringup.setup import CardSetup, Wiring, match_latency, set_up_card
 from luxloop.boards.vc707.limits import FASTEST_RATE, LINK_RATE
 from luxloop.boards.vc707.registers import TAP_SECONDS
 from luxloop.driver.attenuator import Attenuator
@@ -44,7 +45,7 @@ class Vc707(Fpga):
 
     def checks(self, link: Callable[[], Link], request: Request) -> Checks:
         wiring = read_wiring(request.name)
-        card = cache(lambda: Card(link(), _wanted_rate(request), wiring))
+        card = cache(lambda: CardSetup(link(), _wanted_rate(request), wiring))
 
         def chips() -> str:
             card().program_chips()
@@ -69,7 +70,7 @@ class Vc707(Fpga):
         yield "DAC", dac
         yield from super().checks(link, request)
 
-    def build(self, folder: Path, status: Callable[[str], None], **options: Any) -> Built:
+    def build(self, folder: Path, status: Callable[[str], None], **options: Any) -> BuildResult:
         from luxloop.boards.vc707 import project
         from luxloop.boards.vc707.estimate import estimate
 
@@ -77,11 +78,11 @@ class Vc707(Fpga):
         status(f"Writing the Vivado project into {folder}")
         project.write_project(folder, chosen)
         reason = "--no-vivado was given" if options["no_vivado"] else "Vivado is not on PATH"
-        if project.find_vivado() and not options["no_vivado"]:
+        if shutil.which("vivado") and not options["no_vivado"]:
             status(f"Running Vivado; its log is {folder / project.LOG}")
             bitstream = project.run_vivado(folder)
             lines = [f"Wrote {bitstream}, which met timing in Vivado."]
-            return Built({"bitstream": str(bitstream)}, lines)
+            return BuildResult({"bitstream": str(bitstream)}, lines)
 
         status(f"Yosys synthesises it, since {reason} (about a minute)")
         found, rates = estimate(folder), {"sample": chosen.sample_rate, "link": LINK_RATE}
@@ -100,12 +101,12 @@ class Vc707(Fpga):
             f"There is no bitstream, since {reason}. To make one, run",
             f"`vivado -mode batch -source {project.SCRIPT}` in {folder}.",
         ]
-        resources = named_resources(found.resources)
-        return Built({"bitstream": None, "resources": resources, "clocks": clocks}, lines)
+        report = {"bitstream": None, "resources": found.resources, "clocks": clocks}
+        return BuildResult(report, lines)
 
 
 def read_wiring(name: str) -> Wiring:
-    """The card's sockets, from a board's name such as ``xdma:0,adc=B,dac=-D``."""
+    """Parse the card's sockets from a board's name, such as ``xdma:0,adc=B,dac=-D``."""
     device, *sockets = name.split(",")
     chosen: dict[str, Any] = {}
     for socket in sockets:
@@ -117,6 +118,6 @@ def read_wiring(name: str) -> Wiring:
 
 
 def _wanted_rate(request: Request) -> float | None:
-    """None, for the bitstream's own rate, unless a calibration or the user names another."""
+    """Return the calibration's or the user's sample rate; None for the bitstream's own."""
     rate = request.known_bench.sample_rate
     return rate if request.calibration or rate != Bench.sample_rate else None

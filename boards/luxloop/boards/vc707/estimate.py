@@ -1,4 +1,4 @@
-"""What can be said of a written project with no Vivado."""
+"""Estimates a project's resource use and logic delay with Yosys, when there is no Vivado."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,16 +17,17 @@ DEVICE = {
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """``resources`` holds how many are used, the XDMA core aside, and how many the device has."""
+class SynthesisEstimate:
+    """Resources used and available, without the XDMA core; each clock's critical path."""
 
     netlist: Netlist
-    resources: dict[str, tuple[int, int]]
+    resources: dict[str, dict[str, int]]
     paths: dict[str, LogicPath]
 
 
-def estimate(folder: Path) -> Estimate:
+def estimate(folder: Path) -> SynthesisEstimate:
+    """Synthesise the project in ``folder`` with Yosys."""
     netlist = Netlist([folder / VERILOG, folder / BLACK_BOX])
-    resources = {name: (used, DEVICE[name]) for name, used in netlist.resources().items()}
+    resources = {name: {"used": n, "of": DEVICE[name]} for name, n in netlist.resources().items()}
     paths = {domain: netlist.longest_path(net) for domain, net in CLOCK_NETS.items()}
-    return Estimate(netlist, resources, paths)
+    return SynthesisEstimate(netlist, resources, paths)

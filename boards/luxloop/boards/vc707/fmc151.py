@@ -8,7 +8,10 @@ from luxloop.boards.vc707.platform import CMOS, LVDS
 
 
 def fmc151_resource(connector: int) -> Any:
-    """For ``platform.add_resources``. ``cs`` and ``sdo`` are of clock chip, ADC, DAC, monitor."""
+    """Return the card's pins, for ``platform.add_resources``.
+
+    The bits of ``cs`` and ``sdo`` belong to the clock chip, ADC, DAC and monitor, in that order.
+    """
     on = ("fmc", connector)
 
     def pairs(name: str, numbers: Any, direction: str) -> Any:

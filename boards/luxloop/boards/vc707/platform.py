@@ -1,4 +1,4 @@
-"""The VC707, in the manner of amaranth-boards. It knows nothing of luxloop."""
+"""The VC707 as an Amaranth platform, in the manner of amaranth-boards. It needs no luxloop."""
 
 import os
 import subprocess
@@ -22,7 +22,7 @@ CONFIGURATION = (
 
 
 def _fmc(number: int, *, la: str, clocks: str, present: str, powered: str) -> Any:
-    """Pairs are written ``P/N``, in the order of their numbers."""
+    """Return an FMC connector. Pairs are written ``P/N``, in the order of their numbers."""
     pins = {"PRSNT_M2C_L": present, "PG_M2C": powered}
     for name, pairs in (("LA{:02}", la), ("CLK{}_M2C", clocks)):
         for index, pair in enumerate(pairs.split()):
@@ -31,7 +31,7 @@ def _fmc(number: int, *, la: str, clocks: str, present: str, powered: str) -> An
 
 
 def _pcie(lanes: int) -> Any:
-    """The transceivers' pins have no I/O standard."""
+    """Return the PCIe resource. The transceivers' pins have no I/O standard."""
 
     def pairs(positive: str, negative: str, direction: str) -> Any:
         legs = (" ".join(leg.split()[:lanes]) for leg in (positive, negative))

@@ -22,7 +22,7 @@ with fpga_extra():
     from luxloop.boards.vc707.platform import CONFIGURATION, VC707Platform
     from luxloop.hdl.verilog import from_rtlil
 
-__all__ = ["Options", "find_vivado", "run_vivado", "write_project"]
+__all__ = ["Options", "run_vivado", "write_project"]
 
 VERILOG, BITSTREAM, SCRIPT, LOG = f"{TOP_NAME}.v", f"{TOP_NAME}.bit", "build.tcl", "vivado.log"
 BLACK_BOX = "xdma_black_box.v"  # for tools other than Vivado
@@ -35,7 +35,7 @@ _PATH_ENDS = {"input": ["from"], "output": ["to"], "inout": ["from", "to"]}
 
 
 @dataclass(frozen=True)
-class Port:
+class PortBit:
     """One bit of a top-level port."""
 
     name: str
@@ -45,7 +45,7 @@ class Port:
 
 
 class NetlistPlatform(VC707Platform):
-    """`prepare` returns the Verilog alone. Amaranth's own would spell out every memory word."""
+    """A platform whose `prepare` returns only Verilog, without every memory word listed."""
 
     def toolchain_prepare(self, fragment: Any, name: str, **overrides: Any) -> str:
         text, _ = rtlil.convert_fragment(
@@ -54,9 +54,10 @@ class NetlistPlatform(VC707Platform):
         self._directions = {name: direction for direction, name in _PAD.findall(text)}
         return from_rtlil(text)
 
-    def ports(self) -> list[Port]:
+    def ports(self) -> list[PortBit]:
+        """Return the top-level port bits of the design that was last prepared."""
         return [
-            Port(name, pin, properties, self._directions[name.partition("[")[0]])
+            PortBit(name, pin, properties, self._directions[name.partition("[")[0]])
             for name, pin, properties in self.iter_port_constraints_bits()
         ]
 
@@ -78,13 +79,9 @@ def write_project(folder: Path, options: Options | None = None) -> None:
     (folder / BITSTREAM).unlink(missing_ok=True)
 
 
-def find_vivado() -> str | None:
-    return shutil.which("vivado")
-
-
 def run_vivado(folder: Path) -> Path:
     """Build the project in ``folder``, and return its bitstream, which has then met timing."""
-    if (vivado := find_vivado()) is None:
+    if (vivado := shutil.which("vivado")) is None:
         raise ToolError(
             f"vivado is not on PATH. Where it is, run: vivado -mode batch -source {SCRIPT}"
         )
@@ -106,7 +103,7 @@ def run_vivado(folder: Path) -> Path:
     return bitstream
 
 
-def _pin_constraints(ports: list[Port]) -> str:
+def _pin_constraints(ports: list[PortBit]) -> str:
     lines = [
         f"set_property {name} {value} [get_ports {{{port.name}}}]\n"
         for port in ports
@@ -116,7 +113,7 @@ def _pin_constraints(ports: list[Port]) -> str:
     return "".join([CONFIGURATION, compress, *lines])
 
 
-def _clock_constraints(ports: list[Port], clocks: Mapping[str, float]) -> str:
+def _clock_constraints(ports: list[PortBit], clocks: Mapping[str, float]) -> str:
     lines = [
         f"create_clock -name {name} -period {1e9 / rate:.3f} [get_ports {{{name}}}]"
         for name, rate in clocks.items()

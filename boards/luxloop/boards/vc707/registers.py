@@ -21,6 +21,8 @@ DAC_SLEEP = 0x188F
 
 
 class Op(IntEnum):
+    """Opcodes of the card's command queue. The class's name is part of ``board_hash``."""
+
     CONTROL = 0
     SPI = 1
     I2C = 2
@@ -30,6 +32,8 @@ class Op(IntEnum):
 
 
 class SpiChip(IntEnum):
+    """Chip selects on the card's SPI bus."""
+
     CLOCK = 0
     ADC = 1
     DAC = 2
@@ -68,7 +72,7 @@ declare_board_registers(
 
 
 def pack(fields: Mapping[str, int], **values: int) -> int:
-    """A word with these values in its fields, and zeros in the others."""
+    """Pack ``values`` into the bit fields of a word. Other fields are zero."""
     word = place = 0
     for name, width in fields.items():
         value = values.pop(name, 0)
@@ -81,6 +85,7 @@ def pack(fields: Mapping[str, int], **values: int) -> int:
 
 
 def unpack(fields: Mapping[str, int], word: int) -> dict[str, int]:
+    """Split a word into its bit fields."""
     values = {}
     for name, width in fields.items():
         word, values[name] = divmod(word, 1 << width)

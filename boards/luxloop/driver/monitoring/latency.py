@@ -1,7 +1,7 @@
-"""The converters' latency and the plant's slopes, from a slow sweep with a small dither on it.
+"""Measures the converters' latency and the plant's slopes, with a dithered slow sweep.
 
-Each stretch of the sweep answers the dither in proportion to the slope there. That holds for any
-curve, bias and coupling, and behind any filter.
+Each stretch of the sweep responds to the dither in proportion to the slope there. That holds for
+any curve, bias and coupling, and behind any filter.
 """
 
 import math
@@ -11,7 +11,6 @@ import numpy as np
 
 from luxloop.driver.link import Link
 from luxloop.driver.player import Player
-from luxloop.driver.program import scope_program
 from luxloop.physics.bench import Bench
 from luxloop.physics.loop_settings import holding, resting
 from luxloop.physics.step_response import ARRIVAL_REACH, arrival
@@ -26,7 +25,10 @@ _EARLIEST = 24  # samples by which a response may begin before its steepest rise
 
 
 class Loopback(NamedTuple):
-    """``arrival`` is where the impulse response reaches half of its peak, in samples."""
+    """A latency measurement and its raw ADC codes.
+
+    ``arrival`` is where the impulse response reaches half of its peak, in samples.
+    """
 
     arrival: float
     adc: Codes
@@ -37,7 +39,7 @@ class Loopback(NamedTuple):
 
 
 class DitherResponse(NamedTuple):
-    """The ``lag`` of the answer, and for each stretch its correlation with the dither at each lag.
+    """The response's ``lag``, and each stretch's cross-correlation with the dither.
 
     ``error`` is the rms that a correlation has by chance.
     """
@@ -52,18 +54,16 @@ class DitherResponse(NamedTuple):
 
 
 def measure_latency(link: Link, bench: Bench) -> Loopback:
-    """Drives gently, and leaves the attenuator alone."""
+    """Measure the latency from DAC to ADC with a gentle drive, at any attenuation."""
     rest = resting(bench, 0.0)[1]["offset"] if bench.plant.is_measured else 0
     reach = min(bench.dac_limit_code - abs(rest), math.pi / 2 * bench.dac_codes_per_radian)
     count = min(_SAMPLES, link.build.longest_capture)
     dither = np.random.default_rng(0).choice([-1.0, 1.0], count)
     codes = (reach * (0.7 * triangle(count) + 0.3 * dither)).astype(np.int16)
-    program, frames = scope_program(codes, holding(bench, rest) | {"latency": 1}, link.build)
     player = Player(link)
     player.begin()
-    ((words, _),) = player.play(program, [frames], 0)
+    adc, _ = player.capture(codes, holding(bench, rest) | {"latency": 1})
     link.stop()
-    adc = program.samples(words)[:count]
     found = dither_response(dither, adc.astype(np.float64), hold=1, stretches=_STRETCHES)
     first = max(found.lag - _EARLIEST, 0)
     impulse = np.cumsum(found.slopes @ found.correlations[:, first : found.lag + ARRIVAL_REACH])
@@ -71,12 +71,12 @@ def measure_latency(link: Link, bench: Bench) -> Loopback:
 
 
 def triangle(count: int) -> Floats:
-    """From 0 up to 1, down to -1, and back to 0."""
+    """Return one period of a triangle wave: from 0 up to 1, down to -1, and back to 0."""
     return np.interp(np.arange(count) / count, [0, 0.25, 0.75, 1], [0, 1, -1, 0])
 
 
 def dither_response(dither: Floats, adc: Floats, *, hold: int, stretches: int) -> DitherResponse:
-    """``dither`` is -1 or 1 at random, for ``hold`` samples at a time."""
+    """Cross-correlate ``adc`` with a random ±1 ``dither`` held for ``hold`` samples."""
     from scipy.signal import fftconvolve
 
     if np.ptp(adc) == 0:
@@ -84,9 +84,9 @@ def dither_response(dither: Floats, adc: Floats, *, hold: int, stretches: int) -
     # Differences keep the sweep itself from drowning the dither.
     steps = np.pad(adc - np.pad(adc, (hold, 0), "edge")[:-hold], (0, _LAGS))
     length = len(dither) // stretches
-    heard = np.lib.stride_tricks.sliding_window_view(steps, length + _LAGS)[::length][:stretches]
+    windows = np.lib.stride_tricks.sliding_window_view(steps, length + _LAGS)[::length][:stretches]
     played = dither[: length * stretches].reshape(stretches, length)
-    correlations = fftconvolve(heard, played[:, ::-1], "valid", axes=1) / length
+    correlations = fftconvolve(windows, played[:, ::-1], "valid", axes=1) / length
     strength = np.mean(correlations**2, axis=0)
     chance = float(np.median(strength))
     excess = strength - chance

@@ -2,16 +2,15 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from luxloop.driver.clipping import Clipping
 from luxloop.driver.monitoring import probe
-from luxloop.driver.player import Player
-from luxloop.driver.program import Program, scope_program
+from luxloop.driver.player import Player, RunResult
+from luxloop.driver.program import Program, Sequences
 from luxloop.physics.bench import Bench
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import DriftError, LuxloopWarning
@@ -19,18 +18,18 @@ from luxloop.spec.formats import GAP_BITS
 
 # Radians that the bias may move between two probes. The states then move by about their noise.
 _DRIFT_TOLERANCE = 0.01
-_WORTH_TELLING = 0.2
-_FIRST_BATCH, _LARGEST_BATCH = 1 << 22, 1 << 26  # samples
-_LONGEST_GAP = (1 << GAP_BITS) - 1
+_WARNING_THRESHOLD = 0.2
+_FIRST_BATCH, _MAX_BATCH = 1 << 22, 1 << 26  # samples
+_MAX_GAP = (1 << GAP_BITS) - 1
 
 
 def play_watched(
     player: Player,
     bench: Bench,
     compile_for: Callable[[Bench], Program],
-    sequences: Sequence[Any],
+    sequences: Sequences,
     first_layer: int,
-) -> Iterator[tuple[Any, Clipping]]:
+) -> Iterator[tuple[RunResult, Clipping]]:
     """As `Player.play`. A batch's results are held back until the probe after it has passed."""
     program = compile_for(bench)
     layers = len(program.masks) - first_layer
@@ -40,7 +39,7 @@ def play_watched(
     first, size = 0, float(_FIRST_BATCH)
     prober = _Prober(player, bench, program)
     moved, _ = prober.bias_error(bench)
-    if abs(moved) > _WORTH_TELLING:
+    if abs(moved) > _WARNING_THRESHOLD:
         message = f"the bias is {moved:+.1f} rad from its calibration, and has been corrected"
         warnings.warn(message, LuxloopWarning, stacklevel=2)
     while first < len(lengths):
@@ -51,7 +50,7 @@ def play_watched(
         moved, error = prober.bias_error(bench)
         tolerance = max(_DRIFT_TOLERANCE, 6 * error)
         growth = min(tolerance / (2 * abs(moved) + 1e-9), 4)
-        size = min(max(starts[end] - starts[first], size * (growth > 1)) * growth, _LARGEST_BATCH)
+        size = min(max(starts[end] - starts[first], size * (growth > 1)) * growth, _MAX_BATCH)
         if abs(moved) <= tolerance:
             yield from results
             first = end
@@ -71,26 +70,27 @@ class _Prober:
         self._alpha = abs(bench.alpha_at(self._decibels))
         # The job's own gap may have been set too short to empty the loop.
         needed = program.settings["cancel"] and bench.plant.cancelling_time(bench, self._alpha)
-        needed = min((needed or bench.emptying_time(self._alpha)) * bench.sample_rate, _LONGEST_GAP)
+        needed = min((needed or bench.emptying_time(self._alpha)) * bench.sample_rate, _MAX_GAP)
         self._gap = max(program.settings["gap"], math.ceil(needed))
-        self._own = None if bench.plant.has_twin else probe.own_reference(bench, self._play)
+        has_twin = bench.plant.has_twin
+        self._reference = None if has_twin else probe.measure_reference(bench, self._play)
 
     def bias_error(self, bench: Bench) -> tuple[float, float]:
-        """By how many radians the phase is past ``bench.phase``, and the error of that."""
+        """Return the phase's drift from ``bench.phase``, and its standard error, in radians."""
         adc = self._play(bench)
-        if self._own is None:
-            reading = probe.read_by_twin(bench, self._calibrated, self._decibels, adc)
+        if self._reference is None:
+            drift = probe.drift_from_twin(bench, self._calibrated, self._decibels, adc)
         else:
-            reading = probe.read(self._own, adc)
-        probe.check(reading, bench.plant.delivered_alpha(bench, self._alpha))
-        error = float(reading.errors[0])
-        return reading.bias * (abs(reading.bias) > 3 * error), error
+            drift = probe.estimate_drift(self._reference, adc)
+        probe.check_drift(drift, bench.plant.delivered_alpha(bench, self._alpha))
+        error = float(drift.errors[0])
+        return drift.bias * (abs(drift.bias) > 3 * error), error
 
     def _play(self, bench: Bench) -> Floats:
+        """Play the probe at the bias of ``bench``, and return the ADC codes."""
         build = self._player.link.build
         rest, codes = probe.probe_codes(bench, self._decibels, build.longest_capture)
         changes = {"feedback0": 0, "offset": rest, "gap": self._gap}
-        program, frames = scope_program(codes - rest, self._program.settings | changes, build)
-        ((words, clipping),) = self._player.play(program, [frames], 0)
+        adc, clipping = self._player.capture(codes - rest, self._program.settings | changes)
         clipping.check(self._program)
-        return program.samples(words)[: len(codes)].astype(np.float64)
+        return adc.astype(np.float64)

@@ -1,4 +1,4 @@
-"""A series that plays unbroken, with a readout of every frame, and what comes of it."""
+"""The input and the result of a stream: a series played unbroken, with a readout of every frame."""
 
 from dataclasses import dataclass
 
@@ -49,7 +49,7 @@ class Learning:
 
 @dataclass(frozen=True, eq=False)
 class StreamJob:
-    """In the last ``free`` frames, the outputs of the frame before replace the first inputs.
+    """A stream. In its last ``free`` frames, the previous outputs replace the first inputs.
 
     That needs ``through``: those inputs times this matrix are added to every frame's outputs.
     """

@@ -1,4 +1,4 @@
-"""From a stream in physical units to the codes of `luxloop.spec.streams`, and back."""
+"""Converts a stream in physical units to the codes of `luxloop.spec.streams`, and back."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -33,7 +33,10 @@ _MIN_RATE = 5
 
 @dataclass(frozen=True, kw_only=True)
 class StreamProgram(Program):
-    """An output is ``offset + code / unit``. ``washout`` frames bring the loop's state back."""
+    """A compiled stream. An output is ``offset + code / unit``.
+
+    Replaying ``washout`` frames restores the loop's state.
+    """
 
     frames: Codes
     clipped_inputs: int
@@ -44,12 +47,13 @@ class StreamProgram(Program):
     washout: int
 
     def payload(self, weights: Words) -> bytes:
-        """That of a WEIGHTS request."""
+        """Pack ``weights`` and the centres for a WEIGHTS request."""
         words = np.zeros((len(weights), 2, VALUES_PER_WORD), "<i2")
         words[:, 0], words[:, 1, 0] = weights.astype("<i4").view("<i2"), self.centres
         return words.tobytes()
 
     def outputs(self, words: Words) -> Floats:
+        """Convert output words to physical units."""
         return words[:, : len(self.unit)] / self.unit + self.offset
 
     def saturated(self, words: Words, weights: Words) -> bool:
@@ -65,6 +69,7 @@ class StreamProgram(Program):
         return any((np.abs(codes / signed_range(bits)[1]) > 0.995).any() for codes, bits in limits)
 
     def frame_readout(self, weights: Words) -> FrameReadout:
+        """Convert the FPGA's weights to a readout in physical units."""
         exact, scale = weights[:, : len(self.unit)] / _WEIGHT_UNIT, self.state_codes_per_unit
         bias = self.offset - exact[-1] * self.centres[-1] / self.unit
         states = slice(-streams.EXTRA_FEATURES)
@@ -74,7 +79,7 @@ class StreamProgram(Program):
 def compile_stream(
     experiment: Experiment, job: StreamJob, bench: Bench, build: Build
 ) -> StreamProgram:
-    """Raises `CannotStreamError` for a job that the gateware cannot play."""
+    """Quantise a stream. Raises `CannotStreamError` if the gateware cannot play it."""
     readout, learning = job.readout, job.learning
     used, outputs = readout.weights.shape
     fed = 0 if job.through is None else outputs
@@ -85,7 +90,7 @@ def compile_stream(
         wide[:, FIRST_VALUE : FIRST_VALUE + fed], wide[:, FIRST_INPUT:] = np.hsplit(columns, [fed])
         return wide
 
-    _check_kind(experiment, build, outputs, FIRST_INPUT + experiment.inputs - fed)
+    _check_supported(experiment, build, outputs, FIRST_INPUT + experiment.inputs - fed)
     plain = compile_program(replace(experiment, masks=(spread(experiment.masks[0]),)), bench, build)
     settings = plain.settings | {"readout": ReadoutKind.STREAM, "stream_nodes": used}
     settings["output_feedback"] = int(fed > 0)
@@ -131,7 +136,8 @@ def compile_stream(
     )
 
 
-def _check_kind(experiment: Experiment, build: Build, outputs: int, width: int) -> None:
+def _check_supported(experiment: Experiment, build: Build, outputs: int, width: int) -> None:
+    """Refuse a stream whose reservoir or sizes the gateware does not support."""
     for fails, why in (
         (not build.streams, "this bitstream was built without streams"),
         (not experiment.uses_loop or experiment.layers > 1, "a stream needs one layer of delay"),
@@ -143,6 +149,7 @@ def _check_kind(experiment: Experiment, build: Build, outputs: int, width: int) 
 
 
 def _check_timing(settings: dict[str, int], build: Build) -> None:
+    """Refuse a stream whose frames are too short, or whose weights overfill the buffers."""
     slot, nodes, used = (settings[n] for n in ("samples_per_node", "nodes", "stream_nodes"))
     if slot * nodes < streams.SHORTEST_FRAME or slot < streams.SHORTEST_SLOT:
         raise CannotStreamError(

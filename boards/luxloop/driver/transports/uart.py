@@ -22,7 +22,7 @@ _REMEDIES = {
 
 
 class Uart:
-    """A thread empties the port at all times: nothing can hold the board's replies back."""
+    """A serial transport. A thread drains the port at all times, since there is no flow control."""
 
     watchdog = WATCHDOG
 
@@ -62,7 +62,7 @@ class Uart:
             self._serial.close()
 
     def _listen(self) -> None:
-        """Not pyserial's own thread, which dies with a traceback if the port is unplugged."""
+        """Drain the port. pyserial's own thread would die with a traceback on unplugging."""
         with suppress(OSError):
             while self._listening:
                 data = self._serial.read(self._serial.in_waiting or 1)
@@ -81,6 +81,7 @@ class Uart:
 
 
 def _open(port: str, baud: int, time_out: float) -> Serial:
+    """Open the port exclusively, or raise an error that gives a remedy."""
     try:
         return Serial(port, baud, write_timeout=time_out, exclusive=True)
     except (SerialException, ValueError) as error:

@@ -26,7 +26,7 @@ _REMEDIES = {
 
 
 class Xdma:
-    """The streams ``{device}_h2c_0`` and ``{device}_c2h_0``.
+    """A PCIe transport, over the streams ``{device}_h2c_0`` and ``{device}_c2h_0``.
 
     Every transfer is whole blocks of 64 bytes and starts on a page, since an unaligned one leaves
     part-filled words in mid-message. A read asks for no more than the board is known to owe: the
@@ -88,7 +88,7 @@ class Xdma:
 
 
 def _open(path: str, flags: int) -> FileIO:
-    """Not `open`, whose O_TRUNC would make the driver end reads at irregular places."""
+    """Open a device without O_TRUNC, which would make the driver end reads at irregular places."""
     try:
         if Path(path).is_file():
             raise InputError(f"{path} is an ordinary file, not a device")

@@ -1,1 +1,1 @@
-"""Instruments on VISA, through PyMeasure's drivers. None has met a real instrument."""
+"""Instruments on VISA, through PyMeasure's drivers. None has been tested on real hardware."""

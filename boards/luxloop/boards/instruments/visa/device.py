@@ -17,8 +17,8 @@ _POLL = 0.01  # seconds
 
 
 @dataclass(frozen=True)
-class Port:
-    """A table of the TOML file. `docs/instruments.md` explains the settings."""
+class DeviceConfig:
+    """One instrument's table in the TOML file. `docs/instruments.md` explains its keys."""
 
     model: str
     address: str
@@ -32,7 +32,7 @@ class Port:
 
 
 class Device:
-    """By itself, an instrument that takes SCPI.
+    """An SCPI instrument, and the base of generators and oscilloscopes.
 
     Attributes
     ----------
@@ -45,8 +45,8 @@ class Device:
     identity: ClassVar[str] = ""
     ending: ClassVar[str] = "\n"
 
-    def __init__(self, port: Port, library: str, shared: "Device | None" = None) -> None:
-        """``shared`` is another part of the same instrument, whose connection it then uses."""
+    def __init__(self, port: DeviceConfig, library: str, shared: "Device | None" = None) -> None:
+        """Connect, or reuse the connection of ``shared``, a part of the same instrument."""
         self.port = port
         self.adapter: Any = shared.adapter if shared else self._connect(library)
         try:
@@ -73,24 +73,26 @@ class Device:
             self.adapter.write(command)
 
     def ask(self, query: str) -> str:
-        """Some instruments end a block with two line feeds, of which one is then still unread."""
+        """Send a query and return its reply, skipping a line feed left over from a block."""
         self.write(query)
         return str(self.adapter.read().strip() or self.adapter.read().strip())
 
     def ask_block(self, query: str, datatype: str) -> NDArray[Any]:
+        """Send a query and return its binary block."""
         connection = self.adapter.connection
         return np.asarray(connection.query_binary_values(query, datatype, container=np.array))
 
     def write_block(self, command: str, values: NDArray[Any], datatype: str) -> None:
-        """With the high byte first."""
+        """Send a command with a big-endian binary block."""
         self.adapter.connection.write_binary_values(command, values, datatype, is_big_endian=True)
 
     def check_errors(self) -> None:
-        """A setting that is out of range is clamped, and only the error queue says so."""
+        """Raise any error in the SCPI queue, the only sign that a setting was clamped."""
         if int((error := self.ask("SYST:ERR?")).partition(",")[0]):
             raise BoardError(f"the {self.port.model} at {self.port.address} reports {error}")
 
     def wait_until(self, is_done: Callable[[], object], seconds: float, failure: str) -> None:
+        """Poll ``is_done``, and raise `BoardError` after ``seconds`` plus the time-out."""
         deadline = time.monotonic() + seconds + self.port.timeout
         while not is_done():
             if time.monotonic() > deadline:

@@ -12,8 +12,11 @@ from luxloop.spec.arrays import Codes
 from luxloop.spec.errors import LimitError
 
 
-class Generator(Device, ABC):
-    """``memory`` is in samples, with no option fitted, and ``fastest`` in samples a second."""
+class WaveformGenerator(Device, ABC):
+    """An arbitrary waveform generator.
+
+    ``memory`` is in samples, with no option fitted, and ``fastest`` in samples a second.
+    """
 
     memory: ClassVar[int]
     fastest: ClassVar[float]
@@ -28,17 +31,19 @@ class Generator(Device, ABC):
 
     @abstractmethod
     def load(self, codes: Codes, rate: float) -> None:
-        """Make ready to play ``codes`` once. The output is off."""
+        """Upload ``codes`` for a single triggered burst. The output is off."""
 
     def switch(self, on: bool) -> None:
+        """Switch the output on or off."""
         self.write(f"OUTPUT{self.port.channel}:STATE {'ON' if on else 'OFF'}")
         self.ask("*OPC?")
 
     def fire(self) -> None:
+        """Trigger the burst."""
         self.write("*TRG")
 
 
-class Keysight33500(Generator):
+class Keysight33500(WaveformGenerator):
     driver_name, identity = "agilent:Agilent33500", r"33[56]\d\d"
     memory, fastest = 1_000_000, 250e6
 
@@ -65,7 +70,7 @@ class Keysight33500(Generator):
         self.check_errors()
 
 
-class TektronixAfg3000(Generator):
+class TektronixAfg3000(WaveformGenerator):
     driver_name, identity = "tektronix:AFG3152C", r"AFG3\d\d\d[BC]?\b"
     memory, fastest = 131_072, 250e6
     _MIDDLE = 8191
@@ -80,17 +85,13 @@ class TektronixAfg3000(Generator):
         channel.unit, channel.offset, channel.amp_vpp = "VPP", 0, 2 * self.port.volts
         # An external source never fires by itself, and `*TRG` still does.
         self.write("TRIGGER:SEQUENCE:SOURCE EXTERNAL", "OUTPUT:TRIGGER:MODE TRIGGER")
-        for setting in (
-            "phase:adjust 0",
-            "burst:mode triggered",
-            "burst:ncycles 1",
-            "burst:state on",
-        ):
-            channel.write(setting)
+        channel.write("phase:adjust 0")
+        for setting in ("mode triggered", "ncycles 1", "state on"):
+            channel.write(f"burst:{setting}")
         self.check_errors()
 
 
-class RedPitayaOutput(Generator):
+class RedPitayaOutput(WaveformGenerator):
     driver_name, identity, ending = "redpitaya:RedPitayaScpi", "REDPITAYA", "\r\n"
     memory, fastest = 16_384, 125e6
 
@@ -103,7 +104,7 @@ class RedPitayaOutput(Generator):
             )
 
     def load(self, codes: Codes, rate: float) -> None:
-        """It always plays its whole buffer."""
+        """Upload ``codes``, padded with zeros, since the whole buffer always plays."""
         levels = np.pad(codes, (0, self.memory - len(codes))) / FULL_SCALE
         settings = (
             "TRAC:DATA:DATA " + ",".join(f"{level:.5f}" for level in levels),
@@ -119,7 +120,7 @@ class RedPitayaOutput(Generator):
         self.write(f"SOUR{self.port.channel}:TRig:INT")
 
 
-GENERATORS: dict[str, type[Generator]] = {
+GENERATORS: dict[str, type[WaveformGenerator]] = {
     "keysight-33500": Keysight33500,
     "tektronix-afg3000": TektronixAfg3000,
     "red-pitaya": RedPitayaOutput,

@@ -15,22 +15,26 @@ _UNTRIGGERED = "did not trigger: connect the generator's sync output to its trig
 
 
 class Oscilloscope(Device, ABC):
-    """``memory`` is the longest shot, in generator samples, that it surely records fast enough."""
+    """An oscilloscope that takes single acquisitions.
+
+    ``memory`` is the longest shot, in generator samples, that it is sure to sample fast enough.
+    """
 
     memory: ClassVar[int]
 
     @abstractmethod
     def arm(self, seconds: float, rate: float) -> None:
-        """Return once it waits for the trigger of a waveform of that length and sample rate."""
+        """Arm the trigger for a waveform of this duration and sample rate."""
 
     @abstractmethod
     def is_done(self) -> bool: ...
 
     @abstractmethod
     def read(self) -> tuple[Floats, float]:
-        """The trace in volts, and its sample rate."""
+        """Return the trace in volts, and its sample rate."""
 
     def wait(self, seconds: float) -> None:
+        """Wait for the acquisition to finish."""
         self.wait_until(self.is_done, 2 * seconds, _UNTRIGGERED)
 
 
@@ -97,7 +101,7 @@ class SiglentSds(Oscilloscope):
         return self.ask(":TRIGger:STATus?") == "Stop"
 
     def read(self) -> tuple[Floats, float]:
-        """The driver's own reader waits for a time-out, and drops bytes that look like spaces."""
+        """Read raw blocks: PyMeasure's reader times out, and drops bytes that look like spaces."""
         self.write(f":WAVeform:SOURce C{self.port.channel}", ":WAVeform:INTerval 1")
         points, most = (
             int(float(self.ask(q))) for q in (":ACQuire:POINts?", ":WAVeform:MAXPoint?")
@@ -121,7 +125,7 @@ class RedPitayaInput(Oscilloscope):
     memory = 16_384
 
     def arm(self, seconds: float, rate: float) -> None:
-        """It shares the generator's clock and rate, and is triggered by it."""
+        """Arm on the board's own generator, whose clock and rate it shares."""
         board, self._rate = self.driver, rate
         board.acquisition_stop()
         board.decimation, board.average_skipped_samples = round(board.CLOCK / rate), True

@@ -1,4 +1,4 @@
-"""The TOML file that names the instruments."""
+"""Reads the TOML file that describes the instruments on VISA."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from luxloop.boards.instruments.settings import check_names, reading_settings
-from luxloop.boards.instruments.visa.device import Port
+from luxloop.boards.instruments.visa.device import DeviceConfig
 from luxloop.boards.instruments.visa.generators import GENERATORS
 from luxloop.boards.instruments.visa.oscilloscopes import OSCILLOSCOPES
 from luxloop.spec.checks import finite_number, positive_number, whole_number
@@ -23,40 +23,41 @@ _MAX_CHANNELS = {"generator": 2, "oscilloscope": 8}
 
 
 @dataclass(frozen=True)
-class Wiring:
-    """``attenuator`` is True for one that is set by hand, and False if there is none to set."""
+class VisaConfig:
+    """The file's contents. ``attenuator`` is True for a manual one, and False for none."""
 
-    generator: Port
-    oscilloscope: Port
-    attenuator: Port | bool
+    generator: DeviceConfig
+    oscilloscope: DeviceConfig
+    attenuator: DeviceConfig | bool
     memory: int
     library: str
 
 
-def read_wiring(path: Path) -> Wiring:
+def read_config(path: Path) -> VisaConfig:
     with reading_settings(path) as given:
         check_names(given, (*_SETTINGS, "max_samples", "visa_library"), _TABLES)
-        generator = _port("generator", given, GENERATORS)
-        scope = _port("oscilloscope", given, OSCILLOSCOPES)
+        generator = _read_device("generator", given, GENERATORS)
+        scope = _read_device("oscilloscope", given, OSCILLOSCOPES)
         if "red-pitaya" in (generator.model, scope.model) and (
             generator.model != scope.model or generator.address != scope.address
         ):
             raise InputError("a Red Pitaya is both generator and oscilloscope, at one address")
         attenuator = given.get("attenuator", True)
         if not isinstance(attenuator, bool):
-            attenuator = _port("attenuator", given, ())
+            attenuator = _read_device("attenuator", given, ())
         usual = min(GENERATORS[generator.model].memory, OSCILLOSCOPES[scope.model].memory)
         memory = int(positive_number("max_samples", given.get("max_samples", usual)))
         if generator.model == "red-pitaya" and memory > usual:
             raise InputError(f"a Red Pitaya holds {usual:,} samples, not {memory:,}")
-        return Wiring(generator, scope, attenuator, memory, str(given.get("visa_library", "")))
+        return VisaConfig(generator, scope, attenuator, memory, str(given.get("visa_library", "")))
 
 
-def _port(role: str, given: dict[str, Any], models: Collection[str]) -> Port:
+def _read_device(role: str, given: dict[str, Any], models: Collection[str]) -> DeviceConfig:
+    """Validate the table ``role``, whose model must be one of ``models``."""
     needed, optional = _SETTINGS[role]
     try:
         check_names(given[role], (*needed, *optional), needed)
-        port = Port(**{"model": role} | given[role])
+        port = DeviceConfig(**{"model": role} | given[role])
         for name in ("model", "address", "command", "shut"):
             if not isinstance(getattr(port, name), str):
                 raise InputError(f"{name} must be text in quotes")

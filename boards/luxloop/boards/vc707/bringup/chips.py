@@ -1,4 +1,4 @@
-"""What goes into the card's four chips, and how each is read back.
+"""Programs the card's clock chip, ADC, DAC and offset DAC, and verifies them by read-back.
 
 The values are those of public drivers for the card; `docs/vc707.md` says which are in doubt.
 """
@@ -6,7 +6,7 @@ The values are those of public drivers for the card; `docs/vc707.md` says which 
 import math
 from collections.abc import Mapping
 
-from luxloop.boards.vc707.bringup.commands import CardError, Command, Queue, i2c, pause, spi
+from luxloop.boards.vc707.bringup.commands import CardError, Command, CommandQueue, i2c, pause, spi
 from luxloop.boards.vc707.registers import DAC_PATTERN, DAC_SLEEP, SpiChip
 
 # Whole words of the CDCE72010; the last digit is the address. Words 2, 4 and 7 give ADC, FPGA and
@@ -33,6 +33,7 @@ LIVE, TOGGLE, RAMP = 0, 3, 4
 DAC_MODE, DAC_ALARMS, DAC_BAD_LANES, DAC_EXPECTED, DAC_POWER = 0x01, 0x07, 0x08, 0x09, 0x18
 # Interpolation, bit 5 of the mode, is off: it would ring on the steps between nodes.
 DAC_PLAYING, DAC_CHECKING, DAC_AWAKE, DAC_COLLISION = 0x01, 0x05, 0x83, 0x20
+SLEEP_COMMAND = spi(SpiChip.DAC, DAC_SLEEP)
 _DAC_READ = 0x80
 _DAC_SETTINGS = {
     **{DAC_POWER: DAC_SLEEP & 0xFF, 0x17: 0x04, 0x00: 0x70, DAC_MODE: DAC_PLAYING, 0x03: 0x10},
@@ -51,10 +52,12 @@ def has_own_clock(rate: float) -> bool:
 
 
 def _own_rate(rate: float) -> float | None:
+    """Return the rate of the on-card oscillator that matches ``rate``, if there is one."""
     return next((own for own in _OWN_RATES if math.isclose(own, rate)), None)
 
 
-def set_clock_chip(queue: Queue, rate: float) -> None:
+def set_clock_chip(queue: CommandQueue, rate: float) -> None:
+    """Program the CDCE72010 for a sample rate, and verify it."""
     own = _own_rate(rate)
     changes = _EXTERNAL if own is None else _OWN_RATES[own]
     words = {word & 0xF: word for word in (*_CLOCK_WORDS, *changes)}
@@ -63,13 +66,14 @@ def set_clock_chip(queue: Queue, rate: float) -> None:
     # Each read is answered during the next word.
     for place, address in enumerate([*checked, 0]):
         commands += _clock_word(address << 4 | _CLOCK_READ, keep=place > 0)
-    halves = [_mirrored(half) for half in queue.run(commands)]
+    halves = [_reverse_bits(half) for half in queue.run(commands)]
     # The address does not read back reliably, so only the data is compared.
     found = [(high << 16 | low) >> 4 for low, high in zip(halves[::2], halves[1::2], strict=True)]
-    _compare(queue, "clock chip", {address: words[address] >> 4 for address in checked}, found)
+    _verify(queue, "clock chip", {address: words[address] >> 4 for address in checked}, found)
 
 
-def set_adc(queue: Queue) -> None:
+def set_adc(queue: CommandQueue) -> None:
+    """Reset, program and verify the ADC."""
     settings = dict(sorted(_ADC_SETTINGS.items()))
     found = queue.run(
         [
@@ -81,22 +85,19 @@ def set_adc(queue: Queue) -> None:
             _write(SpiChip.ADC, _ADC_MODE, 0),
         ]
     )
-    _compare(queue, "ADC", settings, [word & 0xFF for word in found])
+    _verify(queue, "ADC", settings, [word & 0xFF for word in found])
 
 
 def adc_pattern(pattern: int) -> list[Command]:
+    """Return the commands that select a test pattern, or `LIVE`, on both ADC channels."""
     return [*(_write(SpiChip.ADC, address, pattern) for address in _ADC_PATTERNS), pause(1e-6)]
 
 
-def set_dac(queue: Queue) -> None:
-    """Its outputs are left asleep."""
+def set_dac(queue: CommandQueue) -> None:
+    """Program and verify the DAC. Its outputs are left asleep."""
     writes = [dac_write(*each) for each in _DAC_SETTINGS.items()]
     found = queue.run([*writes, *map(dac_read, _DAC_SETTINGS)])
-    _compare(queue, "DAC", _DAC_SETTINGS, [word & 0xFF for word in found])
-
-
-def dac_sleep() -> Command:
-    return spi(SpiChip.DAC, DAC_SLEEP)
+    _verify(queue, "DAC", _DAC_SETTINGS, [word & 0xFF for word in found])
 
 
 def dac_write(address: int, value: int) -> Command:
@@ -104,11 +105,11 @@ def dac_write(address: int, value: int) -> Command:
 
 
 def dac_read(address: int) -> Command:
-    """The value is the low byte of the result."""
+    """Return a command that reads a DAC register into the low byte of its result."""
     return spi(SpiChip.DAC, (_DAC_READ | address) << 8, keep=True)
 
 
-def centre_offsets(queue: Queue) -> None:
+def centre_offsets(queue: CommandQueue) -> None:
     """Put the offset DAC's four channels at mid-scale. It acknowledges, but cannot be read."""
     connector = queue.state["connector"]
     *answers, channels = queue.run(
@@ -132,18 +133,19 @@ def _write(chip: SpiChip, address: int, value: int) -> Command:
 
 
 def _clock_word(word: int, keep: bool = False) -> list[Command]:
-    """This chip alone takes 32 bits, the lowest first."""
+    """Return the two SPI transfers of a clock chip's word: 32 bits, LSB first."""
     return [
-        spi(SpiChip.CLOCK, _mirrored(word & 0xFFFF), last=False, keep=keep),
-        spi(SpiChip.CLOCK, _mirrored(word >> 16), first=False, keep=keep),
+        spi(SpiChip.CLOCK, _reverse_bits(word & 0xFFFF), last=False, keep=keep),
+        spi(SpiChip.CLOCK, _reverse_bits(word >> 16), first=False, keep=keep),
     ]
 
 
-def _mirrored(half: int) -> int:
+def _reverse_bits(half: int) -> int:
     return int(f"{half:016b}"[::-1], 2)
 
 
-def _compare(queue: Queue, chip: str, written: Mapping[int, int], found: list[int]) -> None:
+def _verify(queue: CommandQueue, chip: str, written: Mapping[int, int], found: list[int]) -> None:
+    """Raise `CardError`, with the likely cause, if a register reads back wrongly."""
     state = queue.state
     for (address, value), read in zip(written.items(), found, strict=True):
         if read == value:

@@ -27,12 +27,13 @@ class Command(NamedTuple):
 def spi(
     chip: SpiChip, bits: int, *, first: bool = True, last: bool = True, keep: bool = False
 ) -> Command:
+    """Return a 16-bit SPI transfer. ``first`` asserts the chip select, and ``last`` releases it."""
     fields = pack(registers.TRANSFER_FIELDS, bits=bits, first=first, last=last, chip=chip)
     return Command(Op.SPI, fields, keep)
 
 
 def i2c(*octets: int, listen: bool = False) -> list[Command]:
-    """One transaction. Each result is a byte as it was on the bus, then 0 if it was acknowledged.
+    """Return one I2C transaction. Each result is the byte on the bus, then 0 if acknowledged.
 
     With ``listen``, a last byte is left to the other side.
     """
@@ -45,11 +46,12 @@ def i2c(*octets: int, listen: bool = False) -> list[Command]:
 
 
 def pause(seconds: float) -> Command:
+    """Return a command that waits."""
     return Command(Op.COUNT, round(seconds * LINK_RATE))
 
 
-class Queue:
-    """The card's queue, on a stopped board.
+class CommandQueue:
+    """The host's end of the card's command queue. The board must be stopped.
 
     Attributes
     ----------
@@ -59,24 +61,25 @@ class Queue:
     def __init__(self, link: Link) -> None:
         self._link, (self._address, _) = link, link.locate("card_command")
         self._turn = unpack(registers.COMMAND_FIELDS, link.read("card_command"))["turn"]
-        self._finish(0)  # whatever another host left in it
+        self._collect_results(0)  # whatever another host left in it
         self._control = {name: self.state[name] for name in registers.CONTROL_FIELDS}
 
     def control(self, **changes: int) -> Command:
-        """A command that changes some controls. Such commands must run in the order of making."""
+        """Return a command that changes control bits. Run these in order of creation."""
         self._control |= changes
         return Command(Op.CONTROL, pack(registers.CONTROL_FIELDS, **self._control))
 
     def frame(self) -> Command:
+        """Return a command that pulses the DAC's FRAME input."""
         return self.control(dac_frame=1 - self._control["dac_frame"])
 
     def run(self, commands: Iterable[Command]) -> list[int]:
-        """Carry the commands out, and return the results that they keep."""
+        """Execute the commands, and return the results of those with ``keep``."""
         results: list[int] = []
         sent = kept = 0
         for op, operand, keep in commands:
             if sent == registers.QUEUE_DEPTH or kept + keep > registers.RESULTS:
-                results += self._finish(kept, writes=sent)
+                results += self._collect_results(kept, writes=sent)
                 sent = kept = 0
             self._turn ^= 1
             word = pack(
@@ -84,10 +87,13 @@ class Queue:
             )
             self._link.send(Kind.WRITE, self._address, word.to_bytes(4, "little"))
             sent, kept = sent + 1, kept + keep
-        return results + self._finish(kept, writes=sent)
+        return results + self._collect_results(kept, writes=sent)
 
-    def _finish(self, kept: int, writes: int = 0) -> list[int]:
-        """The results are asked for at once, and again if the queue turns out to be busy."""
+    def _collect_results(self, kept: int, writes: int = 0) -> list[int]:
+        """Poll until the queue is idle, and return its last ``kept`` results.
+
+        ``writes`` is the number of replies to writes that are still to be received.
+        """
         names = ["card_state", *(f"card_result{n}" for n in reversed(range(kept)))]
         deadline = time.monotonic() + _STUCK_SECONDS
         while time.monotonic() < deadline:

@@ -1,10 +1,10 @@
-"""Centres each of the ADC's lanes in its eye, and lines the lanes up with each other."""
+"""ADC link training: centres each lane in its data eye, and aligns the lanes by bit slip."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from luxloop.boards.vc707.bringup import chips
-from luxloop.boards.vc707.bringup.commands import CardError, Command, Queue
+from luxloop.boards.vc707.bringup.commands import CardError, Command, CommandQueue
 from luxloop.boards.vc707.limits import LINK_RATE
 from luxloop.boards.vc707.registers import (
     ADC_LANES,
@@ -18,8 +18,8 @@ from luxloop.boards.vc707.registers import (
 )
 from luxloop.spec.formats import ADC_BITS
 
-NARROWEST_EYE = 8  # taps
-_GLANCE = 128  # link cycles for each tap
+_MIN_EYE_TAPS = 8  # taps
+_WATCH_CYCLES = 128  # link cycles for each tap
 # The toggle pattern puts 1, 0, 0, 1 on each lane. What a watch sees of it, as the odd bit and the
 # even bit, tells by how many half cycles the lane is late, modulo 4.
 _LATENESS = {0b01: 0, 0b11: 1, 0b10: 2, 0b00: 3}
@@ -27,33 +27,33 @@ _LATENESS = {0b01: 0, 0b11: 1, 0b10: 2, 0b00: 3}
 
 @dataclass(frozen=True)
 class Eye:
-    """Where a lane is read. ``width`` is in taps, and ``lateness`` in half cycles."""
+    """A lane's sampling point. ``taps`` and ``width`` are in taps, ``lateness`` in half cycles."""
 
     taps: int
     width: int
     lateness: int
 
 
-def train(queue: Queue, rate: float) -> list[Eye]:
-    """Scan every tap, set each lane, and prove the result on a ramp through every code."""
+def train(queue: CommandQueue, rate: float) -> list[Eye]:
+    """Scan the input delays, set each lane, and verify the result on a ramp through every code."""
     scan = [queue.control(adc_ramp=0), *chips.adc_pattern(chips.TOGGLE)]
     for taps in range(TAPS):
-        scan += [_delay((1 << ADC_LANES) - 1, taps, 0), Command(Op.WATCH, _GLANCE, keep=True)]
+        scan += [_delay((1 << ADC_LANES) - 1, taps, 0), Command(Op.WATCH, _WATCH_CYCLES, keep=True)]
     watches = [unpack(WATCH_FIELDS, result) for result in queue.run(scan)]
     bit_taps = 1 / (2 * rate * TAP_SECONDS)
     eyes = [
         find_eye([_lateness(watch, lane) for watch in watches], bit_taps)
         for lane in range(ADC_LANES)
     ]
-    if narrow := [lane for lane, eye in enumerate(eyes) if eye.width < NARROWEST_EYE]:
+    if narrow := [lane for lane, eye in enumerate(eyes) if eye.width < _MIN_EYE_TAPS]:
         widths = ", ".join(f"lane {lane} has {eyes[lane].width}" for lane in narrow)
         raise CardError(
-            f"each lane of the ADC needs an eye of {NARROWEST_EYE} taps, but {widths}: press the "
+            f"each lane of the ADC needs an eye of {_MIN_EYE_TAPS} taps, but {widths}: press the "
             "card fully home, and check that its clock is clean and strong enough"
         )
 
-    slips = line_up([eye.lateness for eye in eyes])
-    whole_ramp = round((1 << ADC_BITS) / rate * LINK_RATE) + _GLANCE
+    slips = align_lanes([eye.lateness for eye in eyes])
+    whole_ramp = round((1 << ADC_BITS) / rate * LINK_RATE) + _WATCH_CYCLES
     (result,) = queue.run(
         [
             *(_delay(1 << lane, eye.taps, slips[lane]) for lane, eye in enumerate(eyes)),
@@ -72,7 +72,7 @@ def train(queue: Queue, rate: float) -> list[Eye]:
 
 
 def find_eye(scan: Sequence[int | None], bit_taps: float) -> Eye:
-    """The tap furthest from any edge. ``scan`` has each tap's lateness, or None if it wavered.
+    """Find the tap furthest from any edge. ``scan`` has each tap's lateness; None if unstable.
 
     The taps span only about one bit, so an eye is seldom seen whole. But edges come once a bit.
     """
@@ -86,16 +86,18 @@ def find_eye(scan: Sequence[int | None], bit_taps: float) -> Eye:
     return Eye(best, round(width), lateness)
 
 
-def line_up(lateness: Sequence[int]) -> list[int]:
-    """The slips that make all lanes late by the same whole number of cycles."""
+def align_lanes(lateness: Sequence[int]) -> list[int]:
+    """Return the bit slips that delay all lanes by the same whole number of cycles."""
     choices = [[(target - late) % 4 for late in lateness] for target in (0, 2)]
     return min(choices, key=lambda slips: (max(slips) - min(slips), max(slips)))
 
 
 def _lateness(watch: dict[str, int], lane: int) -> int | None:
+    """Decode a lane's lateness from a watch of the toggle pattern; None if it was unstable."""
     ones, zeros = (watch[name] >> 2 * lane & 0b11 for name in ("ones", "zeros"))
     return _LATENESS[ones] if ones ^ zeros == 0b11 else None
 
 
 def _delay(lanes: int, taps: int, slip: int) -> Command:
+    """Return a command that sets the input delay and the bit slip of a mask of lanes."""
     return Command(Op.DELAY, pack(DELAY_FIELDS, lanes=lanes, taps=taps, slip=slip))
