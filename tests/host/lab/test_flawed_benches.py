@@ -194,7 +194,7 @@ def test_a_bias_that_has_moved_is_followed(inputs):
 
 @pytest.mark.parametrize("batches", [20, pytest.param(1000, marks=SLOW)])
 def test_no_alarm_is_false(batches, inputs, monkeypatch):
-    for name in ("_FIRST_BATCH", "_LARGEST_BATCH"):
+    for name in ("_FIRST_BATCH", "_MAX_BATCH"):
         monkeypatch.setattr(watch, name, 1)
     assert len(states(bench_of(7), [inputs[0][:2]] * batches)) == batches
 

@@ -22,6 +22,7 @@ from luxloop.host.reproduce import run, study
 from luxloop.host.reproduce.cellular import protocol as cellular
 from luxloop.host.reproduce.depth import protocol as depth
 from luxloop.host.reproduce.photonic import protocol as photonic
+from luxloop.host.reproduce.report import Report
 from luxloop.host.reproduce.tasks import Benchmark, built_in, spoken_digits
 from luxloop.host.search import trials
 from luxloop.host.search.splits import Splits
@@ -44,9 +45,9 @@ def tiny_protocols():
     sizes = {"most_layers": 2, "digit_nodes": 6, "vowel_nodes": 5, "folds": 2}
     budgets = {"bayes_budget": 2, "generations": 1, "population": 4, "gradient_budget": 2}
     with pytest.MonkeyPatch.context() as patch:
-        tiny = photonic.Protocol(digit_seeds=2, vowel_seeds=2, **sizes, **budgets)
+        tiny = photonic.PhotonicProtocol(digit_seeds=2, vowel_seeds=2, **sizes, **budgets)
         patch.setattr(photonic, "QUICK", tiny)
-        patch.setattr(cellular, "QUICK", cellular.Protocol(3, 2, 1, 2, 2))
+        patch.setattr(cellular, "QUICK", cellular.CellularProtocol(3, 2, 1, 2, 2))
         for module in (photonic, cellular):
             patch.setattr(module, "built_in", small)
         yield
@@ -55,8 +56,9 @@ def tiny_protocols():
 @pytest.fixture
 def no_report(monkeypatch):
     monkeypatch.setattr(run, "write_report", lambda *arguments: [Path("report.html")])
+    empty = Report("", "", [], [], [], {})
     for paper, (protocols, _) in run._PAPERS.items():
-        monkeypatch.setitem(run._PAPERS, paper, (protocols, lambda results: None))
+        monkeypatch.setitem(run._PAPERS, paper, (protocols, lambda results: empty))
 
 
 @pytest.fixture(scope="module")

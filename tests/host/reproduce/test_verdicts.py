@@ -6,7 +6,7 @@ from scipy.stats import ttest_1samp
 
 from luxloop.host.reproduce.cellular.claims import cellular_claims
 from luxloop.host.reproduce.photonic.claims import photonic_claims
-from luxloop.host.reproduce.verdicts import Claim, Estimate, Finding, Verdict, reached
+from luxloop.host.reproduce.verdicts import Claim, Finding, IntervalEstimate, Verdict, judge_error
 
 YES, NO = Verdict.SUPPORTED, Verdict.NOT_SUPPORTED
 OPEN, UNTESTABLE = Verdict.UNDECIDED, Verdict.NOT_TESTABLE
@@ -14,14 +14,18 @@ OPEN, UNTESTABLE = Verdict.UNDECIDED, Verdict.NOT_TESTABLE
 
 def test_an_interval_over_seeds_is_students():
     samples = [0.3, 0.5, 0.2, 0.45]
-    assert Estimate.of(samples).ends == pytest.approx(ttest_1samp(samples, 0).confidence_interval())
+    assert IntervalEstimate.of(samples).ends == pytest.approx(
+        ttest_1samp(samples, 0).confidence_interval()
+    )
 
 
 @pytest.mark.parametrize(("by_seed", "by_utterance"), [(0.1, 0), (0, 1), (0.1, 1)])
 def test_an_interval_covers_the_luck_of_seeds_and_of_utterances(by_seed, by_utterance):
     normal = np.random.default_rng(0).normal
     tables = [normal(0, by_seed, (3, 1)) + normal(0, by_utterance, 200) for _ in range(400)]
-    covered = [low < 0 < high for low, high in (Estimate.of(table).ends for table in tables)]
+    covered = [
+        low < 0 < high for low, high in (IntervalEstimate.of(table).ends for table in tables)
+    ]
     assert 0.92 < np.mean(covered) < 0.99
 
 
@@ -30,14 +34,14 @@ def test_an_interval_covers_the_luck_of_seeds_and_of_utterances(by_seed, by_utte
     [((1, 2), YES), ((-1, 2), OPEN), ((2, 4), OPEN), ((-2, -1), NO), ((0, 0), NO), ((3, 4), NO)],
 )
 def test_the_whole_interval_decides(ends, verdict):
-    assert Estimate(np.mean(ends), *ends).between(0, 3) is verdict
+    assert IntervalEstimate(np.mean(ends), *ends).between(0, 3) is verdict
 
 
 @pytest.mark.parametrize(
     ("errors", "verdict"), [([0.006] * 3, YES), ([0, 0.02, 0.01], OPEN), ([0.05, 0.051], NO)]
 )
 def test_a_papers_figure_is_reached_or_missed(errors, verdict):
-    assert reached("", errors, 0.006).verdict is verdict
+    assert judge_error("", errors, 0.006).verdict is verdict
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The recursions of `loop_fit`, compiled. Time runs along the first axis."""
+"""The recursive filters of `loop_fit`, compiled by Numba. Time runs along the first axis."""
 
 import numpy as np
 from numba import njit
@@ -7,21 +7,17 @@ from numpy.typing import NDArray
 from luxloop.spec.arrays import Floats
 
 Columns = NDArray[np.float32]
+CurveTable = tuple[float, float, Floats]  # as `Curve.table` gives it
+Poles = tuple[float, float]  # the low-pass and high-pass of a `Response`
 
 
 @njit(cache=True)
 def close_loop(
-    drive: Floats,
-    table: Floats,
-    first: float,
-    steps: float,
-    rest: float,
-    taps: Floats,
-    lag: int,
-    low_pass: float,
-    high_pass: float,
+    drive: Floats, curve: CurveTable, rest: float, taps: Floats, lag: int, poles: Poles
 ) -> Floats:
-    """``drive`` plus the echo of the curve's departure from ``rest``. The curve is a table."""
+    """Return the curve's input: ``drive``, plus the filtered echo of its level less ``rest``."""
+    first, steps, table = curve
+    low_pass, high_pass = poles
     total, line, smooth, mean = drive.copy(), np.zeros(len(drive)), 0.0, 0.0
     for n in range(len(drive)):
         for k in range(min(len(taps), n - lag + 1)):
@@ -37,18 +33,13 @@ def close_loop(
 
 @njit(cache=True, fastmath=True)
 def add_filtered(
-    total: Columns,
-    source: Columns,
-    gains: Columns,
-    taps: Columns,
-    lag: int,
-    low_pass: float,
-    high_pass: float,
+    total: Columns, source: Columns, gains: Columns, taps: Columns, lag: int, poles: Poles
 ) -> None:
     """Add ``gains[n]`` times the filtered ``source`` to ``total[n]``, for many columns at once.
 
     If the two are one array, and ``lag`` is at least 1, that closes a loop around it.
     """
+    low_pass, high_pass = poles
     count, width = source.shape
     line, echo = np.empty((count, width), np.float32), np.empty(width, np.float32)
     smooth, mean, entered = np.zeros(width), np.zeros(width), 0

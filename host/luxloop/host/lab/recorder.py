@@ -1,4 +1,4 @@
-"""Plays the test signals of a calibration on any board, and checks what comes back."""
+"""Plays the test signals of a calibration on any board, and records the detector."""
 
 import warnings
 from collections.abc import Sequence
@@ -13,26 +13,23 @@ from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import AdcClippingError, InputError
 from luxloop.spec.formats import ADC_BITS, signed_range
 
-LONGEST, SHORTEST = 32_768, 4096
+_MAX_SAMPLES, _MIN_SAMPLES = 32_768, 4096
 _WARM_UP = 16_384
 _MAX_CLIPPED = 0.05
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """A stimulus and its answer. ``clipped`` marks the samples at the ADC's rails."""
+    """A stimulus and the detector's output. ``clipped`` marks the samples at the ADC's rails."""
 
     stimulus: Stimulus
-    answer: Floats
+    output: Floats
     clipped: np.ndarray
 
     @property
     def drive(self) -> Floats:
-        """DAC codes from the rest."""
+        """The DAC codes, relative to the resting code."""
         return self.stimulus.codes - float(self.stimulus.rest)
-
-    def rescaled(self, scale: float, offset: float) -> "Recording":
-        return replace(self, answer=(self.answer - offset) * scale)
 
     def check_clipping(self) -> None:
         if self.clipped.mean() > _MAX_CLIPPED:
@@ -43,63 +40,68 @@ class Recording:
 
 
 class Recorder:
-    """All that it plays follows from ``seed`` and from the answers so far.
+    """Generates and plays test signals, which depend only on ``seed`` and on earlier outputs.
 
     Attributes
     ----------
-    scale, offset : turn an answer into ADC codes, for a board that has none of its own.
+    bench : what is known before calibration: the sample rate, and the DAC's range.
+    limit : the largest DAC code that may be played.
+    scale, offset : convert an output to ADC codes, for a board that has none of its own.
     """
 
     def __init__(self, board: Board, seed: int) -> None:
         assert board.bench is not None
-        if board.longest_recording < SHORTEST:
+        if board.longest_recording < _MIN_SAMPLES:
             raise InputError(
-                f"calibration needs recordings of {SHORTEST:,} samples, and the {board.name} board "
-                f"makes at most {board.longest_recording:,}"
+                f"calibration needs recordings of {_MIN_SAMPLES:,} samples, and the {board.name} "
+                f"board makes at most {board.longest_recording:,}"
             )
-        self.board, self.limit = board, board.bench.dac_limit_code
-        self.longest = min(LONGEST, board.longest_recording)
+        self.board, self.bench = board, board.bench
+        self.limit = board.bench.dac_limit_code
+        self.max_samples = min(_MAX_SAMPLES, board.longest_recording)
         self.random = np.random.default_rng(seed)
         self.scale, self.offset = 1.0, 0.0
 
     def steps(self, count: int, *holds: int) -> Floats:
-        """Levels from -1 to 1 at random, each held for one of ``holds``."""
-        count = min(count, self.longest)
+        """Return random levels from -1 to 1, each held for one of ``holds`` samples."""
+        count = min(count, self.max_samples)
         return self.random.uniform(-1, 1, count).repeat(self.random.choice(holds, count))[:count]
 
-    def usual(self, count: int) -> Floats:
-        """A drive like a reservoir's, with a slow part that shows the coupling."""
-        return 1.1 * self.steps(count, 1, 2, 3, 4, 6, 8, 8, 8, 16) + 0.4 * self.steps(
-            count, 64, 256
-        )
+    def typical_drive(self, count: int) -> Floats:
+        """Return a drive like a reservoir's, plus a slow part that reveals the AC coupling."""
+        fast = self.steps(count, 1, 2, 3, 4, 6, 8, 8, 8, 16)
+        return 1.1 * fast + 0.4 * self.steps(count, 64, 256)
 
     def stimulus(self, rest: float, drive: Floats, decibels: float) -> Stimulus:
-        """``drive`` about ``rest``, both in DAC codes, within the DAC's limit."""
+        """Build a stimulus of ``drive`` about ``rest``, in DAC codes, clipped to the limit."""
         rest = np.clip(round(rest), -self.limit, self.limit)
-        drive = np.clip(drive[: self.longest], -32767, 32767)
+        drive = np.clip(drive[: self.max_samples], -32767, 32767)
         codes = np.clip(np.rint(rest + drive), -self.limit, self.limit).astype(np.int16)
         return Stimulus(codes, decibels, int(rest), _WARM_UP)
 
     def record(self, stimuli: Sequence[Stimulus]) -> list[Recording]:
         with warnings.catch_warnings(action="ignore", category=ClippingWarning):
-            answers = self.board.record(stimuli, seed=int(self.random.integers(1 << 32)))
+            outputs = self.board.record(stimuli, seed=int(self.random.integers(1 << 32)))
         rails = signed_range(ADC_BITS) if self.board.records_codes else ()
-        return [
-            Recording(stimulus, answer, np.isin(answer, rails)).rescaled(self.scale, self.offset)
-            for stimulus, answer in zip(stimuli, map(np.asarray, answers), strict=True)
-        ]
+        pairs = zip(stimuli, map(np.asarray, outputs), strict=True)
+        return [self.to_codes(Recording(s, output, np.isin(output, rails))) for s, output in pairs]
+
+    def to_codes(self, recording: Recording) -> Recording:
+        """Convert a recording's output from the board's own units to ADC codes."""
+        return replace(recording, output=(recording.output - self.offset) * self.scale)
 
 
-def detrended(signal: Floats) -> Floats:
-    """Without its offset, and without what hum, drift or a slow corner add in one recording."""
+def detrend(signal: Floats) -> Floats:
+    """Remove a quadratic trend: the offset, and what hum, drift or a slow corner add."""
     basis = trend_basis(len(signal))
     return np.asarray(signal - basis @ (basis.T @ signal))
 
 
 def trend_basis(count: int) -> Floats:
+    """Return an orthonormal basis of the quadratics over ``count`` samples."""
     return np.linalg.qr(np.vander(np.linspace(-1, 1, count), 3))[0]
 
 
 def state_rms(signal: Floats) -> float:
-    """The rms after as much averaging as a node gets."""
-    return float(np.convolve(detrended(signal), [1 / NOISE_SAMPLES] * NOISE_SAMPLES, "valid").std())
+    """Return the detrended rms, after averaging over as many samples as a node's state."""
+    return float(np.convolve(detrend(signal), [1 / NOISE_SAMPLES] * NOISE_SAMPLES, "valid").std())

@@ -25,8 +25,8 @@ SHAPES = ("pulse", "square", "sine", "ramp", "noise", "zero")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Trace:
-    """What `scope` recorded.
+class ScopeTrace:
+    """The waveform that `scope` played, and the detector's recordings of it.
 
     Attributes
     ----------
@@ -47,13 +47,12 @@ class Trace:
         return np.arange(len(self.drive)) / self.sample_rate
 
     def __repr__(self) -> str:
-        alphas = (
-            f"alpha {self.alphas[0]:g}" if len(self.alphas) == 1 else f"{len(self.alphas)} alphas"
-        )
-        return f"<Trace of {self.board}: {len(self.drive):,} samples at {alphas}>"
+        count = len(self.alphas)
+        alphas = f"alpha {self.alphas[0]:g}" if count == 1 else f"{count} alphas"
+        return f"<ScopeTrace of {self.board}: {len(self.drive):,} samples at {alphas}>"
 
     def plot(self) -> Figure:
-        """Drive and detector in time; or, for several alphas, a bifurcation diagram."""
+        """Plot drive and detector against time; or, for several alphas, a bifurcation diagram."""
         figure = Figure(figsize=(9, 5), layout="constrained")
         figure.suptitle(f"Bias {self.bias:g} rad ({self.board})")
         if len(self.alphas) > 1:
@@ -62,7 +61,7 @@ class Trace:
             counts = np.array([np.histogram(row, 300, (-reach, reach))[0] for row in self.detector])
             shade = np.log1p(counts) / np.log1p(counts.max(axis=1, keepdims=True))
             axes.pcolormesh(self.alphas, np.linspace(-reach, reach, 300), shade.T, cmap="Greys")
-            axes.set(xlabel="Alpha", ylabel="Detector, in state units; darker is commoner")
+            axes.set(xlabel="Alpha", ylabel="Detector, in state units; darker is more frequent")
             return figure
         top, bottom = figure.subplots(2, sharex=True, height_ratios=[1, 2])
         top.plot(1e6 * self.time, self.drive, linewidth=0.8)
@@ -72,6 +71,7 @@ class Trace:
         return figure
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the attributes and ``time`` to an ``.npz`` file."""
         with TRACE_FILE.writing(Path(path)) as file:
             np.savez(file, format_version=FORMAT_VERSION, time=self.time, **vars(self))
 
@@ -84,11 +84,11 @@ def scope(
     bias: float = 0.0,
     warm_up: int = 0,
     seed: int = 0,
-) -> Trace:
+) -> ScopeTrace:
     """Play ``drive``, in radians, once at each ``alpha``, which may be of any size.
 
     ``drive`` is an array, or a file of one channel. The loop first runs for ``warm_up`` round
-    trips at ``bias``. Nothing is cancelled.
+    trips at ``bias``. Echo cancelling is off.
     """
     if board.bench is None or not board.longest_recording:
         raise InputError(f"the {board.name} board has no converters to record: use the twin")
@@ -124,13 +124,13 @@ def scope(
         warm = math.ceil(rest * bench.sample_rate)
         stimuli.append(Stimulus(played, setting, offset, warm, bench.latency, feedback))
         signs.append([sign])
-    answers = np.array(list(map(board.to_codes, board.record(stimuli, seed=seed))))
-    detector = answers * signs / bench.adc_codes_per_unit
-    return Trace(board.name, bench.sample_rate, bias, radians, np.array(alphas), detector)
+    outputs = np.array(list(map(board.to_codes, board.record(stimuli, seed=seed))))
+    detector = outputs * signs / bench.adc_codes_per_unit
+    return ScopeTrace(board.name, bench.sample_rate, bias, radians, np.array(alphas), detector)
 
 
 def shaped(shape: str, samples: int, period: int) -> Floats:
-    """One of `SHAPES`, with a peak of 1. A pulse is one period long."""
+    """Generate one of `SHAPES`, with a peak of 1. A pulse is one period long."""
     steps = np.arange(samples)
     turn = steps % period / period
     shapes = {
@@ -145,7 +145,7 @@ def shaped(shape: str, samples: int, period: int) -> Floats:
 
 
 def read_waveform(path: Path) -> Floats:
-    """Radians, from any file of one channel that `read_trace` takes."""
+    """Read a drive in radians, from any file of one channel that `read_trace` takes."""
     if not path.exists():
         raise InputError(f"{path}: no such file; a waveform is a file or {', '.join(SHAPES)}")
     if len((trace := read_trace(path)).channels) > 1:

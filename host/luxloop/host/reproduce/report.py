@@ -1,12 +1,12 @@
-"""A report, and its files: one page that stands alone, its plots, and its tables as CSV.
+"""A report and its files: a self-contained HTML page, its plots, and its tables as CSV.
 
 Only the page holds users' text, such as the data's path, and it escapes all of it.
 """
 
+import codecs
 import csv
-import io
 from base64 import b64encode
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -16,42 +16,48 @@ from matplotlib.figure import Figure
 
 from luxloop.host.figures import save_figure
 from luxloop.host.reproduce.tasks import DIGITS, NOISY_DIGITS, TITLES
-from luxloop.host.reproduce.verdicts import RULES, Claim, Estimate
+from luxloop.host.reproduce.verdicts import RULES, Claim, IntervalEstimate
 from luxloop.host.search.run_folder import Record
 from luxloop.support.files import write_atomically
 
+_DESCRIPTION = ("layers", "nodes", "board", "readout")
+
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
 
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """``plots`` are by the stems of their files."""
+    """A part of the page. ``plots`` are keyed by file stem."""
 
     title: str
     text: str
     plots: Mapping[str, Figure] = field(default_factory=dict)
-    tables: Sequence[Table] = ()
+    tables: Sequence[ReportTable] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    """``headline`` is the table for a terminal; ``sheets`` are rows by the stems of CSV files."""
+    """A page's content. ``sheets`` holds the rows of the CSV files, keyed by file stem."""
 
     title: str
     paper: str
     method: Sequence[str]
-    headline: Table
     sections: Sequence[Section]
     claims: Sequence[Claim]
     sheets: Mapping[str, Sequence[Record]]
 
+    @property
+    def headline(self) -> ReportTable:
+        """The first table, which the command prints."""
+        return self.sections[0].tables[0]
+
 
 def write_report(folder: Path, report: Report, results: Record) -> list[Path]:
-    """Returns the files, with the page first."""
+    """Write the page, plots and CSV files, and return their paths with the page first."""
     plots = {
         stem: save_figure(folder / f"{stem}.png", figure)
         for section in report.sections
@@ -79,43 +85,41 @@ def write_report(folder: Path, report: Report, results: Record) -> list[Path]:
 
 
 def mean_and_spread(errors: Sequence[Sequence[float]]) -> tuple[float, float]:
-    """In per cent: the mean error, and its standard deviation over seeds."""
+    """Return the mean error and its standard deviation over seeds, in per cent."""
     by_seed = 100 * np.mean(errors, axis=1)
     return float(by_seed.mean()), float(by_seed.std(ddof=1)) if len(by_seed) > 1 else 0.0
 
 
-def in_words(errors: Sequence[Sequence[float]]) -> str:
+def format_error(errors: Sequence[Sequence[float]]) -> str:
     mean, spread = mean_and_spread(errors)
     return f"{mean:.2f} %" + f" ± {spread:.2f}" * (len(errors) > 1)
 
 
-def error_rows(results: Record, papers: Callable[[str, str], float | None]) -> list[Record]:
-    """A row for each thing that was tested, with errors as fractions."""
+def error_rows(results: Record, papers: Mapping[str, Mapping[str, float]]) -> list[Record]:
+    """Return a CSV row for each task and reservoir, by which the paper's errors are keyed too."""
     rows = []
     for task, measured in results["tasks"].items():
         for name, entry in measured["entries"].items():
-            estimate = Estimate.of(entry["errors"])
-            rows.append(
-                {"task": task, "reservoir": name}
-                | {key: entry[key] for key in ("layers", "nodes") if key in entry}
-                | {
-                    "board": entry["board"],
-                    "readout": entry["readout"],
-                    "seeds": len(entry["errors"]),
-                    "error": estimate.value,
-                    "spread": mean_and_spread(entry["errors"])[1] / 100,
-                    "low": max(estimate.ends[0], 0.0),
-                    "high": min(estimate.ends[1], 1.0),
-                    "baseline_error": float(np.mean(entry["baseline"])),
-                    "paper_error": papers(task, name),
-                    "clipped": entry["clipped"],
-                }
-            )
+            estimate = IntervalEstimate.of(entry["errors"])
+            row = {
+                "task": task,
+                "reservoir": name,
+                **{key: entry[key] for key in _DESCRIPTION if key in entry},
+                "seeds": len(entry["errors"]),
+                "error": estimate.value,
+                "spread": mean_and_spread(entry["errors"])[1] / 100,
+                "low": max(estimate.ends[0], 0.0),
+                "high": min(estimate.ends[1], 1.0),
+                "baseline_error": float(np.mean(entry["baseline"])),
+                "paper_error": papers.get(task, {}).get(name),
+                "clipped": entry["clipped"],
+            }
+            rows.append(row)
     return rows
 
 
 def claim_rows(claims: Sequence[Claim]) -> list[Record]:
-    """A row for each finding."""
+    """Return a CSV row for each finding."""
     return [
         {"claim": claim.text, "verdict": claim.verdict, "finding": finding.about}
         | {"finding_verdict": finding.verdict, "unit": finding.unit}
@@ -126,10 +130,9 @@ def claim_rows(claims: Sequence[Claim]) -> list[Record]:
 
 
 def _write_csv(path: Path, rows: Sequence[Record]) -> Path:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
-    writer.writeheader()
-    writer.writerows(rows)
+    columns = list(dict.fromkeys(key for row in rows for key in row))
     with write_atomically(path) as file:
-        file.write(text.getvalue().encode())
+        writer = csv.DictWriter(codecs.getwriter("utf-8")(file), columns)
+        writer.writeheader()
+        writer.writerows(rows)
     return path

@@ -1,6 +1,6 @@
-"""`reproduce`: a paper's protocol, run in a folder from wherever it stopped, and its report."""
+"""Runs or resumes a paper's protocol in a folder, and writes its report."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from luxloop.host.data.load import DataSource
@@ -12,6 +12,7 @@ from luxloop.host.reproduce.photonic import protocol as photonic
 from luxloop.host.reproduce.photonic.report import photonic_report
 from luxloop.host.reproduce.report import Report, write_report
 from luxloop.host.reproduce.study import Study
+from luxloop.host.reproduce.verdicts import withhold_verdict
 from luxloop.host.search.resumable import FolderKind, parse_record
 from luxloop.host.search.run_folder import Record
 from luxloop.host.workers import one_thread, open_workers
@@ -28,7 +29,7 @@ _PAPERS = {
 
 @dataclass(frozen=True, eq=False)
 class Reproduction:
-    """``results`` is all that ``report`` was made from. The page is the first of ``files``."""
+    """A finished run: its results, the report made from them, and its files, the page first."""
 
     results: Record
     report: Report
@@ -44,16 +45,15 @@ def reproduce(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Reproduction:
-    """On a run that has ended, this writes the report again and measures nothing."""
+    """Run or resume the reproduction in ``folder``. A finished one is only reported again."""
     protocols, make_report = _PAPERS[paper]
-    protocol: photonic.Protocol | cellular.Protocol | depth.Protocol
+    protocol: photonic.PhotonicProtocol | cellular.CellularProtocol | depth.DepthProtocol
     protocol = protocols.QUICK if quick else protocols.FULL
     with open_workers(workers, scheduler) as pool, one_thread():
         benchmarks = protocol.benchmarks(data)
-        # Whatever would fail in half an hour must fail now.
+        # Validate everything first, so that nothing fails half an hour in.
         for benchmark in benchmarks:
             protocol.check(benchmark)
-        described = {benchmark.name: benchmark.describe() for benchmark in benchmarks}
         description = {
             "paper": paper,
             "quick": quick,
@@ -72,9 +72,11 @@ def reproduce(
             tasks = parse_record(file.read_bytes(), file, "tasks")["tasks"]
             results = description | {
                 "provenance": header["provenance"],
-                "tasks": {name: about | tasks[name] for name, about in described.items()},
+                "tasks": {b.name: b.describe() | tasks[b.name] for b in benchmarks},
             }
             report = make_report(results)
+            if quick:
+                report = replace(report, claims=list(map(withhold_verdict, report.claims)))
             files = []
             with keeping_results():
                 files = write_report(folder, report, results)

@@ -1,6 +1,6 @@
-"""Searches and tests that are kept in a folder as they end, so that none is run twice."""
+"""Runs searches and tests, caching each result in a folder so that a reproduction can resume."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -22,18 +22,15 @@ from luxloop.support.progress import track
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
-    """For each seed of a search: its start, its best candidate and its evaluations."""
+class SearchOutcome:
+    """For each seed of a search: the best candidate, its model, the evaluations."""
 
-    starts: list[Setup]
     best: list[Candidate]
+    models: list[Setup]
     evaluations: list[list[Record]]
 
-    @property
-    def models(self) -> list[Setup]:
-        return [best.applied_to(start) for best, start in zip(self.best, self.starts, strict=True)]
-
     def series(self, key: str) -> list[list[float]]:
+        """Return, for each seed, the values of ``key`` in the order of evaluation."""
         return [[record[key] for record in seed if key in record] for seed in self.evaluations]
 
     def summary(self) -> Record:
@@ -46,36 +43,36 @@ class Found:
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """The work on one benchmark. All that one call is given shares the workers."""
+    """The searches and tests of one benchmark. Those of one call run in parallel."""
 
     benchmark: Benchmark
     root: Path
     workers: Workers
 
     def plan(self, method: str, start: Setup, **options: Any) -> SearchPlan:
+        """Plan a search on this benchmark's tuning data. See `plan_search` for the options."""
         return plan_search(method, start, self.benchmark.splits, **options)
 
-    def search(self, title: str, plans: Mapping[str, SearchPlan]) -> dict[str, Found]:
+    def search(self, title: str, plans: Mapping[str, SearchPlan]) -> dict[str, SearchOutcome]:
+        """Run or resume each plan. ``title`` labels the progress bar."""
         with ExitStack() as held:
-            runs = [
-                (
-                    plan,
-                    held.enter_context(open_run(self._place("searches", name), plan.description)),
-                )
-                for name, plan in plans.items()
-            ]
+            runs = []
+            for name, plan in plans.items():
+                folder = open_run(self._path("searches", name), plan.description)
+                runs.append((plan, held.enter_context(folder)))
             best = run_plans(runs, self.workers, f"{self.benchmark.name}: {title}")
         found = {}
-        for name, (plan, folder), candidates in zip(plans, runs, best, strict=True):
-            records = folder.evaluations
+        for name, (plan, run), candidates in zip(plans, runs, best, strict=True):
+            records = run.evaluations
             by_seed = [[r for r in records if r["seed"] == start.seed] for start in plan.starts]
-            found[name] = Found(plan.starts, candidates, by_seed)
+            models = [c.applied_to(start) for c, start in zip(candidates, plan.starts, strict=True)]
+            found[name] = SearchOutcome(candidates, models, by_seed)
         return found
 
     def test(self, models: Mapping[str, list[Setup]]) -> dict[str, Record]:
-        """For each name, ``errors`` by seed and test utterance, and the ``baseline``'s likewise."""
+        """Test each model. Its ``errors`` and ``baseline`` are by seed and utterance."""
         files = {
-            name: [self._place("tests", f"{name}-seed{model.seed}.json") for model in seeds]
+            name: [self._path("tests", f"{name}-seed{model.seed}.json") for model in seeds]
             for name, seeds in models.items()
         }
         missing = {
@@ -88,16 +85,17 @@ class Study:
         shown = track(results, f"{self.benchmark.name}: testing", len(missing))
         for file, result in zip(missing, shown, strict=True):
             write_json(file, result)
-        return {name: _gathered(files[name]) for name in models}
+        return {name: _read_results(files[name]) for name in models}
 
-    def _place(self, kind: str, name: str) -> Path:
+    def _path(self, kind: str, name: str) -> Path:
         return self.root / kind / self.benchmark.name / name
 
 
 def _test(benchmark: Benchmark, model: Setup) -> Record:
+    """Return the error on each test utterance, with the reservoir and without."""
     task = benchmark.splits.tested
     with noting_clipping() as clipping:
-        given, fitted = task.held_out(model)
+        predicted, fitted = task.held_out(model)
     (rival,) = task.rivals(model).values()
 
     def by_sequence(predictions: Labels) -> list[float]:
@@ -107,13 +105,14 @@ def _test(benchmark: Benchmark, model: Setup) -> Record:
 
     return {
         "readout": fitted.readout.kind,
-        "errors": by_sequence(given),
+        "errors": by_sequence(predicted),
         "baseline": by_sequence(rival.predictions[0]),
         "clipped": bool(clipping),
     }
 
 
-def _gathered(files: list[Path]) -> Record:
+def _read_results(files: list[Path]) -> Record:
+    """Combine the results of seeds that were tested on the same data."""
     keys = "readout", "errors", "baseline", "clipped"
     seeds = [parse_record(file.read_bytes(), file, *keys) for file in files]
     return {
@@ -122,9 +121,3 @@ def _gathered(files: list[Path]) -> Record:
         "baseline": [seeds[0]["baseline"]],
         "clipped": any(seed["clipped"] for seed in seeds),
     }
-
-
-def joined_tests(tests: Sequence[Record]) -> Record:
-    """Of one model's seeds, each tested on data of its own, and so with a baseline of its own."""
-    listed = {key: [row for each in tests for row in each[key]] for key in ("errors", "baseline")}
-    return tests[0] | listed | {"clipped": any(each["clipped"] for each in tests)}

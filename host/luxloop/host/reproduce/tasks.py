@@ -1,4 +1,4 @@
-"""The data of a reproduction, with what its searches may see kept apart from what is tested."""
+"""The benchmarks of a reproduction, each split into tuning data and test data."""
 
 import os
 import re
@@ -40,7 +40,7 @@ _TI46_SPEAKER = re.compile(r"[fm][1-8]")
 
 @dataclass(frozen=True, eq=False)
 class Benchmark:
-    """``name`` is ours, and safe in a path. ``source`` may be the user's text."""
+    """A task and its splits. ``name`` is safe in a path; ``source`` may be the user's text."""
 
     name: str
     source: str
@@ -60,6 +60,7 @@ class Benchmark:
         }
 
     def check(self, setup: Setup) -> None:
+        """Raise now if ``setup`` cannot run on this data."""
         self.splits.tested.check(setup)
         check_runs(setup, self.splits.tuning.x)
 
@@ -68,10 +69,12 @@ class Benchmark:
 
 
 def _splits(train: Dataset, test: Dataset | None, tuning: Dataset | None, folds: int) -> WordSplits:
+    """Test on ``test``, or without it by cross-validation in ``folds``."""
     return Splits.of(Classification(train, test, None if test else folds), tuning)
 
 
 def built_in(name: str) -> Benchmark:
+    """Load a built-in data set, with its own split."""
     train, test = load_dataset(name)
     return Benchmark(name, name, Splits.of(Classification(train, test)))
 
@@ -79,17 +82,16 @@ def built_in(name: str) -> Benchmark:
 def spoken_digits(
     source: DataSource, *, speakers: int, folds: int, noisy: bool, babble: Noise = BABBLE
 ) -> list[Benchmark]:
-    """The clean words; and if asked for, and they are recordings, the same words in babble."""
+    """Load the clean words and, if ``noisy`` and they are audio, the same words in babble."""
     train, test = load_dataset(source, denoise=False)
     if train.y is not None and is_by_frame(train.y):
         raise InputError(f"{source}: has a label for each frame, but words need one each")
     tuning = load_tuning_set(source, denoise=False)
-    splits = (
-        _splits(train, None, tuning, folds)
-        if tuning
-        else _cut_like_the_papers(train.joined(test) if test else train, speakers, folds)
-        or _splits(train, test, None, folds)
-    )
+    if tuning:
+        splits = _splits(train, None, tuning, folds)
+    else:
+        corpus = train.joined(test) if test else train
+        splits = _split_as_in_papers(corpus, speakers, folds) or _splits(train, test, None, folds)
     clean = Benchmark(DIGITS, os.fspath(source), splits)
     if not (noisy and _is_audio(train)):
         return [clean]
@@ -97,12 +99,12 @@ def spoken_digits(
         words = load_dataset(source, noise=babble, denoise=False)[0]
         splits = _splits(words, None, load_tuning_set(source, noise=babble, denoise=False), folds)
     else:
-        splits = _in_babble(splits, folds, babble)
+        splits = _add_babble(splits, folds, babble)
     return [clean, replace(clean, name=NOISY_DIGITS, splits=splits)]
 
 
-def _cut_like_the_papers(corpus: Dataset, speakers: int, folds: int) -> WordSplits | None:
-    """Of the first speakers, ten takes a word to test and ten to search; None if there are less."""
+def _split_as_in_papers(corpus: Dataset, speakers: int, folds: int) -> WordSplits | None:
+    """Split the first speakers' takes of each word: ten to test, ten to tune. None if too few."""
     if corpus.speakers is None or corpus.y is None:
         return None
     chosen = np.unique(corpus.speakers)[:speakers].tolist()
@@ -124,19 +126,19 @@ def _cut_like_the_papers(corpus: Dataset, speakers: int, folds: int) -> WordSpli
     return _splits(tested, None, tuning, folds)
 
 
-def _in_babble(clean: WordSplits, folds: int, babble: Noise) -> WordSplits:
-    """The voices are those that the searches see, so none is ever tested on."""
+def _add_babble(clean: WordSplits, folds: int, babble: Noise) -> WordSplits:
+    """Mix babble into every split. It is made of tuning recordings, never of test ones."""
     front_end = front_end_of(clean.tested.train.x[0])
     assert front_end is not None
     mixer = Mixer(babble, front_end, [Path(name) for name in clean.tuning.names])
 
-    def mixed(data: Dataset, part: str) -> Dataset:
+    def mix(data: Dataset, part: str) -> Dataset:
         paths = [Path(name) for name in data.names]
         return replace(data, x=list(with_noise(front_end, paths, mixer, part)))
 
-    train = mixed(clean.tested.train, "train")
-    tuning = train if clean.tuning is clean.tested.train else mixed(clean.tuning, "tuning")
-    test = clean.tested.test and mixed(clean.tested.test, "test")
+    train = mix(clean.tested.train, "train")
+    tuning = train if clean.tuning is clean.tested.train else mix(clean.tuning, "tuning")
+    test = clean.tested.test and mix(clean.tested.test, "test")
     task = Classification(train, test, None if test else folds)
     return Splits(task, tuning, task, clean.description)
 

@@ -1,4 +1,4 @@
-"""From measurements to verdicts, by rules that know nothing of what a paper hoped for."""
+"""Confidence intervals, and the fixed rules that turn them into verdicts on a paper's claims."""
 
 import math
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ RULES = (
 
 
 class Verdict(StrEnum):
-    """In the order in which findings outweigh one another."""
+    """In order of precedence: a claim takes the first verdict that any of its findings has."""
 
     NOT_SUPPORTED = "not supported"
     UNDECIDED = "undecided"
@@ -31,25 +31,25 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """A mean and its 95 % confidence interval; or, with none, a figure that was counted."""
+class IntervalEstimate:
+    """A mean and its 95 % confidence interval; or an exact figure, which has no interval."""
 
     value: float
     low: float | None = None
     high: float | None = None
 
     @classmethod
-    def of(cls, samples: ArrayLike) -> "Estimate":
-        """From a value for each of two seeds or more, or for each seed and utterance."""
+    def of(cls, samples: ArrayLike) -> "IntervalEstimate":
+        """Estimate the mean of values by seed, or by seed and utterance. It needs two seeds."""
         table = np.asarray(samples, float)
-        ways = [table] if table.ndim == 1 else [table.mean(axis=1), table.mean(axis=0)]
-        variances = np.array([way.var(ddof=1) / len(way) for way in ways])
-        mean, variance, reach = float(table.mean()), float(variances.sum()), 0.0
+        marginals = [table] if table.ndim == 1 else [table.mean(axis=1), table.mean(axis=0)]
+        variances = np.array([each.var(ddof=1) / len(each) for each in marginals])
+        mean, variance, margin = float(table.mean()), float(variances.sum()), 0.0
         if variance > 0:
             # Welch and Satterthwaite's degrees of freedom.
-            freedom = 1 / ((variances / variance) ** 2 / [len(way) - 1 for way in ways]).sum()
-            reach = float(student.ppf(0.975, freedom)) * math.sqrt(variance)
-        return cls(mean, mean - reach, mean + reach)
+            freedom = 1 / ((variances / variance) ** 2 / [len(m) - 1 for m in marginals]).sum()
+            margin = float(student.ppf(0.975, freedom)) * math.sqrt(variance)
+        return cls(mean, mean - margin, mean + margin)
 
     @property
     def ends(self) -> tuple[float, float]:
@@ -58,7 +58,7 @@ class Estimate:
         return self.low, self.high
 
     def between(self, least: float = -math.inf, most: float = math.inf) -> Verdict:
-        """Whether the true value lies strictly between two bounds."""
+        """Judge whether the true value lies strictly between two bounds."""
         low, high = self.ends
         if least < low and high < most:
             return Verdict.SUPPORTED
@@ -67,13 +67,16 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Finding:
+    """One test of a claim, with the estimate that decided it."""
+
     about: str
     verdict: Verdict
-    estimate: Estimate | None = None
+    estimate: IntervalEstimate | None = None
     unit: str = ""
 
     @property
     def figure(self) -> str:
+        """The estimate and its interval, as text."""
         if self.estimate is None:
             return ""
         value, (low, high) = self.estimate.value, self.estimate.ends
@@ -84,6 +87,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Claim:
+    """A statement of the paper's, the rule by which it is tested, and the findings."""
+
     text: str
     rule: str
     findings: list[Finding]
@@ -93,30 +98,35 @@ class Claim:
         return min((finding.verdict for finding in self.findings), key=list(Verdict).index)
 
 
-def judged(claims: list[Claim], *, too_small: bool) -> list[Claim]:
-    """A run with few seeds and short searches cannot speak for a full one, and gives no verdict."""
-
-    def withheld(finding: Finding) -> Finding:
-        testable = finding.verdict != Verdict.NOT_TESTABLE
-        return replace(finding, verdict=Verdict.TOO_SMALL) if testable and too_small else finding
-
-    return [replace(claim, findings=list(map(withheld, claim.findings))) for claim in claims]
-
-
-def excess(about: str, differences: ArrayLike) -> Finding:
-    """The paper holds that these differences, which are fractions, are above 0."""
-    estimate = Estimate.of(100 * np.asarray(differences))
-    return Finding(about, estimate.between(least=0), estimate, "points")
+def withhold_verdict(claim: Claim) -> Claim:
+    """Replace the verdicts of a quick run, which has too few seeds and too short searches."""
+    findings = [
+        each if each.verdict == Verdict.NOT_TESTABLE else replace(each, verdict=Verdict.TOO_SMALL)
+        for each in claim.findings
+    ]
+    return replace(claim, findings=findings)
 
 
-REACHED = (
+def judge_above(about: str, samples: ArrayLike, bound: float, unit: str) -> Finding:
+    """Test whether the mean of ``samples`` is above ``bound``."""
+    estimate = IntervalEstimate.of(samples)
+    return Finding(about, estimate.between(least=bound), estimate, unit)
+
+
+def judge_positive(about: str, differences: ArrayLike) -> Finding:
+    """Test whether paired differences in error, given as fractions, are above 0 on average."""
+    return judge_above(about, 100 * np.asarray(differences), 0, "points")
+
+
+ERROR_RULE = (
     "Supported if our mean error is at most the paper's; not supported if our whole interval lies "
     "above it."
 )
 
 
-def reached(about: str, errors: ArrayLike, papers: float, *, testable: bool = True) -> Finding:
-    estimate = Estimate.of(100 * np.asarray(errors))
+def judge_error(about: str, errors: ArrayLike, papers: float, *, testable: bool = True) -> Finding:
+    """Test whether our mean error is at most the paper's, by `ERROR_RULE`."""
+    estimate = IntervalEstimate.of(100 * np.asarray(errors))
     estimate = replace(estimate, low=max(estimate.ends[0], 0.0))
     if not testable:
         verdict = Verdict.NOT_TESTABLE

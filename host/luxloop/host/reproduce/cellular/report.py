@@ -1,28 +1,37 @@
-"""The report on the cellular paper."""
+"""The report on the cellular paper: its text, tables and plots."""
 
 from itertools import product
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
+from luxloop.host.learning.reservoirs.axes import Axis
 from luxloop.host.learning.reservoirs.cellular import SYMMETRIC
-from luxloop.host.reproduce.cellular import plots
-from luxloop.host.reproduce.cellular.claims import (
-    PAPERS_BASELINES,
-    PAPERS_ERRORS,
-    RESERVOIRS,
-    cellular_claims,
-    sweep_of,
-)
+from luxloop.host.reproduce import panels
+from luxloop.host.reproduce.cellular import claims
+from luxloop.host.reproduce.cellular.claims import PAPERS_ERRORS, RESERVOIRS, sweep_of
 from luxloop.host.reproduce.cellular.protocol import CHIP, IDEAL, PROBES, QUIET_CHIP
-from luxloop.host.reproduce.report import Report, Section, Table, error_rows, in_words
-from luxloop.host.reproduce.tasks import TITLES
-from luxloop.host.reproduce.verdicts import judged
+from luxloop.host.reproduce.report import Report, ReportTable, Section, error_rows, format_error
+from luxloop.host.reproduce.tasks import DIGITS, TITLES, WAVEFORM
+from luxloop.host.search.maps import sweep_maps
 from luxloop.host.search.run_folder import Record
+
+_PAPERS_BASELINES = {WAVEFORM: "fails", DIGITS: "11 %"}
+# The title, colour and line style of each.
+_BOARDS = {
+    IDEAL: ("the simulated lattice", "#0072b2", "-"),
+    CHIP: ("the chip's model", "#e69f00", "-"),
+    QUIET_CHIP: ("the chip's model with no noise", "#d55e00", ":"),
+}
 
 
 def cellular_report(results: Record) -> Report:
     protocol, tasks = results["protocol"], results["tasks"]
-    table = _error_table(tasks)
+    maps = {
+        f"maps-{task}-{board}": _plot_maps(results, task, board)
+        for task, board in product(tasks, (IDEAL, CHIP))
+    }
     return Report(
         title="The cellular reservoir, in simulation",
         paper="After Verstraeten, Xavier-de-Souza, Schrauwen, Suykens, Stroobandt and Vandewalle, "
@@ -41,14 +50,13 @@ def cellular_report(results: Record) -> Report:
             f"{protocol['iterations']:,} iterations, for each of {protocol['annealing_seeds']} "
             "seeds. The paper searched on test error, which makes its figures lower.",
         ],
-        headline=table,
         sections=[
             Section(
                 "Errors",
                 "The lattice and the chip have annealed templates. The paper's figures for them "
                 "are the best that its searches found, and its digits are from TI-46.",
-                {"errors": plots.errors(results)},
-                [table, _templates(tasks)],
+                {"errors": panels.plot_tasks(tasks, _draw_errors)},
+                [_error_table(tasks), _template_table(tasks)],
             ),
             Section(
                 "Template maps",
@@ -56,66 +64,91 @@ def cellular_report(results: Record) -> Report:
                 "a pair of them, with the mean or the variance of the error over the third. Errors "
                 "are first averaged over seeds. The template of zeros is their baseline: a map "
                 "also averages over the many templates that do no better.",
-                {
-                    f"maps-{task}-{board}": plots.template_maps(results, task, board)
-                    for task, board in product(tasks, (IDEAL, CHIP))
-                },
-                [_sweep_baselines(results)],
+                maps,
+                [_sweep_table(results)],
             ),
             Section(
                 "What the chip changes",
                 "All templates of the sweeps, by their error. A curve that lies lower has fewer "
                 "good ones.",
-                {"templates": plots.template_shares(results)},
+                {
+                    "templates": panels.plot_tasks(
+                        tasks, _draw_cdf, "Share of templates at or below"
+                    )
+                },
             ),
         ],
-        claims=judged(cellular_claims(results), too_small=results["quick"]),
-        sheets={
-            "errors": error_rows(results, lambda task, name: PAPERS_ERRORS[task][name]),
-            "sweeps": _sweep_rows(tasks, protocol["steps"]),
-        },
+        claims=claims.cellular_claims(results),
+        sheets={"errors": error_rows(results, PAPERS_ERRORS), "sweeps": _sweep_rows(results)},
     )
 
 
-def _error_table(tasks: Record) -> Table:
+def _error_table(tasks: Record) -> ReportTable:
     rows = []
     for name, task in tasks.items():
         entries = [task["entries"][reservoir] for reservoir in RESERVOIRS]
-        ours = [in_words(entry["errors"]) for entry in entries]
+        ours = [format_error(entry["errors"]) for entry in entries]
         papers = [f"{100 * PAPERS_ERRORS[name][reservoir]:g} %" for reservoir in RESERVOIRS]
-        rows.append([TITLES[name], *ours, in_words(entries[0]["baseline"])])
-        rows.append([f"{TITLES[name]}, in the paper", *papers, PAPERS_BASELINES[name]])
-    return Table(["Test error", *RESERVOIRS.values(), "No reservoir"], rows)
+        rows.append([TITLES[name], *ours, format_error(entries[0]["baseline"])])
+        rows.append([f"{TITLES[name]}, in the paper", *papers, _PAPERS_BASELINES[name]])
+    return ReportTable(["Test error", *RESERVOIRS.values(), "No reservoir"], rows)
 
 
-def _templates(tasks: Record) -> Table:
+def _template_table(tasks: Record) -> ReportTable:
+    """Tabulate the annealed template with the lowest loss, for each task and board."""
     rows = []
     for name, board in product(tasks, (IDEAL, CHIP)):
         entry = tasks[name]["entries"][board]
         seed = int(np.argmin(entry["losses"]))
         weights = ",".join(f"{weight:g}" for weight in entry["settings"][seed]["template"])
         title = f"{TITLES[name]}: {RESERVOIRS[board].lower()}"
-        rows.append([title, str(seed), in_words([entry["errors"][seed]]), weights])
-    return Table(["The search with the lowest loss", "Seed", "Test error", "Template"], rows)
+        rows.append([title, str(seed), format_error([entry["errors"][seed]]), weights])
+    return ReportTable(["The search with the lowest loss", "Seed", "Test error", "Template"], rows)
 
 
-def _sweep_baselines(results: Record) -> Table:
+def _sweep_table(results: Record) -> ReportTable:
     rows = []
     for name, board in product(results["tasks"], (IDEAL, CHIP, QUIET_CHIP)):
         errors = sweep_of(results, name, board).mean(axis=0).ravel()
         figures = errors[len(errors) // 2], np.median(errors), errors.min()
         where = RESERVOIRS.get(board, "chip with no noise").lower()
         rows.append([f"{TITLES[name]}: {where}", *(f"{100 * each:.1f} %" for each in figures)])
-    return Table(["Error in the sweep", "Template of zeros", "Median", "Best"], rows)
+    return ReportTable(["Error in the sweep", "Template of zeros", "Median", "Best"], rows)
 
 
-def _sweep_rows(tasks: Record, steps: int) -> list[Record]:
-    values = np.linspace(-1, 1, steps).round(4).tolist()
+def _sweep_rows(results: Record) -> list[Record]:
+    """Return a CSV row for each task, board, seed and template."""
+    values = np.linspace(-1, 1, results["protocol"]["steps"]).round(4).tolist()
     points = [dict(zip(SYMMETRIC, p, strict=True)) for p in product(values, repeat=len(SYMMETRIC))]
     return [
         {"task": name, "board": board, "seed": seed, **point, "error": error}
-        for name, task in tasks.items()
+        for name, task in results["tasks"].items()
         for board, seeds in task["sweeps"].items()
         for seed, errors in enumerate(seeds)
         for point, error in zip(points, errors, strict=True)
     ]
+
+
+def _plot_maps(results: Record, task: str, board: str) -> Figure:
+    errors = sweep_of(results, task, board).mean(axis=0)
+    figure = sweep_maps(errors, [Axis(name, -1.0, 1.0) for name in SYMMETRIC])
+    figure.suptitle(f"{TITLES[task]}, on {_BOARDS[board][0]}: over the third weight")
+    return figure
+
+
+def _draw_errors(axes: Axes, name: str, task: Record) -> None:
+    entries = [task["entries"][reservoir] for reservoir in RESERVOIRS]
+    means, spreads = panels.means_and_spreads(entries)
+    titles = list(RESERVOIRS.values())
+    axes.bar(titles, means, 0.6, yerr=spreads, capsize=3, color="#56b4e9", label="Our runs")
+    papers = [100 * PAPERS_ERRORS[name][reservoir] for reservoir in RESERVOIRS]
+    label = "The paper, whose digits are TI-46"
+    axes.plot(np.arange(len(papers)) + 0.15, papers, "kx", label=label, clip_on=False, zorder=4)
+    panels.draw_baseline(axes, entries[0], "No reservoir")
+
+
+def _draw_cdf(axes: Axes, name: str, task: Record) -> None:
+    """Plot the cumulative distribution of the error over all templates, for each board."""
+    for board, (title, colour, line) in _BOARDS.items():
+        axes.ecdf(100 * np.ravel(task["sweeps"][board]), c=colour, ls=line, label=f"On {title}")
+    axes.set_xlabel("Cross-validated error, %")

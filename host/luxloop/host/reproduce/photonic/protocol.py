@@ -1,8 +1,10 @@
-"""What is run for the photonic paper. Nothing here looks at a test error."""
+"""The searches and tests of the photonic paper. No choice here depends on a test error."""
 
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import cast
 
 from luxloop.boards.opening import open_twin
 from luxloop.host.data.load import DataSource
@@ -11,14 +13,15 @@ from luxloop.host.learning.running.runner import states_of
 from luxloop.host.learning.settings.resolve import resolve_for_labels
 from luxloop.host.learning.settings.setup import Parameters, Setup
 from luxloop.host.learning.settings.site import Site
-from luxloop.host.reproduce.study import Found, Study
+from luxloop.host.reproduce.study import SearchOutcome, Study
 from luxloop.host.reproduce.tasks import DIGITS, VOWELS, Benchmark, built_in, spoken_digits
 from luxloop.host.search.objective import noting_clipping
 from luxloop.host.search.run_folder import Record
+from luxloop.sim.twin.board import Twin
 
 
 @dataclass(frozen=True)
-class Protocol:
+class PhotonicProtocol:
     """Sizes, seeds and folds are the paper's by default. Budgets count runs of the board."""
 
     most_layers: int = 6
@@ -40,8 +43,7 @@ class Protocol:
         nodes, depth = self._size(benchmark)[0], self.most_layers
         benchmark.check(papers_model(depth, nodes))
         benchmark.check(papers_model(1, depth * nodes))
-        splits = benchmark.splits
-        splits.tested.search_data(splits.tuning, holds_out=True)
+        benchmark.splits.tested.search_data(benchmark.splits.tuning, holds_out=True)
 
     def measure(self, study: Study) -> Record:
         nodes, seeds = self._size(study.benchmark)
@@ -51,64 +53,48 @@ class Protocol:
         tests = study.test(models | {name: found.models for name, found in masks.items()})
         entries = {}
         for name, found in (tuned | masks).items():
-            reservoir = found.starts[0].reservoir.get_params()
-            shape = {"layers": reservoir["layers"], "nodes": reservoir["nodes"], "board": "twin"}
             checks = {"held_out_losses": found.series("held_out_loss")} if name in masks else {}
-            entries[name] = shape | found.summary() | checks | tests[name]
+            entries[name] = describe_size(found.models[0]) | found.summary() | checks | tests[name]
         measured: Record = {"nodes": nodes, "entries": entries}
         if study.benchmark.name == DIGITS:
             deepest = models[size_name(self.most_layers, nodes)][0]
-            measured["traffic"] = _traffic(study.benchmark, deepest)
+            measured["traffic"] = _count_traffic(study.benchmark, deepest)
         return measured
 
     def _size(self, benchmark: Benchmark) -> tuple[int, int]:
-        """Nodes a layer, and seeds."""
+        """Return the nodes per layer and the number of seeds."""
         if benchmark.name == VOWELS:
             return self.vowel_nodes, self.vowel_seeds
         return self.digit_nodes, self.digit_seeds
 
-    def _tune_settings(self, study: Study, nodes: int) -> dict[str, Found]:
-        """A search for each point, with the first seed's masks."""
-
-        def shapes(depth: int) -> list[tuple[int, int]]:
-            return [(depth, nodes), (1, depth * nodes)]
-
-        budget, our_depths = self.bayes_budget, sorted({2, self.most_layers})
-        plans = {
-            size_name(*shape): study.plan("bayes", papers_model(*shape), budget=budget)
-            for depth in range(1, self.most_layers + 1)
-            for shape in shapes(depth)
-        }
-        ours = {
-            f"pooled-{size_name(*shape)}": study.plan(
-                "bayes",
-                resolve_for_labels(Parameters(reservoir=DelayReservoir(*shape), copies=0)),
-                over="alpha,beta,bias",
-                budget=budget,
-            )
-            for depth in our_depths
-            for shape in shapes(depth)
-        }
-        found = study.search("tuning settings", plans | ours)
-        tuned = {name: found[name] for name in plans}
+    def _tune_settings(self, study: Study, nodes: int) -> dict[str, SearchOutcome]:
+        """Search the gains at each size, with the first seed's masks, for both readouts."""
+        search = partial(study.plan, "bayes", budget=self.bayes_budget)
+        papers = deep_and_shallow(range(1, self.most_layers + 1), nodes)
+        plans = {name: search(papers_model(*shape)) for name, shape in papers.items()}
+        our_depths = sorted({2, self.most_layers})
+        for name, shape in deep_and_shallow(our_depths, nodes).items():
+            model = resolve_for_labels(Parameters(reservoir=DelayReservoir(*shape), copies=0))
+            plans[f"pooled-{name}"] = search(model, over="alpha,beta,bias")
+        found = study.search("tuning settings", plans)
+        tuned = {name: found[name] for name in papers}
         for depth in our_depths:
-            rivals = [found[f"pooled-{size_name(*shape)}"] for shape in shapes(depth)]
+            rivals = [found[f"pooled-{name}"] for name in deep_and_shallow([depth], nodes)]
             tuned[our_name(depth * nodes)] = min(rivals, key=lambda f: f.summary()["losses"])
         return tuned
 
-    def _tune_masks(self, study: Study, start: Setup, seeds: int) -> dict[str, Found]:
+    def _tune_masks(self, study: Study, start: Setup, seeds: int) -> dict[str, SearchOutcome]:
+        """Optimise the interlayer mask of ``start``, by CMA-ES and by gradient descent."""
+        search = partial(study.plan, start=start, repeats=seeds)
         budget = 1 + self.generations * (self.population + 1)
-        cma = study.plan("cma", start, budget=budget, batch=self.population, repeats=seeds)
-        gradient = study.plan(
-            "gradient", start, over="interlayer", budget=self.gradient_budget, repeats=seeds
-        )
-        return study.search("CMA-ES", {"cma": cma}) | study.search(
-            "gradient descent", {"gradient": gradient}
-        )
+        cma = search("cma", budget=budget, batch=self.population)
+        gradient = search("gradient", over="interlayer", budget=self.gradient_budget)
+        found = study.search("CMA-ES", {"cma": cma})
+        return found | study.search("gradient descent", {"gradient": gradient})
 
 
-FULL = Protocol()
-QUICK = Protocol(
+FULL = PhotonicProtocol()
+QUICK = PhotonicProtocol(
     most_layers=3,
     digit_seeds=2,
     vowel_seeds=2,
@@ -125,20 +111,33 @@ def size_name(layers: int, nodes: int) -> str:
 
 
 def our_name(total_nodes: int) -> str:
+    """Name the entry that has luxloop's pooled readout in place of the paper's."""
     return f"ours-{total_nodes}"
 
 
+def deep_and_shallow(depths: Iterable[int], nodes: int) -> dict[str, tuple[int, int]]:
+    """Return layers and nodes, by name, for each depth and for one layer of as many nodes."""
+    shapes = (shape for depth in depths for shape in ((depth, nodes), (1, depth * nodes)))
+    return {size_name(*shape): shape for shape in shapes}
+
+
+def describe_size(model: Setup) -> Record:
+    """Return the fields with which an entry of the results begins."""
+    reservoir = model.reservoir.get_params()
+    return {"layers": reservoir["layers"], "nodes": reservoir["nodes"], "board": "twin"}
+
+
 def papers_model(layers: int, nodes: int) -> Setup:
-    """The paper's equations are those of a modulator at quadrature."""
+    """Return the paper's model: a modulator at quadrature, and the vote readout."""
     reservoir = DelayReservoir(layers, nodes, bias=0.0)
     return resolve_for_labels(Parameters(reservoir=reservoir, readout="vote", copies=0))
 
 
-def _traffic(benchmark: Benchmark, model: Setup) -> Record:
-    """What it takes to get the states of the words: time on the board, and values on the link."""
+def _count_traffic(benchmark: Benchmark, model: Setup) -> Record:
+    """Count the board's samples and the link's values in one pass over the words."""
     words = benchmark.splits.tested.train
     with closing(open_twin()) as board, noting_clipping():
-        twin: Any = board.link.transport
+        twin = cast(Twin, board.link.transport)
         trained = benchmark.splits.tested.fit(replace(model, site=Site(board)))
         before = twin.samples
         states = sum(each.size for each in states_of(trained, words.x))

@@ -1,18 +1,27 @@
-"""The report on the photonic paper."""
+"""The report on the photonic paper: its text, tables and plots."""
 
-from luxloop.host.reproduce.photonic import plots
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from luxloop.host.reproduce import panels
 from luxloop.host.reproduce.photonic.claims import PAPERS_ERROR, PAPERS_SIZE, photonic_claims
 from luxloop.host.reproduce.photonic.protocol import our_name, size_name
-from luxloop.host.reproduce.report import Report, Section, Table, error_rows, in_words
+from luxloop.host.reproduce.report import Report, ReportTable, Section, error_rows, format_error
 from luxloop.host.reproduce.tasks import DIGITS, TITLES
-from luxloop.host.reproduce.verdicts import judged
 from luxloop.host.search.run_folder import Record
+
+_OURS, _CMA = "#009e73", "#d55e00"
 
 
 def photonic_report(results: Record) -> Report:
     protocol, tasks = results["protocol"], results["tasks"]
-    by_size = _by_size(tasks, protocol["most_layers"])
-    rows = error_rows(results, _papers_error)
+    depth = protocol["most_layers"]
+    convergence = panels.plot_tasks(tasks, _draw_convergence, "Held-out squared error")
+    rows = error_rows(results, {DIGITS: {size_name(*PAPERS_SIZE): PAPERS_ERROR}})
     for row in rows:
         row |= tasks[row["task"]]["entries"][row["reservoir"]]["settings"][0]
     return Report(
@@ -20,7 +29,6 @@ def photonic_report(results: Record) -> Report:
         paper="After Picco, Lupo and Massar, “Deep Photonic Reservoir Computer for Speech "
         "Recognition”, arXiv:2312.06558.",
         method=_method(protocol),
-        headline=by_size,
         sections=[
             Section(
                 "Error against nodes",
@@ -28,24 +36,20 @@ def photonic_report(results: Record) -> Report:
                 f"{protocol['vowel_nodes']} for vowels; a shallow reservoir has as many in one "
                 "layer as a deep one has in all. Both have the paper's vote readout. The paper's "
                 f"text gives one error rate: {100 * PAPERS_ERROR:g} % on clean TI-46 at 6 x 100.",
-                {"error-against-nodes": plots.error_against_nodes(results)},
-                [by_size],
+                {"error-against-nodes": panels.plot_tasks(tasks, partial(_draw_sizes, depth))},
+                [_table(tasks, partial(_size_column, depth))],
             ),
             Section(
                 "Random and optimised masks",
                 "Two layers, with the mask between them random, optimised by CMA-ES as in the "
                 "paper, or optimised by our gradient descent. All but the last bar vote.",
-                {"masks": plots.two_layers(results), "convergence": plots.convergence(results)},
-                [_by_mask(tasks)],
+                {"masks": panels.plot_tasks(tasks, _draw_masks), "convergence": convergence},
+                [_table(tasks, _mask_column)],
             ),
         ],
-        claims=judged(photonic_claims(results), too_small=results["quick"]),
+        claims=photonic_claims(results),
         sheets={"errors": rows},
     )
-
-
-def _papers_error(task: str, name: str) -> float | None:
-    return PAPERS_ERROR if (task, name) == (DIGITS, size_name(*PAPERS_SIZE)) else None
 
 
 def _method(protocol: Record) -> list[str]:
@@ -66,38 +70,92 @@ def _method(protocol: Record) -> list[str]:
     ]
 
 
-def _table(tasks: Record, cells: list[dict[str, str]]) -> Table:
-    """From each task's cells, by the titles of their rows. The baselines go at the foot."""
-    for column, task in zip(cells, tasks.values(), strict=True):
-        for entry in plots.with_each_readout(task):
-            column[f"No reservoir, {entry['readout']}"] = in_words(entry["baseline"])
-    rows = [[title, *(column[title] for column in cells)] for title in cells[0]]
-    return Table(["Test error", *(TITLES[name] for name in tasks)], rows)
+def _two_layer_entries(task: Record) -> dict[str, Record]:
+    """Return the entries of the comparison of masks, by title."""
+    nodes, entries = task["nodes"], task["entries"]
+    return {
+        "Shallow": entries[size_name(1, 2 * nodes)],
+        "Random mask": entries[size_name(2, nodes)],
+        "CMA-ES mask": entries["cma"],
+        "Gradient mask": entries["gradient"],
+        "Ours, pooled": entries[our_name(2 * nodes)],
+    }
 
 
-def _cell(entry: Record, *, shaped: bool = False) -> str:
-    return in_words(entry["errors"]) + f" ({entry['layers']} x {entry['nodes']})" * shaped
+def _baseline_entries(task: Record) -> tuple[Record, Record]:
+    """Return an entry with the paper's readout, and one with ours."""
+    return task["entries"]["cma"], task["entries"][our_name(2 * task["nodes"])]
 
 
-def _by_size(tasks: Record, most_layers: int) -> Table:
-    def cells(nodes: int, entries: Record) -> dict[str, str]:
-        column = {"1 layer": _cell(entries[size_name(1, nodes)])}
-        for depth in range(2, most_layers + 1):
-            column[f"{depth} layers"] = _cell(entries[size_name(depth, nodes)])
-            column[f"Shallow, as large as {depth}"] = _cell(entries[size_name(1, depth * nodes)])
-            if ours := entries.get(our_name(depth * nodes)):
-                column[f"Ours, as large as {depth}"] = _cell(ours, shaped=True)
-        return column
-
-    return _table(tasks, [cells(task["nodes"], task["entries"]) for task in tasks.values()])
+def _table(tasks: Record, make_column: Callable[[Record], dict[str, str]]) -> ReportTable:
+    """Tabulate a column for each task, keyed by row title, with the baselines at the foot."""
+    columns = [make_column(task) for task in tasks.values()]
+    for column, task in zip(columns, tasks.values(), strict=True):
+        for entry in _baseline_entries(task):
+            column[f"No reservoir, {entry['readout']}"] = format_error(entry["baseline"])
+    rows = [[title, *(column[title] for column in columns)] for title in columns[0]]
+    return ReportTable(["Test error", *(TITLES[name] for name in tasks)], rows)
 
 
-def _by_mask(tasks: Record) -> Table:
-    cells = [
-        {
-            title: _cell(task["entries"][name], shaped=True)
-            for title, name in plots.two_layer_rivals(task["nodes"]).items()
-        }
-        for task in tasks.values()
-    ]
-    return _table(tasks, cells)
+def _cell(entry: Record, *, with_size: bool = False) -> str:
+    return format_error(entry["errors"]) + f" ({entry['layers']} x {entry['nodes']})" * with_size
+
+
+def _size_column(most_layers: int, task: Record) -> dict[str, str]:
+    nodes, entries = task["nodes"], task["entries"]
+    column = {"1 layer": _cell(entries[size_name(1, nodes)])}
+    for depth in range(2, most_layers + 1):
+        column[f"{depth} layers"] = _cell(entries[size_name(depth, nodes)])
+        column[f"Shallow, as large as {depth}"] = _cell(entries[size_name(1, depth * nodes)])
+        if ours := entries.get(our_name(depth * nodes)):
+            column[f"Ours, as large as {depth}"] = _cell(ours, with_size=True)
+    return column
+
+
+def _mask_column(task: Record) -> dict[str, str]:
+    return {title: _cell(each, with_size=True) for title, each in _two_layer_entries(task).items()}
+
+
+def _draw_sizes(most_layers: int, axes: Axes, name: str, task: Record) -> None:
+    """Plot the test error against the total of nodes."""
+    depths = range(1, most_layers + 1)
+    nodes, entries = task["nodes"], task["entries"]
+    totals = [depth * nodes for depth in depths]
+    for label, colour, style, names in (
+        ("Shallow, vote readout", panels.SHALLOW, "o-", [size_name(1, n) for n in totals]),
+        ("Deep, vote readout", panels.DEEP, "s-", [size_name(n, nodes) for n in depths]),
+        ("Ours, pooled readout", _OURS, "D", [our_name(n) for n in totals]),
+    ):
+        shown = [entries[each] for each in names if each in entries]
+        sizes = [entry["layers"] * entry["nodes"] for entry in shown]
+        means, spreads = panels.means_and_spreads(shown)
+        axes.errorbar(sizes, means, spreads, label=label, capsize=3, ms=5, c=colour, fmt=style)
+    if name == DIGITS and (total := int(np.prod(PAPERS_SIZE))) in totals:
+        label = "The paper: deep, on TI-46 digits"
+        axes.plot(total, 100 * PAPERS_ERROR, "kx", label=label, clip_on=False, zorder=4)
+    _draw_baselines(axes, task)
+    axes.set(xlabel="Nodes in all", xticks=totals)
+
+
+def _draw_masks(axes: Axes, name: str, task: Record) -> None:
+    entries = _two_layer_entries(task)
+    means, spreads = panels.means_and_spreads(entries.values())
+    titles = [title.replace(" ", "\n") for title in entries]
+    colours = panels.SHALLOW, panels.DEEP, _CMA, "#cc79a7", _OURS
+    axes.bar(titles, means, yerr=spreads, capsize=3, color=colours)
+    axes.tick_params("x", labelsize=9)
+    _draw_baselines(axes, task)
+    axes.set_xlabel(f"{2 * task['nodes']} nodes in all")
+
+
+def _draw_convergence(axes: Axes, name: str, task: Record) -> None:
+    for losses in task["entries"]["cma"]["held_out_losses"]:
+        axes.plot(losses, c=_CMA, alpha=0.6, lw=1, label="CMA-ES, one seed")
+        axes.plot(np.argmin(losses), min(losses), "k*", label="The mask that is kept", zorder=3)
+    axes.set_xlabel("Generation")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def _draw_baselines(axes: Axes, task: Record) -> None:
+    for entry, colour in zip(_baseline_entries(task), ("0.35", _OURS), strict=True):
+        panels.draw_baseline(axes, entry, f"No reservoir, {entry['readout']} readout", colour)
