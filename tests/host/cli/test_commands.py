@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -32,6 +33,13 @@ def test_train_shows_the_error_beside_the_baseline():
     assert lines[2].split()[:5] == ["2", "x", "10", "twin", "vote"]
     assert "sd of 2 seeds" in lines[2]
     assert lines[3].split() == ["none", "-", "vote", "16.22", "%"]
+
+
+def test_the_table_describes_the_linear_model_of_past_inputs():
+    command = "train", "narma10", "--steps", 1000, "--direct"
+    row = luxloop(*command, *SMALL).stdout.splitlines()[2]
+    assert re.search(r"linear model of \d+ past inputs, plus the reservoir", row)
+    assert "plus the reservoir" not in luxloop(*command, "--reservoir", "none").stdout
 
 
 def test_a_saved_model_predicts_what_training_tested():

@@ -1,29 +1,36 @@
-"""The options that say which data to read and how, and the loaders' arguments that they give."""
+"""The options that say which data to read and how, and their conversion to loaders' arguments."""
 
 import csv
-from collections.abc import Mapping
-from typing import Any
 
 import click
 
-from luxloop.host.cli.options import FILE, _defaulting, _folds, _group
+from luxloop.host.cli.options import FILE, Options, auto_option, option_group
 
-_MARKS = {"point": ".", "comma": ","}
-_OF_SERIES = ("time", "horizon", "test_share", "steps", "lags", "snr")
+_DECIMAL_MARKS = {"point": ".", "comma": ","}
+_SERIES_ARGUMENTS = ("time", "horizon", "test_share", "steps", "lags", "snr")
 
-table_options = _group(
-    _defaulting("--decimal", click.Choice(list(_MARKS)), "A table's decimal mark.", "as found"),
-    _defaulting(
-        "--date-order", click.Choice(["dmy", "mdy", "ymd"]), "Of dates like 01/02/03.", "as found"
+
+def _parse_folds(ctx: click.Context, param: click.Parameter, text: str | None) -> int | str | None:
+    if text is None or text == "speaker":
+        return text
+    if not text.isdecimal():
+        raise click.BadParameter(f"{text!r} is neither a number of folds nor 'speaker'")
+    return int(text)
+
+
+table_options = option_group(
+    auto_option("--decimal", click.Choice(_DECIMAL_MARKS), "A table's decimal mark.", "detected"),
+    auto_option(
+        "--date-order", click.Choice(["dmy", "mdy", "ymd"]), "For dates like 01/02/03.", "detected"
     ),
-    _defaulting("--sheet", str, "A workbook's sheet.", "the one with data", metavar="NAME"),
+    auto_option("--sheet", str, "A workbook's sheet.", "the one with data", metavar="NAME"),
 )
 
-data_options = _group(
+data_options = option_group(
     click.option("--test", metavar="DATA", help="Test on this data."),
     click.option(
         "--folds",
-        callback=_folds,
+        callback=_parse_folds,
         metavar="K|speaker",
         help="Cross-validate all the data in K folds, or leave one speaker out at a time.",
     ),
@@ -31,7 +38,7 @@ data_options = _group(
         "--snr",
         type=float,
         metavar="DB",
-        help="Add babble at this SNR; or the noise of channel-equalisation, by default at 20.",
+        help="Add babble at this SNR. For channel-equalisation, the channel's SNR (default 20).",
     ),
     click.option("--noise", type=FILE, help="Add this recording in place of babble."),
     click.option(
@@ -48,33 +55,36 @@ data_options = _group(
     table_options,
 )
 
-series_options = _group(
-    click.option("--target", multiple=True, metavar="COLUMN,...", help="Of a series in a file."),
-    _defaulting("--time", str, "What orders its rows.", "as found", metavar="COLUMN|none"),
-    _defaulting("--horizon", int, "Forecast this many steps ahead.", "0; mackey-glass 1"),
-    _defaulting("--test-share", float, "The end of a series that is tested.", "0.2, or by task"),
-    _defaulting("--washout", int, "First steps not trained on.", "a tenth, to 100; tasks 200"),
-    _defaulting("--steps", int, "The length of a built-in series.", "by task"),
-    _defaulting("--lags", int, "How far back memory-capacity asks.", "twice the nodes, to 400"),
+time_option = auto_option("--time", str, "The time column.", "detected", metavar="COLUMN|none")
+series_options = option_group(
+    click.option("--target", multiple=True, metavar="COLUMN,...", help="The columns to predict."),
+    time_option,
+    auto_option("--horizon", int, "Forecast this many steps ahead.", "0; mackey-glass 1"),
+    auto_option("--test-share", float, "The share held out at a series' end.", "0.2, or by task"),
+    auto_option("--washout", int, "First steps not trained on.", "a tenth, to 100; tasks 200"),
+    auto_option("--steps", int, "The length of a built-in series.", "by task"),
+    auto_option("--lags", int, "The longest lag of memory-capacity.", "twice the nodes, to 400"),
 )
 
 
-def table_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
-    """From `table_options`: for `load_inputs` and `load_series_inputs`."""
+def table_arguments(options: Options) -> Options:
+    """Return the arguments that `table_options` give to a reader of tables."""
     given = {name: options[name] for name in ("date_order", "sheet")}
-    return given | {"decimal": _MARKS.get(options["decimal"])}
+    return given | {"decimal": _DECIMAL_MARKS.get(options["decimal"])}
 
 
-def dataset_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
-    """From `data_options`: for `load_dataset`, all but ``noise``."""
-    return table_arguments(options) | {"test": options["test"], "inputs": _names(options, "inputs")}
+def dataset_arguments(options: Options) -> Options:
+    """Return the arguments of `load_dataset`, except ``noise`` and ``denoise``."""
+    inputs = column_names(options["inputs"])
+    return table_arguments(options) | {"test": options["test"], "inputs": inputs}
 
 
-def series_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
-    """From `data_options` and `series_options`: for `load_series`, all but ``seed``."""
-    given = {name: options[name] for name in _OF_SERIES}
-    return dataset_arguments(options) | given | {"target": _names(options, "target")}
+def series_arguments(options: Options) -> Options:
+    """Return the arguments of `load_series`, except ``seed``."""
+    given = {name: options[name] for name in _SERIES_ARGUMENTS}
+    return dataset_arguments(options) | given | {"target": column_names(options["target"])}
 
 
-def _names(options: Mapping[str, Any], option: str) -> list[str] | None:
-    return [name for row in csv.reader(options[option]) for name in row] or None
+def column_names(values: tuple[str, ...]) -> list[str] | None:
+    """Split the values of a repeatable option at commas, as CSV. Return None if there are none."""
+    return [name for row in csv.reader(values) for name in row] or None

@@ -1,58 +1,77 @@
-"""How commands speak: results on standard output, and everything else on standard error."""
+"""Printing: results go to standard output, and everything else to standard error."""
 
 import json
 import os
 import sys
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from io import TextIOWrapper
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import click
 
-from luxloop.boards.sharing import release_boards
-from luxloop.spec.errors import DataWarning, InputError, LuxloopError, LuxloopWarning
-from luxloop.support.outputs import WriteWarning
 
-BAD_INPUT = 2
-FAILED = 1
-INTERRUPTED = 130
-_UNWRITTEN = "luxloop.unwritten"
+@dataclass
+class Invocation:
+    """The state of the running command.
+
+    Attributes
+    ----------
+    as_json : whether --json was given.
+    started : `time.perf_counter` once the command's module had been imported.
+    notes : the notes and warnings printed so far.
+    write_failed : whether an output file could not be written.
+    """
+
+    as_json: bool = False
+    started: float = 0.0
+    notes: list[str] = field(default_factory=list)
+    write_failed: bool = False
 
 
-class Commands(click.Group):
-    """Turns the errors that are meant for users into a message and an exit status."""
+def invocation() -> Invocation:
+    """Return the state of the running command."""
+    return click.get_current_context().ensure_object(Invocation)
 
-    def invoke(self, ctx: click.Context) -> None:
-        ctx.call_on_close(release_boards)
-        for stream in (sys.stdout, sys.stderr):
-            if isinstance(stream, TextIOWrapper):  # users' text may be more than it can encode
-                stream.reconfigure(errors="backslashreplace")
-        try:
-            with warnings.catch_warnings():
-                warnings.showwarning = _show
-                # Whatever filters the environment sets, the notes must be whole.
-                warnings.simplefilter("always", LuxloopWarning)
-                super().invoke(ctx)
-            if ctx.meta.get(_UNWRITTEN):
-                ctx.exit(BAD_INPUT)
-        except (LuxloopError, OSError) as error:
-            echo(f"Error: {error}", err=True)
-            ctx.exit(BAD_INPUT if isinstance(error, InputError | OSError) else FAILED)
-        except KeyboardInterrupt as interruption:
-            status("Interrupted.", *getattr(interruption, "__notes__", ()))
-            ctx.exit(INTERRUPTED)
+
+def report(
+    summary: Mapping[str, object],
+    lines: Iterable[str],
+    remarks: Iterable[str] = (),
+    *,
+    timed: bool = True,
+) -> None:
+    """Print a command's result.
+
+    With --json, that is ``summary``, with the notes and, if ``timed``, the elapsed seconds.
+    Otherwise it is ``lines`` on standard output, and then ``remarks`` on standard error.
+    """
+    state = invocation()
+    if state.as_json:
+        timing = {"seconds": time.perf_counter() - state.started} if timed else {}
+        echo(json.dumps({**summary, **timing, "notes": state.notes}, allow_nan=False))
+        return
+    for line in lines:
+        echo(line)
+    status(*remarks)
 
 
 def note(*lines: str) -> None:
-    """Say something that bears on the result: once, and in the JSON too."""
+    """Print notes that affect the result, each only once, and keep them for the JSON."""
+    notes = invocation().notes
     for line in lines:
-        if line not in _notes():
-            _notes().append(line)
+        if line not in notes:
+            notes.append(line)
             status(line)
 
 
-def echo(text: str = "", *, err: bool = False) -> bool:
-    """Print a line. False if its reader has gone, as ``head`` does; later lines then go nowhere."""
+def status(*lines: str) -> None:
+    """Print progress messages on standard error. They are not kept for the JSON."""
+    for line in lines:
+        echo(line, err=True)
+
+
+def echo(text: str, *, err: bool = False) -> bool:
+    """Print a line. Return False if the pipe is closed, as by ``head``, and discard later lines."""
     try:
         click.echo(text, err=err)
     except BrokenPipeError:
@@ -61,39 +80,22 @@ def echo(text: str = "", *, err: bool = False) -> bool:
     return True
 
 
-def status(*lines: str) -> None:
-    """Say what is going on, such as that a file was written."""
-    for line in lines:
-        echo(line, err=True)
-
-
-def _notes() -> list[str]:
-    notes: list[str] = click.get_current_context().meta.setdefault("luxloop.notes", [])
-    return notes
-
-
-def _show(message: Warning | str, *_: object, **__: object) -> None:
-    if isinstance(message, WriteWarning):
-        click.get_current_context().meta[_UNWRITTEN] = True
-    prefix = {DataWarning: "", WriteWarning: "Error: "}.get(type(message), "Warning: ")  # type: ignore[arg-type]
-    note(f"{prefix}{message}")
-
-
-def print_json(result: Mapping[str, object]) -> None:
-    echo(json.dumps({**result, "notes": _notes()}, allow_nan=False))
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Plain columns, never wrapped or cut short, so that they also suit `grep` and `awk`."""
+def format_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Iterator[str]:
+    """Yield a table's lines. They are never wrapped or truncated, so `grep` and `awk` work."""
     from rich.cells import cell_len
 
-    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
+    lines = [[escape_controls(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for number, line in enumerate(lines):
         padded = (cell + " " * (w - cell_len(cell)) for cell, w in zip(line, widths, strict=True))
-        echo(click.style("  ".join(padded).rstrip(), bold=number == 0))
+        yield click.style("  ".join(padded).rstrip(), bold=number == 0)
 
 
-def printable(text: str) -> str:
-    """File names and labels are users' text: they must not steer the terminal."""
+def format_written(files: Iterable[str]) -> list[str]:
+    """Return a line for each file that says it was written."""
+    return [f"Wrote {name}" for name in files]
+
+
+def escape_controls(text: str) -> str:
+    """Escape unprintable characters, so that a file name or label cannot control the terminal."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

@@ -1,54 +1,45 @@
-"""What `train` and `tune` share: their data, their outputs and their table of results."""
+"""What `train` and `tune` share: loading the task, writing outputs and reporting errors."""
 
-from __future__ import annotations
+from collections.abc import Iterator, Mapping, Sequence
 
-import re
-import time
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
-
-from luxloop.host.cli import choices
+from luxloop.host.audio.augmentation.noise import Noise
 from luxloop.host.cli.data_options import dataset_arguments, series_arguments
-from luxloop.host.cli.hardware import Options
-from luxloop.host.cli.output import echo, note, print_json, print_table, status
+from luxloop.host.cli.models import read_parameters
+from luxloop.host.cli.options import Options, reject_options, was_given
+from luxloop.host.cli.output import format_table, format_written, note, report
+from luxloop.host.data.formats.export import check_export_path
+from luxloop.host.data.load import load_dataset
+from luxloop.host.data.series import is_series, load_series
+from luxloop.host.evaluation.classification import Classification
+from luxloop.host.evaluation.metrics import METRICS
+from luxloop.host.evaluation.regression import Regression, lags_to_recall
+from luxloop.host.evaluation.task import AnyTask, Summary
+from luxloop.host.learning.files.parameters import Fitted
+from luxloop.host.learning.fitted.model_file import MODEL_FILE
+from luxloop.host.learning.fitted.regressor import FittedRegressor
+from luxloop.host.learning.inputs.recordings import front_end_of
+from luxloop.host.learning.settings.setup import Parameters
+from luxloop.host.search.run_folder import begun_in
 from luxloop.spec.errors import InputError
 from luxloop.support.outputs import keeping_results
 
-if TYPE_CHECKING:
-    from luxloop.host.audio.augmentation.noise import Noise
-    from luxloop.host.evaluation.classification import Classification
-    from luxloop.host.evaluation.regression import Regression
-    from luxloop.host.evaluation.task import AnyTask, Summary
-    from luxloop.host.learning.files.parameters import Fitted
-    from luxloop.host.learning.settings.setup import Parameters, Setup
+# The model's rows of the results table: each seed's error, by the suffix of the row's name.
+Stages = Mapping[str, Sequence[float]]
 
-_OF_SERIES = (
-    "target",
-    "time",
-    "horizon",
-    "test_share",
-    "steps",
-    "lags",
-    "washout",
-    "direct",
-)
-_OF_LABELS = ("folds", "noise", "copies", "denoise")
-# Further errors that a summary may have, each beside that of the rival.
-_REMARKS = {
+NEEDS_SERIES = "is for a series: a built-in one, or --target or --horizon"
+_SERIES_ONLY = ("target", "time", "horizon", "test_share", "steps", "lags", "washout", "direct")
+_CLASSIFICATION_ONLY = ("folds", "noise", "copies", "denoise")
+# Further errors that a summary may have. Each is printed beside the baseline's.
+_EXTRA_ERRORS = {
     "balanced_error": "Balanced error, as the classes are uneven",
     "new_speaker_error": "Error on new speakers",
 }
 
 
-def check_outputs(data: str, options: Options) -> None:
-    """Refuse, before any work, an output that would replace an input or a file of the user's."""
-    from luxloop.host.data.formats.export import check_export_path
-    from luxloop.host.learning.fitted.model_file import MODEL_FILE
-    from luxloop.host.search.run_folder import begun_in
-
+def check_outputs(options: Options) -> None:
+    """Raise before any work if an output would overwrite an input or a file of the user's."""
     out, states = options["out"], options["export_states"]
-    reading = [data, *map(options.get, ("test", "noise", "bench", "calibration", "masks"))]
+    reading = [options[name] for name in ("data", "test", "noise", "bench", "calibration", "masks")]
     if out and states and out.resolve() == states.resolve():
         raise InputError("--out and --export-states name the same file")
     if out:
@@ -61,145 +52,100 @@ def check_outputs(data: str, options: Options) -> None:
         check_export_path(states, reading=reading)
 
 
-def open_task(data: str, options: Options) -> tuple[Parameters, AnyTask]:
-    """What the options ask for, and the task on the data that they name."""
-    from luxloop.host.data.series import is_series
-
-    of_series = bool(options["target"]) or options["horizon"] is not None or is_series(data)
-    if of_series and (
-        unused := choices.given(*_OF_LABELS, *["readout"] * (options["readout"] != "step"))
-    ):
-        raise InputError(f"{unused[0]} has no effect with a series, which is split in time")
-    if not of_series and (unused := choices.given(*_OF_SERIES)):
-        raise InputError(f"{unused[0]} is for a series: a built-in one, or --target or --horizon")
-    parameters = choices.parameters(options, of_series=of_series)
-    task = _series_task(data, options, parameters) if of_series else _labelling_task(data, options)
-    return parameters, task
+def load_task(options: Options) -> tuple[Parameters, AnyTask]:
+    """Return the model's parameters, and the regression or classification task on DATA."""
+    if options["target"] or options["horizon"] is not None or is_series(options["data"]):
+        unused = _CLASSIFICATION_ONLY + (() if options["readout"] == "step" else ("readout",))
+        reject_options(unused, "has no effect with a series, which is split in time")
+        parameters = read_parameters(options, for_series=True)
+        return parameters, _load_regression(options, parameters)
+    reject_options(_SERIES_ONLY, NEEDS_SERIES)
+    return read_parameters(options, for_series=False), _load_classification(options)
 
 
-def noise(options: Options) -> Noise | None:
-    from luxloop.host.audio.augmentation.noise import Noise
-
-    if options["snr"] is None and options["noise"] is not None:
+def read_noise(options: Options) -> Noise | None:
+    """Return the noise that --snr and --noise add to recordings, if any."""
+    if options["snr"] is not None:
+        return Noise(options["snr"], options["noise"], options["seed"])
+    if options["noise"] is not None:
         raise InputError("--noise needs --snr, which says how loud to make it")
-    return (
-        None if options["snr"] is None else Noise(options["snr"], options["noise"], options["seed"])
-    )
+    return None
 
 
-def write_outputs(task: AnyTask, model: Fitted, options: Options) -> list[Path]:
+def write_outputs(task: AnyTask, model: Fitted, options: Options) -> list[str]:
+    """Write --out and --export-states. Return the files written, even if one fails."""
     written = []
-    for name, write in (
-        ("out", model.save),
-        ("export_states", lambda path: task.export_states(path, model)),
-    ):
-        if options[name]:
-            with keeping_results():
-                write(options[name])
-                written.append(options[name])
+    if path := options["out"]:
+        with keeping_results():
+            model.save(path)
+            written.append(str(path))
+    if path := options["export_states"]:
+        with keeping_results():
+            task.export_states(path, model)
+            written.append(str(path))
     return written
 
 
-def task_name(data: str, task: AnyTask) -> str:
-    """For the names of plots: the data's own name, and a hash of what was asked of it."""
-    stem = re.sub(r"[^\w.-]", "_", Path(data).absolute().stem)[:40]
-    return f"{stem}-{task.fingerprint(*task.parts)[:6]}"
-
-
-def chosen(setup: Setup) -> str | None:
-    """The options that give the same reservoir, if the data chose its taps."""
-    from luxloop.host.learning.settings.setup import Origin
-
-    if Origin.DATA not in map(setup.origins.get, ("taps", "tap_spacing", "binning", "node_bias")):
-        return None
-    settings = setup.reservoir.given_settings().items()
-    return choices.flags({name: value for name, value in settings if not setup.is_given(name)})
-
-
-def report(
-    data: str,
-    model: Fitted,
-    summary: Summary,
-    stages: dict[str, Sequence[float]],
-    files: Sequence[Path],
-    *,
-    as_json: bool,
-    started: float,
-) -> None:
-    """Print a summary. ``stages`` are the model's rows of the table, by what follows its name."""
-    from luxloop.host.evaluation.metrics import METRICS
-    from luxloop.host.learning.fitted.regressor import FittedRegressor
-
-    reservoir, bench, metric = (
-        model.setup.reservoir,
-        model.feature_map.bench,
-        METRICS[summary["metric"]],
-    )
-    name, board, settings = (
-        reservoir.describe(),
-        model.feature_map.board_name,
-        reservoir.get_params(),
-    )
-    slot = settings.get("samples_per_node")
-    clock = (bench.sample_rate, slot, bench.delay_samples / slot) if bench and slot else (None,) * 3
-    direct = model.direct if isinstance(model, FittedRegressor) else None
-    if as_json:
-        print_json(
-            summary
-            | dict(zip(("sample_rate", "samples_per_node", "delay_slots"), clock, strict=True))
-            | {"board": board, "direct_window": direct and direct.window}
-            | {"files": list(map(str, files)), "seconds": time.perf_counter() - started}
-        )
-        return
-    if clock[0] and abs(clock[2] - settings["nodes"] - 1) < 1:
-        status(
-            "Clock: {:.4f} MHz, {} samples a node, a delay of {:.2f} slots".format(
-                clock[0] / 1e6, *clock[1:]
+def report_model(model: Fitted, summary: Summary, lines: Iterator[str], files: list[str]) -> None:
+    """Print ``summary`` or ``lines``, adding the model's clock and the files that were written."""
+    settings, bench = model.setup.reservoir.get_params(), model.feature_map.bench
+    clock: Summary = dict.fromkeys(("sample_rate", "samples_per_node", "delay_slots"))
+    remarks = []
+    if bench and (slot := settings.get("samples_per_node")):
+        rate, slots = bench.sample_rate, bench.delay_samples / slot
+        clock = {"sample_rate": rate, "samples_per_node": slot, "delay_slots": slots}
+        if abs(slots - settings["nodes"] - 1) < 1:
+            remarks.append(
+                f"Clock: {rate / 1e6:.4f} MHz, {slot} samples a node, a delay of {slots:.2f} slots"
             )
-        )
-    unit = "steps" if model.readout.by_frame else "sequences"
-    echo(f"{data}: {summary['test_count']} {unit} tested ({summary['protocol']})")
-    readout, errors = (
-        summary["readout"] + (f", after {direct}" if direct else ""),
-        summary["controls"],
-    )
+    direct = model.direct if isinstance(model, FittedRegressor) else None
+    details = {"board": model.feature_map.board_name, "direct_window": direct and direct.window}
+    report(summary | clock | details | {"files": files}, lines, remarks + format_written(files))
+
+
+def format_errors(data: str, model: Fitted, summary: Summary, stages: Stages) -> Iterator[str]:
+    """Yield the table of the model's and the rivals' errors, and the lines around it."""
+    metric, controls, readout = METRICS[summary["metric"]], summary["controls"], summary["readout"]
+    name, board = model.setup.reservoir.describe(), model.feature_map.board_name
+    if isinstance(model, FittedRegressor) and model.direct:
+        readout = f"linear model of {model.direct}"
+        if name != "none":
+            readout += ", plus the reservoir"
     rows = [(name + stage, board, readout, metric.text(each)) for stage, each in stages.items()]
-    if "open_loop" in errors:
-        rows.append((f"{name}, open loop", board, readout, metric.text([errors["open_loop"]])))
-    if name == "none" and "no_reservoir" in errors:
+    if "open_loop" in controls:
+        rows.append((f"{name}, open loop", board, readout, metric.text([controls["open_loop"]])))
+    if name == "none" and "no_reservoir" in controls:  # the model is one of its own rivals
         rows = []
-    rows += [
-        ("none", "-", words, metric.text([errors[key]])) for key, words in summary["rivals"].items()
-    ]
-    print_table(("Reservoir", "Board", "Readout", metric.heading), rows)
-    for key, words in _REMARKS.items():
+    for key, description in summary["rivals"].items():
+        rows.append(("none", "-", description, metric.text([controls[key]])))
+
+    unit = "steps" if model.readout.by_frame else "sequences"
+    yield f"{data}: {summary['test_count']} {unit} tested ({summary['protocol']})"
+    yield from format_table(("Reservoir", "Board", "Readout", metric.heading), rows)
+    for key, title in _EXTRA_ERRORS.items():
         if key in summary and (key != "balanced_error" or summary["uneven"]):
-            ours, rivals = (metric.text([summary[prefix + key]]) for prefix in ("", "baseline_"))
-            echo(f"{words}: {ours}; with no reservoir {rivals}")
+            error, baseline = metric.text([summary[key]]), metric.text([summary[f"baseline_{key}"]])
+            yield f"{title}: {error}; with no reservoir {baseline}"
     if "capacity" in summary:
-        echo(
+        yield (
             f"Memory capacity, of {summary['lags']} lags: {summary['capacity']:.1f}; "
             f"with no reservoir {summary['baseline_capacity']:.1f}"
         )
     if summary.get("copies"):
         count, weight = summary["copies"], summary.get("copy_weight", 1)
-        echo(f"Training copies of each recording: {count}, with a weight of {weight:g}")
+        yield f"Training copies of each recording: {count}, with a weight of {weight:g}"
     if summary.get("chosen"):
-        echo(f"Chosen for this data: {summary['chosen']}")
-    status(*(f"Wrote {path}" for path in files))
+        yield f"Chosen for this data: {summary['chosen']}"
 
 
-def _labelling_task(data: str, options: Options) -> Classification:
-    from luxloop.host.data.load import load_dataset
-    from luxloop.host.evaluation.classification import Classification
-    from luxloop.host.learning.inputs.recordings import front_end_of
-
+def _load_classification(options: Options) -> Classification:
+    data = options["data"]
     if options["test"] is not None and options["folds"] is not None:
         raise InputError("give --test or --folds, not both")
     training, test = load_dataset(
-        data, noise=noise(options), denoise=options["denoise"], **dataset_arguments(options)
+        data, noise=read_noise(options), denoise=options["denoise"], **dataset_arguments(options)
     )
-    if choices.given("denoise") and front_end_of(training.x[0]) is None:
+    if was_given("denoise") and front_end_of(training.x[0]) is None:
         raise InputError(f"{data}: only recordings are denoised, and this is not audio")
     if test and options["folds"] and options["snr"] is not None and options["noise"] is None:
         raise InputError(
@@ -210,13 +156,10 @@ def _labelling_task(data: str, options: Options) -> Classification:
     return Classification.of_loaded(data, training, test, options["folds"])
 
 
-def _series_task(data: str, options: Options, parameters: Parameters) -> Regression:
-    from luxloop.host.data.series import load_series
-    from luxloop.host.evaluation.regression import Regression, lags_to_recall
-
-    given = series_arguments(options)
-    if data == "memory-capacity" and given["lags"] is None:
-        given["lags"] = lags_to_recall(parameters.reservoir)
-    train, test = load_series(data, seed=options["seed"], **given)
+def _load_regression(options: Options, parameters: Parameters) -> Regression:
+    arguments = series_arguments(options)
+    if options["data"] == "memory-capacity" and arguments["lags"] is None:
+        arguments["lags"] = lags_to_recall(parameters.reservoir)
+    train, test = load_series(options["data"], seed=options["seed"], **arguments)
     note(*train.notes)
     return Regression(train, test, parameters.washout)

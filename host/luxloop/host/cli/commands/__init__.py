@@ -1,1 +1,1 @@
-"""One module for each command."""
+"""One module for each command. Its ``run`` takes the options that `interface` declares."""

@@ -1,85 +1,59 @@
 """`luxloop calibrate`."""
 
 import math
-import time
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
-import click
-
-from luxloop.host import defaults
-from luxloop.host.cli import hardware
-from luxloop.host.cli import options as shared
-from luxloop.host.cli.figure_format import figure_format_option
-from luxloop.host.cli.output import echo, note, print_json, print_table
+from luxloop.boards.opening import open_board
+from luxloop.driver.calibration import CALIBRATION_FILE
+from luxloop.host.cli.hardware import bench_arguments
+from luxloop.host.cli.options import Options
+from luxloop.host.cli.output import format_table, format_written, note, report, status
+from luxloop.host.cli.saving import output_path, save_with_figure
+from luxloop.host.lab import resonance
+from luxloop.host.lab.calibration import measure
+from luxloop.host.lab.plots import calibration_figure
 from luxloop.physics.bench import Bench
+from luxloop.support.progress import show_progress
 
 
-@click.command()
-@hardware.board_option
-@hardware.bench_options
-@click.option("--nodes", default=defaults.NODES, help="Check the delay against this layer size.")
-@click.option(
-    "--samples-per-node",
-    default=defaults.SAMPLES_PER_NODE,
-    type=click.IntRange(1),
-    help="Likewise.",
-)
-@click.option("--seed", default=0, type=click.IntRange(0), help="Of the test signals.")
-@click.option("--out", type=hardware.FILE, help="[default: calibration-DATE-TIME.json]")
-@figure_format_option
-@shared.json_option
-def calibrate(as_json: bool, **options: Any) -> None:
-    """Measure the bench through the board, and save what train, tune and predict need of it.
-
-    The plots go beside the file.
-    """
-    from luxloop.boards.opening import open_board
-    from luxloop.driver.calibration import CALIBRATION_FILE
-    from luxloop.host.lab import resonance
-    from luxloop.host.lab.calibration import measure
-    from luxloop.host.lab.plots import calibration_figure
-    from luxloop.support.progress import show_progress
-
-    started = time.perf_counter()
-    out = hardware.output_path(options, CALIBRATION_FILE, ".json")
-    board = open_board(options["board"], **hardware.hardware(options), uncalibrated=True)
+def run(options: Options) -> None:
+    """Measure the bench, save the calibration with its plots, and print the measured values."""
+    out = output_path(options, CALIBRATION_FILE, ".json")
+    board = open_board(options["board"], **bench_arguments(options), uncalibrated=True)
     with closing(board), show_progress():
-        result, evidence = measure(board, seed=options["seed"])
+        calibration, evidence = measure(board, seed=options["seed"])
 
-    bench, slot = result.bench, options["samples_per_node"]
+    bench, slot = calibration.bench, options["samples_per_node"]
     avoid = resonance.bad_node_counts(bench, slot)
     advice = resonance.advice(bench, slot, options["nodes"])
     plant: Any = bench.plant
-    reach = 0 if plant.is_fixed else abs(bench.loop_gain)
-    alphas = [a / 10 for a in range(1, 10) if a / 10 <= reach]
+    max_alpha = 0 if plant.is_fixed else abs(bench.loop_gain)
+    alphas = [tenths / 10 for tenths in range(1, 10) if tenths / 10 <= max_alpha]
     if advice:
         note(f"Warning: {advice}")
-
-    def report(files: list[str]) -> None:
-        if not as_json:
-            _print_tables(bench, board.name, avoid, alphas)
-            return
-        derived = {
-            "delay_samples": bench.delay_samples,
-            "v_pi_codes": math.pi * bench.dac_codes_per_radian if plant.is_sine else None,
-            "settle": plant.settle(bench),
-            "misfit": plant.misfit,
-            "has_twin": plant.has_twin,
-            "decibels": {str(alpha): bench.attenuation(alpha) for alpha in alphas},
-            "bad_node_counts": avoid,
-            "advice": advice,
-            "board": board.name,
-            "files": files,
-            "seconds": time.perf_counter() - started,
-        }
-        print_json(bench.as_stored() | {"plant": plant.name} | derived)
-
-    figure = calibration_figure(result, evidence)
-    hardware.save_and_report(result.save, figure, out, options["figure_format"], report)
+    figure = calibration_figure(calibration, evidence)
+    files = save_with_figure(options, out, calibration.save, figure)
+    summary = bench.as_stored() | {
+        "plant": plant.name,
+        "delay_samples": bench.delay_samples,
+        "v_pi_codes": math.pi * bench.dac_codes_per_radian if plant.is_sine else None,
+        "settle": plant.settle(bench),
+        "misfit": plant.misfit,
+        "has_twin": plant.has_twin,
+        "decibels": {str(alpha): bench.attenuation(alpha) for alpha in alphas},
+        "bad_node_counts": avoid,
+        "advice": advice,
+        "board": board.name,
+        "files": files,
+    }
+    report(summary, _format(bench, board.name, avoid, alphas))
+    status(*format_written(files))
 
 
-def _print_tables(bench: Bench, board: str, avoid: list[int], alphas: list[float]) -> None:
+def _format(bench: Bench, board: str, avoid: list[int], alphas: list[float]) -> Iterator[str]:
+    """Yield a table of the measured values, and one of the attenuation that gives each alpha."""
     plant: Any = bench.plant
     codes = bench.dac_codes_per_radian
     curve = {
@@ -105,8 +79,8 @@ def _print_tables(bench: Bench, board: str, avoid: list[int], alphas: list[float
         "Misfit beyond the noise": f"{plant.misfit:.1%}, {verdict}",
         "Nodes a layer to avoid": ", ".join(map(str, avoid)) or "none",
     }
-    print_table((f"Measured on {board}", ""), rows.items())
+    yield from format_table((f"Measured on {board}", ""), rows.items())
     if alphas:
-        echo()
+        yield ""
         decibels = (f"{bench.attenuation(alpha):.2f}" for alpha in alphas)
-        print_table(("Alpha", *map(str, alphas)), [("dB", *decibels)])
+        yield from format_table(("Alpha", *map(str, alphas)), [("dB", *decibels)])

@@ -1,60 +1,47 @@
-"""`luxloop doctor`."""
+"""`luxloop doctor`. Each check imports what it needs, so that a broken import is reported."""
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from importlib.util import find_spec
-from typing import Any
 
-import click
-
-from luxloop.host.cli import hardware
-from luxloop.host.cli import options as shared
-from luxloop.host.cli.output import FAILED, print_json, print_table
-from luxloop.physics.bench import Bench
+from luxloop.host.cli.dispatch import FAILED
+from luxloop.host.cli.options import Options, was_given
+from luxloop.host.cli.output import format_table, report
 from luxloop.spec.errors import InputError, LuxloopError
 from luxloop.support.files import cache_folder, check_writable
 
 OK, LATER, ABSENT, BROKEN, SKIPPED = "ok", "on first use", "not installed", "FAILED", "skipped"
-Finding = tuple[str, str]
+Finding = tuple[str, str]  # one of those statuses, and a detail
 
 
-@click.command()
-@click.option("--install", is_flag=True, help="Fetch Verilator and Yosys now, if they are missing.")
-@click.option("--board", metavar="BOARD", help="Check this board instead, step by step.")
-@hardware.bench_options
-@shared.json_option
-def doctor(install: bool, board: str | None, as_json: bool, **options: Any) -> None:
-    """Check this installation, or a board. The exit status is 1 if something is broken."""
-    if board is None and any(value is not None for value in options.values()):
+def run(options: Options) -> None:
+    """Check the installation or a board, and exit with 1 if a check fails."""
+    board, install = options["board"], options["install"]
+    if board is None and any(map(was_given, ("bench", "sample_rate", "dac_limit"))):
         raise InputError("--bench, --sample-rate and --dac-limit need --board")
     if board is not None and install:
         raise InputError("--install checks the installation, so leave --board out")
-    findings = (
-        _installation(install)
-        if board is None
-        else _board(board, hardware.hardware(options)["bench"])
-    )
+    findings = _check_installation(install) if board is None else _check_board(board, options)
     healthy = all(status != BROKEN for status, _ in findings.values())
-    if as_json:
-        details = {name: {"status": s, "detail": d} for name, (s, d) in findings.items()}
-        print_json({"ok": healthy, "checks": details})
-    else:
-        print_table(("Check", "Status", "Detail"), ((n, *found) for n, found in findings.items()))
+    checks = {name: {"status": s, "detail": d} for name, (s, d) in findings.items()}
+    rows = [(name, *finding) for name, finding in findings.items()]
+    table = format_table(("Check", "Status", "Detail"), rows)
+    report({"ok": healthy, "checks": checks}, table, timed=False)
     if not healthy:
         raise SystemExit(FAILED)
 
 
-def _installation(install: bool) -> dict[str, Finding]:
+def _check_installation(install: bool) -> dict[str, Finding]:
     checks: dict[str, Callable[[], Finding]] = {
-        "versions": _versions,
-        "cache": _cache,
-        "vowels": _vowels,
-        "digits": _digits,
-        "audio": _audio,
-        "twin": _twin,
-        "fpga": _fpga_extra,
-        "verilator": lambda: _tool("verilator", install),
-        "yosys": lambda: _tool("yosys", install),
+        "versions": _check_versions,
+        "cache": _check_cache,
+        "vowels": _check_vowels,
+        "digits": _check_digits,
+        "audio": _check_audio,
+        "twin": _check_twin,
+        "fpga": _check_fpga_extra,
+        "verilator": lambda: _check_tool("verilator", install),
+        "yosys": lambda: _check_tool("yosys", install),
     }
     findings = {}
     for name, check in checks.items():
@@ -65,11 +52,13 @@ def _installation(install: bool) -> dict[str, Finding]:
     return findings
 
 
-def _board(name: str, bench: Bench | None) -> dict[str, Finding]:
-    """Each check rests on those before it, so none is run after a failure."""
+def _check_board(name: str, options: Options) -> dict[str, Finding]:
+    """Run a board's checks. Each depends on those before it, so a failure skips the rest."""
     from luxloop.boards.kind import Request
     from luxloop.boards.opening import kind_of
+    from luxloop.host.cli.hardware import bench_arguments
 
+    bench = bench_arguments(options)["bench"]
     findings, failed = {}, False
     with ExitStack() as opened:
         for title, check in kind_of(name).checks(Request(name, bench), opened):
@@ -80,38 +69,38 @@ def _board(name: str, bench: Bench | None) -> dict[str, Finding]:
     return findings
 
 
-def _versions() -> Finding:
+def _check_versions() -> Finding:
     from luxloop.support.provenance import versions
 
     return OK, ", ".join(f"{name} {number}" for name, number in versions().items())
 
 
-def _cache() -> Finding:
+def _check_cache() -> Finding:
     check_writable(cache_folder() / "probe")
     return OK, str(cache_folder())
 
 
-def _vowels() -> Finding:
+def _check_vowels() -> Finding:
     from luxloop.host.data.builtin.vowels import load_vowels
 
     train, test = load_vowels()
     return OK, f"{len(train)} training and {len(test)} test sequences"
 
 
-def _digits() -> Finding:
+def _check_digits() -> Finding:
     from luxloop.host.data.fsdd import fsdd_location
 
     folder = fsdd_location()
     return (OK, str(folder)) if folder.is_dir() else (LATER, f"will be downloaded to {folder}")
 
 
-def _audio() -> Finding:
+def _check_audio() -> Finding:
     import soundfile
 
     return OK, f"libsndfile {soundfile.__libsndfile_version__}"
 
 
-def _twin() -> Finding:
+def _check_twin() -> Finding:
     from luxloop.boards.checkup import check_test_pattern
     from luxloop.boards.opening import open_twin
 
@@ -121,14 +110,15 @@ def _twin() -> Finding:
     return OK, f"plays a test pattern; {build.max_nodes} nodes, {build.max_layers} layers"
 
 
-def _fpga_extra() -> Finding:
+def _check_fpga_extra() -> Finding:
     if find_spec("amaranth") is None:
         return ABSENT, "only rtl, verify and build need it: install luxloop[fpga]"
     return OK, "Amaranth and the FPGA tools are installed"
 
 
-def _tool(name: str, install: bool) -> Finding:
-    if _fpga_extra()[0] == ABSENT:
+def _check_tool(name: str, install: bool) -> Finding:
+    """Find an FPGA tool, or with ``install`` fetch it if it is missing."""
+    if _check_fpga_extra()[0] == ABSENT:
         return ABSENT, "needs luxloop[fpga]"
     from luxloop.sim.toolchain import TOOLS, version_of
 

@@ -1,65 +1,79 @@
 """`luxloop train`."""
 
-import time
-from typing import Any
+import re
+from pathlib import Path
 
 import click
 
-from luxloop.host.cli import online, training
-from luxloop.host.cli import options as shared
-from luxloop.host.cli.data_options import data_options, series_options
-from luxloop.support.files import check_writable
-from luxloop.support.outputs import keeping_results
+from luxloop.host.cli import training
+from luxloop.host.cli.models import format_flags
+from luxloop.host.cli.options import Options, reject_options
+from luxloop.host.cli.saving import check_plot_folder, save_plots
+from luxloop.host.evaluation.online import OnlineRegression
+from luxloop.host.evaluation.regression import Regression
+from luxloop.host.evaluation.result import run_task, workers_for
+from luxloop.host.evaluation.task import AnyTask
+from luxloop.host.learning.settings.setup import Origin, Setup
+from luxloop.spec.errors import InputError
+from luxloop.support.progress import show_progress
 
 
-@click.command()
-@click.argument("data", required=False, metavar="DATA")
-@data_options
-@series_options
-@shared.model_options
-@online.online_options
-@shared.result_options
-@shared.plot_option("the errors, and a classifier's states")
-@shared.json_option
-def train(data: str | None, as_json: bool, **options: Any) -> None:
-    """Train on DATA, and report the error on held-out data beside that of simple rivals.
-
-    DATA is vowels, digits, digits-500, digits-200, waveform, a file or a folder. Data with no
-    split of its own, and no --test, is cross-validated; the saved model then learns from all of it.
-
-    DATA may also be a series, whose end is tested: narma10, santa-fe, mackey-glass,
-    lorenz, channel-equalisation, drifting-channel, memory-capacity, or a file with --target or
-    --horizon.
-    """
-    from luxloop.host.evaluation.result import run_task, workers_for
-    from luxloop.support.progress import show_progress
-
-    started = time.perf_counter()
+def run(options: Options) -> None:
+    """Train and test a model, write the outputs, and report the errors."""
+    data = options["data"]
     if data is None:
-        taken = f" {options['plot']} was taken for --plot's folder." if options["plot"] else ""
-        raise click.UsageError(f"Missing argument 'DATA'.{taken}")
-    training.check_outputs(data, options)
-    if options["plot"]:
-        check_writable(options["plot"] / "plot")
+        hint = f" {options['plot']} was taken for --plot's folder." if options["plot"] else ""
+        raise click.UsageError(f"Missing argument 'DATA'.{hint}", click.get_current_context())
+    training.check_outputs(options)
+    check_plot_folder(options)
     with show_progress():
-        parameters, task = training.open_task(data, options)
-        task = online.with_learning(task, options)
+        parameters, task = training.load_task(options)
+        task = _with_online_learning(task, options)
         setups = task.resolve(parameters).seeded(options["repeats"])
         task.check(setups[0])
         with workers_for(setups[0], task, options["workers"], options["scheduler"]) as workers:
             result = run_task(task, setups, workers, controls=options["controls"])
-        summary, trained = result.summary(), result.fitted
+        summary, model = result.summary(), result.fitted
         if task.test is None and any(options[name] for name in ("out", "plot", "export_states")):
-            trained = task.fit(setups[0])
-        stages = online.stages(task, result, summary)
-        files = training.write_outputs(task, trained, options)
+            model = task.fit(setups[0])  # after cross-validation, refit on all the data
+        stages = {"": result.errors}
+        if isinstance(task, OnlineRegression):
+            controls = task.controls(result.fitted)  # type: ignore[arg-type]
+            summary["controls"] |= controls
+            stages = {
+                ", online": result.errors,
+                ", online in floating point": [controls["floating_point"]],
+                ", frozen": [controls["frozen"]],
+            }
+        files = training.write_outputs(task, model, options)
         if options["plot"]:
-            from luxloop.host.figures import save_figure
+            files += save_plots(options, _plot_prefix(data, task), lambda: result.plots(model))
+    summary["ridge"] = model.readout.fit.strength
+    summary["chosen"] = _flags_chosen_by_data(model.setup)
+    lines = training.format_errors(data, model, summary, stages)
+    training.report_model(model, summary, lines, files)
 
-            stem, suffix = training.task_name(data, task), options["figure_format"]
-            with keeping_results():
-                for name, figure in result.plots(trained).items():
-                    files.append(save_figure(options["plot"] / f"{stem}-{name}.{suffix}", figure))
-    summary["ridge"] = trained.readout.fit.strength
-    summary["chosen"] = training.chosen(trained.setup)
-    training.report(data, trained, summary, stages, files, as_json=as_json, started=started)
+
+def _with_online_learning(task: AnyTask, options: Options) -> AnyTask:
+    """Return ``task``, or with --online a version whose readout keeps learning during the test."""
+    if not options["online"]:
+        reject_options(("learning_rate", "decisions"), "has no effect without --online")
+        return task
+    if not isinstance(task, Regression):
+        raise InputError(f"--online {training.NEEDS_SERIES}")
+    rate, decisions = options["learning_rate"], options["decisions"]
+    return OnlineRegression(task.train, task.test, task.washout, rate, decisions)
+
+
+def _plot_prefix(data: str, task: AnyTask) -> str:
+    """Return the start of the plots' file names: the data's name, and a hash of the task."""
+    stem = re.sub(r"[^\w.-]", "_", Path(data).absolute().stem)[:40]
+    return f"{stem}-{task.fingerprint(*task.parts)[:6]}-"
+
+
+def _flags_chosen_by_data(setup: Setup) -> str | None:
+    """Return the options that reproduce the reservoir, if the data determined its input taps."""
+    if Origin.DATA not in map(setup.origins.get, ("taps", "tap_spacing", "binning", "node_bias")):
+        return None
+    settings = setup.reservoir.given_settings().items()
+    return format_flags({name: value for name, value in settings if not setup.is_given(name)})
