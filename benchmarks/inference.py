@@ -29,7 +29,7 @@ def main() -> None:
     board = cycles / Bench().sample_rate
     waiting = len(test) * 6 * Bench().emptying_time(0.9) + 8 * 600 * frames / Bench().sample_rate
     model.states(test.x[:3])
-    taken, given = rtl.link.transport.link_use()
+    taken, given = rtl.link.transport.link_utilisation()
     print(f"{len(test)} recordings, {sound:.0f} s of sound, {0.016 * frames:.0f} s once trimmed")
     print(f"Decisions: {np.mean(on_rtl == on_twin):.2%} as the twin's, ", end="")
     print(f"{np.mean(on_rtl == on_host):.2%} as those of floating point")

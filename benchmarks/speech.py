@@ -84,7 +84,7 @@ def measure(seed, rooms, figures):
     noises = {"white": random.normal(size=300 * RATE), "machinery": machinery(random), **rooms}
 
     def heard(sounds):
-        return model.front_end_.hear_once([(each, RATE) for each in sounds])
+        return model.front_end_.hear_uncached([(each, RATE) for each in sounds])
 
     def test_on(name, x):
         found = model.classify(x)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from threading import Event
 
-from luxloop.boards.opening import kind_of, open_rtl
+from luxloop.boards.opening import get_kind, open_rtl
 from luxloop.driver.driver import Driver
 from luxloop.spec.messages import BLOCK_BYTES
 
@@ -15,7 +15,7 @@ _LONG, _BRIEF = 60, 0.002  # seconds
 
 
 def open_transport(name):
-    return kind_of(name).opener(name)()
+    return get_kind(name).opener(name)()
 
 
 class FarEnd:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from luxloop.host.data.formats.read import read_sequences
 from luxloop.spec.errors import InputError
 from luxloop.tables.read import read_table
-from luxloop.tables.table import AS_FOUND
+from luxloop.tables.table import AUTO_DIALECT
 
 SEEDED = settings(
     max_examples=120, derandomize=True, deadline=None, database=None, phases=[Phase.generate]
@@ -55,7 +55,7 @@ def test_a_table_of_numbers(folder, frame, dialect, header, as_workbook):
         frame.to_excel(path := folder / "a.xlsx", header=header, index=index)
     else:
         frame.to_csv(path := folder / "a.csv", header=header, **dialect)
-    table = read_table(path, AS_FOUND)
+    table = read_table(path, AUTO_DIALECT)
     columns = range(index, len(table.names))
     np.testing.assert_array_equal(np.transpose([table.numbers(n) for n in columns]), frame)
     assert not header or table.names[index:] == list(frame)
@@ -91,4 +91,4 @@ def test_a_long_table(folder, frame, dialect, labels):
 def test_faults_are_named_by_their_true_line(folder, content, message):
     (folder / "b.csv").write_bytes(content)
     with pytest.raises(InputError, match=rf"b\.csv.*{message}"):
-        read_table(folder / "b.csv", AS_FOUND).numbers(1)
+        read_table(folder / "b.csv", AUTO_DIALECT).numbers(1)

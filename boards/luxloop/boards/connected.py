@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import cache
 
 from luxloop.boards.checkup import check_link, describe_gateware
-from luxloop.boards.fpga import calibration_advice, fpga_named, identify_fpga
+from luxloop.boards.fpga import calibration_advice, get_fpga, identify_fpga
 from luxloop.boards.kind import BoardKind, Checks, Request
 from luxloop.boards.vc707.board import CLOCK, read_wiring
 from luxloop.driver.attenuator import ManualAttenuator
@@ -57,7 +57,7 @@ class ConnectedKind(BoardKind):
         return board
 
     def checks(self, request: Request, opened: ExitStack) -> Checks:
-        open_transport, fpga = self.opener(request.name), fpga_named(self.usual_fpga)
+        open_transport, fpga = self.opener(request.name), get_fpga(self.usual_fpga)
         transport = cache(open_transport)
         link = cache(lambda: self._link(transport()))
 

@@ -74,7 +74,7 @@ class Fpga:
         raise NotImplementedError
 
 
-def fpga_named(name: str) -> Fpga:
+def get_fpga(name: str) -> Fpga:
     """Return the FPGA board of this name in `FPGAS`."""
     if name not in FPGAS:
         raise InputError(f"there is no FPGA board {name!r}: choose {' or '.join(FPGAS)}")
@@ -83,7 +83,7 @@ def fpga_named(name: str) -> Fpga:
 
 def identify_fpga(link: Link) -> Fpga:
     """Identify the FPGA board from the converters that its gateware reports."""
-    known = (each for each in map(fpga_named, FPGAS) if each.converters == link.build.converters)
+    known = (each for each in map(get_fpga, FPGAS) if each.converters == link.build.converters)
     return next(known, Fpga())
 
 

@@ -64,7 +64,7 @@ def find_kind(name: str) -> BoardKind | None:
     return None
 
 
-def kind_of(name: str) -> BoardKind:
+def get_kind(name: str) -> BoardKind:
     """As `find_kind`, but an unknown name raises an `InputError` that lists the choices."""
     if (kind := find_kind(name)) is None:
         kinds = [*(resolve_name(each) for each in KINDS.values()), *_registered.values()]
@@ -99,11 +99,11 @@ def open_board(
         to close the gateware around; ``bench`` is then what you know of it. ``awg`` takes
         ``instruments``, a generator and an oscilloscope of your own.
     """
-    kind, bench, calibration = kind_of(name), as_bench(bench), as_calibration(calibration)
+    kind, bench, calibration = get_kind(name), as_bench(bench), as_calibration(calibration)
     if unknown := [key for key in options if key not in kind.options and options[key] is not None]:
         raise InputError(f"the {kind.name} board takes no {unknown[0]}")
     if dac_limit is not None:
-        bench = changed_bench(bench, calibration, dac_limit=dac_limit)
+        bench = bench_with(bench, calibration, dac_limit=dac_limit)
     if not kind.is_shareable:  # a device has one owner at a time
         release_boards(name)
     return kind.open(Request(name, bench, calibration, uncalibrated, attenuator, options))
@@ -114,7 +114,7 @@ def connect(
 ) -> Connection:
     """Return this process's shared connection to the board that `open_board` would open."""
     opener = partial(open_board, name, bench, calibration, uncalibrated=uncalibrated)
-    if (kind := kind_of(name)).is_shareable:
+    if (kind := get_kind(name)).is_shareable:
         return Connection.shared(
             name, (bench if calibration else kind.bench_for(bench), calibration), opener
         )
@@ -123,7 +123,7 @@ def connect(
     return Connection.shared(name, (bench, stated, calibration, uncalibrated, Path.cwd()), opener)
 
 
-def changed_bench(bench: Bench | None, calibration: Calibration | None, **changes: Any) -> Bench:
+def bench_with(bench: Bench | None, calibration: Calibration | None, **changes: Any) -> Bench:
     """Apply ``changes`` to ``bench``, or else to the calibration's or the nominal bench."""
     changed = replace(bench or (calibration.bench if calibration else Bench()), **changes)
     if calibration and changes.get("dac_limit", 0) > calibration.bench.dac_limit:

@@ -14,10 +14,9 @@ from luxloop.boards.vc707.limits import FASTEST_RATE, SLOWEST_RATE
 from luxloop.driver.driver import Driver
 from luxloop.physics.bench import PLANTS, Bench
 from luxloop.physics.plant import Plant
-from luxloop.physics.plants.own import GuardedPlant, OwnPlant
-from luxloop.physics.stepping import SimulatedTransport
+from luxloop.physics.plants.own import UserPlant, ValidatedPlant
+from luxloop.physics.stepping import CellPlant, SimulatedTransport
 from luxloop.sim.cells.ace16k import Ace16k
-from luxloop.sim.plant import CellPlant
 from luxloop.spec.build import Build
 from luxloop.spec.errors import InputError
 
@@ -39,8 +38,8 @@ class SimulatedKind(BoardKind):
         if own is not None:
             if getattr(own, "name", own) in tuple(PLANTS):
                 raise InputError("that names a built-in plant: choose it with Bench(plant=...)")
-            own = GuardedPlant(own)
-            model, given = OwnPlant(own.name, own), request.true_bench or Bench()
+            own = ValidatedPlant(own)
+            model, given = UserPlant(own.name, own), request.true_bench or Bench()
             request = replace(request, bench=replace(given, plant=model, latency=own.latency))
         truth, known = request.true_bench or Bench(), request.known_bench
         plant = truth.plant.open(truth)

@@ -2,7 +2,7 @@
 
 from luxloop.boards.simulated import SimulatedKind
 from luxloop.physics.bench import Bench
-from luxloop.sim.plant import CellPlant, Plant
+from luxloop.physics.stepping import CellPlant, Plant
 from luxloop.sim.twin.board import Twin
 from luxloop.spec.build import Build
 

@@ -147,7 +147,7 @@ class Board(Capabilities, ABC):
         """Ask for the DAC's limit, if it is needed and has not been given."""
 
     @property
-    def limit_cut_in(self) -> bool:
+    def dac_was_limited(self) -> bool:
         """Whether the DAC's limit changed any sample of the latest job."""
         return False
 

@@ -43,7 +43,7 @@ def draw_model(axes: Sequence[Axes], bench: Bench, gains: Pairs) -> None:
 def draw_step(axes: Axes, direct: Response, zero: int) -> None:
     """Plot the open loop's small-signal step response, with lag ``zero`` at the origin."""
     count = _STEP_SAMPLES + min(round(4 / (1 - direct.low_pass)), 4096)
-    step = direct.through_poles(np.cumsum(np.pad(direct.taps, (0, count))))[:count]
+    step = direct.apply_poles(np.cumsum(np.pad(direct.taps, (0, count))))[:count]
     axes.plot(np.arange(count) + direct.start - zero, step / max(step, key=abs), ".-")
     axes.set(xlabel="Samples past the latency", ylabel="Share of the peak", title="Step response")
 

@@ -26,7 +26,7 @@ from luxloop.driver.streams.job import Streamed, StreamJob
 from luxloop.driver.streams.program import compile_stream
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import Experiment
-from luxloop.physics.loop_settings import holding
+from luxloop.physics.loop_settings import hold_registers
 from luxloop.spec.arrays import Codes, Floats
 from luxloop.spec.build import Build
 from luxloop.spec.errors import BoardError, LinkError, TooLongError
@@ -96,7 +96,7 @@ class Driver(Board):
         self._job: _Job | None = None
 
     @property
-    def limit_cut_in(self) -> bool:
+    def dac_was_limited(self) -> bool:
         return self.clipping.limited > 0
 
     @property
@@ -178,7 +178,7 @@ class Driver(Board):
         self.link.transport.close()
 
     def _record(self, stimulus: Stimulus, seed: int) -> Floats:
-        registers = holding(self.bench, stimulus.rest) | dict(stimulus.feedback or {})
+        registers = hold_registers(self.bench, stimulus.rest) | dict(stimulus.feedback or {})
         registers |= {"gap": stimulus.warm_up, "latency": stimulus.latency}
         # The gateware adds its offset to a 16-bit code.
         codes = np.clip(stimulus.codes.astype(int) - stimulus.rest, *signed_range(DAC_BITS))
@@ -231,7 +231,7 @@ class Driver(Board):
         clipping = Clipping()
         for layer in range(job.first_layer, experiment.layers):
             inputs = [job.program.decode(each) for each in layers[-1]] if layers else job.sequences
-            alone = experiment.up_to(layer + 1)
+            alone = experiment.first_layers(layer + 1)
             codes = self.run_codes(alone, inputs, seed=job.seed + layer, first_layer=layer)
             layers.append(list(codes))
             clipping.add(self.clipping)

@@ -73,8 +73,8 @@ def plan(
         return PassPlan(most, int(frames))
     if len(layers) > 1:
         for layer in layers:
-            plan(experiment.up_to(layer + 1), bench, build, sequences, layer)
+            plan(experiment.first_layers(layer + 1), bench, build, sequences, layer)
         return PassPlan(most, 0, by_layer=True)
     index = next(index for index, length in enumerate(lengths) if length > most)
-    why = f"passes cannot be joined, since {experiment.slow_to_forget(bench, frames)}"
+    why = f"passes cannot be joined, since {experiment.explain_washout(bench, frames)}"
     raise TooLongError(index, lengths[index], most, why)

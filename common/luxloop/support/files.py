@@ -33,7 +33,7 @@ def check_writable(path: Path) -> None:
 
 
 @contextmanager
-def naming_failure(path: Path) -> Iterator[None]:
+def wrap_write_errors(path: Path) -> Iterator[None]:
     """Convert an `OSError` in the block to a `WriteError` that names ``path``."""
     try:
         yield
@@ -48,7 +48,7 @@ def write_atomically(path: Path) -> Iterator[BinaryIO]:
     Partial files that killed processes left in its folder are removed.
     """
     partial = path.with_name(f".luxloop-{secrets.token_hex(4)}.partial")
-    with naming_failure(path):
+    with wrap_write_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         for abandoned in {each.with_suffix(".partial") for each in path.parent.glob(_TEMPORARY)}:
             with suppress(OSError), _lock_then_delete(abandoned, timeout=0):

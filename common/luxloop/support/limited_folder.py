@@ -15,7 +15,7 @@ _LOCK_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class LimitedFolder:
+class LruFolder:
     """An LRU cache of files two folders below ``path``, of at most ``limit`` bytes in all.
 
     A file in ``path`` keeps a count of their size. To mark an entry as used, touch it.

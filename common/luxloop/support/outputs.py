@@ -71,7 +71,7 @@ class WriteWarning(LuxloopWarning):
 
 
 @contextmanager
-def keeping_results() -> Iterator[None]:
+def warn_on_write_error() -> Iterator[None]:
     """Turn a failed write into a `WriteWarning`, so that finished results are still returned."""
     try:
         yield

@@ -34,7 +34,7 @@ def show_progress() -> Iterator[None]:
 
 
 @contextmanager
-def counting(description: str, total: int) -> Iterator[Callable[[str], None]]:
+def progress_bar(description: str, total: int) -> Iterator[Callable[[str], None]]:
     """Add a bar if progress is shown. Yield a function that advances and relabels it."""
     display = _display.get()
     if display is None:
@@ -49,7 +49,7 @@ def counting(description: str, total: int) -> Iterator[Callable[[str], None]]:
 
 def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
     """Yield ``items``, advancing a bar if progress is being shown."""
-    with counting(description, total) as advance:
+    with progress_bar(description, total) as advance:
         for item in items:
             yield item
             advance(description)

@@ -45,7 +45,7 @@ class Dialect:
                 raise InputError(f"{name} must be {' or '.join(map(repr, allowed))}, not {given!r}")
 
 
-AS_FOUND = Dialect()
+AUTO_DIALECT = Dialect()
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class Table:
     units: dict[int, str] = field(default_factory=dict)
     aside: frozenset[int] = frozenset()
     settings: str = ""
-    dialect: Dialect = AS_FOUND
+    dialect: Dialect = AUTO_DIALECT
     decimal: str | None = None
     delimiter: str = ","
     header_line: int = 0

@@ -63,13 +63,13 @@ def is_steady(steps: Floats) -> bool:
     return bool(steps.min() * steps.max() > 0 and most - least <= _STEP_TOLERANCE * most)
 
 
-def sounds_like_time(table: Table, column: int) -> bool:
+def has_time_name(table: Table, column: int) -> bool:
     """Return whether a column's name or unit suggests a time."""
     is_named = _LIKELY_NAME.fullmatch(plain_name(table.names[column]))
     return bool(is_named) or table.unit(column) in (*SECONDS, "sequence")
 
 
-def certain_times(table: Table, free: Collection[int]) -> list[list[int]]:
+def time_candidates(table: Table, free: Collection[int]) -> list[list[int]]:
     """Return the ``free`` columns that hold dates or are named as the time, likeliest first."""
     dated = [n for n in free if holds_dates(table, n)]
     clocks = [n for n in dated if re.match(r"\d+:", table.text(n, 1).iloc[0])]
@@ -104,7 +104,7 @@ def find_time(table: Table, time: str | None = None, taken: Collection[int] = ()
     """
     ignored = {*taken, *(table.aside - {0})}
     free = [n for n in range(len(table.names)) if n not in ignored]
-    candidates = certain_times(table, free) or _calendar_columns(table, free)
+    candidates = time_candidates(table, free) or _calendar_columns(table, free)
     if candidates and (len(candidates[0]) > 2 or holds_dates(table, candidates[0][0])):
         is_repeated = written(table, candidates[0], 100).duplicated().any()
         hours = [n for n in named(table, list(dates.CLOCK_FIELDS)) if n in free] * bool(is_repeated)
@@ -117,7 +117,7 @@ def find_time(table: Table, time: str | None = None, taken: Collection[int] = ()
     may_be_uneven = not candidates and not is_last_input
     counters = [n for n in spare if n not in clocks and _is_counter(table, n, may_be_uneven)]
     counters.sort(
-        key=lambda n: (table.cells[n][:100].duplicated().any(), not sounds_like_time(table, n))
+        key=lambda n: (table.cells[n][:100].duplicated().any(), not has_time_name(table, n))
     )
     if candidates and counters and set(counters) >= set(numeric):
         counters.pop()
@@ -125,7 +125,7 @@ def find_time(table: Table, time: str | None = None, taken: Collection[int] = ()
         f"{table.path}: column {table.names[n]!r} runs like a clock or a counter, so it is no "
         "input; if it is one, name it in --inputs"
         for n in counters
-        if n not in table.aside and not sounds_like_time(table, n)
+        if n not in table.aside and not has_time_name(table, n)
     )
     if time is not None:
         columns = [] if time == NO_TIME else table.columns([time])
@@ -174,7 +174,7 @@ def _is_counter(table: Table, column: int, may_be_uneven: bool) -> bool:
         return False
     steps, is_first = np.diff(values), may_be_uneven and [column] == table.numeric_columns[:1]
     rises, falls = (steps > 0).mean(), (steps < 0).mean()
-    if sounds_like_time(table, column) and (rises == 0) != (falls == 0):
+    if has_time_name(table, column) and (rises == 0) != (falls == 0):
         return True
     # A first column that nearly always rises is a time with a fault, to be named later.
     if is_first and (rises == 1 or (rises > 0.9 and is_steady(np.quantile(steps, [0.1, 0.9])))):
@@ -191,7 +191,7 @@ def _check_may_reorder(table: Table, column: int, values: Times, *, by_values: b
     if by_values:
         is_years = values.min() >= 1000 and values.max() <= 2200
         is_unix_time = values.min() >= 1e9
-        is_sure = is_years or is_unix_time or sounds_like_time(table, column)
+        is_sure = is_years or is_unix_time or has_time_name(table, column)
     elif values.dtype.kind == "M":
         is_sure = True
     else:  # T may be a temperature, and a step that is no whole number is not a count

@@ -13,7 +13,7 @@ from luxloop.spec.errors import InputError
 from luxloop.tables.cells import SECONDS, VOLTS
 from luxloop.tables.read import read_table
 from luxloop.tables.table import Dialect, Table
-from luxloop.tables.times import TIME_NAMES, Timeline, find_time, named, sounds_like_time
+from luxloop.tables.times import TIME_NAMES, Timeline, find_time, has_time_name, named
 from luxloop.tables.wording import natural_order
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ def _is_channel(table: Table, timeline: Timeline, column: int) -> bool:
     """
     if column not in timeline.clocks:
         return True
-    if column in [*timeline.columns, *named(table, TIME_NAMES)] or sounds_like_time(table, column):
+    if column in [*timeline.columns, *named(table, TIME_NAMES)] or has_time_name(table, column):
         return False
     values = table.numbers(column)
     is_time = timeline.values is not None and np.array_equal(values, timeline.values)

@@ -64,7 +64,7 @@ def can_cancel(bench: Bench, build: Build, alpha: float) -> bool:
     return fits and helps and can_feed_back(bench, build)
 
 
-def resting(bench: Bench, bias: float, alpha: float = 0.0) -> tuple[int, dict[str, int]]:
+def bias_registers(bench: Bench, bias: float, alpha: float = 0.0) -> tuple[int, dict[str, int]]:
     """Return the sign of the states, and the register values that hold the loop at ``bias``."""
     sign, drive = bench.plant.operating_point(bench, alpha, bias)
     offset = round(drive * bench.dac_codes_per_radian)
@@ -72,10 +72,10 @@ def resting(bench: Bench, bias: float, alpha: float = 0.0) -> tuple[int, dict[st
         raise LimitError(
             f"the bias needs DAC code {offset}, but the DAC's limit is {bench.dac_limit_code}"
         )
-    return sign, holding(bench, offset)
+    return sign, hold_registers(bench, offset)
 
 
-def holding(bench: Bench, offset: int) -> dict[str, int]:
+def hold_registers(bench: Bench, offset: int) -> dict[str, int]:
     """Return the register values that hold the DAC at ``offset``, with no digital feedback."""
     return {
         "plant": PlantKind.LOOP,

@@ -73,7 +73,7 @@ class Response:
             gain *= self.high_pass * (1 - z) / (1 - self.high_pass * z)
         return np.asarray(gain)
 
-    def through_poles(self, x: Floats) -> Floats:
+    def apply_poles(self, x: Floats) -> Floats:
         """Filter ``x`` by the poles alone, along its last axis, with zero initial state."""
         from scipy.signal import lfilter
 
@@ -87,7 +87,7 @@ class Response:
         """Filter ``x`` along its last axis, with zero padding at both ends."""
         from scipy.ndimage import convolve1d
 
-        x, count, before = self.through_poles(x), x.shape[-1], max(self.start, 0)
+        x, count, before = self.apply_poles(x), x.shape[-1], max(self.start, 0)
         padded = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(before, before - self.start)])
         causal = convolve1d(padded, self.taps, mode="constant", origin=-(len(self.taps) // 2))
         return np.asarray(causal[..., before - self.start :][..., :count])

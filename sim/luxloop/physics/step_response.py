@@ -37,7 +37,7 @@ def arrival(impulse: Floats) -> float:
 def arrival_of(response: Response) -> float:
     """Return the `arrival` of a response, searching `ARRIVAL_REACH` samples past its centre."""
     count = max(math.ceil(centre(response)) - response.start, 0) + ARRIVAL_REACH
-    impulse = response.through_poles(np.pad(response.taps, (0, count)))[:count]
+    impulse = response.apply_poles(np.pad(response.taps, (0, count)))[:count]
     return response.start + arrival(impulse)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from luxloop.spec.arrays import Codes, Indices
+    from luxloop.spec.cells import ArraySetup
 
 
 class Plant(Protocol):
@@ -25,6 +26,20 @@ class Plant(Protocol):
 
     def attenuate(self, decibels: float) -> None:
         """Set the feedback attenuation. A user's own plant may leave this out."""
+
+
+class CellPlant(Protocol):
+    """A cellular array. Its output does not depend on how many frames it is given at once."""
+
+    def restart(self, seed: int) -> None:
+        """Reseed the noise."""
+
+    def set_up(self, setup: ArraySetup) -> None: ...
+
+    def clear(self) -> None: ...
+
+    def step(self, pixels: Codes) -> Codes:
+        """Run one step for each frame of ``(frames, cells)`` pixels, and return the states."""
 
 
 class SkippablePlant(ABC):

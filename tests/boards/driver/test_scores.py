@@ -99,4 +99,4 @@ def test_the_loop_stays_busy_and_the_link_moves_a_word_a_clock(digits):
     np.testing.assert_array_equal(model.predict(some), expected)
     assert 8 * 600 * sum(map(len, some)) / rtl.link.transport.cycles >= 0.8
     model.states(some[:2])
-    assert min(rtl.link.transport.link_use()) >= 0.9
+    assert min(rtl.link.transport.link_utilisation()) >= 0.9

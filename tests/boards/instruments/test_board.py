@@ -218,7 +218,7 @@ def test_there_is_no_default_dac_limit_and_it_is_never_passed():
     assert not pair.waveforms
     with pytest.warns(LuxloopWarning, match="held at its limit"):
         play(board)
-    assert board.limit_cut_in
+    assert board.dac_was_limited
     assert 0.0599 < pair.waveforms[0][1] <= 0.06
 
 

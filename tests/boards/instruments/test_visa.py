@@ -96,7 +96,7 @@ def test_each_pair_gives_the_twins_states(connect, models):
 def test_traces_come_in_volts(connect, model):
     connect(scope=model)
     board = open_board("visa:lab.toml", BENCH)
-    list(board.run(EXPERIMENT.up_to(1), SEQUENCES, seed=0))
+    list(board.run(EXPERIMENT.first_layers(1), SEQUENCES, seed=0))
     trace, rate = board.source._oscilloscope().read()
     # A state of 1 is 0.5 V here, and the detector is AC coupled.
     assert rate == pytest.approx(1e9)

@@ -9,7 +9,7 @@ from adversary import Adversary
 from far_end import serving
 from luxloop.driver import attenuator
 from luxloop.driver.transports.uart import Uart
-from luxloop.physics.plants.own import GuardedPlant
+from luxloop.physics.plants.own import ValidatedPlant
 from luxloop.sim.rtl.board import Rtl
 from luxloop.spec.build import Build
 from support import ROOT, luxloop_json
@@ -40,7 +40,7 @@ def test_the_guide_from_doctor_to_predict(vowels, monkeypatch):
     commands = re.findall(
         r"^luxloop ((?:doctor|calibrate|train|predict) [^#\n]*)", GUIDE.read_text(), re.M
     )
-    rtl = Rtl(GuardedPlant(bench), Build(), sample_rate=205e6, serial=True, free_running=True)
+    rtl = Rtl(ValidatedPlant(bench), Build(), sample_rate=205e6, serial=True, free_running=True)
     with serving("serial", rtl.write, lambda count: rtl.poll(count, 2000)) as name:
         results = []
         for command in commands:

@@ -11,7 +11,7 @@ from luxloop.host import (
     ReservoirRegressor,
     evaluate,
 )
-from luxloop.host.evaluation.folds import assign_folds, one_in
+from luxloop.host.evaluation.folds import assign_folds, stratified_split
 from luxloop.spec.errors import DataWarning, InputError
 from support import luxloop_json
 
@@ -105,7 +105,7 @@ def test_one_long_take_is_cut_in_time_and_no_frame_is_in_two_folds():
     used, overlap = assigned >= 0, np.abs(start - start[:, None]) <= 40 - 4
     assert used.mean() > 0.85 and assigned.max() == 4
     assert not (overlap & (assigned != assigned[:, None]))[np.ix_(used, used)].any()
-    assert not overlap[np.ix_(*one_in(4, data))].any()
+    assert not overlap[np.ix_(*stratified_split(4, data))].any()
     result = evaluate(ReservoirClassifier(DelayReservoir(1, 150), board="ideal"), data)
     assert len(result.targets) == used.sum() and 0.35 < result.error < 0.65
 

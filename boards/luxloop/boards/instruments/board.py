@@ -90,7 +90,7 @@ class LayerPlayer:
         lengths = list(map(len, sequences))
         washout = alone.washout(bench, 1) if max(lengths, default=0) > longest else 0
         if washout > MAX_WASHOUT * longest:
-            why = f"passes cannot be joined, since {alone.slow_to_forget(bench, washout)}"
+            why = f"passes cannot be joined, since {alone.explain_washout(bench, washout)}"
             raise TooLongError(int(np.argmax(lengths)), max(lengths), longest, why)
         self._plan = PassPlan(longest, int(washout))
 
@@ -154,7 +154,7 @@ class InstrumentBoard(Board):
         self._scale, self._open_loop_gain = PassResult(np.empty(0), 1.0, 0.0, ()), 0.0
 
     @property
-    def limit_cut_in(self) -> bool:
+    def dac_was_limited(self) -> bool:
         return self.clipping.limited > 0
 
     @property

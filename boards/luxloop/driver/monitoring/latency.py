@@ -12,7 +12,7 @@ import numpy as np
 from luxloop.driver.link import Link
 from luxloop.driver.player import Player
 from luxloop.physics.bench import Bench
-from luxloop.physics.loop_settings import holding, resting
+from luxloop.physics.loop_settings import bias_registers, hold_registers
 from luxloop.physics.step_response import ARRIVAL_REACH, arrival
 from luxloop.spec.arrays import Codes, Floats
 from luxloop.spec.errors import NoLightError
@@ -55,14 +55,14 @@ class DitherResponse(NamedTuple):
 
 def measure_latency(link: Link, bench: Bench) -> Loopback:
     """Measure the latency from DAC to ADC with a gentle drive, at any attenuation."""
-    rest = resting(bench, 0.0)[1]["offset"] if bench.plant.is_measured else 0
+    rest = bias_registers(bench, 0.0)[1]["offset"] if bench.plant.is_measured else 0
     reach = min(bench.dac_limit_code - abs(rest), math.pi / 2 * bench.dac_codes_per_radian)
     count = min(_SAMPLES, link.build.longest_capture)
     dither = np.random.default_rng(0).choice([-1.0, 1.0], count)
     codes = (reach * (0.7 * triangle(count) + 0.3 * dither)).astype(np.int16)
     player = Player(link)
     player.begin()
-    adc, _ = player.capture(codes, holding(bench, rest) | {"latency": 1})
+    adc, _ = player.capture(codes, hold_registers(bench, rest) | {"latency": 1})
     link.stop()
     found = dither_response(dither, adc.astype(np.float64), hold=1, stretches=_STRETCHES)
     first = max(found.lag - _EARLIEST, 0)

@@ -124,12 +124,12 @@ class FrontEnd:
         (response,) = self._compute([self._plain_input(source, lambda: waveform)])
         return Cochleagram(response, self, source=source)
 
-    def hear_once(self, sounds: Iterable[Samples]) -> list[Cochleagram]:
+    def hear_uncached(self, sounds: Iterable[Samples]) -> list[Cochleagram]:
         """Like `hear` for each sound, but bypass the cache and keep no source."""
         responses = ear.run_ear([self._prepare(self.standardise(each)) for each in sounds])
         return [Cochleagram(response**self.compression, self) for response in responses]
 
-    def hear_again(self, sources: Sequence[AudioSource]) -> list[Cochleagram]:
+    def recompute_features(self, sources: Sequence[AudioSource]) -> list[Cochleagram]:
         """Recompute, with this front end, the cochleagrams of recordings that are loaded."""
 
         def inputs(source: AudioSource) -> list[EarInput]:

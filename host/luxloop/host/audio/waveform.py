@@ -32,7 +32,7 @@ def standardise_waveform(
     With ``in_noise``, trimming also finds a sound in a background that is nearly as loud.
     """
     check_sample_rate(sample_rate)
-    channels = checked_channels(samples)
+    channels = validate_samples(samples)
     if (seconds := channels.shape[1] / sample_rate) < FRAME_SECONDS:
         raise InputError(
             f"too short: {1000 * seconds:.3g} ms, where one frame takes {1000 * FRAME_SECONDS:g} ms"
@@ -58,7 +58,7 @@ def check_sample_rate(sample_rate: float) -> None:
         )
 
 
-def checked_channels(samples: ArrayLike, *, first: int = 0) -> Floats:
+def validate_samples(samples: ArrayLike, *, first: int = 0) -> Floats:
     """Validate samples and return them as ``(channels, samples)``. Errors count from ``first``."""
     array = np.asarray(samples)
     if array.dtype.kind not in "iuf":

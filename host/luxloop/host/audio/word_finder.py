@@ -40,7 +40,7 @@ class Segment(NamedTuple):
     found: float
     fault: str | None = None
 
-    def syllables(self) -> list[Samples]:
+    def split_at_dips(self) -> list[Samples]:
         """Split the sound at each deep dip in its power."""
         samples, rate = self.sound
         shortest = round(_SHORTEST_WORD * rate)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from luxloop.boards.opening import changed_bench
+from luxloop.boards.opening import bench_with
 from luxloop.driver.calibration import Calibration, read_bench
 from luxloop.host.cli.options import Options
 
@@ -21,5 +21,5 @@ def bench_arguments(options: Options, saved: Options | None = None) -> Options:
         changes["loop_gain"] = 0.0
         measured = measured and replace(measured, bench=replace(measured.bench, loop_gain=0.0))
     if changes:
-        bench = changed_bench(bench, measured, **changes)
+        bench = bench_with(bench, measured, **changes)
     return {"bench": bench, "calibration": measured}

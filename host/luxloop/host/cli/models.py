@@ -37,7 +37,7 @@ def load_model(options: Options) -> tuple[Fitted, Setup]:
         seed=setup.seed,
         match_clock=setup.match_clock,
     )
-    return model, resolve.resolve_elsewhere(setup, parameters)
+    return model, resolve.resolve_for_trained(setup, parameters)
 
 
 def board_name(model: Fitted, setup: Setup) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from luxloop.host.cli.options import Options
 from luxloop.spec.errors import InputError
 from luxloop.support.files import check_writable
-from luxloop.support.outputs import OutputKind, keeping_results
+from luxloop.support.outputs import OutputKind, warn_on_write_error
 
 # Matplotlib is slow to import, and most runs draw nothing.
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def save_plots(
 ) -> list[str]:
     """Save the named figures from ``draw`` in the folder of --plot. Return the files written."""
     files = []
-    with keeping_results():
+    with warn_on_write_error():
         for name, figure in draw().items():
             path = options["plot"] / f"{prefix}{name}.{options['figure_format']}"
             files.append(_save_figure(path, figure))
@@ -49,7 +49,7 @@ def save_with_figure(
 ) -> list[str]:
     """Call ``save(out)``, and save ``figure`` beside that file. Return the files written."""
     files = []
-    with keeping_results():
+    with warn_on_write_error():
         save(out)
         files.append(str(out))
         files.append(_save_figure(out.with_suffix(f".{options['figure_format']}"), figure))

@@ -12,16 +12,16 @@ from luxloop.host.data.load import load_dataset
 from luxloop.host.data.series import is_series, load_series
 from luxloop.host.evaluation.classification import Classification
 from luxloop.host.evaluation.metrics import METRICS
-from luxloop.host.evaluation.regression import Regression, lags_to_recall
+from luxloop.host.evaluation.regression import Regression, default_memory_lags
 from luxloop.host.evaluation.task import AnyTask, Summary
 from luxloop.host.learning.files.parameters import Fitted
 from luxloop.host.learning.fitted.model_file import MODEL_FILE
 from luxloop.host.learning.fitted.regressor import FittedRegressor
 from luxloop.host.learning.inputs.recordings import front_end_of
 from luxloop.host.learning.settings.setup import Parameters
-from luxloop.host.search.run_folder import begun_in
+from luxloop.host.search.run_folder import read_search_description
 from luxloop.spec.errors import InputError
-from luxloop.support.outputs import keeping_results
+from luxloop.support.outputs import warn_on_write_error
 
 # The model's rows of the results table: each seed's error, by the suffix of the row's name.
 Stages = Mapping[str, Sequence[float]]
@@ -44,7 +44,7 @@ def check_outputs(options: Options) -> None:
         raise InputError("--out and --export-states name the same file")
     if out:
         MODEL_FILE.check(out, reading=reading)
-        if out.name.startswith("model") and begun_in(out.parent):
+        if out.name.startswith("model") and read_search_description(out.parent):
             raise InputError(
                 f"{out}: that name belongs to the search in {out.parent}: choose another"
             )
@@ -76,11 +76,11 @@ def write_outputs(task: AnyTask, model: Fitted, options: Options) -> list[str]:
     """Write --out and --export-states. Return the files written, even if one fails."""
     written = []
     if path := options["out"]:
-        with keeping_results():
+        with warn_on_write_error():
             model.save(path)
             written.append(str(path))
     if path := options["export_states"]:
-        with keeping_results():
+        with warn_on_write_error():
             task.export_states(path, model)
             written.append(str(path))
     return written
@@ -153,13 +153,13 @@ def _load_classification(options: Options) -> Classification:
             "leave --folds out, or give a --noise file"
         )
     note(*training.notes)
-    return Classification.of_loaded(data, training, test, options["folds"])
+    return Classification.from_loaded(data, training, test, options["folds"])
 
 
 def _load_regression(options: Options, parameters: Parameters) -> Regression:
     arguments = series_arguments(options)
     if options["data"] == "memory-capacity" and arguments["lags"] is None:
-        arguments["lags"] = lags_to_recall(parameters.reservoir)
+        arguments["lags"] = default_memory_lags(parameters.reservoir)
     train, test = load_series(options["data"], seed=options["seed"], **arguments)
     note(*train.notes)
     return Regression(train, test, parameters.washout)

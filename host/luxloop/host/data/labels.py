@@ -46,20 +46,20 @@ def require_distinct_classes(classes: Labels) -> None:
     require_consistent_spelling("label", texts, lambda _: "y")
 
 
-def spelled_as(classes: Labels, y: object) -> Labels:
+def respell_labels(classes: Labels, y: object) -> Labels:
     """Return the labels ``y``, with each text respelled as the matching one of ``classes``."""
     labels = label_array(y)
     if is_by_frame(labels):
-        return np.fromiter((spelled_as(classes, each) for each in labels), object, len(labels))
+        return np.fromiter((respell_labels(classes, each) for each in labels), object, len(labels))
     known = sorted({each for each in classes.tolist() if isinstance(each, str)})
     texts = list({each for each in labels.tolist() if isinstance(each, str)})
-    if texts == (spellings := as_named_by(known, texts)):
+    if texts == (spellings := match_class_names(known, texts)):
         return labels
     spelled = dict(zip(texts, spellings, strict=True))
     return label_array([spelled.get(each, each) for each in labels.tolist()])
 
 
-def as_named_by(classes: Iterable[object], labels: Iterable[object]) -> list[str]:
+def match_class_names(classes: Iterable[object], labels: Iterable[object]) -> list[str]:
     """Return ``labels`` as text, each respelled as the matching one of ``classes``."""
     names = [str(each) for each in classes]
     spelled = {meaning(name): name for name in names}
@@ -80,7 +80,7 @@ def match_labels(train: Dataset, test: Dataset) -> tuple[Dataset, Dataset]:
     if (train_y.dtype.kind in "biuf") != (test_y.dtype.kind in "biuf"):
         train_y, test_y = _as_text(train_y), _as_text(test_y)
     if train_y.dtype.kind == "U":
-        test_y = np.array(as_named_by(np.unique(train_y), test_y))
+        test_y = np.array(match_class_names(np.unique(train_y), test_y))
     notes = [*train.notes, *test.notes]
     unseen = np.setdiff1d(test_y, train_y)
     if len(unseen) == len(np.unique(test_y)):

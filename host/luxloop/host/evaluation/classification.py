@@ -25,10 +25,15 @@ from luxloop.host.data.inputs import (
     is_by_frame,
     label_array,
 )
-from luxloop.host.data.labels import require_distinct_classes, spelled_as
+from luxloop.host.data.labels import require_distinct_classes, respell_labels
 from luxloop.host.data.load import BUILT_IN, DataSource
 from luxloop.host.evaluation import metrics
-from luxloop.host.evaluation.folds import BY_SPEAKER, assign_folds, drop_duplicates, one_in
+from luxloop.host.evaluation.folds import (
+    BY_SPEAKER,
+    assign_folds,
+    drop_duplicates,
+    stratified_split,
+)
 from luxloop.host.evaluation.task import Control, DescentRecipe, SearchData, Summary, Task
 from luxloop.host.learning.fitted.classifier import MARGIN, FittedClassifier, LabelledData
 from luxloop.host.learning.inputs.input_range import RangeError
@@ -77,14 +82,14 @@ class Classification(Task[Dataset, FittedClassifier]):
         self.test = test
         if test is None:
             self.protocol, assigned = assign_folds(train, folds)
-            train = replace(train, y=spelled_as(encode_labels(train.y, len(train))[0], train.y))
+            train = replace(train, y=respell_labels(encode_labels(train.y, len(train))[0], train.y))
             tested = train.take(np.flatnonzero(assigned != UNUSED))
             assigned = assigned[assigned != UNUSED]
             places = [np.flatnonzero(assigned == fold) for fold in np.unique(assigned)]
             self._splits = [(tested.without(held), tested.take(held)) for held in places]
         else:
             self._check(test, train)
-            test = replace(test, y=spelled_as(decisions(label_array(train.y)), test.y))
+            test = replace(test, y=respell_labels(decisions(label_array(train.y)), test.y))
             self.test = tested = drop_duplicates(test, train, "test", "training")
             self.protocol, places = "test set", [np.arange(len(self.test))]
             self._splits = [(train, self.test)]
@@ -92,7 +97,7 @@ class Classification(Task[Dataset, FittedClassifier]):
         self.targets = label_array(decisions(label_array(tested.y)))
 
     @classmethod
-    def of_loaded(
+    def from_loaded(
         cls, source: DataSource, train: Dataset, test: Dataset | None, folds: int | str | None
     ) -> Classification:
         """Build the task from `load_dataset`'s result. With ``folds``, its parts are joined."""
@@ -107,7 +112,7 @@ class Classification(Task[Dataset, FittedClassifier]):
 
     def check(self, setup: Setup) -> None:
         for part in self.parts:
-            with naming(part):
+            with errors_with_names(part):
                 check_runs(setup, _sequences(part))
 
     def load_into_memory(self, setup: Setup) -> None:
@@ -153,7 +158,7 @@ class Classification(Task[Dataset, FittedClassifier]):
             "copy_weight": model.copy_weight,
             "classes": list(map(str, classes)),
             "confusion": counts.tolist(),
-            "uneven": metrics.is_uneven(self.targets) or metrics.is_uneven(trained_on),
+            "uneven": metrics.is_imbalanced(self.targets) or metrics.is_imbalanced(trained_on),
             "balanced_error": fmean(map(balanced, predictions)),
             "baseline_balanced_error": balanced(rival),
         }
@@ -194,7 +199,7 @@ class Classification(Task[Dataset, FittedClassifier]):
             return tuning, self, f"{len(tuning)} sequences set apart for it"
         if self.test is not None:
             return train, self, f"the {len(train)} training sequences"
-        reserved, whose = one_in(_SEARCH_ONE_IN, train)[0], "a quarter of each class"
+        reserved, whose = stratified_split(_SEARCH_ONE_IN, train)[0], "a quarter of each class"
         if self.folds == BY_SPEAKER and train.speakers is not None:
             if len(speakers := np.unique(train.speakers)) < 3:
                 raise InputError("a search and then leaving one speaker out needs three speakers")
@@ -215,7 +220,7 @@ class Classification(Task[Dataset, FittedClassifier]):
     def search_data(self, tuning: Dataset, *, holds_out: bool) -> SearchData:
         held, searched = np.empty(0, np.intp), np.arange(len(tuning))
         if holds_out:
-            held, searched = one_in(_VALIDATE_ONE_IN, tuning)
+            held, searched = stratified_split(_VALIDATE_ONE_IN, tuning)
         if holds_out and not len(held):
             raise InputError(
                 f"the search may see only {len(tuning)} sequences; to hold some out for early "
@@ -256,7 +261,7 @@ class Classification(Task[Dataset, FittedClassifier]):
             raise InputError(f"data must be a Dataset(x, y), not a {type(data).__name__}")
         if data.y is None:
             raise InputError("the data has no labels")
-        with naming(data):
+        with errors_with_names(data):
             channels = None if train is None else check_sequences(train.x[:1])[0].shape[1]
             labels = check_labels(data.y, check_sequences(data.x, channels=channels))
             classes, _ = encode_labels(labels, len(data), for_training=train is None)
@@ -286,7 +291,7 @@ def _train(runner: Runner, data: Dataset) -> FittedClassifier:
 
 
 @contextmanager
-def naming(data: Dataset) -> Iterator[None]:
+def errors_with_names(data: Dataset) -> Iterator[None]:
     """Re-raise an error about a sequence of ``data`` with its name in place of its index."""
     try:
         yield

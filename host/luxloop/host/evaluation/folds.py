@@ -96,7 +96,7 @@ def drop_duplicates(data: Dataset, of: Dataset, what: str, whose: str) -> Datase
     return data.without(np.flatnonzero(is_duplicate))
 
 
-def one_in(count: int, data: Dataset) -> tuple[Indices, Indices]:
+def stratified_split(count: int, data: Dataset) -> tuple[Indices, Indices]:
     """Return the indices of one in ``count`` of each class, rounded down, and of the rest.
 
     The two share no frames. The split is the same for every seed.

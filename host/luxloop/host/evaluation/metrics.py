@@ -44,7 +44,7 @@ def balanced_error_rate(true: Labels, given: Labels) -> float:
     return float(np.mean(np.bincount(numbers, given != true) / np.bincount(numbers)))
 
 
-def is_uneven(labels: Labels) -> bool:
+def is_imbalanced(labels: Labels) -> bool:
     """Return whether the classes are imbalanced."""
     counts = np.bincount(_class_indices(labels))
     return bool(counts.max() > _IMBALANCE_RATIO * counts.min())

@@ -62,7 +62,7 @@ class Regression(Task[Series, FittedRegressor]):
         self.protocol = f"{part}, after training on {len(train)}"
         self.washout = task_washout(washout, [train.x], train.recipe)
         warm_up = washout_of(self.washout, len(train))
-        first = unsettled_steps(test, self.washout, warm_up, "the test part")
+        first = washout_steps(test, self.washout, warm_up, "the test part")
         x_train, y_train = as_arrays(train)
         self._scored = scored_steps(test, first, Stretches.of(x_train, y_train).keys)
         if self._scored.sum() < 2:
@@ -180,7 +180,7 @@ class Regression(Task[Series, FittedRegressor]):
         return np.reshape(given[-len(self.test) :], (len(self.test), -1))[self._scored]
 
 
-def lags_to_recall(reservoir: Reservoir) -> int | None:
+def default_memory_lags(reservoir: Reservoir) -> int | None:
     """Return the default lags of ``memory-capacity``: twice the nodes, up to a limit."""
     if not isinstance(reservoir, DrivenReservoir):
         return None
@@ -208,7 +208,7 @@ def scored_steps(series: Series, washout: int, trained_on: Keys) -> Flags:
     return ~is_duplicate & (np.arange(steps) >= first)
 
 
-def unsettled_steps(series: Series, washout: int | None, needed: int, name: str) -> int:
+def washout_steps(series: Series, washout: int | None, needed: int, name: str) -> int:
     """Return how many first steps of ``series`` are washout. The model needs ``needed``."""
     if series.lead is not None:
         return 0

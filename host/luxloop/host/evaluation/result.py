@@ -19,7 +19,7 @@ from luxloop.host.data.load import DataSource, load_dataset
 from luxloop.host.data.series import Series, load_series
 from luxloop.host.evaluation import metrics
 from luxloop.host.evaluation.classification import Classification
-from luxloop.host.evaluation.regression import Regression, lags_to_recall
+from luxloop.host.evaluation.regression import Regression, default_memory_lags
 from luxloop.host.evaluation.task import AnyTask, Control, Summary
 from luxloop.host.learning.estimators.base import AnyEstimator, parameters_of, with_record
 from luxloop.host.learning.estimators.classifier import ReservoirClassifier
@@ -191,7 +191,7 @@ def evaluate(
     task = task_for(model, train, test, folds)
     setups = task.resolve(parameters).seeded(repeats)
     task.check(setups[0])
-    with workers_for(setups[0], task, workers, scheduler) as pool:
+    with open_task_workers(setups[0], task, workers, scheduler) as pool:
         result = run_task(task, setups, pool, controls=controls)
     if task.test is None:
         return result
@@ -212,7 +212,7 @@ def task_for(
         if folds is not None:
             raise InputError("folds have no effect with a series, which is split in time")
         if isinstance(train, str | os.PathLike):
-            lags = lags_to_recall(parameters_of(model).reservoir)
+            lags = default_memory_lags(parameters_of(model).reservoir)
             options = {"lags": lags} if train == "memory-capacity" else {}
             train, test = load_series(train, test=_as_source(test), seed=model.seed, **options)
         if not isinstance(train, Series):
@@ -225,7 +225,7 @@ def task_for(
     if not isinstance(model, ReservoirClassifier):
         raise InputError(f"labels need a ReservoirClassifier, not a {type(model).__name__}")
     if isinstance(train, str | os.PathLike):
-        return Classification.of_loaded(train, *load_dataset(train, test=_as_source(test)), folds)
+        return Classification.from_loaded(train, *load_dataset(train, test=_as_source(test)), folds)
     return Classification(train, test, folds)  # type: ignore[arg-type]
 
 
@@ -248,7 +248,7 @@ def run_task(
     return Evaluation(task, list(predictions), rivals, open_loop, fitted[0])
 
 
-def workers_for(
+def open_task_workers(
     setup: Setup, task: AnyTask, count: int | None, scheduler: str | None
 ) -> AbstractContextManager[Workers]:
     """Open the workers for a task, first loading its data into memory for a cluster."""

@@ -248,7 +248,7 @@ def _update_path(path: Response, values: Floats) -> Response:
 
 def _path_jacobian(path: Response, signal: Floats, mask: np.ndarray) -> Floats:
     """Return the derivatives of ``path.apply(signal)`` by its taps and poles."""
-    columns = [lag_matrix(path.through_poles(signal), path.start, len(path.taps))[:, mask[:-2]]]
+    columns = [lag_matrix(path.apply_poles(signal), path.start, len(path.taps))[:, mask[:-2]]]
     for pole in np.compress(mask[-2:], _POLES):
         nudged = replace(path, **{pole: (value := getattr(path, pole)) * (1 - _POLE_STEP)})
         columns.append((path.apply(signal) - nudged.apply(signal))[:, None] / (value * _POLE_STEP))

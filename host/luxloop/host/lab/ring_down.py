@@ -11,7 +11,7 @@ from luxloop.host.lab.small_signal import TAPS_AFTER
 from luxloop.host.lab.to_bench import Units, fit_attenuator, make_bench
 from luxloop.physics import step_response
 from luxloop.physics.bench import Bench
-from luxloop.physics.plants.measured import Undescribed
+from luxloop.physics.plants.measured import Unmodelled
 from luxloop.spec.errors import BoardError
 
 # The alphas aimed at, assuming that the echo is proportional to the attenuator's transmission.
@@ -52,7 +52,7 @@ def calibrate_from_ring_down(
     loop_gain, dial = fit_attenuator(alphas)
     rise_start, rise = step_response.rise(direct)
     latency = max(1 + rise_start, 1)
-    plant = Undescribed(
+    plant = Unmodelled(
         rising=0.0 if initial.sign > 0 else None,
         falling=0.0 if initial.sign < 0 else None,
         dial=dial,

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from luxloop.driver.board import Board, Stimulus
-from luxloop.physics.loop_settings import digital_feedback, resting
+from luxloop.physics.loop_settings import bias_registers, digital_feedback
 from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import finite_number, whole_number
 from luxloop.spec.errors import InputError, LimitError
@@ -114,7 +114,7 @@ def scope(
     rest = max(whole_number("warm_up", warm_up, least=0) * bench.delay, settling)
     stimuli, signs = [], []
     for each, setting in zip(alphas, decibels, strict=True):
-        sign, registers = resting(bench, bias, each)
+        sign, registers = bias_registers(bench, bias, each)
         feedback, offset = None, registers["offset"]
         if not bench.loop_gain and each:
             if board.gateware is None:
@@ -129,7 +129,7 @@ def scope(
     return ScopeTrace(board.name, bench.sample_rate, bias, radians, np.array(alphas), detector)
 
 
-def shaped(shape: str, samples: int, period: int) -> Floats:
+def make_waveform(shape: str, samples: int, period: int) -> Floats:
     """Generate one of `SHAPES`, with a peak of 1. A pulse is one period long."""
     steps = np.arange(samples)
     turn = steps % period / period

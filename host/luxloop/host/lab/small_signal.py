@@ -51,7 +51,7 @@ def fit_direct(recording: Recording, lag: int, after: int) -> Response:
 
     def fit(shape: Response) -> tuple[float, Response]:
         """Fit the taps, keeping lags and poles. Returns the residual variance and the fit."""
-        source = shape.through_poles(drive[: _MAX_SAMPLES + 2 * TAPS_BEFORE])
+        source = shape.apply_poles(drive[: _MAX_SAMPLES + 2 * TAPS_BEFORE])
         design = np.hstack([lag_matrix(source, shape.start, len(shape.taps))[: len(output)], trend])
         weights = np.linalg.lstsq(design.T @ design, design.T @ output)[0]
         return float(np.var(output - design @ weights)), replace(shape, taps=tuple(weights[:-3]))

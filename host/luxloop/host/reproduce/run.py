@@ -17,7 +17,7 @@ from luxloop.host.search.resumable import FolderKind, parse_record
 from luxloop.host.search.run_folder import Record
 from luxloop.host.workers import one_thread, open_workers
 from luxloop.support.files import write_json
-from luxloop.support.outputs import keeping_results
+from luxloop.support.outputs import warn_on_write_error
 
 _KIND = FolderKind("reproduction", "luxloop-reproduction", version=1)
 _PAPERS = {
@@ -78,6 +78,6 @@ def reproduce(
             if quick:
                 report = replace(report, claims=list(map(withhold_verdict, report.claims)))
             files = []
-            with keeping_results():
+            with warn_on_write_error():
                 files = write_report(folder, report, results)
             return Reproduction(results, report, files)

@@ -11,7 +11,7 @@ import numpy as np
 
 from luxloop.host.learning.settings.setup import Setup
 from luxloop.host.reproduce.tasks import Benchmark
-from luxloop.host.search.objective import Candidate, noting_clipping
+from luxloop.host.search.objective import Candidate, record_clipping
 from luxloop.host.search.plan import SearchPlan, plan_search, run_plans
 from luxloop.host.search.resumable import parse_record
 from luxloop.host.search.run_folder import Record, open_run
@@ -94,7 +94,7 @@ class Study:
 def _test(benchmark: Benchmark, model: Setup) -> Record:
     """Return the error on each test utterance, with the reservoir and without."""
     task = benchmark.splits.tested
-    with noting_clipping() as clipping:
+    with record_clipping() as clipping:
         predicted, fitted = task.held_out(model)
     (rival,) = task.rivals(model).values()
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from luxloop.host.audio.augmentation.mixer import Mixer
 from luxloop.host.audio.augmentation.noise import Noise
-from luxloop.host.data.audio.speech import with_noise
+from luxloop.host.data.audio.speech import noisy_features
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.data.inputs import is_by_frame
 from luxloop.host.data.load import DataSource, load_dataset, load_tuning_set
@@ -134,7 +134,7 @@ def _add_babble(clean: WordSplits, folds: int, babble: Noise) -> WordSplits:
 
     def mix(data: Dataset, part: str) -> Dataset:
         paths = [Path(name) for name in data.names]
-        return replace(data, x=list(with_noise(front_end, paths, mixer, part)))
+        return replace(data, x=list(noisy_features(front_end, paths, mixer, part)))
 
     train = mix(clean.tested.train, "train")
     tuning = train if clean.tuning is clean.tested.train else mix(clean.tuning, "tuning")

@@ -87,7 +87,7 @@ def score(problem: Problem, candidate: Candidate, noise_seed: int, validate: boo
     experiment, searched = problem.experiment(setup), problem.searched
     inputs = problem.inputs if validate else problem.inputs[:searched]
     readout, targets = problem.readout, problem.targets[:searched]
-    with noting_clipping() as clipping:
+    with record_clipping() as clipping:
         states = _states(problem, setup, experiment, len(inputs), noise_seed)
         rows = readout.rows(experiment, states, inputs)
         training_rows: Iterable[Rows] = islice(rows, searched)
@@ -112,7 +112,7 @@ def score(problem: Problem, candidate: Candidate, noise_seed: int, validate: boo
 
 def run_fixed_layers(problem: Problem, noise_seed: int) -> list[Floats]:
     """Return the states of the layers that no candidate changes."""
-    part = problem.experiment(problem.start).up_to(problem.first_layer)
+    part = problem.experiment(problem.start).first_layers(problem.first_layer)
     with open_runner(problem.start) as runner:
         states = runner.play(part, problem.inputs, noise_seed)
         return [each.astype(np.float32) for each in states]
@@ -134,7 +134,7 @@ def _states(
 
 
 @contextmanager
-def noting_clipping() -> Iterator[list[Warning | str]]:
+def record_clipping() -> Iterator[list[Warning | str]]:
     """Collect clipping warnings in a list and do not show them, since a search expects some."""
     clipping: list[Warning | str] = []
     with warnings.catch_warnings(record=True) as caught:

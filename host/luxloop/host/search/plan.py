@@ -17,7 +17,7 @@ from luxloop.host.search.run_folder import Record, RunFolder
 from luxloop.host.search.splits import AnySplits
 from luxloop.host.search.trials import Trials, run_together
 from luxloop.host.workers import Workers
-from luxloop.support.progress import counting
+from luxloop.support.progress import progress_bar
 
 # Settings that only a classifier or only a regressor has.
 _TASK_SETTINGS = ("copies", "direct", "washout")
@@ -75,7 +75,7 @@ def run_plans(
 ) -> list[list[Candidate]]:
     """Return each plan's best candidate for each seed. Progress shows ``title``, or the losses."""
     total = sum(plan.method.budget * len(plan.problems) for plan, _ in runs)
-    with counting(title or "Searching", total) as advance:
+    with progress_bar(title or "Searching", total) as advance:
         searches = []
         for plan, folder in runs:
             data_hash = plan.description["search_data_sha256"]

@@ -13,7 +13,7 @@ import numpy as np
 
 from luxloop.host.search.resumable import FolderKind, parse_record
 from luxloop.host.search.resumable import Record as Record
-from luxloop.support.files import naming_failure, write_atomically, write_json
+from luxloop.support.files import wrap_write_errors, write_atomically, write_json
 
 # The contents of an ``.npz`` file.
 Arrays = dict[str, Any]
@@ -57,7 +57,7 @@ def read_run(path: str | os.PathLike[str]) -> Run:
     return Run(header.get("search", {}), header.get("provenance", {}), evaluations, summary)
 
 
-def begun_in(path: Path) -> Record:
+def read_search_description(path: Path) -> Record:
     """Return the description of the search in a folder; empty if there is none."""
     return _KIND.read_header(path).get("search", {}) if _KIND.header_file(path).is_file() else {}
 
@@ -83,7 +83,7 @@ class RunFolder:
 
     def append(self, record: Record) -> None:
         file = self.path / _LOG
-        with naming_failure(file), file.open("a", encoding="utf-8") as log:
+        with wrap_write_errors(file), file.open("a", encoding="utf-8") as log:
             log.write(json.dumps(record) + "\n")
         self._records[record["seed"], record["number"]] = record
 
@@ -113,11 +113,11 @@ def open_run(path: Path, search: Record, *, extensible: bool = False) -> Iterato
 
     An ``extensible`` search may have been begun with a smaller budget, and then continues.
     """
-    budget = begun_in(path).get("budget")
+    budget = read_search_description(path).get("budget")
     grows = extensible and isinstance(budget, int) and budget < search["budget"]
     with _KIND.hold(path, search | {"budget": budget} if grows else search) as header:
         if grows:
-            with naming_failure(path):
+            with wrap_write_errors(path):
                 (path / _RESULT).unlink(missing_ok=True)
             header["search"]["budget"] = search["budget"]
             write_json(_KIND.header_file(path), header)

@@ -20,7 +20,7 @@ from luxloop.host.data.load import DataSource, load_tuning_set
 from luxloop.host.data.series import Series
 from luxloop.host.evaluation.classification import Classification
 from luxloop.host.evaluation.metrics import METRICS
-from luxloop.host.evaluation.result import run_task, task_for, workers_for
+from luxloop.host.evaluation.result import open_task_workers, run_task, task_for
 from luxloop.host.evaluation.task import AnyTask
 from luxloop.host.learning.estimators.base import AnyEstimator, parameters_of, with_record
 from luxloop.host.learning.files.parameters import Fitted, load_fitted
@@ -31,12 +31,12 @@ from luxloop.host.learning.settings.resolve import resolve_for_labels
 from luxloop.host.learning.settings.setup import Origin, Parameters, Setup
 from luxloop.host.search.objective import Candidate
 from luxloop.host.search.plan import SearchPlan, plan_search, run_plans, selection_losses
-from luxloop.host.search.run_folder import Record, begun_in, open_run
+from luxloop.host.search.run_folder import Record, open_run, read_search_description
 from luxloop.host.search.splits import AnySplits, Splits
 from luxloop.host.workers import Workers, one_thread
 from luxloop.spec.errors import InputError
 from luxloop.support.migrations import upgrade_result, upgrade_search
-from luxloop.support.outputs import keeping_results
+from luxloop.support.outputs import warn_on_write_error
 from luxloop.support.progress import track
 
 if TYPE_CHECKING:
@@ -175,7 +175,7 @@ def tune_task(
     """Run `tune` on a task. Anything that would fail after the search is checked before it."""
     from luxloop.host.figures import save_figure
 
-    begun = upgrade_search({} if run_dir is None else begun_in(Path(run_dir)))
+    begun = upgrade_search({} if run_dir is None else read_search_description(Path(run_dir)))
     if not isinstance(parameters.reservoir, DrivenReservoir):
         raise InputError("with no reservoir there is nothing to search: train chooses the ridge")
     if figure_format not in ("png", "pdf", "svg"):
@@ -195,7 +195,7 @@ def tune_task(
     plan = plan_search(method, start, splits, **search)
     path = _default_folder(plan) if run_dir is None else Path(run_dir)
     with (
-        workers_for(start, splits.whole, workers, scheduler) as pool,
+        open_task_workers(start, splits.whole, workers, scheduler) as pool,
         open_run(path, plan.description, extensible=not plan.method.is_grid) as folder,
         one_thread(),
     ):
@@ -208,7 +208,7 @@ def tune_task(
             except KeyboardInterrupt as interruption:
                 interruption.add_note(f"The same search resumes from {path}.")
                 raise
-            with keeping_results():
+            with warn_on_write_error():
                 for repeat, each in enumerate(trained):
                     each.save(path / model_name(repeat, each.setup.seed))
                 folder.finish(summary)
@@ -219,7 +219,7 @@ def tune_task(
         axes, is_grid = plan.method.axes, plan.method.is_grid
         result = Tuning(trained[0], summary, folder.evaluations, path, axes, is_grid)
         if is_new or not (path / f"convergence.{figure_format}").exists():
-            with keeping_results():
+            with warn_on_write_error():
                 for name, figure in result.plots().items():
                     save_figure(path / f"{name}.{figure_format}", figure)
         return result
@@ -260,7 +260,9 @@ def _default_folder(plan: SearchPlan) -> Path:
     budget = search.pop("budget")
     digest = hashlib.sha256(json.dumps(search).encode()).hexdigest()[:10]
     path = Path("runs", f"{search['method']}-{digest}")
-    needs_own_folder = plan.method.is_grid or begun_in(path).get("budget", 0) > budget
+    needs_own_folder = (
+        plan.method.is_grid or read_search_description(path).get("budget", 0) > budget
+    )
     return path.with_name(f"{path.name}-{budget}") if needs_own_folder else path
 
 

@@ -58,7 +58,7 @@ class Experiment(ABC):
         """Each layer's ``(inputs, nodes)`` input matrix: its transposed mask times its beta."""
         return [beta * mask.T for beta, mask in zip(self.betas, self.masks, strict=True)]
 
-    def up_to(self, layers: int) -> Self:
+    def first_layers(self, layers: int) -> Self:
         """Return the experiment truncated to ``layers`` layers, whose states are unchanged."""
         return replace(self, masks=self.masks[:layers], betas=self.betas[:layers])
 
@@ -78,6 +78,6 @@ class Experiment(ABC):
         """Return the washout of ``layers`` layers, in whole frames. It may be infinite."""
         return math.inf
 
-    def slow_to_forget(self, bench: Bench, frames: float) -> str:
+    def explain_washout(self, bench: Bench, frames: float) -> str:
         """Return a message that explains a washout of ``frames``, and how to shorten it."""
         return "this reservoir may never forget"

@@ -92,7 +92,7 @@ class CellularExperiment(Experiment):
         gain = max(self._step_gain(bench), RESIDUE)
         return math.ceil(math.log(RESIDUE) / math.log(gain)) if gain < 1 else math.inf
 
-    def slow_to_forget(self, bench: Bench, frames: float) -> str:
+    def explain_washout(self, bench: Bench, frames: float) -> str:
         forgets = "may never forget" if math.isinf(frames) else f"take {frames:,} frames to forget"
         return (
             f"cells of gain {self._step_gain(bench):.3f} {forgets}: "

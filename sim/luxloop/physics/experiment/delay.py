@@ -10,7 +10,12 @@ import numpy as np
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment.base import CoreSetup, Experiment
 from luxloop.physics.loop import RESIDUE
-from luxloop.physics.loop_settings import can_cancel, can_feed_back, digital_feedback, resting
+from luxloop.physics.loop_settings import (
+    bias_registers,
+    can_cancel,
+    can_feed_back,
+    digital_feedback,
+)
 from luxloop.spec import formats
 from luxloop.spec.arrays import Floats
 from luxloop.spec.build import Build
@@ -55,9 +60,9 @@ class DelayExperiment(Experiment):
         """The feedback gain that the optical attenuator is set for."""
         return max(self.alphas, key=abs) if self.optical_alpha is None else self.optical_alpha
 
-    def up_to(self, layers: int) -> Self:
+    def first_layers(self, layers: int) -> Self:
         """Truncate to ``layers`` layers, keeping the attenuator's setting."""
-        first = super().up_to(layers)
+        first = super().first_layers(layers)
         return replace(first, alpha=self.alphas[:layers], optical_alpha=self.attenuator_alpha)
 
     def core_setup(self, bench: Bench, build: Build) -> CoreSetup:
@@ -71,7 +76,7 @@ class DelayExperiment(Experiment):
         optical = bench.plant.delivered_alpha(bench, requested)
         if abs(optical) >= 1:
             raise InputError(f"at alpha = {optical:g} the loop would never empty between sequences")
-        sign, registers = resting(bench, self.bias, requested)
+        sign, registers = bias_registers(bench, self.bias, requested)
         registers |= {f"feedback{layer}": 0 for layer in range(self.layers)}
         polarity = -1 if optical * requested < 0 else 1
         extra = [polarity * (alpha - requested) for alpha in self.alphas]
@@ -99,7 +104,7 @@ class DelayExperiment(Experiment):
         samples = seconds * bench.sample_rate + bench.delay_samples
         return float(np.ceil(samples / (self.nodes * self.samples_per_node)))
 
-    def slow_to_forget(self, bench: Bench, frames: float) -> str:
+    def explain_washout(self, bench: Bench, frames: float) -> str:
         return (
             f"the loop takes {frames:,.0f} frames to forget: "
             "lower alpha, or match the clock to the nodes if it is not matched yet"

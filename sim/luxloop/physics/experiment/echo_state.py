@@ -19,8 +19,8 @@ class EchoStateExperiment(Experiment):
     alpha: float
     recurrent: tuple[Floats, ...]
 
-    def up_to(self, layers: int) -> Self:
-        return replace(super().up_to(layers), recurrent=self.recurrent[:layers])
+    def first_layers(self, layers: int) -> Self:
+        return replace(super().first_layers(layers), recurrent=self.recurrent[:layers])
 
     def ideal(self, bench: Bench | None, first_layer: int) -> Callable[[Floats], Floats]:
         matrices = list(zip(self.weights, self.recurrent, strict=True))[first_layer:]

@@ -105,7 +105,7 @@ class Measured(Calibrated, Filtered):
 
 
 @dataclass(frozen=True)
-class Undescribed(Calibrated, SummingPlant):
+class Unmodelled(Calibrated, SummingPlant):
     """A bench that can be driven, but not simulated. Its alpha is the decay per round trip.
 
     Attributes

@@ -23,7 +23,7 @@ class PlantError(InputError):
     """A plant breaks a rule of `docs/extending.md`, which the message names."""
 
 
-class GuardedPlant:
+class ValidatedPlant:
     """Wraps a user's plant, and validates its interface and every output."""
 
     def __init__(self, plant: Any) -> None:
@@ -65,11 +65,11 @@ class GuardedPlant:
 
 
 @dataclass(frozen=True)
-class OwnPlant(PlantModel):
+class UserPlant(PlantModel):
     """The `PlantModel` of a user's plant. Only its name is saved."""
 
     name: str  # type: ignore[misc]
-    plant: GuardedPlant | None = field(default=None, compare=False, repr=False)
+    plant: ValidatedPlant | None = field(default=None, compare=False, repr=False)
     _cache: dict[tuple[float, float], float] = field(
         default_factory=dict, compare=False, repr=False
     )
@@ -96,7 +96,7 @@ class OwnPlant(PlantModel):
 
 def check_plant(plant: Plant) -> None:
     """Test ``plant`` against the rules of `docs/extending.md`. Raise `PlantError` if one fails."""
-    guarded, random = GuardedPlant(plant), np.random.default_rng(0)
+    guarded, random = ValidatedPlant(plant), np.random.default_rng(0)
     # Small codes and then the whole range, each held for a few samples.
     levels = random.uniform(-1, 1, 4096) * np.repeat([3000, 32767], 2048)
     dac = levels.astype(np.int16).repeat(4)

@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from luxloop.sim.plant import CellPlant
+from luxloop.physics.stepping import CellPlant
 from luxloop.spec.cells import IMAGE_SHIFT_BITS, TAPS, WEIGHT_SHIFT_BITS, ArraySetup, Op
 
 

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from luxloop.physics.stepping import SimulatedTransport, SkippablePlant
+from luxloop.physics.stepping import CellPlant, Plant, SimulatedTransport, SkippablePlant
 from luxloop.sim.cells.port import ChipPort
-from luxloop.sim.plant import CellPlant, Plant
 from luxloop.sim.rtl.library import SIMULATED_BIT_CYCLES, shared_library, two_links_verilog
 from luxloop.spec.build import Build
 from luxloop.spec.cells import CODE_BITS, Op
@@ -124,7 +123,7 @@ class Rtl(SimulatedTransport):
         """The code on the DAC port now."""
         return int(self._shared.dac_now)
 
-    def link_use(self) -> tuple[float, float]:
+    def link_utilisation(self) -> tuple[float, float]:
         """Return the link's utilisation, to the board and from it, while there was data to send."""
         shared = self._shared
         return shared.taken / shared.offered, shared.given / shared.sending

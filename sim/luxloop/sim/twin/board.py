@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from luxloop.physics.bench import PERFECT_CHIP
-from luxloop.physics.stepping import SimulatedTransport, SkippablePlant
+from luxloop.physics.stepping import CellPlant, Plant, SimulatedTransport, SkippablePlant
 from luxloop.sim.cells.ace16k import Ace16k
-from luxloop.sim.plant import CellPlant, Plant
 from luxloop.sim.twin.cell_core import CellCore
 from luxloop.sim.twin.core import LoopCore
 from luxloop.sim.twin.pieces import PieceInput, PieceResult, run_pieces

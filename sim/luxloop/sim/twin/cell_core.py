@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from luxloop.sim.plant import CellPlant
+from luxloop.physics.stepping import CellPlant
 from luxloop.sim.twin import arithmetic
 from luxloop.spec.arrays import Codes
 from luxloop.spec.cells import CODE_BITS, ArraySetup

@@ -10,7 +10,7 @@ from numba.extending import overload
 from luxloop.physics import compiled, noise
 from luxloop.physics.plants.modulator import filters, kernel
 from luxloop.physics.plants.modulator.loop import OpticalLoop
-from luxloop.sim.plant import Plant
+from luxloop.physics.stepping import Plant
 from luxloop.sim.twin import arithmetic, products
 from luxloop.sim.twin.arithmetic import add_feedback, average, drive, hold, reaches_limit
 from luxloop.spec import formats

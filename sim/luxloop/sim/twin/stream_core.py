@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from luxloop.sim.plant import Plant
+from luxloop.physics.stepping import Plant
 from luxloop.sim.twin import products
 from luxloop.sim.twin.arithmetic import add_feedback, average, drive, hold
 from luxloop.spec import streams

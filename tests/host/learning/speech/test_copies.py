@@ -24,8 +24,8 @@ from luxloop.host import (
     load_dataset,
 )
 from luxloop.host.audio import source
-from luxloop.host.audio.augmentation import room, training_copies
-from luxloop.host.audio.augmentation.training_copies import TrainingCopies
+from luxloop.host.audio.augmentation import augmenter, room
+from luxloop.host.audio.augmentation.augmenter import Augmenter
 from luxloop.host.audio.denoise import suppress_noise
 from luxloop.host.learning.linear.ridge import FoldedRidge
 from luxloop.spec.errors import DataWarning, InputError
@@ -40,7 +40,7 @@ def no_cache(monkeypatch, tmp_path):
 
 
 def copies_of(x, count=2, seed=0):
-    made = TrainingCopies(x[0].front_end, [each.source for each in x], count, seed)
+    made = Augmenter(x[0].front_end, [each.source for each in x], count, seed)
     return [frames for batch in made.batches() for frames in batch]
 
 
@@ -75,7 +75,7 @@ def test_a_copy_has_its_originals_fold_and_label_for_the_rival_too(words, monkey
         real(self, fold, features, targets)
 
     monkeypatch.setattr(FoldedRidge, "add", add)
-    monkeypatch.setattr(training_copies, "_BATCH_COPIES", 7)
+    monkeypatch.setattr(augmenter, "_BATCH_COPIES", 7)
     x, y = words.x[::4], words.y[::4]
     rival = ReservoirClassifier(NoReservoir(), readout="mean", copies=3).fit(x, y)
     places = [row[:2] for row in added]
@@ -84,9 +84,9 @@ def test_a_copy_has_its_originals_fold_and_label_for_the_rival_too(words, monkey
 
 
 def test_memory_does_not_grow_with_the_copies(words, monkeypatch):
-    monkeypatch.setattr(training_copies, "_BATCH_COPIES", 50)
+    monkeypatch.setattr(augmenter, "_BATCH_COPIES", 50)
     monkeypatch.setattr("luxloop.host.learning.linear.ridge._BLOCK_ROWS", 50)
-    monkeypatch.setattr(TrainingCopies, "_copy", lambda self, source, original, *_: original())
+    monkeypatch.setattr(Augmenter, "_copy", lambda self, source, original, *_: original())
     monkeypatch.setenv("LUXLOOP_CACHE", "/dev/null")
     peaks = []
     for count in (2, 2, 25):

@@ -19,7 +19,7 @@ def tones_and_noises(random, count):
 
 def test_tones_and_noises_are_unknown_and_words_are_not(model, new_takes):
     sounds = [(each, 8000) for each in tones_and_noises(np.random.default_rng(0), 60)]
-    assert model.classify(model.front_end_.hear_once(sounds)).unknown.mean() >= 0.9
+    assert model.classify(model.front_end_.hear_uncached(sounds)).unknown.mean() >= 0.9
     assert model.classify(model.front_end_.read(new_takes)).unknown.mean() <= 0.08
 
 

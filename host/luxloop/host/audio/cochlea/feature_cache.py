@@ -16,7 +16,7 @@ from luxloop.host.audio.cochlea.ear_design import CHANNELS
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 from luxloop.support.files import cache_folder
-from luxloop.support.limited_folder import LimitedFolder
+from luxloop.support.limited_folder import LruFolder
 
 # Raise this with any change to what the front end or the cochlear model computes.
 _VERSION = 1
@@ -39,7 +39,7 @@ class EarInput:
 
 def cached_responses(inputs: Iterable[EarInput]) -> list[Floats]:
     """Return the cochlear model's response to each input, computing only the cache misses."""
-    cache = LimitedFolder(cache_folder() / "cochleagrams", cache_limit())
+    cache = LruFolder(cache_folder() / "cochleagrams", cache_limit())
     folder = cache.path / f"v{_VERSION}"
     entries = []
     responses: dict[Path, Floats] = {}
@@ -68,7 +68,7 @@ def cache_limit() -> int:
     return int(text) * 10**6
 
 
-def _compute_and_store(waveforms: dict[Path, Floats], cache: LimitedFolder) -> dict[Path, Floats]:
+def _compute_and_store(waveforms: dict[Path, Floats], cache: LruFolder) -> dict[Path, Floats]:
     responses = dict(zip(waveforms, ear.run_ear(list(waveforms.values())), strict=True))
     # A full or read-only cache costs only time.
     with suppress(OSError):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from luxloop.boards.fpga import fpga_named
+from luxloop.boards.fpga import get_fpga
 from luxloop.host.cli.options import Options, reject_options
 from luxloop.host.cli.output import format_table, report, status
 from luxloop.support.files import check_writable
@@ -11,7 +11,7 @@ from luxloop.support.files import check_writable
 def run(options: Options) -> None:
     """Build a board's gateware, and print the FPGA resources that it uses."""
     board, out = options.pop("board"), options.pop("out")
-    folder, fpga = out or Path("build", board), fpga_named(board)
+    folder, fpga = out or Path("build", board), get_fpga(board)
     unused = [name for name in options if name not in fpga.build_options]
     reject_options(unused, f"has no effect on {board}")
     check_writable(folder / "luxloop.bit")

@@ -55,15 +55,15 @@ def run(options: Options) -> None:
 def _format(bench: Bench, board: str, avoid: list[int], alphas: list[float]) -> Iterator[str]:
     """Yield a table of the measured values, and one of the attenuation that gives each alpha."""
     plant: Any = bench.plant
-    codes = bench.dac_codes_per_radian
+    share = bench.dac_codes_per_radian / 2**15  # of the DAC's full scale, for a radian
     curve = {
-        "Curve": f"not a sine; a unit of drive is {codes:.0f} DAC codes",
-        "Bias": f"DAC code {plant.mid_slope(bench) * codes:.0f}",
+        "Curve": f"not a sine; a unit of drive is {share:.2%} of full scale",
+        "Bias": f"{plant.mid_slope(bench) * share:+.2%} of full scale",
         "A unit of state": f"{bench.adc_codes_per_unit:.0f} ADC codes",
     }
     if plant.is_sine:
         curve = {
-            "V-pi": f"{math.pi * codes:.0f} DAC codes",
+            "V-pi": f"{math.pi * share:.2%} of full scale",
             "Bias at code 0": f"{bench.phase:+.3f} rad from quadrature",
             "Swing of the light": f"±{bench.adc_codes_per_unit:.0f} ADC codes",
         }

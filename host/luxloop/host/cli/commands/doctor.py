@@ -55,13 +55,13 @@ def _check_installation(install: bool) -> dict[str, Finding]:
 def _check_board(name: str, options: Options) -> dict[str, Finding]:
     """Run a board's checks. Each depends on those before it, so a failure skips the rest."""
     from luxloop.boards.kind import Request
-    from luxloop.boards.opening import kind_of
+    from luxloop.boards.opening import get_kind
     from luxloop.host.cli.hardware import bench_arguments
 
     bench = bench_arguments(options)["bench"]
     findings, failed = {}, False
     with ExitStack() as opened:
-        for title, check in kind_of(name).checks(Request(name, bench), opened):
+        for title, check in get_kind(name).checks(Request(name, bench), opened):
             try:
                 findings[title] = (SKIPPED, "") if failed else (OK, check())
             except LuxloopError as error:

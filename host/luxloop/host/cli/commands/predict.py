@@ -10,10 +10,10 @@ from luxloop.host.cli.models import board_name, load_model
 from luxloop.host.cli.options import Options
 from luxloop.host.cli.output import format_table, note, report
 from luxloop.host.data.inputs import decisions, is_by_frame
-from luxloop.host.data.labels import as_named_by
+from luxloop.host.data.labels import match_class_names
 from luxloop.host.data.wording import abridge
 from luxloop.host.evaluation import metrics, regression
-from luxloop.host.evaluation.classification import naming
+from luxloop.host.evaluation.classification import errors_with_names
 from luxloop.host.evaluation.task import Summary
 from luxloop.host.learning.files.inputs import load_sequences, load_steps
 from luxloop.host.learning.fitted.classifier import FittedClassifier
@@ -53,7 +53,7 @@ def _classify(model: FittedClassifier, setup: Setup, options: Options) -> _Predi
     """Label each sequence or step. Score those that have labels and were not trained on."""
     inputs = load_sequences(model, options["data"], skip_broken=True, **table_arguments(options))
     note(*inputs.notes)
-    with naming(inputs), open_runner(setup, model.feature_map) as runner:
+    with errors_with_names(inputs), open_runner(setup, model.feature_map) as runner:
         scaled = model.read(inputs.x, refuse, marks_unknown=True)
         (classes, margins, probabilities, unknown), _ = model.classify(runner, scaled)
     lengths = list(map(len, inputs.x))
@@ -99,14 +99,14 @@ def _classify(model: FittedClassifier, setup: Setup, options: Options) -> _Predi
         rate, balanced = metrics.error_rate(true, found), metrics.balanced_error_rate(true, found)
         summary |= {"error": rate, "balanced_error": balanced}
         scores = [f"{(true != found).sum()} of {len(true)} wrong: {text([rate])}"]
-        if metrics.is_uneven(true):
+        if metrics.is_imbalanced(true):
             scores.append(f"Balanced error: {text([balanced])}")
     return _Predictions(summary | {"test_count": len(true)}, [*columns, ("True", labels)], scores)
 
 
 def _true_labels(model: FittedClassifier, true: Labels) -> list[str] | None:
     """Return the labels as the model spells them, or None if none is one of its classes."""
-    labels = as_named_by(model.classes, true)
+    labels = match_class_names(model.classes, true)
     unknown = sorted(set(labels) - set(map(str, model.classes)))
     # Folders such as monday/ and tuesday/ look like labels, but name no class of the model.
     if len(unknown) == len(set(labels)):
@@ -126,7 +126,7 @@ def _predict_series(model: FittedRegressor, setup: Setup, options: Options) -> _
     note(*series.notes)
     if series.channels != model.feature_map.columns.names and len(series.channels) > 1:
         note(f"The inputs of the model are taken to be {', '.join(series.channels)}.")
-    if washout := regression.unsettled_steps(series, setup.washout, model.warm_up, sources[0]):
+    if washout := regression.washout_steps(series, setup.washout, model.warm_up, sources[0]):
         note(f"The first {washout} rows are the washout, in which the reservoir warms up.")
     try:
         inputs = model.read(regression.with_lead(series, setup.washout), refuse)

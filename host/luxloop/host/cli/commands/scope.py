@@ -8,7 +8,7 @@ from luxloop.host.cli.hardware import bench_arguments
 from luxloop.host.cli.options import Options, reject_options
 from luxloop.host.cli.output import format_written, report, status
 from luxloop.host.cli.saving import output_path, save_with_figure
-from luxloop.host.lab.scope import SHAPES, TRACE_FILE, read_waveform, scope, shaped
+from luxloop.host.lab.scope import SHAPES, TRACE_FILE, make_waveform, read_waveform, scope
 from luxloop.support.progress import show_progress
 
 
@@ -17,7 +17,9 @@ def run(options: Options) -> None:
     out = output_path(options, TRACE_FILE, ".npz")
     waveform = options["waveform"] or ("pulse" if len(options["alpha"]) == 1 else "zero")
     if waveform in SHAPES:
-        drive = options["amplitude"] * shaped(waveform, options["samples"], options["period"])
+        drive = options["amplitude"] * make_waveform(
+            waveform, options["samples"], options["period"]
+        )
     else:
         shape_only = ("amplitude", "period", "samples")
         reject_options(shape_only, "is for a shape, and has no effect on a file")

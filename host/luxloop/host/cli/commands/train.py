@@ -11,7 +11,7 @@ from luxloop.host.cli.options import Options, reject_options
 from luxloop.host.cli.saving import check_plot_folder, save_plots
 from luxloop.host.evaluation.online import OnlineRegression
 from luxloop.host.evaluation.regression import Regression
-from luxloop.host.evaluation.result import run_task, workers_for
+from luxloop.host.evaluation.result import open_task_workers, run_task
 from luxloop.host.evaluation.task import AnyTask
 from luxloop.host.learning.settings.setup import Origin, Setup
 from luxloop.spec.errors import InputError
@@ -31,7 +31,9 @@ def run(options: Options) -> None:
         task = _with_online_learning(task, options)
         setups = task.resolve(parameters).seeded(options["repeats"])
         task.check(setups[0])
-        with workers_for(setups[0], task, options["workers"], options["scheduler"]) as workers:
+        with open_task_workers(
+            setups[0], task, options["workers"], options["scheduler"]
+        ) as workers:
             result = run_task(task, setups, workers, controls=options["controls"])
         summary, model = result.summary(), result.fitted
         if task.test is None and any(options[name] for name in ("out", "plot", "export_states")):

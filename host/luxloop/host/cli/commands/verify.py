@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from luxloop.boards.fpga import fpga_named
+from luxloop.boards.fpga import get_fpga
 from luxloop.boards.opening import open_board
 from luxloop.driver.comparison import compare_boards
 from luxloop.driver.driver import Driver
@@ -17,7 +17,7 @@ from luxloop.host.cli.output import format_table, note, report
 from luxloop.host.data.dataset import Dataset
 from luxloop.host.data.load import load_dataset
 from luxloop.host.data.series import load_series
-from luxloop.host.evaluation.classification import naming
+from luxloop.host.evaluation.classification import errors_with_names
 from luxloop.host.learning.inputs.layouts import Columns
 from luxloop.host.learning.running.runner import open_runner
 from luxloop.host.learning.settings.resolve import resolve_for_labels, resolve_for_series
@@ -26,7 +26,7 @@ from luxloop.support.progress import show_progress
 
 def run(options: Options) -> None:
     """Compare the twin's state words with the Verilog's, and exit with 1 if any differs."""
-    data, fpga = options["data"], fpga_named(options["build"])
+    data, fpga = options["data"], get_fpga(options["build"])
     is_series = data in defaults.TASKS
     parameters = read_parameters(options | {"board": fpga.twin}, for_series=is_series)
     with show_progress():
@@ -39,7 +39,7 @@ def run(options: Options) -> None:
             setup = resolve_for_labels(replace(parameters, copies=0), training.x)
         played = _select_sequences(training, test, options["sequences"])
         with open_runner(setup) as runner:
-            with naming(played):
+            with errors_with_names(played):
                 runner.draw(setup.reservoir, played.x)
             mapping, _ = runner.fit_feature_map(training.x, Columns(training.x[0].shape[1]), 0.0)
             inputs = list(map(mapping.taps.apply, mapping.scaler.apply(played.x)))

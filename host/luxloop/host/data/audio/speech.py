@@ -90,7 +90,7 @@ def input_features(source: Listing, front_end: FrontEnd | None, *, skip_broken: 
     return replace(_features(readable, front_end, source.notes + problems), broken=problems)
 
 
-def with_noise(
+def noisy_features(
     front_end: FrontEnd, paths: list[Path], mixer: Mixer, part: str
 ) -> list[Cochleagram]:
     """Compute noisy cochleagrams. Each keeps its clean content key, for finding duplicates."""
@@ -110,7 +110,7 @@ def _features(
     """Build the data set of ``entries``. With a ``mixer``, ``part`` seeds the noise."""
     paths = _paths(entries)
     return Dataset(
-        x=list(with_noise(front_end, paths, mixer, part) if mixer else front_end.read(paths)),
+        x=list(noisy_features(front_end, paths, mixer, part) if mixer else front_end.read(paths)),
         y=_array_if_complete([entry.label for entry in entries]),
         names=[str(path) for path in paths],
         speakers=_array_if_complete([entry.speaker for entry in entries]),

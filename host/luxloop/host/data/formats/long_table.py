@@ -46,10 +46,10 @@ def read_long_table(
     channels = table.columns(inputs) if all(map(table.find, inputs)) else []
     taken = {*channels, *(n for columns in roles.values() for n in columns), *table.aside}
     free = [n for n in range(len(table.names)) if n not in taken]
-    clocks = times.certain_times(table, free)
+    clocks = times.time_candidates(table, free)
     rest = [n for n in table.numeric_columns if n in free and [n] not in clocks]
     counters = [n for n in rest if groups.is_counter(n)] if channels or len(rest) > 1 else []
-    clocks += [[n] for n in counters if times.sounds_like_time(table, n)]
+    clocks += [[n] for n in counters if times.has_time_name(table, n)]
     channels = channels or [n for n in rest if n not in counters]
     if not channels:
         raise InputError(
@@ -127,7 +127,7 @@ class _Sequences:
         if len(values) > 2 * times.MIN_STEPS and is_monotonic(values):
             return True
         # Rows that are named as a time may come in any order.
-        is_likely = times.sounds_like_time(self.table, column)
+        is_likely = times.has_time_name(self.table, column)
         rows = np.lexsort((values, self.group_ids)) if is_likely else self._grouped
         steps = np.diff(values[rows])[self._same_sequence]
         return len(steps) >= (1 if is_likely else times.MIN_STEPS) and times.is_steady(steps)

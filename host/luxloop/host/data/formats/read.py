@@ -14,11 +14,11 @@ from luxloop.host.data.formats.uci_vowels import read_uci_vowels
 from luxloop.host.data.formats.uea import read_ts
 from luxloop.spec.errors import InputError
 from luxloop.support.progress import track
-from luxloop.tables.table import AS_FOUND, Dialect
+from luxloop.tables.table import AUTO_DIALECT, Dialect
 
 
 def read_sequences(
-    path: Path, *, need_labels: bool, dialect: Dialect = AS_FOUND, inputs: Sequence[str] = ()
+    path: Path, *, need_labels: bool, dialect: Dialect = AUTO_DIALECT, inputs: Sequence[str] = ()
 ) -> tuple[Dataset, Dataset | None]:
     """Read a path that `holds_sequences`. Return its data, and its test part if it has one.
 

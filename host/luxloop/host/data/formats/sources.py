@@ -14,7 +14,7 @@ from luxloop.host.data.wording import abridge
 from luxloop.spec.errors import InputError
 from luxloop.tables.arrays import ARRAY_SUFFIXES
 from luxloop.tables.layout import Layout
-from luxloop.tables.table import AS_FOUND, Dialect
+from luxloop.tables.table import AUTO_DIALECT, Dialect
 from luxloop.tables.text import TABLE_SUFFIXES, read_layout
 
 _FORMATS = dict.fromkeys(TABLE_SUFFIXES, "table") | dict.fromkeys(ARRAY_SUFFIXES, "arrays")
@@ -27,7 +27,7 @@ def detect_format(path: Path) -> str | None:
     return "ae" if uci_vowels.part_from_name(path) else (_FORMATS | {".ts": "ts"}).get(suffix)
 
 
-def holds_sequences(path: Path, dialect: Dialect = AS_FOUND) -> bool:
+def holds_sequences(path: Path, dialect: Dialect = AUTO_DIALECT) -> bool:
     """Return whether ``path`` is for `read_sequences`, rather than audio or a manifest."""
     if not path.is_dir():
         return detect_format(path) is not None and not is_manifest(path, dialect)

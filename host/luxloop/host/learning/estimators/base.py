@@ -22,7 +22,7 @@ from luxloop.host.learning.running.feature_map import FeatureMap, OnFarInput, wa
 from luxloop.host.learning.running.fitted_model import FittedRecord
 from luxloop.host.learning.running.runner import Runner, open_runner, play_states
 from luxloop.host.learning.settings.clock import warn_of_clock
-from luxloop.host.learning.settings.resolve import resolve_elsewhere
+from luxloop.host.learning.settings.resolve import resolve_for_trained
 from luxloop.host.learning.settings.setup import Origin, Parameters, Setup
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import Experiment
@@ -73,7 +73,7 @@ class ReservoirEstimator(BaseEstimator, ABC, Generic[Record]):
         if self._placed is None:
             return self._resolve(parameters_of(self))
         if any(vars(self)[name] != value for name, value in self._placed[0].items()):
-            moved = resolve_elsewhere(self._feature_map.setup, parameters_of(self))
+            moved = resolve_for_trained(self._feature_map.setup, parameters_of(self))
             self._placed = self._placement(), moved
         return self._placed[1]
 

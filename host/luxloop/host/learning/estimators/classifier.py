@@ -16,7 +16,7 @@ from luxloop.driver.board import Board
 from luxloop.driver.calibration import BenchSource, CalibrationSource
 from luxloop.host import defaults
 from luxloop.host.data.inputs import check_labels, decisions, is_by_frame
-from luxloop.host.data.labels import meaning, spelled_as
+from luxloop.host.data.labels import meaning, respell_labels
 from luxloop.host.learning.estimators.base import (
     ReservoirEstimator,
     fitted_attribute,
@@ -157,7 +157,7 @@ class ReservoirClassifier(ClassifierMixin, ReservoirEstimator[FittedClassifier])
     def score(self, X: object, y: object, sample_weight: ArrayLike | None = None) -> float:
         """The share of sequences, or of frames, that get the right label."""
         inputs = self._inputs(X, warn)
-        labels = spelled_as(self.classes_, check_labels(y, inputs))
+        labels = respell_labels(self.classes_, check_labels(y, inputs))
         if is_by_frame(labels) != self.readout_.by_frame:
             unit = "frame" if self.readout_.by_frame else "sequence"
             raise InputError(f"this model labels each {unit}, and y must too")

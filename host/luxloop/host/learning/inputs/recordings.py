@@ -16,7 +16,7 @@ from luxloop.spec.checks import whole_number
 from luxloop.spec.errors import DataWarning, InputError, LimitError, SequenceError
 
 if TYPE_CHECKING:
-    from luxloop.host.audio.augmentation.training_copies import TrainingCopies
+    from luxloop.host.audio.augmentation.augmenter import Augmenter
     from luxloop.host.audio.front_end import FrontEnd
     from luxloop.host.audio.source import AudioSource
 
@@ -48,7 +48,9 @@ def recompute_features(front_end: FrontEnd | None, sequences: Sequence[Floats]) 
             )
         sources[index] = source
     if front_end and sources:
-        for index, frames in zip(sources, front_end.hear_again([*sources.values()]), strict=True):
+        for index, frames in zip(
+            sources, front_end.recompute_features([*sources.values()]), strict=True
+        ):
             frames.original = original_of(features[index])
             features[index] = frames
     return features
@@ -77,10 +79,10 @@ def count_copies(sequences: Sequence[Floats], wanted: int | None, *, by_frame: b
     return 0
 
 
-def training_copies(sequences: Sequence[Floats], count: int, seed: int) -> TrainingCopies:
+def training_copies(sequences: Sequence[Floats], count: int, seed: int) -> Augmenter:
     """The augmented copies of recordings that `count_copies` has accepted."""
-    from luxloop.host.audio.augmentation.training_copies import TrainingCopies
+    from luxloop.host.audio.augmentation.augmenter import Augmenter
 
     front_end, sources = front_end_of(sequences[0]), list(filter(None, map(source_of, sequences)))
     assert front_end is not None
-    return TrainingCopies(front_end, sources, count, seed)
+    return Augmenter(front_end, sources, count, seed)

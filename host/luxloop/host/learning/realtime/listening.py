@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from luxloop.host.audio.cochlea.ear_design import FRAME_SECONDS
 from luxloop.host.audio.reading.recording import recording_blocks
 from luxloop.host.audio.source import Samples
-from luxloop.host.audio.waveform import check_sample_rate, checked_channels
+from luxloop.host.audio.waveform import check_sample_rate, validate_samples
 from luxloop.host.audio.word_finder import TOO_LONG, Segment, WordFinder
 from luxloop.host.learning.fitted.classifier import Decisions, FittedClassifier
 from luxloop.host.learning.running.feature_map import refuse
@@ -126,7 +126,7 @@ class Listener:
                 continue
             try:
                 check_sample_rate(rate)
-                samples = checked_channels(block, first=count).T
+                samples = validate_samples(block, first=count).T
                 if finder and (rate, samples.shape[1]) != layout:
                     raise InputError(f"its rate or its channels change after {self.seconds:.1f} s")
             except InputError as error:
@@ -143,7 +143,7 @@ class Listener:
         yield from finder.finish()
 
     def _classify(self, runner: Runner, sounds: Sequence[Samples]) -> tuple[Decisions, Floats]:
-        features = self._front_end.hear_once(sounds)
+        features = self._front_end.hear_uncached(sounds)
         return self.model.classify(runner, self.model.read(features, refuse, marks_unknown=True))
 
     def _labelled(self, runner: Runner, segment: Segment) -> Word:
@@ -152,7 +152,7 @@ class Listener:
         if segment.fault:
             return Word(None, *times, None, segment.fault)
         found, novelty = self._classify(runner, [segment.sound])
-        if len(parts := segment.syllables()) > 1:
+        if len(parts := segment.split_at_dips()) > 1:
             # Parts of one word are less like any word than the whole is.
             _, of_parts = self._classify(runner, parts)
             if np.count_nonzero(of_parts < min(novelty[0], 1)) > 1:

@@ -9,7 +9,7 @@ from luxloop.boards.opening import open_board
 from luxloop.driver.board import Board
 from luxloop.host.learning.running.fitted_model import FittedModel, ReferenceOutputs
 from luxloop.physics.bench import Bench
-from luxloop.physics.plants.own import OwnPlant
+from luxloop.physics.plants.own import UserPlant
 from luxloop.spec.arrays import Floats
 from luxloop.spec.errors import InputError
 
@@ -24,7 +24,7 @@ _DELAY_TOLERANCE, _SCALE_TOLERANCE = 1.0, 0.25
 def record_reference(model: FittedModel, board: Board) -> ReferenceOutputs | None:
     """The model's reference outputs, if it was trained around a user's own plant."""
     trained, seen = model.feature_map, model.feature_map.input_range
-    if not (trained.plant and trained.bench and isinstance(trained.bench.plant, OwnPlant)):
+    if not (trained.plant and trained.bench and isinstance(trained.bench.plant, UserPlant)):
         return None
     inputs = np.random.default_rng(0).uniform(
         seen.low, seen.high, (*_REFERENCE_SHAPE, len(seen.low))

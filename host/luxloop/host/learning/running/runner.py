@@ -242,7 +242,7 @@ class BoardRunner(Runner):
     def check_dac_limit(self, model: FittedModel) -> None:
         # The frames of the bench check may miss the rare peaks that a lower limit cuts.
         was, now = model.feature_map.bench, self.board.bench
-        has_cut = self.board.limit_cut_in and self.setup.site is not model.setup.site
+        has_cut = self.board.dac_was_limited and self.setup.site is not model.setup.site
         if has_cut and was and now and now.dac_limit != was.dac_limit:
             raise InputError(
                 f"a DAC limit of {now.dac_limit:g} cut into the drive, and this model was "

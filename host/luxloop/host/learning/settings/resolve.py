@@ -84,7 +84,7 @@ def resolve_for_series(
     return setup
 
 
-def resolve_elsewhere(trained: Setup, parameters: Parameters) -> Setup:
+def resolve_for_trained(trained: Setup, parameters: Parameters) -> Setup:
     """The setup of a trained model on the board and the bench of ``parameters``."""
     given = _as_given(replace(parameters, reservoir=trained.reservoir))
     placed = {name: given.origins[name] for name in ("board", "plant", "sample_rate", "seed")}

@@ -48,7 +48,7 @@ class Site:
 
     @cached_property
     def capabilities(self) -> Capabilities:
-        return opening.kind_of(self.board) if isinstance(self.board, str) else self.board
+        return opening.get_kind(self.board) if isinstance(self.board, str) else self.board
 
     @cached_property
     def known_bench(self) -> Bench | None:

@@ -13,10 +13,8 @@ from luxloop.host.search.run_folder import Record
 
 
 def depth_report(results: Record) -> Report:
-    protocol, entries = (
-        DepthProtocol(**results["protocol"]),
-        results["tasks"][NOISY_DIGITS]["entries"],
-    )
+    protocol = DepthProtocol(**results["protocol"])
+    entries = results["tasks"][NOISY_DIGITS]["entries"]
     return Report(
         title="Does depth help in noise?",
         paper="The main claim of Picco, Lupo and Massar, “Deep Photonic Reservoir Computer for "

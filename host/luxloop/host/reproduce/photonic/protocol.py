@@ -15,7 +15,7 @@ from luxloop.host.learning.settings.setup import Parameters, Setup
 from luxloop.host.learning.settings.site import Site
 from luxloop.host.reproduce.study import SearchOutcome, Study
 from luxloop.host.reproduce.tasks import DIGITS, VOWELS, Benchmark, built_in, spoken_digits
-from luxloop.host.search.objective import noting_clipping
+from luxloop.host.search.objective import record_clipping
 from luxloop.host.search.run_folder import Record
 from luxloop.sim.twin.board import Twin
 
@@ -136,7 +136,7 @@ def papers_model(layers: int, nodes: int) -> Setup:
 def _count_traffic(benchmark: Benchmark, model: Setup) -> Record:
     """Count the board's samples and the link's values in one pass over the words."""
     words = benchmark.splits.tested.train
-    with closing(open_twin()) as board, noting_clipping():
+    with closing(open_twin()) as board, record_clipping():
         twin = cast(Twin, board.link.transport)
         trained = benchmark.splits.tested.fit(replace(model, site=Site(board)))
         before = twin.samples

@@ -84,7 +84,7 @@ def run_loop(
     """
     weights, start, pole = echo
     levels, slopes, echoes = np.empty_like(drive), np.empty_like(drive), np.empty_like(drive)
-    resting = level_and_slope(spline, rest)[0]
+    resting_level = level_and_slope(spline, rest)[0]
     for sequence in range(len(bounds) - 1):
         first, total = bounds[sequence], 0.0
         for t in range(first, bounds[sequence + 1]):
@@ -93,7 +93,7 @@ def run_loop(
                 fresh += weights[k] * levels[np.uintp(t - start - k)]
             echoes[t] = total = pole * total + fresh
             level, slopes[t] = level_and_slope(spline, rest + drive[t] + gain * total)
-            levels[t] = level - resting
+            levels[t] = level - resting_level
     return levels, slopes, echoes
 
 

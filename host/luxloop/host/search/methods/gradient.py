@@ -14,7 +14,7 @@ from luxloop.host.search.differentiation.parameters import ALPHA, GAINS, NODE_BI
 from luxloop.host.search.differentiation.smooth_loop import SmoothLoop
 from luxloop.host.search.masks import EarlyStop
 from luxloop.host.search.methods.base import Method, SearchOptions
-from luxloop.host.search.objective import Candidate, Problem, noting_clipping
+from luxloop.host.search.objective import Candidate, Problem, record_clipping
 from luxloop.host.search.run_folder import Arrays
 from luxloop.host.search.space import mask_layers
 from luxloop.host.search.trials import Steps, Trials
@@ -145,7 +145,7 @@ class _Round:
         weights, mean, square, done = (self.adam[k] for k in ("weights", "mean", "square", "steps"))
         loop, recipe = _loop_model(start, space.experiment(weights)), problem.recipe
         count = _IN_SITU_STEPS_PER_CHECK if self.in_situ else recipe.steps_per_check
-        with start.site.lease() if self.in_situ else nullcontext() as board, noting_clipping():
+        with start.site.lease() if self.in_situ else nullcontext() as board, record_clipping():
             for step in range(int(done) + 1, int(done) + count + 1):
                 experiment = space.experiment(weights)
                 inputs, targets = _sample_batch(problem, random)

@@ -21,7 +21,7 @@ _QUIET_SHARE, _BABBLE_SHARE = 0.15, 0.25  # the rest get coloured noise
 _VOICES, _POOL, _VOICE_SAMPLES = (3, 9), 64, 3 * SAMPLE_RATE
 
 
-class TrainingCopies:
+class Augmenter:
     """``count`` augmented versions of each of ``sources``. Babble is drawn only from ``sources``.
 
     Each depends on the seed, the original's samples and its own number, but not on the order of
