@@ -23,11 +23,11 @@ PLANTS = {
 # Only `calibrate` makes these.
 MEASURED_PLANTS = {
     "measured": "luxloop.physics.plants.measured:Measured",
-    "undescribed": "luxloop.physics.plants.measured:Undescribed",
+    "undescribed": "luxloop.physics.plants.measured:Unmodelled",
 }
 _Record = TypeVar("_Record")
 _DEFAULT_PLANT = "modulator"
-_OWN_PLANT = "luxloop.physics.plants.own:OwnPlant"
+_OWN_PLANT = "luxloop.physics.plants.own:UserPlant"
 
 
 @dataclass(frozen=True)
