@@ -110,7 +110,7 @@ async def the_dac_has_no_gap_between_frames_at_the_fastest_pace(dut):
     settings = program.settings
     totals = arithmetic.multiply(program.encode(sequences[0], 0)[0], program.masks[0])
     codes, _ = arithmetic.drive(
-        arithmetic.narrowed(totals), *map(settings.get, ("gain0", "shift0", "offset"))
+        arithmetic.round_sums(totals), *map(settings.get, ("gain0", "shift0", "offset"))
     )
     gap = [settings["offset"]] * (settings["latency"] + settings["gap"])
     assert rig.bursts == [gap + gap[:1] * settings["feedback_delay"], [*np.repeat(codes, 4), *gap]]

@@ -88,7 +88,7 @@ def test_gain_rounds_and_saturates_as_the_twin_does(gain, shift, offset):
     simulate(block, testbench)
     codes, clipped = zip(*seen[block.latency :], strict=True)
     expected, count = arithmetic.drive(
-        arithmetic.narrowed(np.array(totals, float)), gain, shift, offset
+        arithmetic.round_sums(np.array(totals, float)), gain, shift, offset
     )
     assert (list(codes), sum(clipped)) == (expected.tolist(), count)
 

@@ -31,7 +31,7 @@ def test_the_drive_follows_its_formula():
         totals = signed(random, 38, 500) >> random.integers(0, 38, 500)
         gain, offset = int(signed(random, 18)), int(signed(random, 16))
         exact = offset + (((((totals + 2**13) >> 14) * gain >> shift) + 1) >> 1)
-        codes, clipped = arithmetic.drive(arithmetic.narrowed(totals), gain, shift, offset)
+        codes, clipped = arithmetic.drive(arithmetic.round_sums(totals), gain, shift, offset)
         np.testing.assert_array_equal(codes, exact.clip(-32768, 32767))
         assert clipped == np.count_nonzero(codes != exact)
 

@@ -1,4 +1,8 @@
-"""A board that masks and averages on the host, around a generator and an oscilloscope."""
+"""A board that masks and averages on the host, around a generator and an oscilloscope.
+
+A *pass* is one layer's drive for one sequence. A *shot* is one upload to the generator and its
+trace: many passes, between *markers*, the known patterns that align and scale the trace.
+"""
 
 import hashlib
 import json
@@ -13,20 +17,18 @@ from typing import cast
 import numpy as np
 
 from luxloop.boards.instruments.cutting import PassResult, ResultsByKey, cut, expected_response
+from luxloop.boards.instruments.layer import LayerPlayer, pass_key
 from luxloop.boards.instruments.shot import MIN_GAP, Setting, ShotPass, pack
 from luxloop.boards.instruments.source import TraceSource
 from luxloop.driver.attenuator import ask_dac_limit
 from luxloop.driver.board import Board, Stimulus
 from luxloop.driver.calibration import Calibration
 from luxloop.driver.clipping import Clipping
-from luxloop.driver.passes import MAX_WASHOUT, PassPlan
-from luxloop.driver.program import Sequences, check_sequences, compile_program
+from luxloop.driver.program import Sequences, check_sequences
 from luxloop.physics.bench import Bench
 from luxloop.physics.experiment import DelayExperiment, Experiment
-from luxloop.sim.twin.arithmetic import drive, multiply, narrowed
-from luxloop.spec.arrays import Codes, Floats
-from luxloop.spec.build import Build
-from luxloop.spec.errors import InputError, LimitError, LuxloopWarning, TooLongError
+from luxloop.spec.arrays import Floats
+from luxloop.spec.errors import InputError, LimitError, LuxloopWarning
 from luxloop.support.progress import track
 
 # Raw recordings measure the bench, so their marker swing and gap must not depend on it.
@@ -38,85 +40,6 @@ _ask_dac_limit_once = cache(ask_dac_limit)
 
 Job = tuple[Experiment, Sequences]
 PassesBySetting = list[tuple[Setting, list[ShotPass]]]
-
-# The host has no multipliers to wait for, so it takes slots of any length.
-_UNLIMITED_BUILD = Build(lanes=128, min_samples_per_node=1, max_samples_per_node=1 << 16)
-_MARKER_RADIANS = 0.5
-
-
-class LayerPlayer:
-    """Turns one layer's inputs into passes, and their results into states.
-
-    The arithmetic is the gateware's. With no digital feedback, the attenuator gives each layer its
-    own alpha, and gaps let the echoes decay. A sequence that outlasts the generator's memory is
-    played in passes that overlap.
-
-    Attributes
-    ----------
-    slot_layout : a slot's samples, the first that is kept, and how many are.
-    """
-
-    def __init__(
-        self,
-        experiment: DelayExperiment,
-        index: int,
-        bench: Bench,
-        memory: int,
-        sequences: Sequences,
-    ) -> None:
-        alone = replace(
-            experiment, alpha=experiment.alphas[index], optical_alpha=None, cancel=False
-        )
-        self.index, self.nodes = index, alone.nodes
-        self.program = compile_program(alone, bench, _UNLIMITED_BUILD)
-        registers = self.program.settings
-        slot, settle = registers["samples_per_node"], registers["settle"]
-        self.slot_layout = slot, settle, slot - settle
-        self.setting = Setting(
-            float(bench.sample_rate),
-            float(self.program.decibels or 0),
-            registers["offset"],
-            max(registers["gap"], MIN_GAP),
-            round(_MARKER_RADIANS * bench.dac_codes_per_radian),
-            bench.dac_limit_code,
-        )
-        longest = self.setting.max_pass_samples(memory) // (self.nodes * slot)
-        if longest < 1:
-            raise LimitError(
-                f"the generator's memory of {memory:,} samples cannot hold one frame of "
-                f"{self.nodes * slot:,}, with two markers and three gaps of {self.setting.gap:,} "
-                "for the loop to empty: lower alpha, or use a generator with more memory"
-            )
-        lengths = list(map(len, sequences))
-        washout = alone.washout(bench, 1) if max(lengths, default=0) > longest else 0
-        if washout > MAX_WASHOUT * longest:
-            why = f"passes cannot be joined, since {alone.explain_washout(bench, washout)}"
-            raise TooLongError(int(np.argmax(lengths)), max(lengths), longest, why)
-        self._plan = PassPlan(longest, int(washout))
-
-    def passes(self, inputs: Sequences, clipping: Clipping, bench_hash: str) -> Iterator[ShotPass]:
-        """Mask the inputs into passes of DAC codes, and add what clips to ``clipping``."""
-        program, setting = self.program, self.setting
-        seen: Counter[str] = Counter()
-        gain, shift = (program.settings[f"{name}{self.index}"] for name in ("gain", "shift"))
-        for frames in self._plan.cut(inputs):
-            operands, clipped = program.encode(frames, self.index)
-            totals = narrowed(multiply(operands, program.masks[self.index]))
-            codes, saturated = drive(totals, gain, shift, setting.rest)
-            limited = codes.clip(-setting.limit, setting.limit)
-            held = self.slot_layout[0] * int(np.count_nonzero(limited != codes))
-            clipping.add(Clipping(clipped, saturated, 0, len(codes), held))
-            key = _pass_key(seen, limited, bench_hash, setting, self.slot_layout)
-            yield ShotPass(key, limited, *self.slot_layout, len(limited))
-
-    def states(self, results: Sequence[PassResult], inputs: Sequences) -> list[Floats]:
-        """Return each sequence's states, from the results of its `passes`."""
-        sign = np.sign(self.program.state_codes_per_unit)
-        played = (
-            ((each.values - each.level) * (sign * each.gain)).reshape(-1, self.nodes)
-            for each in results
-        )
-        return list(self._plan.join(played, inputs))
 
 
 class InstrumentBoard(Board):
@@ -163,6 +86,7 @@ class InstrumentBoard(Board):
         return max(self._raw_setting(math.inf).max_pass_samples(self.source.memory) // 2, 1)
 
     def resume(self) -> bool:
+        """Re-read what the user may have changed in the source. It never needs reopening."""
         self.source.refresh()
         return True
 
@@ -175,9 +99,10 @@ class InstrumentBoard(Board):
         self._compile_layers(experiment, sequences, first_layer)
 
     def expect(self, jobs: Sequence[Job]) -> None:
-        self.source.cache({}, Counter())
+        """Play ``jobs`` now, in as few shots as can be, and cache the results for `run`."""
+        self.source.cache({}, Counter())  # drop what an earlier call left
         results: ResultsByKey = {}
-        uses: Counter[str] = Counter()
+        uses: Counter[str] = Counter()  # how often `run` will ask for each result
         self._play(jobs, 0, results, uses)
         self.source.cache(results, uses)
 
@@ -189,6 +114,10 @@ class InstrumentBoard(Board):
         return map(np.hstack, zip(*layers, strict=True))
 
     def record(self, stimuli: Sequence[Stimulus], *, seed: int) -> list[Floats]:
+        """Play each stimulus as it is, and return the traces in the oscilloscope's own units.
+
+        The markers of one trace are kept for `to_codes`, in case there is no calibration.
+        """
         self.require_dac_limit()
         seen: Counter[str] = Counter()
         wanted = [self._raw_pass(each, seen) for each in stimuli]
@@ -237,10 +166,12 @@ class InstrumentBoard(Board):
             warnings.warn(message, LuxloopWarning, stacklevel=4)
         codes = np.pad(stimulus.codes, (warm_up, 0), constant_values=stimulus.rest)
         codes = codes.clip(-setting.limit, setting.limit).astype(np.int16)
-        # Alignment takes out the real latency. The bench's is put in, as if it had converters.
+        # Aligning by the markers removes the true latency, but callers count from the DAC as on
+        # an FPGA. So the first kept sample moves back by the latency that the bench assumes.
         latency = self.bench.latency + round(self.bench.plant.arrival(self.bench))
+        # Slots of one sample, the first that is kept, one kept a slot, and how many slots.
         slot_layout = 1, warm_up + stimulus.latency - latency, 1, count
-        key = _pass_key(seen, codes, setting, slot_layout)
+        key = pass_key(seen, codes, setting, slot_layout)
         return setting, [ShotPass(key, codes, *slot_layout)]
 
     def _compile_layers(
@@ -306,16 +237,6 @@ class InstrumentBoard(Board):
         notes = (note for _, passes in wanted for each in passes for note in found[each.key].notes)
         for note in dict.fromkeys(notes):
             warnings.warn(note, LuxloopWarning, stacklevel=4)
-
-
-def _pass_key(seen: Counter[str], codes: Codes, *context: object) -> str:
-    """Return a pass's cache key: a hash of its codes, its context and its repeat count.
-
-    A pass that is repeated within a job gets a new key, and so has independent noise.
-    """
-    content = hashlib.sha256(repr(context).encode() + codes.tobytes()).hexdigest()
-    seen[content] += 1
-    return hashlib.sha256(f"{content} {seen[content]}".encode()).hexdigest()[:32]
 
 
 def _warn_uncalibrated(name: str, bench: Bench) -> None:

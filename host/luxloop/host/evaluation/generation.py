@@ -72,9 +72,10 @@ def valid_times(
 
 
 def _best_rival(z: Floats, *, products: bool) -> PastInputs | None:
-    """Choose the window and ridge strength with the longest valid time on the training data.
+    """The autoregressive model of the series ``z`` with the longest valid time within it.
 
-    Those with the least error a step ahead are often unstable, and would be too weak a rival.
+    It is linear in past values; or, with ``products``, quadratic. Windows and ridge strengths
+    with the least error a step ahead are often unstable, and would be too weak a rival.
     """
     horizon, channels = min(_MAX_HORIZON, len(z) // 4), z.shape[1]
     inputs = {window: window * channels for window in _WINDOWS}
@@ -82,11 +83,13 @@ def _best_rival(z: Floats, *, products: bool) -> PastInputs | None:
     windows = [w for w in _WINDOWS if terms[w] <= _MAX_TERMS and w <= horizon]
     if not windows:
         return None
-    known = SeriesTargets.of([z[:-1]], [z[1:]], [windows[-1]])
-    regression = known.targets.gather([Window(z[:-1], windows[-1], products)])
+    # One regression on the longest window holds those of all shorter ones, as its first terms.
+    targets = SeriesTargets.of([z[:-1]], [z[1:]], [windows[-1]])
+    regression = targets.targets.gather([Window(z[:-1], windows[-1], products)])
     narrow = {w: regression.first_features(terms[w]) for w in windows}
+    # The targets were standardised again for the fit, which `in_real_units` undoes.
     rivals = [
-        known.in_real_units(PastInputs(w, narrow[w].solve(np.array([strength])), products))
+        targets.in_real_units(PastInputs(w, narrow[w].solve(np.array([strength])), products))
         for w, strength in product(windows, _STRENGTHS)
     ]
     origins = np.linspace(horizon, len(z) - horizon, _TRIALS).astype(int)

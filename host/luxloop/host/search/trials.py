@@ -39,9 +39,13 @@ class Trials:
 
     @cached_property
     def start(self) -> Experiment:
-        """The starting experiment, without the input mask's column of node biases."""
+        """The starting experiment, without the input mask's column of node biases.
+
+        The masks that a search changes must not hold that column, since drawing adds it again.
+        """
         drawn = self.problem.experiment(self.problem.start)
-        if not self.problem.start.reservoir.input_taps().constant:
+        has_bias_column = self.problem.start.reservoir.input_taps().constant
+        if not has_bias_column:
             return drawn
         return replace(drawn, masks=(drawn.masks[0][:, :-1], *drawn.masks[1:]))
 
@@ -55,17 +59,20 @@ class Trials:
         return {n: Candidate(record["settings"]) for n, record in records.items() if record}
 
     def evaluate(
-        self, candidates: Sequence[Candidate], *, validated: Sequence[Candidate] = ()
+        self, candidates: Sequence[Candidate], *, to_validate: Sequence[Candidate] = ()
     ) -> Steps[list[Record]]:
-        """Return the records of ``validated``, with held-out losses, then of ``candidates``."""
+        """Score each candidate on the board, and return the records in order.
+
+        Those ``to_validate`` come first, and are also scored on the held-out sequences.
+        """
         first, work = self.count, []
-        for candidate in [*validated, *candidates]:
+        for candidate in [*to_validate, *candidates]:
             identity = self._identify(candidate)
             if record := self._folder.find(self.seed, self.count):
                 self._check_replay(record, identity)
                 self._report(record)
             else:
-                arguments = candidate, identity["noise_seed"], candidate in validated
+                arguments = candidate, identity["noise_seed"], candidate in to_validate
                 work.append((arguments, partial(self._log, identity)))
             self.count += 1
         if work:
@@ -85,6 +92,7 @@ class Trials:
         return arrays
 
     def _cache_fixed_layers(self) -> Steps[None]:
+        """Play the layers before the first searched one once, and keep their states."""
         if self.problem.first_layer and self.problem.fixed is None:
             states: list[Floats] = []
             yield [(partial(run_fixed_layers, self.problem, self._noise_seed(0)), states.extend)]

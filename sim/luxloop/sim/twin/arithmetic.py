@@ -22,7 +22,7 @@ def multiply(operands: ArrayLike, mask: ArrayLike) -> NDArray[np.float64]:
     return np.asarray(operands, np.float64) @ np.asarray(mask, np.float64).T
 
 
-def narrowed(totals: Floats | Indices) -> NDArray[np.int32]:
+def round_sums(totals: Floats | Indices) -> NDArray[np.int32]:
     """Round sums to the gain stage's input width, and flatten them."""
     return np.asarray(np.floor(totals / (1 << _SUM_SHIFT) + 0.5), np.int32).ravel()
 

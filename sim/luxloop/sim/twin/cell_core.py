@@ -26,7 +26,7 @@ class CellCore:
         if self._array is None:
             return StatusWord(Fault.NO_CHIP), operands[:0]
         totals = arithmetic.multiply(operands, self._mask[:, : operands.shape[1]])
-        pixels, clipped = arithmetic.drive(arithmetic.narrowed(totals), *self._scaling)
+        pixels, clipped = arithmetic.drive(arithmetic.round_sums(totals), *self._scaling)
         self._array.clear()
         states = self._array.step(pixels.reshape(totals.shape)) << (VALUE_BITS - CODE_BITS)
         return StatusWord(dac_clipped=clipped), states[None]

@@ -57,7 +57,7 @@ class EvolutionSearch(Method):
             # A mean is validated along with the generation around it, which keeps the workers busy.
             vectors = strategy.ask() if trials.count + self.batch + 2 <= self.budget else []
             members = [space.candidate(vector) for vector in vectors]
-            check, *records = yield from trials.evaluate(members, validated=[mean])
+            check, *records = yield from trials.evaluate(members, to_validate=[mean])
             if stop.should_stop(mean, check["held_out_loss"]) or not vectors:
                 return stop.best
             strategy.tell(vectors, [record["loss"] for record in records])

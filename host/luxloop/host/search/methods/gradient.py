@@ -107,7 +107,7 @@ class Descent:
 
     def validate(self, candidate: Candidate) -> Steps[bool]:
         """Score ``candidate`` on the board, and return whether to stop early."""
-        (record,) = yield from self._trials.evaluate([], validated=[candidate])
+        (record,) = yield from self._trials.evaluate([], to_validate=[candidate])
         should_stop = self._stop.should_stop(candidate, record["held_out_loss"])
         self._ridge, self.best = record["ridge"], self._stop.best
         if self.best is candidate:
