@@ -1,5 +1,6 @@
 """Opens boards by name."""
 
+from collections import deque
 from dataclasses import fields, replace
 from functools import partial
 from importlib.metadata import entry_points
@@ -39,6 +40,8 @@ KINDS = {
 }
 _ENTRY_POINTS = "luxloop.boards"
 _registered: dict[str, BoardKind] = {}
+# It holds no device, so it may outlive its models, as it must between the tasks of a worker.
+_last_shareable: deque[Connection] = deque(maxlen=1)
 
 
 def register_board(kind: BoardKind) -> None:
@@ -115,9 +118,9 @@ def connect(
     """Return this process's shared connection to the board that `open_board` would open."""
     opener = partial(open_board, name, bench, calibration, uncalibrated=uncalibrated)
     if (kind := get_kind(name)).is_shareable:
-        return Connection.shared(
-            name, (bench if calibration else kind.bench_for(bench), calibration), opener
-        )
+        request = bench if calibration else kind.bench_for(bench), calibration
+        _last_shareable.append(Connection.shared(name, request, opener))
+        return _last_shareable[-1]
     # Benches compare equal whether or not their values were stated, but a real board minds.
     stated = bench and [bench.is_stated(each.name) for each in fields(Loop)]
     return Connection.shared(name, (bench, stated, calibration, uncalibrated, Path.cwd()), opener)

@@ -9,7 +9,6 @@ import os
 import re
 import threading
 import weakref
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from luxloop.driver.board import Board
 
 _connections: weakref.WeakSet[Connection] = weakref.WeakSet()
-_kept_alive: deque[Connection] = deque(maxlen=0)
 
 
 class Connection:
@@ -59,7 +57,6 @@ class Connection:
                 self._disconnect()
                 self._board = self._opener()
                 self._close = weakref.finalize(self, self._board.close)
-            _kept_alive.append(self)
             yield self._board
         except BaseException:
             self._disconnect()
@@ -85,12 +82,6 @@ def release_boards(name: str | None = None) -> None:
     for connection in list(_connections):
         if name is None or _device_name(connection.name) == _device_name(name):
             connection.release()
-
-
-def keep_last_board_open() -> None:
-    """Keep the last leased board open, in a worker whose tasks drop their references."""
-    global _kept_alive
-    _kept_alive = deque(_kept_alive, maxlen=1)
 
 
 def _device_name(name: str) -> str:

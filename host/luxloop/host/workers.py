@@ -17,7 +17,6 @@ from typing import Any, Protocol, TypeVar
 import joblib
 from threadpoolctl import ThreadpoolController
 
-from luxloop.boards.sharing import keep_last_board_open
 from luxloop.spec.checks import whole_number
 from luxloop.spec.errors import InputError, LuxloopError, LuxloopWarning
 
@@ -128,7 +127,6 @@ def _call_on_one_thread(call: Callable[[], Result]) -> Result:
 
 
 def _call_recording_warnings(call: Callable[[], Result]) -> tuple[Result, list[Warning | str]]:
-    keep_last_board_open()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         return _call_on_one_thread(call), [each.message for each in caught]

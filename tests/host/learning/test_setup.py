@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.model_selection import cross_val_score
 
 from luxloop.boards.sharing import release_boards
 from luxloop.boards.twin import TwinKind
@@ -119,7 +120,20 @@ def test_repr_shows_only_what_the_user_set():
         model.fit(U, U**2).save("m.npz")
         assert repr(model) == repr(ReservoirRegressor.load("m.npz")) == untrained
     assert untrained == "ReservoirRegressor(reservoir=DelayReservoir(nodes=30), ridge=0.1)"
-    assert clone(ReservoirRegressor.load("m.npz")).fit(U, U**2).setup.reservoir.nodes == 30
+    loaded = ReservoirRegressor.load("m.npz")
+    assert "samples_per_node=" in repr(loaded.fit(U, U**2)) == repr(clone(loaded))
+
+
+def test_a_seed_that_is_set_after_training_is_saved():
+    model = ReservoirRegressor(SMALL).fit(U, U**2).set_params(seed=4)
+    model.save("m.npz")
+    np.testing.assert_array_equal(ReservoirRegressor.load("m.npz").predict(U), model.predict(U))
+
+
+def test_models_that_come_and_go_share_a_simulated_board(openings):
+    data = tone_data()
+    assert cross_val_score(ReservoirClassifier(SMALL), data.x, data.y, cv=3).min() == 1
+    assert len(openings) == 1
 
 
 def origins(model):
@@ -135,7 +149,10 @@ def test_the_setup_says_where_each_setting_came_from():
     assert list(map(origins(model).get, names)) == found
     data = tone_data()
     assert origins(ReservoirClassifier().fit(data.x, data.y))["taps"] == "data"
-    assert origins(ReservoirClassifier(bench=Bench(plant=Laser())))["beta"] == "plant"
+    found = origins(ReservoirClassifier(bench=Bench(plant=Laser())))
+    assert (found["beta"], found["sample_rate"], found["plant"]) == ("plant", "plant", "user")
+    found = origins(ReservoirTransformer(bench=Bench(noise=0.01)))
+    assert (found["bench"], found["plant"], found.get("copies")) == ("user", "default", None)
     tuned = tune(ReservoirClassifier(SMALL), data, tone_data(seed=1), over="beta", budget=2)
     assert origins(tuned.model)["beta"] == "search"
 

@@ -147,7 +147,7 @@ def make_waveform(shape: str, samples: int, period: int) -> Floats:
 def read_waveform(path: Path) -> Floats:
     """Read a drive in radians, from any file of one channel that `read_trace` takes."""
     if not path.exists():
-        raise InputError(f"{path}: no such file; a waveform is a file or {', '.join(SHAPES)}")
+        raise InputError(f"{path}: no such file; --waveform takes a file or {', '.join(SHAPES)}")
     if len((trace := read_trace(path)).channels) > 1:
         raise InputError(f"{path}: a waveform has one channel, not {', '.join(trace.channels)}")
     return trace.samples[:, 0]

@@ -163,7 +163,7 @@ def with_record(model: Estimator, record: FittedRecord, *, pins: bool = False) -
 
     If it ``pins``, its parameters become the record's settings, so that a clone trains alike.
     """
-    model._record = record
+    model._record, model._pinned = record, {}
     setup = model._feature_map.setup
     if pins:
         values = _parameter_values(model, setup)

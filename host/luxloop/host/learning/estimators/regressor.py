@@ -191,7 +191,7 @@ class ReservoirRegressor(RegressorMixin, ReservoirEstimator[FittedRegressor]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the trained model to one file, which holds no pickle."""
-        self._fitted.save(Path(path))
+        self._fitted.save(Path(path), self.seed)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, board: str | Board | None = None) -> Self:

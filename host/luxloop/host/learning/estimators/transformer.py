@@ -1,6 +1,6 @@
 """The scikit-learn transformer: a reservoir's states, for a readout of your own choice."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
 
@@ -60,7 +60,7 @@ class ReservoirTransformer(
         """Find the scaling and draw the masks. ``y`` is not used."""
         sequences, columns = read_sequences(X, None)
         check_no_sentinel(sequences, columns, "X")
-        setup = resolve_for_labels(replace(parameters_of(self), copies=0), sequences)
+        setup = self._resolve(parameters_of(self), sequences)
         with open_runner(setup) as runner:
             feature_map, inputs = runner.fit_feature_map(sequences, columns, MARGIN)
         no_states = np.zeros((len(inputs[0]), feature_map.state_count))
@@ -73,8 +73,11 @@ class ReservoirTransformer(
         with self._runner() as runner, one_thread():
             return _pooled(self._feature_map, runner.states(self._feature_map, inputs), inputs)
 
-    def _resolve(self, parameters: Parameters) -> Setup:
-        return resolve_for_labels(parameters)
+    def _resolve(self, parameters: Parameters, training: Sequence[Floats] = ()) -> Setup:
+        setup = resolve_for_labels(replace(parameters, copies=0), training)
+        # It trains no readout, so these settings do not bear on it.
+        origins = {n: o for n, o in setup.origins.items() if n not in ("ridge", "copies")}
+        return replace(setup, origins=origins)
 
     def _inputs(self, X: object, on_far: OnFarInput) -> list[Floats]:
         sequences, _ = read_sequences(X, self._feature_map.columns, owner="ReservoirTransformer")

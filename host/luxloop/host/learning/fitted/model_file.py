@@ -90,7 +90,7 @@ class Contents(NamedTuple):
             readout=readout,
             seed=header["seed"],
             ridge=header["readout"]["ridge"] if header["readout"]["ridge_was_given"] else None,
-            origins={name: Origin(origin) for name, origin in header["origins"].items()},
+            origins={"ridge": Origin.FILE} | {n: Origin(o) for n, o in header["origins"].items()},
         )
         columns = Columns(channels, tuple(header["channels"]))
         if table:
@@ -133,15 +133,15 @@ class SavableModel(FittedModel):
     def from_contents(cls, stored: Contents) -> Self:
         """The record in a file of the present version."""
 
-    def save(self, path: Path) -> None:
-        """Write the model file atomically."""
+    def save(self, path: Path, seed: int | None = None) -> None:
+        """Write the model file atomically. Any ``seed`` takes the place of that of training."""
         stored, mapped, setup = self.own_contents(), self.feature_map, self.setup
         about = {"kind": self.readout.kind, "ridge_was_given": setup.ridge is not None}
         stored.add_fit("readout", self.readout.fit, **about)
         stored.header.update(
             format=self.file_format,
             version=VERSION,
-            seed=setup.seed,
+            seed=setup.seed if seed is None else seed,
             origins=dict(setup.origins),
             bench=_bench_entry(setup.site),
             calibration=setup.site.calibration and setup.site.calibration.as_stored(),

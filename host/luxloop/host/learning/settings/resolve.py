@@ -20,6 +20,7 @@ from luxloop.host.learning.settings.clock import with_matched_clock
 from luxloop.host.learning.settings.designs import design_for
 from luxloop.host.learning.settings.setup import Origin, Parameters, Setup
 from luxloop.host.learning.settings.site import Site
+from luxloop.physics.bench import Bench
 from luxloop.spec.arrays import Floats
 from luxloop.spec.checks import positive_number, whole_number
 
@@ -87,7 +88,9 @@ def resolve_for_series(
 def resolve_for_trained(trained: Setup, parameters: Parameters) -> Setup:
     """The setup of a trained model on the board and the bench of ``parameters``."""
     given = _as_given(replace(parameters, reservoir=trained.reservoir))
-    placed = {name: given.origins[name] for name in ("board", "plant", "sample_rate", "seed")}
+    placed = {
+        name: given.origins[name] for name in ("board", "bench", "plant", "sample_rate", "seed")
+    }
     origins = {**trained.origins, **placed}
     moved = replace(trained, site=given.site, seed=given.seed, origins=origins)
     if parameters.match_clock:
@@ -109,19 +112,26 @@ def _as_given(parameters: Parameters, *own_names: str) -> Setup:
     usual, readout = vars(Parameters(reservoir=reservoir)), as_readout(parameters.readout)
     given = [name for name, value in vars(parameters).items() if value != usual[name]]
     given += [*reservoir.given_settings(), *["reservoir"] * (reservoir.kind != "delay")]
-    bench = parameters.bench or (parameters.calibration and parameters.calibration.bench)
-    if bench or not isinstance(parameters.board, str):
-        given += ["plant", *["sample_rate"] * (not bench or bench.is_stated("sample_rate"))]
     names = "reservoir", "board", "bench", "plant", "sample_rate", "seed", "readout", "ridge"
     origins = dict.fromkeys((*reservoir.get_params(), *names, *own_names), Origin.DEFAULT)
     origins |= {name: Origin.USER for name in given if name in origins}
     if readout.by_frame:
         origins["readout"] = Origin.DEFAULT
     uncalibrated = "calibration" not in reservoir.hardware_options
-    board = reservoir.board_for(parameters.board)
+    site = Site(
+        reservoir.board_for(parameters.board),
+        parameters.bench,
+        parameters.calibration,
+        uncalibrated,
+    )
+    bench = site.known_bench or Bench()
+    if site.plant != Bench().plant:
+        origins |= {"plant": Origin.USER, "sample_rate": Origin.PLANT}
+    if bench.sample_rate != bench.nominal("sample_rate"):
+        origins["sample_rate"] = Origin.USER
     return Setup(
         reservoir=reservoir,
-        site=Site(board, parameters.bench, parameters.calibration, uncalibrated),
+        site=site,
         readout=readout,
         seed=whole_number("seed", parameters.seed, least=0),
         ridge=None if ridge is None else positive_number("ridge", ridge),

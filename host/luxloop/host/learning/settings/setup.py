@@ -126,11 +126,13 @@ class Setup:
         """The value of each setting that is printed."""
         values = {"reservoir": self.reservoir.kind, **self.reservoir.settings_in_use()}
         values |= {"board": self.site.name, "seed": self.seed, "readout": self.readout.kind}
-        values["ridge"] = self.ridge or "cross-validated"
+        if self.is_given("bench"):
+            values["bench"] = self.site.bench
         if (bench := self.site.known_bench) and "samples_per_node" in values:
             values |= {"plant": self.site.plant.name, "sample_rate": bench.sample_rate}
         washout = "a tenth, up to 100" if self.washout is None else self.washout
-        own = {"copies": self.copies, "washout": washout, "direct": self.direct}
+        ridge = self.ridge or "cross-validated"
+        own = {"ridge": ridge, "copies": self.copies, "washout": washout, "direct": self.direct}
         return values | {name: value for name, value in own.items() if name in self.origins}
 
 
