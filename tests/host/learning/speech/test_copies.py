@@ -86,7 +86,7 @@ def test_a_copy_has_its_originals_fold_and_label_for_the_rival_too(words, monkey
 def test_memory_does_not_grow_with_the_copies(words, monkeypatch):
     monkeypatch.setattr(augmenter, "_BATCH_COPIES", 50)
     monkeypatch.setattr("luxloop.host.learning.linear.ridge._BLOCK_ROWS", 50)
-    monkeypatch.setattr(Augmenter, "_copy", lambda self, source, original, *_: original())
+    monkeypatch.setattr(Augmenter, "_augment", lambda self, source, original, *_: original())
     monkeypatch.setenv("LUXLOOP_CACHE", "/dev/null")
     peaks = []
     for count in (2, 2, 25):
