@@ -53,7 +53,7 @@ def learn_more(
         target_range=model.target_range.including(targets[is_new]),
         last_inputs=model.recent(inputs),
     )
-    if model.direct is not None:
+    if model.direct is not None and model.extrapolates:
         errors = np.where(learned[:, None], targets - model.direct.predict(inputs), np.nan)
         model = model.with_margins_for(inputs, errors)
     return runner.with_reference(model)

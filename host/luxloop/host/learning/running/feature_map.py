@@ -28,7 +28,7 @@ def refuse(error: SequenceError) -> None:
     raise error
 
 
-def warn(error: SequenceError | str) -> None:
+def warn(error: SequenceError) -> None:
     message = f"{error}. It is used here, but predict would refuse it."
     warnings.warn(message, DataWarning, stacklevel=1)
 
@@ -82,9 +82,10 @@ class FeatureMap:
     def scale(self, sequences: Sequence[Floats], on_far: OnFarInput | None) -> list[Floats]:
         """Check and scale input. Every use of a trained model passes through here."""
         inputs, names = self.scaler.apply(sequences), self.columns.channel_names
-        error = self.input_range.first_outside(sequences, inputs, self.scaler, self.margins, names)
-        if error and on_far and self.experiment:  # with no reservoir, nothing folds back
-            on_far(error)
+        if on_far and self.experiment:  # with no reservoir, nothing folds back
+            seen = self.input_range
+            if error := seen.first_outside(sequences, inputs, self.scaler, self.margins, names):
+                on_far(error)
         check_no_sentinel(sequences, self.columns, "X", self.input_range.unscaled(self.scaler))
         return inputs
 
